@@ -1,0 +1,72 @@
+//! What a recording's IDs stand for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use vramtrace_format::{
+    Definitions, Device, DeviceIndex, Frame, Location, Module, ModuleId, NamedAddress, Stack, StackId,
+};
+
+#[derive(Default)]
+pub struct Catalog {
+    modules: BTreeMap<ModuleId, Module>,
+    stacks: BTreeMap<StackId, Stack>,
+    devices: BTreeMap<DeviceIndex, Device>,
+    names: HashMap<Frame, Vec<Location>>,
+}
+
+impl Catalog {
+    pub(crate) fn define(&mut self, definitions: Definitions) {
+        self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
+        self.stacks.extend(definitions.stacks.into_iter().map(|stack| (stack.id, stack)));
+        self.devices.extend(definitions.devices.into_iter().map(|device| (device.index, device)));
+    }
+
+    /// A name replaces an earlier one for the same address, unless it says less.
+    pub fn add_names(&mut self, names: impl IntoIterator<Item = NamedAddress>) {
+        for NamedAddress { frame, locations } in names {
+            let known = self.names.entry(frame).or_default();
+            if detail(&locations) >= detail(known) {
+                *known = locations;
+            }
+        }
+    }
+
+    /// The addresses that no resolver has looked at.
+    pub fn unnamed_frames(&self) -> BTreeSet<Frame> {
+        self.frames().filter(|frame| !self.names.contains_key(frame)).collect()
+    }
+
+    /// The addresses that a debug file could say more about.
+    pub fn frames_without_lines(&self) -> BTreeSet<Frame> {
+        self.frames().filter(|frame| !has_line(self.locations(*frame))).collect()
+    }
+
+    pub fn module(&self, id: ModuleId) -> Option<&Module> {
+        self.modules.get(&id)
+    }
+
+    pub(crate) fn device(&self, index: DeviceIndex) -> Option<&Device> {
+        self.devices.get(&index)
+    }
+
+    pub(crate) fn stack(&self, id: StackId) -> Option<&Stack> {
+        self.stacks.get(&id)
+    }
+
+    pub(crate) fn locations(&self, frame: Frame) -> &[Location] {
+        self.names.get(&frame).map_or(&[], Vec::as_slice)
+    }
+
+    /// Each stack's frames from the outermost in, with repeats.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = Frame> {
+        self.stacks.values().flat_map(|stack| stack.frames.iter().rev().copied())
+    }
+}
+
+fn has_line(locations: &[Location]) -> bool {
+    locations.iter().any(|location| location.line.is_some())
+}
+
+fn detail(locations: &[Location]) -> (bool, bool) {
+    (has_line(locations), !locations.is_empty())
+}

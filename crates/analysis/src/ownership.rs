@@ -1,0 +1,209 @@
+//! Decides which frames are the user's own code.
+
+use vramtrace_format::{Location, Module};
+
+use crate::Catalog;
+use crate::function_name::first_segment;
+
+const RUNTIME_PATHS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
+const RUNTIME_CRATES: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__rustc"];
+const RUNTIME_MODULES: [&str; 8] =
+    ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libgcc_s", "python", "libpython"];
+const BINDING_CRATES: [&str; 2] = ["cudarc", "vramtrace"];
+const BINDING_PATHS: [&str; 2] = ["/include/cuda_runtime", "/crates/vramtrace/src/"];
+/// The folder after each of these is a package's.
+const PACKAGE_ROOTS: [&str; 4] = ["/git/checkouts/", "/vendor/", "/site-packages/", "/dist-packages/"];
+const REGISTRY_ROOT: &str = "/registry/src/";
+const INSTALLED_PATHS: [&str; 5] =
+    ["/usr/include/", "/usr/lib", "/usr/local/cuda", "/opt/cuda", "-linux/include/"];
+
+/// Text to look for in a frame's source path, function name or binary's path.
+#[derive(Clone, Debug, Default)]
+pub struct OwnershipRules {
+    /// Frames that match are the user's.
+    pub own: Vec<String>,
+    /// Frames that match are not, even if they match `own` too.
+    pub fold: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    User,
+    /// A framework, such as candle or cuBLAS.
+    Library,
+    /// A thin layer over the driver: cudarc, the CUDA runtime, vramtrace.
+    Binding,
+    /// The language's standard library, and libc.
+    Runtime,
+}
+
+pub struct Ownership<'a> {
+    rules: &'a OwnershipRules,
+    /// The crate that holds `main` is the user's, even if it was installed from a registry.
+    main: Option<&'a Location>,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn new(catalog: &'a Catalog, rules: &'a OwnershipRules) -> Self {
+        let in_program = catalog
+            .frames()
+            .filter(|frame| catalog.module(frame.module).is_some_and(|module| module.is_program));
+        let main = in_program.flat_map(|frame| catalog.locations(frame)).find(|location| {
+            let function = location.function.as_deref().and_then(|function| function.split_once("::"));
+            function.is_some_and(|(_, rest)| rest == "main" || rest.starts_with("main::{"))
+        });
+        Self { rules, main }
+    }
+
+    pub fn main_crate(&self) -> Option<&'a str> {
+        first_segment(self.main?.function.as_deref()?)
+    }
+
+    pub fn role(&self, location: &Location, module: Option<&Module>) -> Role {
+        let module_path = module.map(|module| &*module.path);
+        let texts = [location.path.as_deref(), location.function.as_deref(), module_path];
+        let matches = |patterns: &[String]| {
+            texts.iter().flatten().any(|text| patterns.iter().any(|pattern| text.contains(&**pattern)))
+        };
+        let module_name = file_name(module_path.unwrap_or_default());
+        let by_default = match &location.path {
+            _ if RUNTIME_MODULES.iter().any(|prefix| module_name.starts_with(prefix)) => Role::Runtime,
+            _ if module_name.starts_with("libcudart") => Role::Binding,
+            Some(path) => self.role_of_source(path, module_path.unwrap_or_default()),
+            None => self.role_of_function(
+                location.function.as_deref(),
+                module.is_some_and(|module| module.is_program),
+            ),
+        };
+        match by_default {
+            Role::User if matches(&self.rules.fold) => Role::Library,
+            _ if matches(&self.rules.own) && !matches(&self.rules.fold) => Role::User,
+            role => role,
+        }
+    }
+
+    fn role_of_source(&self, path: &str, module_path: &str) -> Role {
+        let contains_any = |text: &str, marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
+        let main_dir = self.main.and_then(|main| main.build_dir.as_deref());
+        // Inside the main crate's folder, only what follows it can mark a dependency.
+        let within_main =
+            main_dir.and_then(|dir| path.strip_prefix(dir)).filter(|rest| rest.starts_with('/'));
+        let package = package(within_main.unwrap_or(path));
+        if contains_any(path, &RUNTIME_PATHS) || path.starts_with("library/") {
+            Role::Runtime
+        } else if contains_any(path, &BINDING_PATHS) || package.is_some_and(is_binding_package) {
+            Role::Binding
+        } else if package.is_some()
+            || contains_any(path, &INSTALLED_PATHS)
+            || is_installed_library(module_path)
+        {
+            Role::Library
+        } else {
+            Role::User
+        }
+    }
+
+    fn role_of_function(&self, function: Option<&str>, is_in_program: bool) -> Role {
+        let Some(function) = function else { return Role::Library };
+        let is_static_cudart =
+            ["libcudart_static", "__cuda", "cudart::"].iter().any(|prefix| function.starts_with(prefix))
+                || function.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+        match first_segment(function) {
+            Some(name) if Some(name) == self.main_crate() => Role::User,
+            Some(name) if RUNTIME_CRATES.contains(&name) => Role::Runtime,
+            Some(name) if BINDING_CRATES.contains(&name) => Role::Binding,
+            _ if is_static_cudart => Role::Binding,
+            // In a Rust program, `main` without a crate is the compiler's entry point.
+            None if function.starts_with('_') || (function == "main" && self.main.is_some()) => Role::Runtime,
+            Some(_) if self.main.is_some() => Role::Library,
+            _ if is_in_program => Role::User,
+            _ => Role::Library,
+        }
+    }
+}
+
+/// The folder name of the third-party package that a source file is part of.
+pub fn package(path: &str) -> Option<&str> {
+    let after = |root: &str| path.rsplit_once(root).map(|(_, rest)| rest.split('/'));
+    // A registry's packages lie one folder further down.
+    after(REGISTRY_ROOT)
+        .and_then(|mut folders| folders.nth(1))
+        .or_else(|| PACKAGE_ROOTS.into_iter().find_map(|root| after(root)?.next()))
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// `cudarc`, `cudarc-0.19.10` or `cudarc-` and a checkout's hash.
+fn is_binding_package(package: &str) -> bool {
+    let versionless = package.rsplit_once('-').filter(|(_, suffix)| {
+        suffix.starts_with(|first: char| first.is_ascii_hexdigit()) && suffix.len() > 3
+    });
+    BINDING_CRATES.contains(&versionless.map_or(package, |(name, _)| name))
+}
+
+fn is_installed_library(module_path: &str) -> bool {
+    file_name(module_path).contains(".so")
+        && (package(module_path).is_some()
+            || INSTALLED_PATHS.iter().any(|root| module_path.starts_with(root)))
+}
+
+#[cfg(test)]
+mod tests {
+    use vramtrace_format::ModuleId;
+
+    use super::*;
+
+    const REGISTRY: &str = "/home/me/.cargo/registry/src/index-1949";
+
+    fn role(main_dir: &str, rules: &OwnershipRules, path: Option<&str>, function: &str) -> Role {
+        let main = Location {
+            function: Some("server::main".into()),
+            build_dir: Some(main_dir.into()),
+            ..Location::default()
+        };
+        let location = Location {
+            path: path.map(str::to_owned),
+            function: Some(function.into()),
+            ..Location::default()
+        };
+        let program = Module { id: ModuleId(1), path: "/srv/bin".into(), identity: None, is_program: true };
+        Ownership { rules, main: Some(&main) }.role(&location, Some(&program))
+    }
+
+    #[test]
+    fn frames_are_told_apart_by_path_or_else_by_name() {
+        let by_path = |path: &str| role("/app", &OwnershipRules::default(), Some(path), "f");
+        assert_eq!(by_path("/app/src/main.rs"), Role::User);
+        assert_eq!(by_path("/elsewhere/engine/src/lib.rs"), Role::User);
+        assert_eq!(by_path("/app/vendor/candle-core/src/lib.rs"), Role::Library);
+        assert_eq!(by_path(&format!("{REGISTRY}/candle-nn-0.11.1/src/linear.rs")), Role::Library);
+        assert_eq!(by_path(&format!("{REGISTRY}/cudarc-0.19.10/src/driver/result.rs")), Role::Binding);
+        assert_eq!(by_path("/rustc/5980/library/core/src/ptr/mod.rs"), Role::Runtime);
+
+        let by_name = |function| role("/app", &OwnershipRules::default(), None, function);
+        assert_eq!(by_name("<server::Engine as core::Drop>::drop"), Role::User);
+        assert_eq!(by_name("candle_core::Tensor::zeros"), Role::Library);
+        assert_eq!(by_name("cudaMalloc"), Role::Binding);
+        assert_eq!(by_name("main"), Role::Runtime);
+    }
+
+    #[test]
+    fn a_program_installed_from_a_registry_is_still_the_users() {
+        let dir = format!("{REGISTRY}/server-1.0.0");
+        assert_eq!(
+            role(&dir, &OwnershipRules::default(), Some(&format!("{dir}/src/main.rs")), "f"),
+            Role::User
+        );
+    }
+
+    #[test]
+    fn rules_override_the_defaults() {
+        let rules = OwnershipRules { own: vec!["candle-nn".into()], fold: vec!["helper".into()] };
+        let in_candle = format!("{REGISTRY}/candle-nn-0.11.1/src/linear.rs");
+        assert_eq!(role("/app", &rules, Some(&in_candle), "forward"), Role::User);
+        assert_eq!(role("/app", &rules, Some(&in_candle), "helper"), Role::Library);
+        assert_eq!(role("/app", &rules, Some("/app/src/main.rs"), "server::helper"), Role::Library);
+    }
+}

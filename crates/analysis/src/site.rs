@@ -1,0 +1,196 @@
+//! From a stack to its site, the user's own line, and the path below it that matters.
+
+use serde::Serialize;
+use vramtrace_format::{Frame, Location, Module, StackId};
+
+use crate::Catalog;
+use crate::function_name::{first_segment, last_segment};
+use crate::ownership::{self, Ownership, OwnershipRules, Role, file_name};
+
+/// Names that say nothing about the work being done.
+const DISPATCHERS: [&str; 5] = ["forward", "forward_t", "apply", "call", "operator"];
+
+static NO_LOCATION: Location =
+    Location { function: None, path: None, build_dir: None, line: None, source: None };
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Site {
+    /// Relative to the folder that the program was built in, where it lies inside it.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub function: Option<String>,
+    pub source_text: Option<String>,
+    pub full_path: Option<String>,
+    /// The binary and the offset in it, as in `server+0x1a2b`. Given where the line is unknown.
+    pub address: Option<String>,
+    /// False if the stack holds no frame of the user's, so that a library's stands in.
+    pub is_own: bool,
+}
+
+/// Stacks with equal keys share a site.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SiteKey {
+    Line(String, u32),
+    Function(String),
+    Address(Option<String>),
+}
+
+impl Site {
+    pub(crate) fn key(&self) -> SiteKey {
+        match (&self.full_path, self.line, &self.function) {
+            (Some(path), Some(line), _) => SiteKey::Line(path.clone(), line),
+            (_, _, Some(function)) => SiteKey::Function(function.clone()),
+            _ => SiteKey::Address(self.address.clone()),
+        }
+    }
+
+    /// The shortest text that identifies it: `main.rs:27`, or else a function or an address.
+    pub fn short_label(&self) -> String {
+        match (&self.file, self.line, &self.function) {
+            (Some(file), Some(line), _) => format!("{}:{line}", file_name(file)),
+            (_, _, Some(function)) => last_segment(function),
+            _ => self.address.clone().unwrap_or_else(|| "unknown".to_owned()),
+        }
+    }
+}
+
+/// A row of a stack as it is shown, innermost first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StackLine {
+    Frame(Site),
+    /// This many frames of std, libc, cudarc and the like.
+    Folded(usize),
+    /// The stack was deeper than the recorder's limit.
+    Truncated,
+}
+
+/// A function on a stack, inlined or not.
+struct Call<'a> {
+    frame: Frame,
+    module: Option<&'a Module>,
+    location: &'a Location,
+    role: Role,
+}
+
+impl Call<'_> {
+    /// Tells one library from another.
+    fn library(&self) -> Option<&str> {
+        let by_path = self.location.path.as_deref().map(|path| {
+            // Crates that share a git checkout differ in the folder above `src`.
+            path.rsplit_once("/src/").map_or(path, |(root, _)| root)
+        });
+        by_path
+            .or_else(|| first_segment(self.location.function.as_deref()?))
+            .or(self.module.map(|module| &*module.path))
+    }
+
+    fn name(&self) -> Option<String> {
+        self.location.function.as_deref().map(last_segment)
+    }
+}
+
+pub struct Attribution<'a> {
+    catalog: &'a Catalog,
+    ownership: Ownership<'a>,
+}
+
+impl<'a> Attribution<'a> {
+    pub fn new(catalog: &'a Catalog, rules: &'a OwnershipRules) -> Self {
+        Self { catalog, ownership: Ownership::new(catalog, rules) }
+    }
+
+    /// A stack's site, and at most two steps from there towards the driver.
+    pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
+        let calls = self.calls(stack);
+        let preferences: [fn(&Call<'_>) -> bool; 5] = [
+            |call| call.role == Role::User && call.location.line.is_some(),
+            |call| call.role == Role::User,
+            |call| call.role == Role::Library && call.location.function.is_some(),
+            |call| call.role == Role::Library,
+            |_| true,
+        ];
+        match preferences.iter().find_map(|is_preferred| calls.iter().position(is_preferred)) {
+            Some(index) => (self.site(&calls[index]), self.path_through(&calls[..index])),
+            None => Default::default(),
+        }
+    }
+
+    pub fn stack_lines(&self, stack: StackId) -> Vec<StackLine> {
+        let mut lines = Vec::new();
+        for call in self.calls(stack) {
+            match (call.role, lines.last_mut()) {
+                (Role::User | Role::Library, _) => lines.push(StackLine::Frame(self.site(&call))),
+                (_, Some(StackLine::Folded(count))) => *count += 1,
+                _ => lines.push(StackLine::Folded(1)),
+            }
+        }
+        lines.extend(self.catalog.stack(stack).filter(|stack| stack.truncated).map(|_| StackLine::Truncated));
+        lines
+    }
+
+    /// The deepest line in the file that the user called into, such as a model's, then the
+    /// operation that it asked of the next library.
+    fn path_through(&self, below_site: &[Call<'_>]) -> Vec<String> {
+        let of_role = |role| below_site.iter().rev().filter(move |call| call.role == role);
+        let libraries: Vec<_> = of_role(Role::Library).collect();
+        let Some(entry) = libraries.first() else {
+            return of_role(Role::Binding).find_map(Call::name).into_iter().collect();
+        };
+        let (first, deeper) =
+            libraries.split_at(libraries.iter().take_while(|call| call.library() == entry.library()).count());
+        let operation = |calls: &[&Call<'_>]| {
+            let mut names = calls.iter().filter_map(|call| call.name());
+            names.find(|name| !name.starts_with('{') && !DISPATCHERS.contains(&&**name))
+        };
+        let Some(deeper_operation) = operation(deeper) else {
+            return operation(first).or_else(|| entry.name()).into_iter().collect();
+        };
+        let same_file = first.iter().rfind(|call| call.location.path == entry.location.path).unwrap_or(entry);
+        vec![self.site(same_file).short_label(), deeper_operation]
+    }
+
+    /// Innermost first.
+    fn calls(&self, stack: StackId) -> Vec<Call<'a>> {
+        let frames = self.catalog.stack(stack).into_iter().flat_map(|stack| &stack.frames);
+        let calls = frames.flat_map(|frame| {
+            let module = self.catalog.module(frame.module);
+            let known = self.catalog.locations(*frame);
+            let locations = known.iter().chain(known.is_empty().then_some(&NO_LOCATION));
+            locations.map(move |location| Call {
+                frame: *frame,
+                module,
+                location,
+                role: self.ownership.role(location, module),
+            })
+        });
+        calls.collect()
+    }
+
+    fn site(&self, call: &Call<'_>) -> Site {
+        let Location { function, path, build_dir, line, source } = call.location;
+        let without_main_crate = |function: &str| {
+            let rest =
+                self.ownership.main_crate().and_then(|name| function.strip_prefix(name)?.strip_prefix("::"));
+            rest.unwrap_or(function).to_owned()
+        };
+        let binary = call.module.map_or("unknown", |module| file_name(&module.path));
+        Site {
+            file: path.as_deref().map(|path| shorten(path, build_dir.as_deref()).to_owned()),
+            line: *line,
+            function: function.as_deref().map(without_main_crate),
+            source_text: source.clone(),
+            full_path: path.clone(),
+            address: line.is_none().then(|| format!("{binary}+{:#x}", call.frame.offset)),
+            is_own: call.role == Role::User,
+        }
+    }
+}
+
+/// A dependency's path from its package's name on, and the user's from the build folder on.
+fn shorten<'p>(path: &'p str, build_dir: Option<&str>) -> &'p str {
+    let from_package =
+        ownership::package(path).and_then(|package| Some(&path[path.rfind(&format!("/{package}/"))? + 1..]));
+    let from_build_dir = || path.strip_prefix(build_dir?)?.strip_prefix('/');
+    from_package.or_else(from_build_dir).unwrap_or(path).trim_start_matches("./")
+}

@@ -1,0 +1,62 @@
+//! The `vramtrace` command: arguments and printing.
+
+#[cfg(target_os = "linux")]
+mod demo;
+mod load;
+#[cfg(target_os = "linux")]
+mod record;
+mod report;
+mod size;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Bad usage or unreadable input.
+const EXIT_BAD_INPUT: u8 = 2;
+
+/// Finds the lines of a CUDA program that hold its GPU memory.
+#[derive(Parser)]
+#[command(name = "vramtrace", version, after_help = "Start with `vramtrace demo`. It needs no GPU.")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a small inference loop with a leak, and print its report
+    #[cfg(target_os = "linux")]
+    Demo(demo::Arguments),
+    /// Run a program and record its CUDA allocations
+    #[cfg(target_os = "linux")]
+    Record(record::Arguments),
+    /// Show the peak, who held it, and what was live at the end
+    Report(report::Arguments),
+    /// Run a program on simulated GPUs without recording it, as for one that records itself
+    #[cfg(target_os = "linux")]
+    Simulate(record::SimulateArguments),
+    /// The program that `demo` records
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, name = demo::WORKLOAD_COMMAND)]
+    DemoWorkload,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        #[cfg(target_os = "linux")]
+        Command::Demo(arguments) => demo::run(arguments),
+        #[cfg(target_os = "linux")]
+        Command::Record(arguments) => record::run(arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Simulate(arguments) => record::simulate(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::DemoWorkload => demo::run_workload(),
+    };
+    outcome.unwrap_or_else(|error| {
+        terminal::say(format_args!("{error:#}"));
+        ExitCode::from(EXIT_BAD_INPUT)
+    })
+}

@@ -1,0 +1,33 @@
+//! The variables that load the recorder into a program, beside those that the user has set.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::Command;
+
+pub fn add_recorder(command: &mut Command, preload: &Path, output: &Path) {
+    for variable in ["LD_AUDIT", "LD_PRELOAD"] {
+        // Inside another `record`, this one takes over.
+        let inherited =
+            entries(variable).into_iter().filter(|entry| Path::new(entry).file_name() != preload.file_name());
+        command.env(variable, inherited.chain([preload.into()]).collect::<Vec<_>>().join(OsStr::new(":")));
+    }
+    // AddressSanitizer refuses to start behind any preloaded library, harmless or not.
+    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    command.env(vramtrace::launch::OUTPUT_VARIABLE, output);
+}
+
+/// Puts `first` at the front of a list that is separated by colons.
+pub fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
+    let inherited = std::env::var_os(variable).filter(|value| !value.is_empty());
+    command.env(
+        variable,
+        [first.to_owned()].into_iter().chain(inherited).collect::<Vec<_>>().join(OsStr::new(":")),
+    );
+}
+
+fn entries(variable: &str) -> Vec<OsString> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    let entries = value.as_bytes().split(|byte| *byte == b':').filter(|entry| !entry.is_empty());
+    entries.map(|entry| OsStr::from_bytes(entry).to_owned()).collect()
+}

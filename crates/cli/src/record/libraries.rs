@@ -1,0 +1,125 @@
+//! Unpacks the preload library and the simulator to where the dynamic loader can map them.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::unix::{is_mounted_noexec, user_id};
+
+const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_preload.so"));
+const SIMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_sim.so"));
+const PRELOAD_NAME: &str = "libvramtrace_preload.so";
+const SIMULATOR_NAME: &str = "libcuda.so.1";
+
+/// These are links, not copies, so that they are one library with one state.
+const SIMULATOR_ALIASES: [&str; 11] = [
+    "libcuda.so",
+    "libcublas.so",
+    "libcublas.so.11",
+    "libcublas.so.12",
+    "libcublas.so.13",
+    "libcublasLt.so",
+    "libcublasLt.so.11",
+    "libcublasLt.so.12",
+    "libcublasLt.so.13",
+    "libcurand.so",
+    "libcurand.so.10",
+];
+
+/// They stay on disk after the command ends, because the program's children may start later.
+pub struct Libraries {
+    dir: PathBuf,
+}
+
+impl Libraries {
+    pub fn unpack() -> Result<Self> {
+        let version = format!(
+            "{}-{:08x}{:08x}",
+            env!("CARGO_PKG_VERSION"),
+            crc32fast::hash(PRELOAD),
+            crc32fast::hash(SIMULATOR)
+        );
+        first_usable_dir(|base| {
+            let is_separator = |byte: &u8| b": ;$".contains(byte);
+            ensure!(
+                !base.as_os_str().as_encoded_bytes().iter().any(is_separator),
+                "the loader would split this path"
+            );
+            ensure!(!is_mounted_noexec(base), "it is mounted noexec");
+            let libraries = Self { dir: base.join(&version) };
+            libraries.write()?;
+            Ok(libraries)
+        })
+    }
+
+    pub fn preload(&self) -> PathBuf {
+        self.dir.join(PRELOAD_NAME)
+    }
+
+    pub fn simulator_dir(&self) -> PathBuf {
+        self.dir.join("simulator")
+    }
+
+    fn write(&self) -> io::Result<()> {
+        let simulator_dir = self.simulator_dir();
+        DirBuilder::new().recursive(true).mode(0o755).create(&simulator_dir)?;
+        write_if_different(&self.dir, PRELOAD_NAME, PRELOAD)?;
+        write_if_different(&simulator_dir, SIMULATOR_NAME, SIMULATOR)?;
+        for alias in SIMULATOR_ALIASES {
+            match symlink(SIMULATOR_NAME, simulator_dir.join(alias)) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A folder that only this user can write to.
+pub fn private_dir() -> Result<PathBuf> {
+    first_usable_dir(|dir| Ok(dir.to_owned()))
+}
+
+fn first_usable_dir<T>(attempt: impl Fn(&Path) -> Result<T>) -> Result<T> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let personal =
+        [cache, variable("XDG_RUNTIME_DIR")].into_iter().flatten().map(|dir| dir.join("vramtrace"));
+    let common = [variable("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())].into_iter().flatten();
+    let mut failures = Vec::new();
+    for dir in personal.chain(common.map(|dir| dir.join(format!("vramtrace-{}", user_id())))) {
+        match make_private(&dir).and_then(|()| attempt(&dir)).with_context(|| dir.display().to_string()) {
+            Ok(value) => return Ok(value),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    Err(anyhow!(
+        "no folder for vramtrace's libraries; set XDG_CACHE_HOME to one. Tried {}",
+        failures.join("; ")
+    ))
+}
+
+fn make_private(dir: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+    let found = fs::symlink_metadata(dir)?;
+    ensure!(
+        found.is_dir() && found.uid() == user_id() && found.mode() & 0o022 == 0,
+        "another user could change it"
+    );
+    Ok(())
+}
+
+/// Replaces by renaming, since a running program may have the old file mapped.
+fn write_if_different(dir: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
+    if fs::read(dir.join(name)).is_ok_and(|found| found == contents) {
+        return Ok(());
+    }
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(contents)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.persist(dir.join(name))?;
+    Ok(())
+}

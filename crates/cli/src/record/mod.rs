@@ -1,0 +1,137 @@
+//! `vramtrace record` and `vramtrace simulate`.
+
+mod child;
+mod environment;
+mod libraries;
+mod outputs;
+
+mod simulation;
+mod unix;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use vramtrace_format::Source;
+
+pub use child::Ending;
+pub use libraries::private_dir;
+pub use simulation::Gpus;
+
+use crate::load;
+use crate::terminal::{say, shell_word};
+use libraries::Libraries;
+use outputs::{Outputs, Written};
+use simulation::Simulation;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramtrace record -o run.vram -- ./server --port 8080
+  vramtrace record -- cargo run --release
+  vramtrace record --simulate --gpu-memory 24GiB -- ./server")]
+#[command(mut_group("simulated_gpus", |group| group.requires("simulate")))]
+pub struct Arguments {
+    /// The snapshot to write. Further processes that use CUDA add their process ID to the name
+    #[arg(short, long, value_name = "FILE", default_value = "run.vram")]
+    output: PathBuf,
+    /// Run on simulated GPUs. Kernels do not run
+    #[arg(long)]
+    simulate: bool,
+    #[command(flatten)]
+    gpus: Gpus,
+    /// A debug file, or a folder of them, for a stripped program
+    #[arg(long, value_name = "PATH")]
+    symbols: Vec<PathBuf>,
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(clap::Args)]
+pub struct SimulateArguments {
+    #[command(flatten)]
+    gpus: Gpus,
+    #[command(flatten)]
+    program: Program,
+}
+
+#[derive(clap::Args)]
+struct Program {
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    words: Vec<OsString>,
+}
+
+impl Program {
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]);
+        command
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    load::check_symbol_paths(&arguments.symbols)?;
+    let gpus = arguments.simulate.then_some(&arguments.gpus);
+    let (ending, written) = record(arguments.program.command(), &arguments.output, gpus, arguments.symbols)?;
+    if !matches!(ending, Ending::NotStarted(_)) {
+        summarise(&written, arguments.simulate);
+    }
+    Ok(ending.pass_on())
+}
+
+pub fn simulate(arguments: &SimulateArguments) -> Result<ExitCode> {
+    let mut command = arguments.program.command();
+    let simulation = Simulation::prepare(&arguments.gpus, &Libraries::unpack()?, &mut command)?;
+    let ending = child::run(command, || {})?;
+    drop(simulation);
+    Ok(ending.pass_on())
+}
+
+/// Runs `command` to its end, on simulated `gpus` if there are any.
+pub fn record(
+    mut command: Command,
+    output: &Path,
+    gpus: Option<&Gpus>,
+    symbol_paths: Vec<PathBuf>,
+) -> Result<(Ending, Vec<Written>)> {
+    let libraries = Libraries::unpack()?;
+    let _simulation = gpus.map(|gpus| Simulation::prepare(gpus, &libraries, &mut command)).transpose()?;
+    let outputs = Outputs::prepare(output, symbol_paths)?;
+    environment::add_recorder(&mut command, &libraries.preload(), outputs.absolute_path());
+    let mut outputs = Some(outputs);
+    let mut following = None;
+    // Only now is the thread started, so that it inherits the blocked signals.
+    let ending = child::run(command, || following = outputs.take().map(Outputs::follow))?;
+    let written = following.map(outputs::Following::finish).or(outputs.map(Outputs::finish));
+    Ok((ending, written.unwrap_or_default()))
+}
+
+fn summarise(written: &[Written], wanted_simulator: bool) {
+    if written.is_empty() {
+        say("nothing was recorded: no process initialised CUDA or allocated through its driver");
+        return say(
+            "(a setuid program, or one started with a cleared environment as by sudo, cannot be seen)",
+        );
+    }
+    for Written { path, recording } in written {
+        match recording {
+            Some((source, process)) => {
+                let label =
+                    if *source == Source::Simulator { "on the simulator" } else { "on the CUDA driver" };
+                say(format_args!(
+                    "recorded process {} {label}: vramtrace report {}",
+                    process.pid,
+                    shell_word(path)
+                ));
+                if wanted_simulator && *source != Source::Simulator {
+                    say("that process loaded a driver by a path of its own, so it did not use the simulator");
+                }
+            }
+            None if path.is_file() => say(format_args!("{} holds no recording", path.display())),
+            None => {
+                say(format_args!("{} is not a regular file, so names were not added to it", path.display()))
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What a reader has to know before trusting the figures, in sentences.
+
+use vramtrace_analysis::{Flaw, Report};
+
+use crate::load::Loaded;
+use crate::size;
+
+pub const SIMULATED: &str = "SIMULATED: these figures come from vramtrace's simulator, not from a GPU. Kernels did not \
+    run, and libraries' own workspaces are not modelled.";
+
+pub fn flaw(flaw: &Flaw, report: &Report) -> String {
+    let covered = size::seconds(report.duration_seconds);
+    match flaw {
+        Flaw::CutShort => format!(
+            "the recording has no end: the program was killed or is still running, or the file was cut. \
+             The figures are those at {covered}."
+        ),
+        Flaw::Damaged { bytes } => {
+            format!("{} of the file are corrupt and were passed over.", size::counted(bytes.0, "byte"))
+        }
+        Flaw::EventsBridged { count } => format!(
+            "the detail of {} is lost. The figures come from the recorder's own checkpoint and are exact.",
+            size::counted(*count, "event")
+        ),
+        Flaw::EventsAfterGapIgnored => {
+            format!("events are missing after {covered}, so the figures stop there.")
+        }
+        Flaw::StartedLate => {
+            "CUDA was in use before the recording began, so calls may be missing and the peak is \
+            unknown. Call vramtrace::start first in main, or use vramtrace record."
+                .to_owned()
+        }
+        Flaw::Unhooked { function } => format!(
+            "the program used a variant of {function} that this vramtrace cannot record, so the peak is unknown."
+        ),
+        Flaw::UnmatchedFrees { count } => format!(
+            "{} had no recorded allocation. The figures leave that memory out.",
+            size::counted(*count, "free")
+        ),
+        Flaw::UnmatchedAllocations { count } => format!(
+            "{} went away without a recorded free, so the peak and the live bytes may be too high.",
+            size::counted(*count, "block")
+        ),
+    }
+}
+
+pub fn symbol_notes(loaded: &Loaded, report: &Report) -> Vec<String> {
+    if !report.lacks_lines {
+        return Vec::new();
+    }
+    let unnamed =
+        loaded.unnamed_binaries.iter().map(|(path, reason)| format!("No names for {path}: {reason}."));
+    let mut notes: Vec<_> = unnamed.collect();
+    let advice = if loaded.symbols_were_useless {
+        "No line numbers: what --symbols names is not the build that ran, or has no line tables."
+    } else if notes.is_empty() {
+        "No line numbers. Build with `debug = \"line-tables-only\"` under [profile.release] in Cargo.toml (-g for \
+         C and C++), or name the debug file with --symbols."
+    } else {
+        "Name the binary that ran, or its debug file, with --symbols."
+    };
+    notes.push(advice.to_owned());
+    notes
+}

@@ -1,0 +1,236 @@
+//! The report for people.
+
+use vramtrace_analysis::{FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine};
+use vramtrace_format::{Bytes, Holding, Source};
+
+use super::page::Page;
+use super::{Reported, caveats, chart};
+use crate::size::{self, bytes, count, counted, seconds};
+
+const PATHS_PER_SITE: usize = 3;
+const DETAIL_INDENT: &str = "               ";
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub top: usize,
+    pub stacks: bool,
+}
+
+pub fn render(reported: &Reported<'_>, options: Options) -> String {
+    let mut writer = Writer { page: Page::default(), options, reported };
+    writer.heading();
+    let report = &reported.report;
+    for device in &report.devices {
+        writer.memory(&device_title(device), device);
+    }
+    if let Some(host) = &report.pinned_host {
+        writer.memory("Pinned host memory (not VRAM)", host);
+    }
+    if report.devices.is_empty() && report.pinned_host.is_none() {
+        writer.page.gap();
+        writer.page.line("No CUDA allocation was recorded.");
+    }
+    writer.page.into_text()
+}
+
+fn device_title(device: &MemoryReport) -> String {
+    let Some(index) = device.index else { return "Device unknown".to_owned() };
+    let facts = [device.name.clone(), device.capacity_bytes.map(bytes), device.uuid.clone()];
+    format!("GPU {}: {}", index.0, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+struct Writer<'a> {
+    page: Page,
+    options: Options,
+    reported: &'a Reported<'a>,
+}
+
+impl Writer<'_> {
+    fn heading(&mut self) {
+        let Reported { file, report, symbol_notes } = self.reported;
+        let program = report.program.as_deref().unwrap_or("unknown program");
+        let pid = report.pid.map_or(String::new(), |pid| format!(" (pid {pid})"));
+        self.page.line(format_args!(
+            "{}: {program}{pid}, {}",
+            file.display(),
+            seconds(report.duration_seconds)
+        ));
+        if report.source == Source::Simulator {
+            self.page.paragraph(caveats::SIMULATED);
+        }
+        for flaw in &report.flaws {
+            self.page.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
+        }
+        if let Some(error) = report.init_error {
+            self.page.paragraph(format_args!("The program's cuInit failed with {error}."));
+        }
+        symbol_notes.iter().for_each(|note| self.page.paragraph(note));
+    }
+
+    fn memory(&mut self, title: &str, memory: &MemoryReport) {
+        self.page.gap();
+        self.page.line(title);
+        if memory.allocations > 0 {
+            self.table(memory);
+        }
+        if let Some(held) = memory.held.as_ref().filter(|_| memory.allocations > 0) {
+            self.page.gap();
+            chart::draw(
+                &mut self.page,
+                &held.timeline,
+                held.peak.bytes,
+                self.reported.report.duration_seconds,
+            );
+        }
+        self.failures("Failed allocations", memory.failed_allocations, &memory.allocation_failures);
+        self.failures("Failed frees", memory.failed_frees, &memory.free_failures);
+        match &memory.held {
+            _ if memory.allocations == 0 => {}
+            Some(held) => self.holders(held),
+            None => self.sites(
+                "Allocated while recording, freed or not",
+                memory.allocated_bytes,
+                "",
+                &memory.allocating_sites,
+            ),
+        }
+    }
+
+    fn table(&mut self, memory: &MemoryReport) {
+        let held = memory.held.as_ref();
+        let columns = [
+            held.map(|held| held.live),
+            held.map(|held| held.peak),
+            Some(Holding { bytes: memory.allocated_bytes, count: memory.allocations }),
+            Some(Holding { bytes: memory.freed_bytes, count: memory.frees }),
+        ];
+        let cells =
+            |show: fn(Holding) -> String| columns.map(|column| column.map_or("unknown".to_owned(), show));
+        let rows = [
+            ("", ["Current", "Peak", "Total allocated", "Total freed"].map(str::to_owned)),
+            ("Memory", cells(|holding| bytes(holding.bytes))),
+            ("Blocks", cells(|holding| count(holding.count))),
+        ];
+        self.page.gap();
+        for (label, [current, peak, allocated, freed]) in rows {
+            self.page.line(format_args!("  {label:<8}{current:>14}{peak:>14}{allocated:>18}{freed:>14}"));
+        }
+    }
+
+    fn holders(&mut self, held: &Held) {
+        self.sites("Peak", held.peak.bytes, &format!(" at {}", seconds(held.peak_seconds)), &held.peak_sites);
+        self.sites("Live at the end", held.live.bytes, "", &held.live_sites);
+    }
+
+    fn sites(&mut self, title: &str, total: Bytes, when: &str, shares: &[SiteShare]) {
+        self.page.gap();
+        if shares.is_empty() {
+            return self.page.line(format_args!("{title}: nothing"));
+        }
+        self.page.line(format_args!("{title}: {} ({}){when}", bytes(total), counted(total.0, "byte")));
+        let row = |holding: Holding, what: String| {
+            let percent = 100.0 * holding.bytes.0 as f64 / total.0.max(1) as f64;
+            let percent = if percent < 0.1 { "<0.1".to_owned() } else { format!("{percent:.1}") };
+            format!("{:>13}  {what}  ({percent}%, {})", bytes(holding.bytes), counted(holding.count, "block"))
+        };
+        let (shown, rest) = shares.split_at(self.options.top.min(shares.len()));
+        for share in shown {
+            self.page.line(row(share.holding, describe(&share.site)));
+            self.source_text(&share.site);
+            self.paths(share);
+            self.stack(&share.stack);
+        }
+        if !rest.is_empty() {
+            let mut others = Holding::default();
+            rest.iter().for_each(|share| others += share.holding);
+            self.page
+                .line(row(others, format!("{}: --top shows them", counted(rest.len() as u64, "more site"))));
+        }
+    }
+
+    fn paths(&mut self, share: &SiteShare) {
+        if let [only] = &*share.via {
+            return self.path(&share.site, &only.steps);
+        }
+        // One more path takes no more room than saying that there is one.
+        let limit = if share.via.len() == PATHS_PER_SITE + 1 || self.options.stacks {
+            share.via.len()
+        } else {
+            PATHS_PER_SITE
+        };
+        let (shown, rest) = share.via.split_at(limit.min(share.via.len()));
+        let mut row = |size: Bytes, what: String| {
+            self.page.line(format_args!("{DETAIL_INDENT}{:>11}  {what}", bytes(size)))
+        };
+        shown.iter().for_each(|via| row(via.holding.bytes, arrows(&share.site, &via.steps)));
+        if !rest.is_empty() {
+            row(rest.iter().map(|via| via.holding.bytes).sum(), counted(rest.len() as u64, "more path"));
+        }
+    }
+
+    fn failures(&mut self, title: &str, total: u64, groups: &[FailedCalls]) {
+        if groups.is_empty() {
+            return;
+        }
+        self.page.gap();
+        self.page.line(format_args!("{title}: {}", count(total)));
+        for failed in groups.iter().take(self.options.top) {
+            let size = failed.first_bytes.map_or("size unknown".to_owned(), size::bytes);
+            self.page.line(format_args!("{size:>13}  {}", describe(&failed.site)));
+            self.source_text(&failed.site);
+            self.path(&failed.site, &failed.steps);
+            let repeats = if failed.count > 1 {
+                format!(", the first of {}", count(failed.count))
+            } else {
+                String::new()
+            };
+            let (call, error, when) = (failed.call, failed.error, seconds(failed.first_seconds));
+            self.page.line(format_args!("{DETAIL_INDENT}{call}: {error} at {when}{repeats}"));
+            self.stack(&failed.stack);
+        }
+        if let Some(more) = groups.len().checked_sub(self.options.top).filter(|more| *more > 0) {
+            self.page
+                .line(format_args!("{DETAIL_INDENT}{}: --top shows them", counted(more as u64, "more site")));
+        }
+    }
+
+    fn source_text(&mut self, site: &Site) {
+        if let Some(text) = &site.source_text {
+            self.page.line(format_args!("{DETAIL_INDENT}│ {text}"));
+        }
+    }
+
+    fn path(&mut self, site: &Site, steps: &[String]) {
+        if !steps.is_empty() {
+            self.page.line(format_args!("{DETAIL_INDENT}{}", arrows(site, steps)));
+        }
+    }
+
+    fn stack(&mut self, lines: &[StackLine]) {
+        for line in lines.iter().filter(|_| self.options.stacks) {
+            let text = match line {
+                StackLine::Frame(site) => {
+                    format!("{} {}", if site.is_own { '*' } else { ' ' }, describe(site))
+                }
+                StackLine::Folded(frames) => format!("  … {}", counted(*frames as u64, "folded frame")),
+                StackLine::Truncated => "  … deeper than the recorder's limit".to_owned(),
+            };
+            self.page.line(format_args!("{DETAIL_INDENT}  {text}"));
+        }
+    }
+}
+
+/// `src/main.rs:27 in main`, or as much of that as is known.
+fn describe(site: &Site) -> String {
+    match (site.file.as_ref().zip(site.line), &site.function) {
+        (Some((file, line)), Some(function)) => format!("{file}:{line} in {function}"),
+        (Some((file, line)), None) => format!("{file}:{line}"),
+        (None, Some(function)) => function.clone(),
+        (None, None) => site.address.clone().unwrap_or_else(|| "unknown site".to_owned()),
+    }
+}
+
+/// `main.rs:27 → llama.rs:279 → matmul`.
+fn arrows(site: &Site, steps: &[String]) -> String {
+    [&[site.short_label()], steps].concat().join(" → ")
+}

@@ -1,0 +1,63 @@
+//! Writes to the terminal so that text from files and programs stays text.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Writes one line to standard error.
+pub fn say(message: impl Display) {
+    // There is nowhere left to report a failure to.
+    let _ = io::stderr().write_all(format!("vramtrace: {}\n", inert(message)).as_bytes());
+}
+
+/// Writes to standard output. A reader that has had enough, such as `head`, is no error.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+/// One line, with everything spelled out that could move the cursor or reorder the text.
+pub fn inert(text: impl Display) -> String {
+    let mut line = String::new();
+    for character in text.to_string().chars() {
+        match character {
+            '\t' => line.push(' '),
+            _ if acts_on_terminal(character) => line.extend(character.escape_default()),
+            _ => line.push(character),
+        }
+    }
+    line
+}
+
+pub fn acts_on_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A path or argument as one word that a shell takes literally.
+#[cfg(target_os = "linux")]
+pub fn shell_word(word: &std::path::Path) -> String {
+    let word = word.to_string_lossy();
+    let is_plain =
+        word.chars().all(|character| character.is_alphanumeric() || "_-+=.,/:@".contains(character));
+    let word = if word.starts_with('-') { format!("./{word}") } else { word.into_owned() };
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_and_direction_marks_are_spelled_out() {
+        assert_eq!(inert("a\x1b[2J\n\u{9b}\u{202e}名前"), r"a\u{1b}[2J\n\u{9b}\u{202e}名前");
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn shell_words_are_quoted_only_where_needed() {
+        assert_eq!(shell_word("out/run.vram".as_ref()), "out/run.vram");
+        assert_eq!(shell_word("it's $(x)".as_ref()), r"'it'\''s $(x)'");
+    }
+}

@@ -1,0 +1,161 @@
+//! The kinds of chunk, and their payloads in both directions.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::columns::{self, ColumnWriter};
+use crate::framing::{ChunkHeader, MAX_CHUNK_BYTES};
+use crate::varint::{self, Cursor, Malformed};
+use crate::{Checkpoint, Definitions, Event, EventIndex, Names, Nanos, Process, Source};
+
+pub const MAX_EVENTS_PER_CHUNK: usize = 1 << 20;
+const MAX_CHECKPOINT_BLOCKS: usize = 1 << 24;
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Chunk {
+    Process(Process),
+    Definitions(Definitions),
+    Events(EventRun),
+    Checkpoint(Checkpoint),
+    Names(Names),
+    End(End),
+}
+
+/// Consecutive events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EventRun {
+    /// A reader that has seen fewer events than this knows that it missed some.
+    pub first: EventIndex,
+    pub events: Vec<Event>,
+}
+
+/// The recorder finished in good order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub time: Nanos,
+    pub events: EventIndex,
+}
+
+/// The discriminants are the codes in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChunkKind {
+    Process = 1,
+    Definitions = 2,
+    Events = 3,
+    Checkpoint = 4,
+    Names = 5,
+    End = 6,
+}
+
+impl ChunkKind {
+    pub const ALL: [Self; 6] =
+        [Self::Process, Self::Definitions, Self::Events, Self::Checkpoint, Self::Names, Self::End];
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum EncodeError {
+    #[error("a {0:?} chunk would be larger than the format allows")]
+    TooLarge(ChunkKind),
+    #[error("cannot compress a chunk: {0}")]
+    Compression(#[from] std::io::Error),
+    #[error("cannot serialise a chunk: {0}")]
+    Json(#[from] serde_json::Error),
+}
+
+/// Turns chunks into bytes, reusing its buffers.
+#[derive(Default)]
+pub struct Encoder {
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+    columns: ColumnWriter,
+    raw: Vec<u8>,
+}
+
+impl Encoder {
+    /// Appends `chunk` to `out`, whole or not at all.
+    pub fn encode(&mut self, source: Source, chunk: &Chunk, out: &mut Vec<u8>) -> Result<(), EncodeError> {
+        let kind = self.serialise(chunk)?;
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            none => none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
+        };
+        let stored = compressor.compress(&self.raw)?;
+        if stored.len().max(self.raw.len()) > MAX_CHUNK_BYTES {
+            return Err(EncodeError::TooLarge(kind));
+        }
+        let header = ChunkHeader {
+            kind: kind as u8,
+            source: source as u8,
+            stored_bytes: stored.len(),
+            raw_bytes: self.raw.len(),
+            stored_checksum: crc32fast::hash(&stored),
+        };
+        out.extend_from_slice(&header.encode());
+        out.extend_from_slice(&stored);
+        Ok(())
+    }
+
+    fn serialise(&mut self, chunk: &Chunk) -> Result<ChunkKind, EncodeError> {
+        self.raw.clear();
+        match chunk {
+            Chunk::Process(process) => self.json(ChunkKind::Process, process),
+            Chunk::Definitions(definitions) => self.json(ChunkKind::Definitions, definitions),
+            Chunk::Names(names) => self.json(ChunkKind::Names, names),
+            Chunk::End(end) => self.json(ChunkKind::End, end),
+            Chunk::Events(run) => {
+                if run.events.len() > MAX_EVENTS_PER_CHUNK {
+                    return Err(EncodeError::TooLarge(ChunkKind::Events));
+                }
+                varint::put(&mut self.raw, run.first.0);
+                let pushed = run.events.iter().try_for_each(|event| self.columns.push(event));
+                self.columns.finish(&mut self.raw);
+                pushed?;
+                Ok(ChunkKind::Events)
+            }
+            Chunk::Checkpoint(checkpoint) => {
+                if checkpoint.live.len() > MAX_CHECKPOINT_BLOCKS {
+                    return Err(EncodeError::TooLarge(ChunkKind::Checkpoint));
+                }
+                varint::put_bytes(&mut self.raw, &serde_json::to_vec(&checkpoint.summary)?);
+                for call in &checkpoint.live {
+                    self.columns.push(&Event::Allocation(*call))?;
+                }
+                self.columns.finish(&mut self.raw);
+                Ok(ChunkKind::Checkpoint)
+            }
+        }
+    }
+
+    fn json(&mut self, kind: ChunkKind, value: &impl Serialize) -> Result<ChunkKind, EncodeError> {
+        serde_json::to_writer(&mut self.raw, value)?;
+        Ok(kind)
+    }
+}
+
+pub(crate) fn decode(kind: ChunkKind, raw: &[u8]) -> Result<Chunk, Malformed> {
+    let mut input = Cursor(raw);
+    Ok(match kind {
+        ChunkKind::Process => Chunk::Process(from_json(raw)?),
+        ChunkKind::Definitions => Chunk::Definitions(from_json(raw)?),
+        ChunkKind::Names => Chunk::Names(from_json(raw)?),
+        ChunkKind::End => Chunk::End(from_json(raw)?),
+        ChunkKind::Events => Chunk::Events(EventRun {
+            first: EventIndex(input.number()?),
+            events: columns::read_events(input, MAX_EVENTS_PER_CHUNK)?,
+        }),
+        ChunkKind::Checkpoint => Chunk::Checkpoint(Checkpoint {
+            summary: from_json(input.bytes()?)?,
+            live: columns::read_events(input, MAX_CHECKPOINT_BLOCKS)?
+                .into_iter()
+                .map(|event| match event {
+                    Event::Allocation(call) => Ok(call),
+                    _ => Err(Malformed),
+                })
+                .collect::<Result<_, _>>()?,
+        }),
+    })
+}
+
+fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Malformed> {
+    serde_json::from_slice(json).map_err(|_| Malformed)
+}

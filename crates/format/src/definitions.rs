@@ -1,0 +1,136 @@
+//! What events refer to: the process, its modules, stacks, threads and devices.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, DeviceIndex, ModuleId, StackId, ThreadId};
+
+/// What produced the figures. Every chunk carries it, so damage cannot strip the label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Driver = 1,
+    Simulator = 2,
+}
+
+impl Source {
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
+        [Self::Driver, Self::Simulator].into_iter().find(|source| *source as u8 == code)
+    }
+}
+
+/// The recorded process. Its arguments and environment may hold secrets and are left out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    pub program: Option<String>,
+    /// The wall-clock time at which event times are zero.
+    pub started_unix_ns: u64,
+    pub recorder_version: String,
+}
+
+/// The definitions that are new since the previous such chunk.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definitions {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<Module>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<Stack>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<Thread>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
+    /// CUDA was in use before the recording began, so calls may have gone around the hooks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub started_late: bool,
+    /// Functions that the program looked up in a variant that has no hook.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unhooked_functions: Vec<String>,
+}
+
+impl Definitions {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// An executable or shared library.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module {
+    pub id: ModuleId,
+    pub path: String,
+    /// `None` if nothing ties a file to the code that ran. Such a module gets no names.
+    pub identity: Option<BinaryIdentity>,
+    #[serde(default)]
+    pub is_program: bool,
+}
+
+/// Tells the binary that ran from one rebuilt since.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BinaryIdentity {
+    /// The GNU build ID, in hexadecimal.
+    BuildId(String),
+    /// For a binary linked without a build ID.
+    FileStamp { size: Bytes, modified_unix_ns: u64 },
+}
+
+impl BinaryIdentity {
+    pub fn from_build_id(build_id: &[u8]) -> Self {
+        Self::BuildId(build_id.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    pub fn from_metadata(metadata: &std::fs::Metadata) -> Option<Self> {
+        let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
+        Some(Self::FileStamp {
+            size: Bytes(metadata.len()),
+            modified_unix_ns: modified.as_nanos().try_into().ok()?,
+        })
+    }
+}
+
+/// Return addresses, innermost first. The first is in the caller of the driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    pub id: StackId,
+    pub frames: Vec<Frame>,
+    /// The outermost frames were beyond the recorder's depth limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub truncated: bool,
+}
+
+/// A return address, in the terms of its module's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "(ModuleId, u64)", into = "(ModuleId, u64)")]
+pub struct Frame {
+    pub module: ModuleId,
+    pub offset: u64,
+}
+
+impl From<(ModuleId, u64)> for Frame {
+    fn from((module, offset): (ModuleId, u64)) -> Self {
+        Self { module, offset }
+    }
+}
+
+impl From<Frame> for (ModuleId, u64) {
+    fn from(frame: Frame) -> Self {
+        (frame.module, frame.offset)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub index: DeviceIndex,
+    /// As NVML spells it: `GPU-` and 32 hexadecimal digits in five groups.
+    pub uuid: Option<String>,
+    pub name: Option<String>,
+    pub capacity: Option<Bytes>,
+}

@@ -1,0 +1,180 @@
+//! What happens in a run, in the order in which it took effect.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Bytes, DeviceIndex, Nanos, StackId, ThreadId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Allocation(Call),
+    /// Its `size` and `place` are those of the block that it names.
+    Free(Call),
+    Note(Nanos, Box<Note>),
+}
+
+impl Event {
+    pub fn time(&self) -> Nanos {
+        match self {
+            Self::Allocation(call) | Self::Free(call) => call.time,
+            Self::Note(time, _) => *time,
+        }
+    }
+}
+
+/// A rare event. Readers pass over the kinds that they do not know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Note {
+    /// The program's `cuInit` failed.
+    InitFailed { result: CallResult },
+    #[serde(other)]
+    Unknown,
+}
+
+/// One allocating or freeing call, successful or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub time: Nanos,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub api: Api,
+    pub place: Place,
+    pub stream: Stream,
+    pub address: Address,
+    pub size: Bytes,
+    pub result: CallResult,
+}
+
+/// A `CUresult`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CallResult(pub u32);
+
+impl CallResult {
+    pub const SUCCESS: Self = Self(0);
+    pub const OUT_OF_MEMORY: Self = Self(2);
+
+    pub fn succeeded(self) -> bool {
+        self == Self::SUCCESS
+    }
+}
+
+/// Where memory lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+pub enum Place {
+    Device(DeviceIndex),
+    PinnedHost,
+    /// The call had no current context, or named a block that was never seen.
+    #[default]
+    Unknown,
+}
+
+impl Place {
+    const FIRST_DEVICE_CODE: u64 = 8;
+}
+
+impl From<Place> for u64 {
+    fn from(place: Place) -> Self {
+        match place {
+            Place::Unknown => 0,
+            Place::PinnedHost => 1,
+            Place::Device(index) => Place::FIRST_DEVICE_CODE + u64::from(index.0),
+        }
+    }
+}
+
+impl From<u64> for Place {
+    fn from(code: u64) -> Self {
+        match code.checked_sub(Self::FIRST_DEVICE_CODE).map(u32::try_from) {
+            Some(Ok(index)) => Self::Device(DeviceIndex(index)),
+            _ if code == 1 => Self::PinnedHost,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+pub enum Stream {
+    /// The call takes no stream.
+    #[default]
+    None,
+    Legacy,
+    /// The calling thread's own default stream.
+    PerThread,
+    Handle(u64),
+}
+
+impl From<Stream> for u64 {
+    fn from(stream: Stream) -> Self {
+        match stream {
+            Stream::None => 0,
+            Stream::Legacy => 1,
+            Stream::PerThread => 2,
+            Stream::Handle(handle) => handle,
+        }
+    }
+}
+
+impl From<u64> for Stream {
+    fn from(code: u64) -> Self {
+        match code {
+            0 => Self::None,
+            1 => Self::Legacy,
+            2 => Self::PerThread,
+            handle => Self::Handle(handle),
+        }
+    }
+}
+
+macro_rules! apis {
+    ($($variant:ident = $code:literal, $name:literal;)*) => {
+        /// The driver function that was called.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(from = "u64", into = "u64")]
+        pub enum Api {
+            /// A function that this version has no code for.
+            #[default]
+            Other = 0,
+            $($variant = $code,)*
+        }
+
+        impl Api {
+            pub fn name(self) -> &'static str {
+                match self {
+                    Self::Other => "unknown call",
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+
+        impl From<u64> for Api {
+            fn from(code: u64) -> Self {
+                match code {
+                    $($code => Self::$variant,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+    };
+}
+
+apis! {
+    MemAlloc = 1, "cuMemAlloc";
+    MemAllocPitch = 2, "cuMemAllocPitch";
+    MemAllocManaged = 3, "cuMemAllocManaged";
+    MemAllocAsync = 4, "cuMemAllocAsync";
+    MemAllocFromPoolAsync = 5, "cuMemAllocFromPoolAsync";
+    MemAllocHost = 6, "cuMemAllocHost";
+    MemHostAlloc = 7, "cuMemHostAlloc";
+    MemFree = 8, "cuMemFree";
+    MemFreeAsync = 9, "cuMemFreeAsync";
+    MemFreeHost = 10, "cuMemFreeHost";
+}
+
+impl From<Api> for u64 {
+    fn from(api: Api) -> Self {
+        api as Self
+    }
+}

@@ -1,0 +1,122 @@
+//! The state of a run at one event, as plain data. `vramtrace-tally` computes it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Call, CallResult, EventIndex, Nanos, Place, StackId};
+
+/// Everything needed to go on from an event without having seen the earlier ones.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    pub summary: Summary,
+    /// The allocation of each live block, in no order.
+    pub live: Vec<Call>,
+}
+
+/// The figures of the run so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub events: EventIndex,
+    /// The time of the last event.
+    pub time: Nanos,
+    pub init_failure: Option<CallResult>,
+    pub places: Vec<PlaceSummary>,
+}
+
+/// Some blocks, counted and added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holding {
+    pub bytes: Bytes,
+    pub count: u64,
+}
+
+impl Holding {
+    pub fn block(bytes: Bytes) -> Self {
+        Self { bytes, count: 1 }
+    }
+}
+
+impl std::ops::AddAssign for Holding {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.count = self.count.saturating_add(other.count);
+    }
+}
+
+impl std::ops::SubAssign for Holding {
+    fn sub_assign(&mut self, other: Self) {
+        self.bytes -= other.bytes;
+        self.count = self.count.saturating_sub(other.count);
+    }
+}
+
+/// One device, or pinned host memory.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlaceSummary {
+    pub place: Place,
+    pub allocated: Holding,
+    pub freed: Holding,
+    pub live: Holding,
+    /// What was live when the bytes first reached their maximum.
+    pub peak: Holding,
+    pub peak_time: Nanos,
+    /// Successful frees of blocks whose allocation was not seen.
+    pub unmatched_frees: u64,
+    /// Blocks whose address was handed out again although no free was seen.
+    pub unmatched_allocations: u64,
+    pub stacks: Vec<StackSummary>,
+    pub failed_allocations: Vec<Failures>,
+    pub failed_frees: Vec<Failures>,
+    pub history: History,
+}
+
+/// The blocks that one stack allocated in one place.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackSummary {
+    pub stack: StackId,
+    pub allocated: Holding,
+    pub live: Holding,
+    /// Its share of the place's peak.
+    pub at_peak: Holding,
+}
+
+/// The calls that failed from one stack with one result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failures {
+    pub first: Call,
+    pub count: u64,
+    pub largest: Bytes,
+}
+
+/// Live bytes over the whole run, in buckets of equal width that start at time zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// Each bucket spans 2 to this power nanoseconds.
+    pub width_log2: u8,
+    pub buckets: Vec<Bucket>,
+}
+
+/// The exact extremes within a bucket, and the level at its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[Bytes; 3]", into = "[Bytes; 3]")]
+pub struct Bucket {
+    pub low: Bytes,
+    pub high: Bytes,
+    pub last: Bytes,
+}
+
+impl From<[Bytes; 3]> for Bucket {
+    fn from([low, high, last]: [Bytes; 3]) -> Self {
+        Self { low, high, last }
+    }
+}
+
+impl From<Bucket> for [Bytes; 3] {
+    fn from(bucket: Bucket) -> Self {
+        [bucket.low, bucket.high, bucket.last]
+    }
+}

@@ -1,0 +1,34 @@
+//! The entry points that glibc calls in an `LD_AUDIT` module. `vramtrace::launch` does the work.
+
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+use std::ffi::{c_long, c_uint};
+
+use vramtrace::launch::{self, LinkMap};
+
+/// Only the first version of the interface is needed.
+#[unsafe(no_mangle)]
+extern "C" fn la_version(_supported: c_uint) -> c_uint {
+    1
+}
+
+/// Returns zero, which asks for no auditing of symbol bindings.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objopen(map: &LinkMap, _namespace: c_long, _cookie: *mut usize) -> c_uint {
+    // SAFETY: The loader has just mapped the object.
+    unsafe { launch::object_opened(map) };
+    0
+}
+
+/// An object's cookie is its link map, unless `la_objopen` changes it.
+#[unsafe(no_mangle)]
+extern "C" fn la_objclose(cookie: &Option<&LinkMap>) -> c_uint {
+    cookie.inspect(|map| launch::object_closed(map));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn la_preinit(_cookie: *mut usize) {
+    launch::program_starting();
+}

@@ -1,0 +1,129 @@
+//! Allocating, freeing, pools and questions about pointers.
+
+use super::Out;
+use crate::error::{Error, Result};
+use crate::model::{Handle, Location, Simulator};
+
+const PITCH_ALIGNMENT: u64 = 512;
+
+const POINTER_MEMORY_TYPE: u32 = 2;
+const POINTER_DEVICE_ORDINAL: u32 = 9;
+
+const POOL_RELEASE_THRESHOLD: u32 = 4;
+const POOL_RESERVED: u32 = 5;
+const POOL_RESERVED_HIGH: u32 = 6;
+const POOL_USED: u32 = 7;
+const POOL_USED_HIGH: u32 = 8;
+
+/// The leading fields of `CUmemPoolProps`.
+#[repr(C)]
+pub struct Properties {
+    allocation_type: u32,
+    handle_types: u32,
+    location_type: u32,
+    location_id: i32,
+}
+
+impl Properties {
+    fn location(&self, sim: &Simulator) -> Result<Location> {
+        match self.location_type {
+            1 => sim.device(self.location_id).map(Location::Device),
+            2..=4 => Ok(Location::Host),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+}
+
+exports! {
+    fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) |sim| {
+        let device = sim.current_device()?;
+        free.set(sim.free_bytes(device)).and(total.set(sim.capacity(device)))
+    }
+    fn cuMemAlloc_v2(out: Out<u64>, size: u64) |sim| {
+        out.set_with(|| sim.allocate_plain(size))
+    }
+    fn cuMemAllocPitch_v2(out: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element_bytes: u32) |sim| {
+        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT).filter(|_| matches!(element_bytes, 4 | 8 | 16));
+        let row = row.ok_or(Error::InvalidValue)?;
+        pitch.set_with(|| out.set_with(|| sim.allocate_plain(row.saturating_mul(height))).map(|()| row))
+    }
+    fn cuMemAllocManaged(out: Out<u64>, size: u64, _flags: u32) |sim| {
+        out.set_with(|| sim.allocate_managed(size))
+    }
+    fn cuMemFree_v2(address: u64) |sim| {
+        sim.current_context().and_then(|_| sim.free_device(address))
+    }
+    fn cuMemAllocHost_v2(out: Out<u64>, size: u64) |sim| {
+        out.set_with(|| sim.allocate_pinned(size))
+    }
+    fn cuMemHostAlloc(out: Out<u64>, size: u64, _flags: u32) |sim| {
+        out.set_with(|| sim.allocate_pinned(size))
+    }
+    fn cuMemFreeHost(address: u64) |sim| {
+        sim.free_pinned(address)
+    }
+    fn cuMemAllocAsync / cuMemAllocAsync_ptsz(out: Out<u64>, size: u64, stream: Handle) |sim, stream| {
+        out.set_with(|| sim.allocate_from_pool(sim.current_pool(sim.stream_device(stream)?), size))
+    }
+    fn cuMemAllocFromPoolAsync / cuMemAllocFromPoolAsync_ptsz(
+        out: Out<u64>, size: u64, pool: Handle, stream: Handle
+    ) |sim, stream| {
+        sim.stream_context(stream).and_then(|_| out.set_with(|| sim.allocate_from_pool(pool, size)))
+    }
+    fn cuMemFreeAsync / cuMemFreeAsync_ptsz(address: u64, stream: Handle) |sim, stream| {
+        sim.stream_context(stream).and_then(|_| sim.free_device(address))
+    }
+    fn cuPointerGetAttribute(out: Out<i32>, attribute: u32, address: u64) |sim| {
+        out.set(match (attribute, sim.location_of(address)?) {
+            (POINTER_MEMORY_TYPE, Location::Host) => 1,
+            (POINTER_MEMORY_TYPE, Location::Device(_)) => 2,
+            (POINTER_DEVICE_ORDINAL, Location::Host) => 0,
+            (POINTER_DEVICE_ORDINAL, Location::Device(device)) => device.0 as i32,
+            _ => return Err(Error::NotSupported),
+        })
+    }
+
+    fn cuMemPoolCreate(out: Out<Handle>, properties: Option<&Properties>) |sim| {
+        let location = properties.ok_or(Error::InvalidValue)?.location(sim)?;
+        out.set_with(|| Ok(sim.create_pool(location)))
+    }
+    fn cuMemPoolDestroy(pool: Handle) |sim| {
+        sim.destroy_pool(pool)
+    }
+    fn cuMemPoolTrimTo(pool: Handle, keep: u64) |sim| {
+        sim.pool(pool).map(drop).map(|()| sim.trim_pool(pool, keep))
+    }
+    fn cuDeviceGetDefaultMemPool(out: Out<Handle>, device: i32) |sim| {
+        out.set(sim.default_pool(sim.device(device)?))
+    }
+    fn cuDeviceGetMemPool(out: Out<Handle>, device: i32) |sim| {
+        out.set(sim.current_pool(sim.device(device)?))
+    }
+    fn cuDeviceSetMemPool(device: i32, pool: Handle) |sim| {
+        sim.set_current_pool(sim.device(device)?, pool)
+    }
+    fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: Out<u64>) |sim| {
+        let pool = sim.pool(pool)?;
+        out.set(match attribute {
+            POOL_RELEASE_THRESHOLD => pool.release_threshold,
+            POOL_RESERVED => pool.reserved,
+            POOL_RESERVED_HIGH => pool.reserved_high,
+            POOL_USED => pool.used,
+            POOL_USED_HIGH => pool.used_high,
+            _ => return Err(Error::NotSupported),
+        })
+    }
+    fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: *const u64) |sim| {
+        let pool = sim.pool(pool)?;
+        match attribute {
+            // The reuse policies change nothing when work is done at once.
+            1..=3 => {}
+            // SAFETY: This attribute's value has 64 bits.
+            POOL_RELEASE_THRESHOLD => pool.release_threshold = *unsafe { value.as_ref() }.ok_or(Error::InvalidValue)?,
+            POOL_RESERVED_HIGH => pool.reserved_high = pool.reserved,
+            POOL_USED_HIGH => pool.used_high = pool.used,
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,210 @@
+//! The simulated GPUs, and their memory as several processes share it.
+//!
+//! A machine is a folder. Each process keeps its usage in a file there, and holds a lock on that
+//! file for as long as it lives. A file that nobody has locked is a dead process's.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
+const FOLDER_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
+const DEFAULT_CAPACITIES: [u64; 2] = [80 << 30; 2];
+const MAX_GPUS: usize = 16;
+const USAGE_EXTENSION: &str = "usage";
+
+/// A GPU's position in the machine, which `CUDA_VISIBLE_DEVICES` does not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Card(pub usize);
+
+impl Card {
+    pub fn uuid(self) -> [u8; 16] {
+        let mut uuid = *b"vramtrace-sim-\0\0";
+        uuid[15] = self.0 as u8;
+        uuid
+    }
+
+    pub fn uuid_text(self) -> String {
+        let hex = format!("{:032x}", u128::from_be_bytes(self.uuid()));
+        format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    }
+}
+
+pub struct Machine {
+    capacities: Vec<u64>,
+    /// This process's bytes on each card.
+    own: Vec<u64>,
+    /// `None` if the process has the machine to itself.
+    shared: Option<Shared>,
+}
+
+struct Shared {
+    folder: PathBuf,
+    usage_path: PathBuf,
+    usage: File,
+}
+
+impl Machine {
+    pub fn from_environment() -> io::Result<Self> {
+        let capacities = match std::env::var(CAPACITIES_VARIABLE) {
+            Ok(text) => parse_numbers(&text).filter(|list| list.len() <= MAX_GPUS).ok_or_else(|| {
+                io::Error::other(format!(
+                    "{CAPACITIES_VARIABLE} must be up to {MAX_GPUS} sizes in bytes, with commas"
+                ))
+            })?,
+            Err(_) => DEFAULT_CAPACITIES.to_vec(),
+        };
+        Self::open(capacities, std::env::var_os(FOLDER_VARIABLE).as_deref().map(Path::new))
+    }
+
+    /// The first process on a machine decides its `capacities`.
+    fn open(mut capacities: Vec<u64>, folder: Option<&Path>) -> io::Result<Self> {
+        let shared = folder.map(|folder| {
+            fs::create_dir_all(folder)?;
+            let _turn = take_turn(folder)?;
+            let cards = folder.join("gpus");
+            match fs::read_to_string(&cards).ok().and_then(|text| parse_numbers(&text)) {
+                Some(existing) => capacities = existing,
+                None => {
+                    fs::write(cards, capacities.iter().map(u64::to_string).collect::<Vec<_>>().join(","))?
+                }
+            }
+            Shared::join(folder)
+        });
+        let shared = shared.transpose()?;
+        Ok(Self { own: vec![0; capacities.len()], capacities, shared })
+    }
+
+    /// The cards that `CUDA_VISIBLE_DEVICES` leaves, in its order, up to its first bad entry.
+    pub fn visible_cards(&self, filter: Option<&str>) -> Vec<Card> {
+        let cards = (0..self.capacities.len()).map(Card);
+        let Some(filter) = filter else { return cards.collect() };
+        let named = |entry: &str| {
+            let by_uuid = |card: &Card| entry.starts_with("GPU-") && card.uuid_text().starts_with(entry);
+            cards.clone().find(|card| entry.parse() == Ok(card.0) || by_uuid(card))
+        };
+        filter.split(',').map(str::trim).map_while(named).collect()
+    }
+
+    pub fn capacity(&self, card: Card) -> u64 {
+        self.capacities[card.0]
+    }
+
+    pub fn free_bytes(&self, card: Card) -> u64 {
+        let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+        self.free_bytes_in_turn(card)
+    }
+
+    /// False if the card has no room.
+    #[must_use]
+    pub fn reserve(&mut self, card: Card, bytes: u64) -> bool {
+        if bytes == 0 {
+            return true;
+        }
+        let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+        let fits = bytes <= self.free_bytes_in_turn(card);
+        if fits {
+            self.set_own(card, self.own[card.0] + bytes);
+        }
+        fits
+    }
+
+    pub fn release(&mut self, card: Card, bytes: u64) {
+        if bytes > 0 {
+            let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+            self.set_own(card, self.own[card.0] - bytes);
+        }
+    }
+
+    fn free_bytes_in_turn(&self, card: Card) -> u64 {
+        let others = self.shared.as_ref().map_or(0, |shared| shared.used_by_others(card));
+        self.capacity(card).saturating_sub(self.own[card.0] + others)
+    }
+
+    fn set_own(&mut self, card: Card, bytes: u64) {
+        self.own[card.0] = bytes;
+        if let Some(shared) = &self.shared {
+            // A machine whose folder has gone goes on as a private one.
+            let _ = shared.usage.write_all_at(&bytes.to_le_bytes(), 8 * card.0 as u64);
+        }
+    }
+}
+
+impl Shared {
+    fn join(folder: &Path) -> io::Result<Self> {
+        for attempt in 0.. {
+            let usage_path = folder.join(format!("{}-{attempt}.{USAGE_EXTENSION}", std::process::id()));
+            match File::create_new(&usage_path) {
+                Ok(usage) => {
+                    return usage.lock().map(|()| Self { folder: folder.to_owned(), usage_path, usage });
+                }
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(io::ErrorKind::AlreadyExists.into())
+    }
+
+    fn used_by_others(&self, card: Card) -> u64 {
+        let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let others = paths
+            .filter(|path| *path != self.usage_path && path.extension() == Some(USAGE_EXTENSION.as_ref()));
+        let used = |path: PathBuf| {
+            let mut file = File::open(&path).ok()?;
+            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                let _ = fs::remove_file(path);
+                return None;
+            }
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes).ok()?;
+            Some(u64::from_le_bytes(*bytes.get(8 * card.0..)?.first_chunk()?))
+        };
+        others.filter_map(used).sum()
+    }
+}
+
+/// Keeps other processes out of the machine until it is dropped.
+struct Turn(File);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing would not do: a child forked meanwhile shares the lock.
+        let _ = self.0.unlock();
+    }
+}
+
+fn take_turn(folder: &Path) -> io::Result<Turn> {
+    let file = File::open(folder)?;
+    file.lock().map(|()| Turn(file))
+}
+
+fn parse_numbers(text: &str) -> Option<Vec<u64>> {
+    text.split(',').map(|number| number.trim().parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_neighbour_holds_its_memory_until_it_is_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut first = Machine::open(vec![100, 50], Some(folder.path())).unwrap();
+        let mut second = Machine::open(vec![7], Some(folder.path())).unwrap();
+        assert!(first.reserve(Card(1), 30));
+        assert!(!second.reserve(Card(1), 21));
+        assert!(second.reserve(Card(1), 20));
+        assert_eq!((first.free_bytes(Card(0)), first.free_bytes(Card(1))), (100, 0));
+        drop(first);
+        assert_eq!(second.free_bytes(Card(1)), 30);
+    }
+
+    #[test]
+    fn visible_devices_are_named_by_index_or_uuid() {
+        let machine = Machine::open(vec![1; 3], None).unwrap();
+        let filter = format!("2, {},9,1", Card(0).uuid_text());
+        assert_eq!(machine.visible_cards(Some(&filter)), [Card(2), Card(0)]);
+        assert_eq!(machine.visible_cards(Some("")), []);
+    }
+}

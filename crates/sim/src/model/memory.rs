@@ -1,0 +1,185 @@
+//! Allocations of every kind, and finding the bytes behind a pointer.
+
+use memmap2::{MmapMut, MmapOptions};
+
+use super::books::Account;
+use super::contents::Contents;
+use super::heap::ALIGNMENT;
+use super::{Device, Handle, Simulator};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Device(Device),
+    Host,
+}
+
+pub struct Allocation {
+    size: u64,
+    location: Location,
+    owner: Owner,
+    storage: Storage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    /// It goes when the context does.
+    Context(Handle),
+    Pool(Handle),
+}
+
+enum Storage {
+    Device(Contents),
+    /// Pinned and managed memory, which the host can dereference. Kept only to be unmapped.
+    Mapped {
+        _pages: MmapMut,
+    },
+}
+
+/// What a pointer in a copy refers to.
+pub enum Bytes<'a> {
+    Device { contents: &'a mut Contents, offset: usize },
+    Host(*mut u8),
+}
+
+impl Simulator {
+    pub fn allocate_plain(&mut self, size: u64) -> Result<u64> {
+        let (device, context) = (self.current_device()?, self.current_handle());
+        let gpu = &mut self.gpus[device.0];
+        let address = gpu.heap.allocate(nonzero(size)?, |bytes| self.machine.reserve(gpu.card, bytes));
+        let placed = address.map(|address| (address, Storage::Device(Contents::default())));
+        self.enter(placed, size, Location::Device(device), Owner::Context(context))
+    }
+
+    /// Managed memory takes none of the card's until a kernel touches it, and none does.
+    pub fn allocate_managed(&mut self, size: u64) -> Result<u64> {
+        let location = Location::Device(self.current_device()?);
+        self.enter(map(nonzero(size)?), size, location, Owner::Context(self.current_handle()))
+    }
+
+    pub fn allocate_pinned(&mut self, size: u64) -> Result<u64> {
+        let owner = Owner::Context(self.current_context()?);
+        if size == 0 { Ok(0) } else { self.enter(map(size), size, Location::Host, owner) }
+    }
+
+    pub fn allocate_from_pool(&mut self, pool: Handle, size: u64) -> Result<u64> {
+        let location = self.pool(pool)?.location;
+        if size == 0 {
+            return Ok(0);
+        }
+        let placed = self.take_from_pool(pool, size).ok().and_then(|()| {
+            let placed = match location {
+                Location::Device(device) => {
+                    let address = self.gpus[device.0].pool_addresses.take(size.next_multiple_of(ALIGNMENT));
+                    address.map(|address| (address, Storage::Device(Contents::default())))
+                }
+                Location::Host => map(size),
+            };
+            if placed.is_none() {
+                self.return_to_pool(pool, size);
+            }
+            placed
+        });
+        self.enter(placed, size, location, Owner::Pool(pool))
+    }
+
+    /// `cuMemFree` and `cuMemFreeAsync` each accept the other's pointers.
+    pub fn free_device(&mut self, address: u64) -> Result {
+        self.free_if(address, |allocation| !allocation.is_pinned())
+    }
+
+    pub fn free_pinned(&mut self, address: u64) -> Result {
+        self.free_if(address, Allocation::is_pinned)
+    }
+
+    pub fn location_of(&self, address: u64) -> Result<Location> {
+        let (start, allocation) =
+            self.allocations.range(..=address).next_back().ok_or(Error::InvalidValue)?;
+        (address - start < allocation.size).then_some(allocation.location).ok_or(Error::InvalidValue)
+    }
+
+    /// The `length` bytes at `address`, which must lie within one allocation.
+    pub fn bytes_at(&mut self, address: u64, length: usize) -> Result<Bytes<'_>> {
+        let (start, allocation) =
+            self.allocations.range_mut(..=address).next_back().ok_or(Error::InvalidValue)?;
+        let offset = address - start;
+        if offset.saturating_add(length as u64) > allocation.size {
+            return Err(Error::InvalidValue);
+        }
+        Ok(match &mut allocation.storage {
+            Storage::Device(contents) => Bytes::Device { contents, offset: offset as usize },
+            Storage::Mapped { .. } => Bytes::Host(address as *mut u8),
+        })
+    }
+
+    pub(super) fn free_owned_by(&mut self, context: Handle) {
+        let owned =
+            self.allocations.iter().filter(|(_, allocation)| allocation.owner == Owner::Context(context));
+        for address in owned.map(|(address, _)| *address).collect::<Vec<_>>() {
+            self.release(address);
+        }
+    }
+
+    fn enter(
+        &mut self,
+        placed: Option<(u64, Storage)>,
+        size: u64,
+        location: Location,
+        owner: Owner,
+    ) -> Result<u64> {
+        let Some((address, storage)) = placed else {
+            self.account(location).failed_allocations += 1;
+            return Err(Error::OutOfMemory);
+        };
+        self.account(location).allocate(size);
+        self.allocations.insert(address, Allocation { size, location, owner, storage });
+        Ok(address)
+    }
+
+    fn free_if(&mut self, address: u64, is_right_kind: fn(&Allocation) -> bool) -> Result {
+        if address != 0 && !self.allocations.get(&address).is_some_and(is_right_kind) {
+            return Err(Error::InvalidValue);
+        }
+        self.release(address);
+        Ok(())
+    }
+
+    fn release(&mut self, address: u64) {
+        let Some(Allocation { size, location, owner, storage }) = self.allocations.remove(&address) else {
+            return;
+        };
+        self.account(location).free(size);
+        if let (Location::Device(device), Storage::Device(_)) = (location, storage) {
+            let gpu = &mut self.gpus[device.0];
+            match owner {
+                Owner::Context(_) => self.machine.release(gpu.card, gpu.heap.free(address, size)),
+                Owner::Pool(_) => gpu.pool_addresses.give_back(address, size.next_multiple_of(ALIGNMENT)),
+            }
+        }
+        if let Owner::Pool(pool) = owner {
+            self.return_to_pool(pool, size);
+        }
+    }
+
+    fn account(&mut self, location: Location) -> &mut Account {
+        match location {
+            Location::Device(device) => &mut self.books.devices[device.0],
+            Location::Host => &mut self.books.pinned_host,
+        }
+    }
+}
+
+impl Allocation {
+    fn is_pinned(&self) -> bool {
+        self.location == Location::Host && matches!(self.owner, Owner::Context(_))
+    }
+}
+
+fn nonzero(size: u64) -> Result<u64> {
+    if size == 0 { Err(Error::InvalidValue) } else { Ok(size) }
+}
+
+fn map(size: u64) -> Option<(u64, Storage)> {
+    let pages = MmapOptions::new().len(size.try_into().ok()?).no_reserve_swap().map_anon().ok()?;
+    Some((pages.as_ptr() as u64, Storage::Mapped { _pages: pages }))
+}

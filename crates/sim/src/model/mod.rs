@@ -1,0 +1,130 @@
+//! One process's view of the driver, in safe code.
+
+mod books;
+mod contents;
+mod context;
+mod heap;
+mod memory;
+mod pool;
+mod ranges;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use books::Books;
+pub use context::{Resource, Stream};
+pub use memory::{Bytes, Location};
+
+use crate::error::{Error, Result};
+use crate::machine::{Card, Machine};
+use context::Context;
+use heap::Heap;
+use memory::Allocation;
+use pool::Pool;
+use ranges::Ranges;
+
+/// Device addresses lie where Linux maps nothing, so the host cannot dereference them.
+const FIRST_ADDRESS: u64 = 0x1000_0000_0000;
+const ADDRESSES_PER_HEAP: u64 = 1 << 40;
+const FIRST_HANDLE: usize = 0x0f00_0000_0000;
+
+/// Stands for a context, stream, event, module or pool. No value is used twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(transparent)]
+pub struct Handle(pub usize);
+
+/// A valid device ordinal of this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Device(pub usize);
+
+struct Gpu {
+    card: Card,
+    heap: Heap,
+    pool_addresses: Ranges,
+    primary_context: Handle,
+    primary_retains: u32,
+    default_pool: Handle,
+    current_pool: Handle,
+}
+
+pub struct Simulator {
+    machine: Machine,
+    gpus: Vec<Gpu>,
+    handles_issued: usize,
+    contexts: HashMap<Handle, Context>,
+    /// What each stream, event and module is, and the context that owns it.
+    resources: HashMap<Handle, (Resource, Handle)>,
+    pools: BTreeMap<Handle, Pool>,
+    allocations: BTreeMap<u64, Allocation>,
+    pub books: Books,
+}
+
+impl Simulator {
+    pub fn start() -> Result<Self> {
+        let machine = Machine::from_environment().map_err(|error| {
+            eprintln!("vramtrace simulator: {error}");
+            Error::OperatingSystem
+        })?;
+        let cards = machine.visible_cards(std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
+        if cards.is_empty() {
+            return Err(Error::NoDevice);
+        }
+        let mut simulator = Self {
+            machine,
+            gpus: Vec::new(),
+            handles_issued: 0,
+            contexts: HashMap::new(),
+            resources: HashMap::new(),
+            pools: BTreeMap::new(),
+            allocations: BTreeMap::new(),
+            books: Books { devices: vec![Default::default(); cards.len()], ..Books::default() },
+        };
+        cards.into_iter().for_each(|card| simulator.add_gpu(card));
+        Ok(simulator)
+    }
+
+    pub fn device_count(&self) -> usize {
+        self.gpus.len()
+    }
+
+    pub fn device(&self, ordinal: i32) -> Result<Device> {
+        usize::try_from(ordinal)
+            .ok()
+            .filter(|index| *index < self.gpus.len())
+            .map(Device)
+            .ok_or(Error::InvalidDevice)
+    }
+
+    pub fn card(&self, device: Device) -> Card {
+        self.gpus[device.0].card
+    }
+
+    pub fn capacity(&self, device: Device) -> u64 {
+        self.machine.capacity(self.card(device))
+    }
+
+    pub fn free_bytes(&self, device: Device) -> u64 {
+        self.machine.free_bytes(self.card(device))
+    }
+
+    pub fn new_handle(&mut self) -> Handle {
+        self.handles_issued += 1;
+        Handle(FIRST_HANDLE + 16 * self.handles_issued)
+    }
+
+    fn add_gpu(&mut self, card: Card) {
+        let device = Device(self.gpus.len());
+        let addresses = |heap: u64| {
+            Ranges::new(FIRST_ADDRESS + (2 * device.0 as u64 + heap) * ADDRESSES_PER_HEAP, ADDRESSES_PER_HEAP)
+        };
+        let (primary_context, default_pool) = (self.new_handle(), self.create_pool(Location::Device(device)));
+        self.gpus.push(Gpu {
+            card,
+            heap: Heap::new(addresses(0)),
+            pool_addresses: addresses(1),
+            primary_context,
+            primary_retains: 0,
+            default_pool,
+            current_pool: default_pool,
+        });
+    }
+}

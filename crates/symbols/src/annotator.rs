@@ -1,0 +1,120 @@
+//! Follows a snapshot while it is written, and appends the names of its new addresses.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use vramtrace_format::{
+    Chunk, ChunkKind, Encoder, Frame, Item, Module, ModuleId, Names, OpenError, Process, Reader, Source,
+};
+
+use crate::Resolver;
+
+pub struct Annotator {
+    path: PathBuf,
+    resolver: Resolver,
+    /// Tells this recording from a later one at the same path.
+    recording: Option<(Source, Process)>,
+    /// How far the file has been read.
+    offset: u64,
+    modules: HashMap<ModuleId, Module>,
+    seen: HashSet<Frame>,
+    /// Encoded names that a full disk has not yet taken.
+    unwritten: Vec<u8>,
+}
+
+impl Annotator {
+    /// `search_paths` are as for [`Resolver::new`].
+    pub fn new(path: PathBuf, search_paths: Vec<PathBuf>) -> Self {
+        Self {
+            path,
+            resolver: Resolver::new(search_paths),
+            recording: None,
+            offset: 0,
+            modules: HashMap::new(),
+            seen: HashSet::new(),
+            unwritten: Vec::new(),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What was recorded, once the file says so.
+    pub fn recording(&self) -> Option<&(Source, Process)> {
+        self.recording.as_ref()
+    }
+
+    /// Names what has been added since the last call, and says whether there was anything.
+    pub fn catch_up(&mut self) -> io::Result<bool> {
+        // No descriptor is kept between calls: a host program may close those it does not know.
+        let Some(mut file) = self.open()? else { return Ok(false) };
+        file.seek(SeekFrom::Start(self.offset))?;
+        let frames = self.read_new_frames(&file)?;
+        drop(file);
+
+        let named = frames
+            .iter()
+            .filter_map(|frame| self.resolver.resolve(self.modules.get(&frame.module)?, frame.offset).ok());
+        let names = Names { addresses: named.collect() };
+        if let Some((source, _)) = self.recording.as_ref().filter(|_| !names.addresses.is_empty()) {
+            let chunk = Chunk::Names(names);
+            Encoder::default().encode(*source, &chunk, &mut self.unwritten).map_err(io::Error::other)?;
+        }
+        if !self.unwritten.is_empty()
+            && let Some(file) = self.open()?
+        {
+            vramtrace_format::append(&file, &self.unwritten)?;
+            self.unwritten = Vec::new();
+        }
+        Ok(!frames.is_empty())
+    }
+
+    /// See [`Resolver::release`].
+    pub fn release(&mut self) {
+        self.resolver.release();
+    }
+
+    /// `None` if the path does not hold this recording, or not yet.
+    fn open(&mut self) -> io::Result<Option<File>> {
+        if !self.path.is_file() {
+            return Ok(None);
+        }
+        let file = File::options().read(true).append(true).open(&self.path)?;
+        let mut reader = match Reader::new(&file) {
+            Ok(reader) => reader,
+            Err(OpenError::Io(error)) => return Err(error),
+            Err(_) => return Ok(None),
+        };
+        let Some(Item::Chunk(source, Chunk::Process(process))) = reader.next().transpose()? else {
+            return Ok(None);
+        };
+        if self.recording.is_none() {
+            self.offset = reader.offset();
+            // Reaches the program's binary while it runs, even after a rebuild took its path.
+            self.resolver.search_paths.push(format!("/proc/{}/exe", process.pid).into());
+        }
+        let (_, known) = self.recording.get_or_insert_with(|| (source, process.clone()));
+        Ok((*known == process).then_some(file))
+    }
+
+    fn read_new_frames(&mut self, file: &File) -> io::Result<BTreeSet<Frame>> {
+        let mut frames = BTreeSet::new();
+        let mut reader = Reader::resume(file, self.offset)?.only(&[ChunkKind::Definitions]);
+        self.offset = loop {
+            match reader.next().transpose()? {
+                Some(Item::Chunk(_, Chunk::Definitions(definitions))) => {
+                    self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
+                    let all = definitions.stacks.into_iter().flat_map(|stack| stack.frames);
+                    frames.extend(all.filter(|frame| self.seen.insert(*frame)));
+                }
+                Some(Item::Damage(damage)) if damage.is_tail => break damage.offset,
+                Some(_) => {}
+                None => break reader.offset(),
+            }
+        };
+        Ok(frames)
+    }
+}

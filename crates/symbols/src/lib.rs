@@ -1,0 +1,57 @@
+//! Addresses to functions, files and lines, inlined frames included.
+//!
+//! A file is used only once it is proven to be the build that ran, so a binary rebuilt since
+//! yields no names, never wrong ones.
+
+mod annotator;
+mod binary;
+mod elf;
+mod locate;
+mod source_text;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use vramtrace_format::{Frame, Module, ModuleId, NamedAddress};
+
+pub use annotator::Annotator;
+pub use locate::Unavailable;
+
+use binary::Binary;
+use source_text::SourceFiles;
+
+/// Resolves the frames of one recording. Binaries stay open, so one that is replaced on disk
+/// meanwhile still gives the names of the build that ran.
+#[derive(Default)]
+pub struct Resolver {
+    search_paths: Vec<PathBuf>,
+    binaries: HashMap<ModuleId, Result<Binary, Unavailable>>,
+    sources: SourceFiles,
+}
+
+impl Resolver {
+    /// `search_paths` are binaries, debug files, or folders that hold them. They are tried first.
+    pub fn new(search_paths: Vec<PathBuf>) -> Self {
+        Self { search_paths, ..Self::default() }
+    }
+
+    /// Names the return address at `offset` in `module`.
+    pub fn resolve(&mut self, module: &Module, offset: u64) -> Result<NamedAddress, &Unavailable> {
+        let open = || Binary::open(module, &self.search_paths);
+        let binary = self.binaries.entry(module.id).or_insert_with(open).as_ref()?;
+        // A return address belongs to the instruction after the call, perhaps on a later line.
+        let mut locations = binary.locations(offset.saturating_sub(1));
+        for location in &mut locations {
+            if let (Some(path), Some(line)) = (&location.path, location.line) {
+                location.source = self.sources.line(path, line, binary.built());
+            }
+        }
+        Ok(NamedAddress { frame: Frame { module: module.id, offset }, locations })
+    }
+
+    /// Gives back the memory that debug information takes. It is read again when next needed.
+    pub fn release(&mut self) {
+        self.binaries.retain(|_, binary| binary.is_err());
+        self.sources = SourceFiles::default();
+    }
+}

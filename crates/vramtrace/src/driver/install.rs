@@ -1,0 +1,183 @@
+//! Puts the hooks in place, by pointing the driver's own symbol table at them. Every later
+//! import and `dlsym` then finds the hook, with no need to hook the loader.
+
+use std::ffi::CStr;
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::atomic::Ordering;
+
+use super::functions::Function;
+use super::{DRIVER_SLOTS, DRIVERS, Drivers};
+use crate::os::{self, LoadedObject};
+
+/// The simulator exports this, so that its figures are never taken for a GPU's.
+const SIMULATOR_MARK: &CStr = c"vramtrace_simulator";
+
+/// Without these there is nothing to record, or no device to put it on. An old driver may lack
+/// any of the others: then the program cannot call them either.
+const REQUIRED: [Function; 3] = [Function::cuMemAlloc_v2, Function::cuMemFree_v2, Function::cuCtxGetDevice];
+
+#[derive(Debug, thiserror::Error)]
+pub enum InstallError {
+    #[error("no CUDA driver (libcuda.so.1) was found")]
+    NoDriver,
+    #[error("the CUDA driver lacks {0}")]
+    MissingSymbol(&'static str),
+    #[error("another recorder has hooked the CUDA driver")]
+    Taken,
+    #[error("more than {DRIVER_SLOTS} copies of the CUDA driver are loaded")]
+    TooManyDrivers,
+    #[error("the CUDA driver cannot be hooked: {0}")]
+    Protected(#[from] io::Error),
+}
+
+pub struct Installed {
+    /// The program may then hold pointers to the driver's functions, and call past the hooks.
+    pub cuda_was_in_use: bool,
+}
+
+pub fn is_driver_name(path: &CStr, soname: Option<&CStr>) -> bool {
+    let file_name = path.to_bytes().rsplit(|byte| *byte == b'/').next();
+    [file_name, soname.map(CStr::to_bytes)].into_iter().flatten().any(|name| name.starts_with(b"libcuda.so"))
+}
+
+/// Loads the driver if need be, hooks it, and rebinds the imports that are already bound.
+pub fn install_in_running_process() -> Result<Installed, InstallError> {
+    os::pin_own_module();
+    let drivers = || {
+        let mut names = Vec::new();
+        os::for_each_object::<()>(|object| {
+            names.extend(is_driver_name(object.name, object.soname()).then(|| object.name.to_owned()));
+            ControlFlow::Continue(())
+        });
+        names
+    };
+    let mut names = drivers();
+    if names.is_empty() {
+        // cudarc prefers the second name, which may be another file.
+        names = vec![c"libcuda.so.1".to_owned(), c"libcuda.so".to_owned()];
+    }
+    names.iter().for_each(|name| os::load_library(name));
+
+    let mut outcomes = Vec::new();
+    os::for_each_object::<()>(|object| {
+        outcomes.extend(is_driver_name(object.name, object.soname()).then(|| Recorder::OWN.hook(object)));
+        ControlFlow::Continue(())
+    });
+    if !outcomes.iter().any(Result::is_ok) {
+        return Err(outcomes.into_iter().find_map(Result::err).unwrap_or(InstallError::NoDriver));
+    }
+    os::for_each_object(|object| {
+        rebind_imports(object).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    })
+    .map_or(Ok(()), Err)?;
+    Ok(Installed { cuda_was_in_use: DRIVERS.slots.iter().any(|driver| driver.is_initialised()) })
+}
+
+/// Matches by address, not by name, so that a call bound to a quota shim still goes through it.
+fn rebind_imports(object: &LoadedObject<'_>) -> io::Result<()> {
+    if is_driver_name(object.name, object.soname()) {
+        return Ok(());
+    }
+    for import in object.import_slots() {
+        if let Some(hook) = DRIVERS.hook_for(import.value) {
+            // SAFETY: The hook has the signature of the function in the slot, and forwards to it.
+            unsafe { object.redirect_import(&import, hook) }?;
+        }
+    }
+    Ok(())
+}
+
+impl Drivers {
+    /// The hook that stands in for the driver function at `address`.
+    pub(super) fn hook_for(&self, address: usize) -> Option<usize> {
+        let loaded =
+            self.slots.iter().enumerate().filter(|(_, driver)| driver.bias.load(Ordering::Acquire) != 0);
+        loaded.filter(|_| address != 0).find_map(|(slot, driver)| {
+            let function = Function::ALL.into_iter().find(|function| driver.real(*function) == address)?;
+            Some(function.hooks()?[slot])
+        })
+    }
+
+    pub(super) fn is_hook(&self, address: usize) -> bool {
+        Function::ALL.into_iter().filter_map(Function::hooks).any(|hooks| hooks.contains(&address))
+    }
+}
+
+/// A copy of this code in memory, to which hooked calls will go.
+pub struct Recorder {
+    /// From this copy's addresses to that copy's.
+    distance: usize,
+}
+
+impl Recorder {
+    const OWN: Self = Self { distance: 0 };
+
+    /// # Safety
+    ///
+    /// This same library must be mapped for good, `distance` bytes above this copy.
+    pub unsafe fn twin(distance: usize) -> Self {
+        Self { distance }
+    }
+
+    pub fn translate(&self, address: usize) -> usize {
+        address.wrapping_add(self.distance)
+    }
+
+    /// That copy's instance of one of this library's statics.
+    ///
+    /// # Safety
+    ///
+    /// `own` must be a static that is valid without relocation.
+    pub unsafe fn counterpart<T: Sync>(&self, own: &'static T) -> &'static T {
+        // SAFETY: Both copies have the same layout.
+        unsafe { &*(self.translate(std::ptr::from_ref(own) as usize) as *const T) }
+    }
+
+    pub fn hook(&self, object: &LoadedObject<'_>) -> Result<(), InstallError> {
+        let drivers = self.drivers();
+        let slot_at =
+            |bias| drivers.slots.iter().position(|driver| driver.bias.load(Ordering::Acquire) == bias);
+        if slot_at(object.bias).is_some() {
+            return Ok(());
+        }
+        let exports = Function::ALL.map(|function| {
+            object.exports().find(|export| export.name.to_bytes() == function.name().as_bytes())
+        });
+        if let Some(missing) = REQUIRED.into_iter().find(|function| exports[*function as usize].is_none()) {
+            return Err(InstallError::MissingSymbol(missing.name()));
+        }
+        if exports.iter().flatten().any(|export| !object.extent().contains(&export.address)) {
+            return Err(InstallError::Taken);
+        }
+        let slot = slot_at(0).ok_or(InstallError::TooManyDrivers)?;
+        let driver = &drivers.slots[slot];
+        for (real, export) in driver.real.iter().zip(&exports) {
+            real.store(export.as_ref().map_or(0, |export| export.address), Ordering::Release);
+        }
+        driver.bias.store(object.bias, Ordering::Release);
+        if object.exports().any(|export| export.name == SIMULATOR_MARK) {
+            drivers.simulator_seen.store(true, Ordering::Relaxed);
+        }
+        for (function, export) in Function::ALL.into_iter().zip(&exports) {
+            if let (Some(hooks), Some(export)) = (function.hooks(), export) {
+                // SAFETY: The hook has the export's signature and forwards to it.
+                unsafe { object.redirect_export(export, self.translate(hooks[slot])) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the slot of a driver that is being unloaded. Its function pointers stay, because at
+    /// exit other threads may still be calling them.
+    pub fn release(&self, bias: usize) {
+        for driver in &self.drivers().slots {
+            let _ = driver.bias.compare_exchange(bias, 0, Ordering::AcqRel, Ordering::Relaxed);
+        }
+    }
+
+    fn drivers(&self) -> &'static Drivers {
+        // SAFETY: `DRIVERS` starts as zeros.
+        unsafe { self.counterpart(&DRIVERS) }
+    }
+}

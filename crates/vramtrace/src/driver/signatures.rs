@@ -1,0 +1,93 @@
+//! Has a C compiler compare each signature in `functions.rs` with NVIDIA's `cuda.h`.
+
+use std::ffi::c_void;
+use std::fmt::Write;
+use std::process::Command;
+
+use super::abi::*;
+use super::functions::Function;
+
+pub trait CType {
+    fn c_name() -> String;
+}
+
+macro_rules! c_types {
+    ($($rust:ty => $c:expr),*; $($same:ident),*) => {
+        $(impl CType for $rust {
+            fn c_name() -> String {
+                $c.to_owned()
+            }
+        })*
+        $(c_types!($same => stringify!($same););)*
+    };
+}
+
+c_types! {
+    c_void => "void", std::ffi::c_char => "char", i32 => "int", u32 => "unsigned int", u64 => "cuuint64_t",
+    usize => "size_t";
+    CUdeviceptr, CUcontext, CUstream, CUmemoryPool, CUpointer_attribute, CUdriverProcAddressQueryResult, CUuuid,
+    CUmemPoolProps
+}
+
+impl<T: CType> CType for *mut T {
+    fn c_name() -> String {
+        format!("{} *", T::c_name())
+    }
+}
+
+impl<T: CType> CType for *const T {
+    fn c_name() -> String {
+        format!("{} const *", T::c_name())
+    }
+}
+
+pub struct Parameter {
+    c_name: String,
+    size: usize,
+}
+
+impl Parameter {
+    pub fn of<T: CType>() -> Self {
+        Self { c_name: T::c_name(), size: size_of::<T>() }
+    }
+}
+
+#[test]
+#[ignore = "needs NVIDIA's cuda.h: the conformance suite runs it"]
+fn every_signature_agrees_with_cuda_h() {
+    // The first line makes the header declare every variant under its own name.
+    let mut code =
+        String::from("#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <stddef.h>\n");
+    let mut require =
+        |condition: String| writeln!(code, "_Static_assert({condition}, \"{condition}\");").unwrap();
+    for function in Function::ALL {
+        let parameters = function.parameters();
+        let list = parameters.iter().map(|parameter| &*parameter.c_name).collect::<Vec<_>>().join(", ");
+        require(format!("__builtin_types_compatible_p(__typeof__({}), CUresult ({list}))", function.name()));
+        for Parameter { c_name, size } in parameters {
+            require(format!("sizeof({c_name}) == {size}"));
+        }
+    }
+    let facts = [
+        ("sizeof(CUresult)", size_of::<CUresult>()),
+        ("sizeof(CUuuid)", size_of::<CUuuid>()),
+        ("sizeof(CUmemLocation)", size_of::<CUmemLocation>()),
+        ("offsetof(CUmemPoolProps, location)", std::mem::offset_of!(CUmemPoolProps, location)),
+        ("CU_MEM_LOCATION_TYPE_DEVICE", CUmemLocation::device(0).kind as usize),
+        ("CU_MEMORYTYPE_HOST", MEMORY_TYPE_HOST as usize),
+        ("CU_POINTER_ATTRIBUTE_MEMORY_TYPE", CUpointer_attribute::MEMORY_TYPE.0 as usize),
+        ("CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", CUpointer_attribute::DEVICE_ORDINAL.0 as usize),
+        ("CUDA_ERROR_OUT_OF_MEMORY", CUresult::OUT_OF_MEMORY.0 as usize),
+    ];
+    facts.into_iter().for_each(|(name, value)| require(format!("{name} == {value}")));
+
+    let dir = tempfile::tempdir().unwrap();
+    let source = dir.path().join("signatures.c");
+    std::fs::write(&source, code).unwrap();
+    let prefix =
+        std::env::var("VRAMTRACE_NVIDIA_DIR").expect("VRAMTRACE_NVIDIA_DIR is set by conformance/run");
+    let compiler =
+        Command::new("cc").args(["-fsyntax-only", &format!("-I{prefix}/include")]).arg(source).output();
+    let compiler = compiler.unwrap();
+    assert!(compiler.status.success(), "{}", String::from_utf8_lossy(&compiler.stderr));
+}

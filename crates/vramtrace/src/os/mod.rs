@@ -1,0 +1,22 @@
+//! Safe wrappers around libc and the dynamic loader.
+
+#![allow(unsafe_code)]
+
+mod elf;
+mod leaked;
+mod loader;
+mod process;
+mod thread;
+
+pub use elf::{LinkMap, LoadedObject};
+pub use leaked::LeakedSlot;
+pub use loader::{
+    for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module, unload_count,
+};
+pub use process::{ForkBlocker, clear_nonblocking, contain_panic, on_exit, on_fork, say};
+pub use thread::{SavedErrno, spawn_without_signals, stack_bounds, thread_id, thread_name};
+
+/// Locks without caring for poison: after a panic the recorder only winds down.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,188 @@
+//! When a session begins and ends: at the first CUDA call, in a forked child, and at exit.
+//!
+//! Everything global here is atomic, because a child inherits locks without their holders.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::{Duration, Instant};
+
+use super::collector::Collector;
+use super::output::Output;
+use super::{Session, caller};
+use crate::launch;
+use crate::os::{self, LeakedSlot, SavedErrno};
+
+/// How long a call waits for another thread to begin the session.
+const MAX_START_WAIT: Duration = Duration::from_secs(5);
+
+/// How to record, once there is something to record.
+pub struct Plan {
+    path: PathBuf,
+    started_late: bool,
+    linked: Option<Linked>,
+}
+
+/// The part of a plan that `start` makes, as opposed to `vramtrace record`.
+struct Linked {
+    /// The process that `file` is for. A forked child has to make its own.
+    pid: u32,
+    file: Mutex<Option<Output>>,
+}
+
+impl Plan {
+    pub fn linked(path: PathBuf, file: Output, started_late: bool) -> Self {
+        Self {
+            path,
+            started_late,
+            linked: Some(Linked { pid: std::process::id(), file: Mutex::new(Some(file)) }),
+        }
+    }
+
+    fn launched(started_late: bool) -> Option<Self> {
+        Some(Self { path: launch::output()?, started_late, linked: None })
+    }
+
+    fn own_file(&self) -> Option<&Mutex<Option<Output>>> {
+        self.linked.as_ref().filter(|linked| linked.pid == std::process::id()).map(|linked| &linked.file)
+    }
+
+    fn open(&self) -> io::Result<Output> {
+        self.own_file().and_then(|file| os::lock(file).take()).map_or_else(|| Output::claim(&self.path), Ok)
+    }
+}
+
+/// The next CUDA call begins a session, if there is a plan or `record` left one.
+const READY: u8 = 0;
+const STARTING: u8 = 1;
+const RUNNING: u8 = 2;
+const OFF: u8 = 3;
+
+static PHASE: AtomicU8 = AtomicU8::new(READY);
+static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
+static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
+
+/// Makes the next CUDA call begin a session. No thread starts before then: a program may rely on
+/// being single-threaded while it sets itself up.
+pub fn arm(plan: Plan) {
+    watch_process();
+    PLAN.set(Some(Box::leak(Box::new(plan))));
+    SESSION.set(None);
+    PHASE.store(READY, Ordering::Release);
+}
+
+pub fn arm_launched(started_late: bool) {
+    if let Some(plan) = Plan::launched(started_late) {
+        arm(plan);
+    }
+}
+
+pub fn is_recording() -> bool {
+    PHASE.load(Ordering::Acquire) != OFF && !SESSION.get().is_some_and(Session::is_closed)
+}
+
+/// The session that a call is to be recorded in.
+#[inline]
+pub fn session() -> Option<&'static Session> {
+    SESSION.get().or_else(begin).filter(|session| !session.is_closed())
+}
+
+/// Completes the file, with a bounded wait.
+pub fn finish() {
+    // A file that `start` made gets a valid recording, even an empty one.
+    let promised = PLAN.get().is_some_and(|plan| plan.own_file().is_some());
+    let session = SESSION.get().or_else(|| promised.then(begin)?);
+    let was_running = PHASE.swap(OFF, Ordering::AcqRel) == RUNNING;
+    // A child made without the fork handlers has the session and not its threads.
+    if let Some(session) = session.filter(|session| was_running && session.pid == std::process::id()) {
+        session.close();
+        session.disk.wait_until_finished();
+        #[cfg(feature = "symbols")]
+        session.naming.finish();
+    }
+}
+
+#[cold]
+fn begin() -> Option<&'static Session> {
+    let _errno = SavedErrno::new();
+    let mut waiting_since = None;
+    loop {
+        match PHASE.compare_exchange(READY, STARTING, Ordering::AcqRel, Ordering::Acquire) {
+            Ok(_) => break,
+            Err(STARTING) if waiting_since.get_or_insert_with(Instant::now).elapsed() < MAX_START_WAIT => {
+                std::thread::yield_now();
+            }
+            Err(_) => return SESSION.get(),
+        }
+    }
+    let session = os::contain_panic(|| {
+        let plan = PLAN.get().or_else(|| Some(Box::leak(Box::new(Plan::launched(false)?))))?;
+        watch_process();
+        Some(start_session(plan))
+    });
+    SESSION.set(session.flatten());
+    PHASE.store(if session.flatten().is_some() { RUNNING } else { OFF }, Ordering::Release);
+    session.flatten()
+}
+
+fn watch_process() {
+    static IN_CHILD: fn() = || {
+        SESSION.set(None);
+        if PHASE.load(Ordering::Acquire) != OFF {
+            PHASE.store(READY, Ordering::Release);
+        }
+    };
+    static AT_EXIT: fn() = finish;
+    os::on_fork(&IN_CHILD);
+    os::on_exit(&AT_EXIT);
+}
+
+fn start_session(plan: &'static Plan) -> &'static Session {
+    let session: &'static Session = Box::leak(Box::new(Session::new()));
+    os::lock(&session.definitions).started_late = plan.started_late;
+    let writing =
+        spawn(session, "vramtrace-disk", move || write(session, plan), || session.disk.writer_ended());
+    let collector = writing.and_then(|_| {
+        spawn(session, "vramtrace", move || Collector::run(session), || session.disk.no_more_batches())
+    });
+    collector.map(|thread| session.collector.set(thread));
+    session
+}
+
+/// Runs `work` on a thread of the recorder's own. `afterwards` runs whatever becomes of it.
+pub(super) fn spawn(
+    session: &'static Session,
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+    afterwards: impl Fn() + Copy + Send + 'static,
+) -> Option<std::thread::Thread> {
+    let spawned = os::spawn_without_signals(name, move || {
+        caller::never_record_this_thread();
+        if os::contain_panic(work).is_none() {
+            session.abandon("an internal error");
+        }
+        afterwards();
+    });
+    let give_up = |error| {
+        session.abandon(format_args!("cannot start a thread: {error}"));
+        afterwards();
+    };
+    spawned.map_err(give_up).ok()
+}
+
+fn write(session: &'static Session, plan: &Plan) {
+    let mut output = match plan.open() {
+        Ok(output) => output,
+        Err(error) => return session.abandon(format_args!("cannot create {:?}: {error}", plan.path)),
+    };
+    // `vramtrace record` does the naming from outside.
+    #[cfg(feature = "symbols")]
+    if plan.linked.is_some() {
+        session.naming.start(session, output.path().to_owned());
+    }
+    if let Err(error) = session.disk.write_all(&mut output) {
+        session.abandon(format_args!("cannot write {:?}: {error}", output.path()));
+    }
+    output.close();
+}

@@ -1,0 +1,190 @@
+//! Carries entries from the calling threads to the collector, in one order, without a lock.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, ThreadId};
+
+/// 4 MiB.
+const SLOTS: u64 = 1 << 16;
+
+/// An entry's place in the order of the whole run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position(u64);
+
+impl Position {
+    /// True often enough that a collector woken each time keeps the ring from filling.
+    pub fn is_watermark(self) -> bool {
+        self.0 % (SLOTS / 4) == SLOTS / 4 - 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Entry {
+    Allocation(Call),
+    /// A free that the driver is still working on, or whose result comes in a later entry.
+    PendingFree(Call),
+    /// A pending free that succeeded before the collector came to it.
+    Free(Call),
+    FreeResult {
+        time: Nanos,
+        begun: Position,
+        result: CallResult,
+    },
+    Note(Nanos),
+}
+
+/// The low bits of a slot's stamp. The rest is its position, plus one.
+mod kind {
+    pub const BITS: u32 = 3;
+    pub const ALLOCATION: u64 = 0;
+    pub const FREE_IN_DRIVER: u64 = 1;
+    pub const FREE_DONE: u64 = 2;
+    pub const FREE_DEFERRED: u64 = 3;
+    pub const FREE_RESULT: u64 = 4;
+    pub const NOTE: u64 = 5;
+}
+
+type Words = [u64; 7];
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Slot {
+    stamp: AtomicU64,
+    words: [AtomicU64; 7],
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct OwnCacheLine(AtomicU64);
+
+pub struct Ring {
+    slots: Box<[Slot]>,
+    reserved: OwnCacheLine,
+    /// The slots before this position may be written again.
+    released: OwnCacheLine,
+}
+
+pub enum Taken {
+    Entry(Entry),
+    /// Nothing has been published there yet.
+    Empty,
+    /// A free that is still inside the driver.
+    InDriver,
+}
+
+impl Ring {
+    pub fn new() -> Self {
+        let slots = (0..SLOTS).map(|_| Slot::default()).collect();
+        Self { slots, reserved: OwnCacheLine::default(), released: OwnCacheLine::default() }
+    }
+
+    #[inline]
+    pub fn reserve(&self) -> Position {
+        Position(self.reserved.0.fetch_add(1, Relaxed))
+    }
+
+    /// The position that the next entry will get.
+    pub fn end(&self) -> Position {
+        Position(self.reserved.0.load(Acquire))
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, position: Position) -> bool {
+        position.0 < self.released.0.load(Acquire) + SLOTS
+    }
+
+    #[inline]
+    pub fn publish(&self, position: Position, entry: Entry) {
+        let (kind, words) = match entry {
+            Entry::Allocation(call) => (kind::ALLOCATION, pack(&call)),
+            Entry::PendingFree(call) => (kind::FREE_IN_DRIVER, pack(&call)),
+            Entry::Free(call) => (kind::FREE_DONE, pack(&call)),
+            Entry::FreeResult { time, begun, result } => {
+                (kind::FREE_RESULT, [time.0, begun.0, result.0.into(), 0, 0, 0, 0])
+            }
+            Entry::Note(time) => (kind::NOTE, [time.0, 0, 0, 0, 0, 0, 0]),
+        };
+        let slot = self.slot(position);
+        slot.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
+        slot.stamp.store(stamp(position, kind), Release);
+    }
+
+    /// Ends the wait for a pending free. Unless this returns true, its result has to follow in
+    /// an entry of its own.
+    #[inline]
+    pub fn settle(&self, position: Position, succeeded: bool) -> bool {
+        let settled = stamp(position, if succeeded { kind::FREE_DONE } else { kind::FREE_DEFERRED });
+        let in_driver = stamp(position, kind::FREE_IN_DRIVER);
+        self.slot(position).stamp.compare_exchange(in_driver, settled, AcqRel, Relaxed).is_ok() && succeeded
+    }
+
+    /// For the collector: reads the entry at `position`, and moves on if there was one.
+    #[inline]
+    pub fn take(&self, position: &mut Position) -> Taken {
+        let slot = self.slot(*position);
+        let found = slot.stamp.load(Acquire);
+        if found >> kind::BITS != position.0 + 1 {
+            return Taken::Empty;
+        }
+        let words = slot.words.each_ref().map(|word| word.load(Relaxed));
+        let entry = match found % (1 << kind::BITS) {
+            kind::FREE_IN_DRIVER => return Taken::InDriver,
+            kind::ALLOCATION => Entry::Allocation(unpack(words)),
+            kind::FREE_DONE => Entry::Free(unpack(words)),
+            kind::FREE_DEFERRED => Entry::PendingFree(unpack(words)),
+            kind::FREE_RESULT => Entry::FreeResult {
+                time: Nanos(words[0]),
+                begun: Position(words[1]),
+                result: CallResult(words[2] as u32),
+            },
+            _ => Entry::Note(Nanos(words[0])),
+        };
+        position.0 += 1;
+        Taken::Entry(entry)
+    }
+
+    /// For the collector: everything before `position` has been taken.
+    pub fn release(&self, position: Position) {
+        self.released.0.store(position.0, Release);
+    }
+
+    #[inline]
+    fn slot(&self, position: Position) -> &Slot {
+        &self.slots[(position.0 % SLOTS) as usize]
+    }
+}
+
+#[inline]
+fn stamp(position: Position, kind: u64) -> u64 {
+    (position.0 + 1) << kind::BITS | kind
+}
+
+#[inline]
+fn pack(call: &Call) -> Words {
+    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+    [
+        call.time.0,
+        call.address.0,
+        call.size.0,
+        call.stream.into(),
+        call.place.into(),
+        pair(call.thread.0, call.stack.0),
+        pair(call.api as u32, call.result.0),
+    ]
+}
+
+#[inline]
+fn unpack([time, address, size, stream, place, thread_and_stack, api_and_result]: Words) -> Call {
+    Call {
+        time: Nanos(time),
+        thread: ThreadId((thread_and_stack >> 32) as u32),
+        stack: StackId(thread_and_stack as u32),
+        api: (api_and_result >> 32).into(),
+        place: place.into(),
+        stream: stream.into(),
+        address: Address(address),
+        size: Bytes(size),
+        result: CallResult(api_and_result as u32),
+    }
+}

@@ -1,0 +1,85 @@
+//! Takes stacks without frame pointers, and gives each distinct one an ID.
+//!
+//! The first time a thread meets a stack, `backtrace` takes it. framehop's rule for each frame is
+//! checked against that result and remembered in a trie, so the next time costs a few loads a
+//! frame. A frame whose rule does not reproduce the reference is left to `backtrace` for good.
+
+mod modules;
+mod reference;
+mod registers;
+mod rules;
+mod step;
+mod table;
+#[cfg(test)]
+mod tests;
+mod trie;
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use vramtrace_format::{Definitions, StackId};
+
+pub use registers::Registers;
+pub use table::StackTable;
+
+use crate::os::{self, ForkBlocker};
+use step::StackMemory;
+use trie::{Trie, Walk};
+
+/// What one thread has learned. It can be handed on to another.
+#[derive(Default)]
+pub struct StackCache {
+    trie: Trie,
+    /// The loader's count of unloads when the trie was built.
+    unload_count: u64,
+}
+
+impl StackCache {
+    /// The stack above the function that took `registers`, which must not have returned.
+    /// `bounds` is the calling thread's stack. New stacks and modules go to `definitions`.
+    #[inline]
+    pub fn capture(
+        &mut self,
+        registers: &Registers,
+        bounds: &Range<u64>,
+        table: &Mutex<StackTable>,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let memory = StackMemory::above(registers, bounds);
+        let known = memory.as_ref().and_then(|memory| self.recall(registers, memory));
+        known.unwrap_or_else(|| self.capture_slowly(registers, memory, table, definitions))
+    }
+
+    #[inline]
+    fn recall(&self, registers: &Registers, memory: &StackMemory) -> Option<StackId> {
+        let Walk { stack, may_be_unloaded } = self.trie.walk(registers, memory)?;
+        // Another library may since have been loaded at the same addresses.
+        let stale = may_be_unloaded && {
+            let _no_fork = ForkBlocker::new();
+            os::unload_count() != self.unload_count
+        };
+        (!stale).then_some(stack)
+    }
+
+    #[cold]
+    fn capture_slowly(
+        &mut self,
+        registers: &Registers,
+        memory: Option<StackMemory>,
+        table: &Mutex<StackTable>,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let _no_fork = ForkBlocker::new();
+        let trace = reference::trace(registers);
+        let unload_count = os::unload_count();
+        if self.unload_count != unload_count || self.trie.is_full() {
+            *self = Self { trie: Trie::default(), unload_count };
+        }
+        let mut table = os::lock(table);
+        let walk = table.intern(&trace, unload_count, definitions);
+        if let Some(memory) = memory {
+            self.trie.learn(registers, &memory, &trace, walk, |address| table.rule(address));
+        }
+        walk.stack
+    }
+}
