@@ -20,8 +20,8 @@ pub struct Report {
     pub program: Option<String>,
     pub started_unix_ns: Option<u64>,
     pub duration_seconds: f64,
-    /// What the program's `cuInit` returned, if it failed.
-    pub init_error: Option<CudaError>,
+    /// The first `cuInit` that failed.
+    pub init_failure: Option<FailedCalls>,
     /// Most of the bytes allocated are at sites without a line number.
     pub lacks_lines: bool,
     /// The last has no index if some calls had no device.
@@ -125,7 +125,10 @@ impl Report {
             program: process.and_then(|process| process.program.clone()),
             started_unix_ns: process.map(|process| process.started_unix_ns),
             duration_seconds: recording.duration.as_seconds(),
-            init_error: recording.summary.init_failure.map(CudaError),
+            init_failure: recording
+                .summary
+                .init_failure
+                .and_then(|first| builder.failures(&[Failures { first, count: 1, largest: Bytes(0) }]).pop()),
             lacks_lines: false,
             devices: devices.into_iter().map(|place| builder.memory(place)).collect(),
             pinned_host: host.first().map(|place| builder.memory(place)),

@@ -26,12 +26,12 @@ impl Event {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Note {
     /// The program's `cuInit` failed.
-    InitFailed { result: CallResult },
+    InitFailed(Call),
     #[serde(other)]
     Unknown,
 }
 
-/// One allocating or freeing call, successful or not.
+/// One call to the driver, successful or not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     pub time: Nanos,
@@ -171,6 +171,7 @@ apis! {
     MemFree = 8, "cuMemFree";
     MemFreeAsync = 9, "cuMemFreeAsync";
     MemFreeHost = 10, "cuMemFreeHost";
+    Init = 11, "cuInit";
 }
 
 impl From<Api> for u64 {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Call, CallResult, EventIndex, Nanos, Place, StackId};
+use crate::{Bytes, Call, EventIndex, Nanos, Place, StackId};
 
 /// Everything needed to go on from an event without having seen the earlier ones.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,7 +19,8 @@ pub struct Summary {
     pub events: EventIndex,
     /// The time of the last event.
     pub time: Nanos,
-    pub init_failure: Option<CallResult>,
+    /// The first `cuInit` that failed.
+    pub init_failure: Option<Call>,
     pub places: Vec<PlaceSummary>,
 }
 

@@ -25,7 +25,7 @@ fn chunk() -> impl Strategy<Value = Chunk> {
         call().prop_map(Event::Allocation),
         call().prop_map(Event::Free),
         Just(Event::Allocation(Call::default())),
-        call().prop_map(|call| Event::Note(call.time, Box::new(Note::InitFailed { result: call.result }))),
+        call().prop_map(|call| Event::Note(call.time, Box::new(Note::InitFailed(call)))),
     ];
     prop_oneof![
         (any::<u64>(), prop::collection::vec(event, 0..20))

@@ -7,9 +7,7 @@ mod history;
 mod place;
 
 use foldhash::HashMap;
-use vramtrace_format::{
-    Address, Call, CallResult, Checkpoint, Event, EventIndex, Nanos, Note, Place, Summary,
-};
+use vramtrace_format::{Address, Call, Checkpoint, Event, EventIndex, Nanos, Note, Place, Summary};
 
 use place::PlaceTally;
 
@@ -17,7 +15,7 @@ use place::PlaceTally;
 pub struct Tally {
     events: EventIndex,
     time: Nanos,
-    init_failure: Option<CallResult>,
+    init_failure: Option<Call>,
     /// Sorted by place. A process has few.
     places: Vec<PlaceTally>,
     /// The allocation of each live block. Unified addressing keeps the places apart.
@@ -45,7 +43,7 @@ impl Tally {
             Event::Allocation(call) => self.allocate(call),
             Event::Free(call) => self.free(call),
             Event::Note(_, note) => match **note {
-                Note::InitFailed { result } => self.init_failure = Some(result),
+                Note::InitFailed(call) => _ = self.init_failure.get_or_insert(call),
                 Note::Unknown => {}
             },
         }

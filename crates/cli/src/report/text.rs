@@ -61,8 +61,8 @@ impl Writer<'_> {
         for flaw in &report.flaws {
             self.page.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
         }
-        if let Some(error) = report.init_error {
-            self.page.paragraph(format_args!("The program's cuInit failed with {error}."));
+        if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {
+            self.page.paragraph(format_args!("cuInit failed with {error} at {}.", arrows(site, steps)));
         }
         symbol_notes.iter().for_each(|note| self.page.paragraph(note));
     }

@@ -30,9 +30,11 @@ struct Request {
 // In the unsafe methods, `out` and the other pointers are the call's own arguments.
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub fn init(self) -> CUresult {
+        let registers = self.registers;
         self.then(|session, result| {
             if !result.succeeded() {
-                session.note(Note::InitFailed { result: result.into() });
+                let call = Call { api: Api::Init, result: result.into(), ..session.caller(registers) };
+                session.note(Note::InitFailed(call));
             }
         })
     }

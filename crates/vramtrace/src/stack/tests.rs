@@ -122,7 +122,8 @@ impl Drop for Library {
 /// captures were fast.
 fn rounds(cache: &mut StackCache, shared: &Shared, library: &Library, function: &CStr) -> Vec<bool> {
     let mut were_fast = Vec::new();
-    for size in black_box([1, 4000, 72, 300, 1]).into_iter().collect::<Vec<_>>() {
+    // An unrolled loop would make five different stacks.
+    for size in black_box(vec![1, 4000, 72, 300, 1]) {
         // The outer frame shifts the inner one, so that its alignment padding varies.
         library.call_through(c"with_alloca", size, &mut || {
             library.call_through(function, size * 3, &mut || {

@@ -1,0 +1,15 @@
+/* A driver that does no work and takes no lock, so that only the recorder's cost is measured. */
+#include <stddef.h>
+
+int cuCtxGetDevice(int *device) {
+    return *device = 0;
+}
+
+int cuMemAlloc_v2(unsigned long long *out, size_t size) {
+    *out = 0x100000000000 + 512 * size;
+    return 0;
+}
+
+int cuMemFree_v2(unsigned long long pointer) {
+    return pointer == 0;
+}

@@ -1,0 +1,3 @@
+fn main() -> candle_core::Result<()> {
+    candle_llama::serve()
+}

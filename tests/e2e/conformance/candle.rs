@@ -1,0 +1,52 @@
+//! candle's own Llama-3-8B, on the simulator.
+
+use serde_json::{Value, json};
+
+use super::installed;
+use crate::support::*;
+
+const SOURCE: &str = "conformance/candle-llama/src/lib.rs";
+
+fn check_llama(lab: &Lab) {
+    let report = lab.report("run.vram");
+    assert_eq!((&report["source"], &report["complete"]), (&json!("simulator"), &json!(true)));
+    assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
+
+    let device = &report["devices"][0];
+    let figures = |site: &Value| json!([site["file"], site["line"], site["bytes"], site["count"]]);
+    assert_eq!(
+        figures(&device["peak_sites"][0]),
+        json!(["src/lib.rs", line_of(SOURCE, "weights"), 16_060_522_496u64, 291])
+    );
+    assert_eq!(device["peak_bytes"], 16_299_862_016u64);
+    assert_eq!(device["live_sites"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        figures(&device["live_sites"][0]),
+        json!(["src/lib.rs", line_of(SOURCE, "leak"), 20 * 128_256 * 4, 20])
+    );
+
+    let text = lab.text("run.vram --stacks");
+    let prefill = format!("lib.rs:{} → llama.rs:", line_of(SOURCE, "prefill"));
+    let operations = text.split(&prefill).skip(1).filter_map(|rest| rest.split(' ').nth(2));
+    assert!(operations.into_iter().any(|operation| operation == "matmul"), "{text}");
+    assert!(text.contains("std::mem::forget(logits.copy()?);"));
+
+    let in_model = &lab.report("run.vram --own candle-transformers")["devices"][0]["peak_sites"][0];
+    assert!(in_model["file"].as_str().unwrap().starts_with("candle-transformers-"));
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn llama_unmodified() {
+    let lab = Lab::new();
+    lab.record(&format!("'{}/unmodified'", installed("VRAMTRACE_CANDLE_DIR"))).succeeded();
+    check_llama(&lab);
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn llama_with_start_linked_in() {
+    let lab = Lab::new();
+    lab.sh(&format!("vramtrace simulate -- '{}/linked'", installed("VRAMTRACE_CANDLE_DIR"))).succeeded();
+    check_llama(&lab);
+}

@@ -1,0 +1,80 @@
+//! `vramtrace::start` in a program. `cargo test` builds the programs as examples.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_linked_program_records_itself_with_names() {
+    let lab = Lab::new();
+    let outcome = lab
+        .sh("cp \"$(command -v linked)\" server && vramtrace simulate -- ./server && rm server")
+        .succeeded();
+    assert_eq!((&*outcome.stdout, &*outcome.stderr), ("first weight: 0.5\n", ""));
+    let report = lab.report("run.vram");
+    assert_eq!((&report["source"], &report["complete"]), (&json!("simulator"), &json!(true)));
+    assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
+    let leak = &report["devices"][0]["live_sites"][0];
+    assert_eq!(leak["source_text"], "let activations = stream.clone_dtod(&weights)?;");
+    assert_eq!((&leak["function"], &leak["count"]), (&json!("main"), &json!(10)));
+}
+
+#[test]
+fn linked_and_launched_at_once_there_is_one_recorder() {
+    let lab = Lab::new();
+    let outcome = lab.sh("vramtrace record --simulate -o outer.vram -- linked").succeeded();
+    assert!(outcome.stderr.contains("`vramtrace record` is recording this process"), "{}", outcome.stderr);
+    assert_eq!(lab.snapshots(), ["outer.vram"]);
+    assert_matches_books(&lab.report("outer.vram"), &lab.take_books(), &ALL_FIGURES);
+}
+
+#[test]
+fn without_a_usable_driver_the_program_goes_on() {
+    let lab = Lab::new();
+    // Stands in front of any real driver on this machine.
+    let outcome =
+        lab.sh("touch libcuda.so libcuda.so.1; LD_LIBRARY_PATH=. test-program-start only-start").succeeded();
+    assert_eq!(outcome.stdout, "active: false\n");
+    assert_eq!(
+        outcome.stderr,
+        "vramtrace: not recording to \"run.vram\": no CUDA driver (libcuda.so.1) was found\n"
+    );
+    assert_eq!(lab.snapshots(), [""; 0]);
+}
+
+#[test]
+fn starting_initialises_nothing() {
+    let lab = Lab::new();
+    assert_eq!(
+        lab.sh("vramtrace simulate -- test-program-start only-start").succeeded().stdout,
+        "active: true\n"
+    );
+    assert_eq!(std::fs::read_dir(lab.path("books")).unwrap().count(), 0);
+    assert!(lab.text("run.vram").ends_with("No CUDA allocation was recorded."));
+}
+
+#[test]
+fn the_callers_mistakes_are_errors() {
+    let lab = Lab::new();
+    let run =
+        |scenario| lab.sh(&format!("vramtrace simulate -- test-program-start {scenario}")).succeeded().stdout;
+    assert!(run("bad-path").starts_with("cannot create the snapshot \"missing/run.vram\": No such file"));
+    assert_eq!(run("twice"), "a recording is already running in this process\n");
+    assert_eq!(lab.report("run.vram")["devices"][0]["live_bytes"], 100);
+}
+
+#[test]
+fn a_late_start_claims_nothing() {
+    let lab = Lab::new();
+    let outcome = lab.sh("vramtrace simulate -- test-program-start late").succeeded();
+    assert!(outcome.stderr.contains("CUDA was in use before"));
+    assert_eq!(lab.report("run.vram")["recordings"][0]["flaws"], json!([{"kind": "started_late"}]));
+}
+
+#[test]
+fn exit_without_dropping_completes_the_file() {
+    let lab = Lab::new();
+    lab.sh("vramtrace simulate -- test-program-start exit").succeeded();
+    let report = lab.report("run.vram");
+    assert_eq!((&report["complete"], &report["devices"][0]["live_bytes"]), (&json!(true), &json!(100)));
+}

@@ -1,0 +1,186 @@
+//! A folder to build and record test programs in.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use vramtrace_format::{Chunk, Event, Item, Reader};
+
+pub const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
+pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+
+pub static SIMULATOR_DIR: LazyLock<String> = LazyLock::new(|| {
+    let search_path = Lab::new().sh("vramtrace simulate -- printenv LD_LIBRARY_PATH").succeeded().stdout;
+    search_path.trim().split(':').next().unwrap().to_owned()
+});
+
+pub struct Lab(tempfile::TempDir);
+
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self
+    }
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let lab = Self(tempfile::tempdir().unwrap());
+        fs::create_dir(lab.path("books")).unwrap();
+        lab
+    }
+
+    /// A lab with `tests/programs/NAME.c` built as `./NAME`.
+    pub fn with(name: &str) -> Self {
+        let lab = Self::new();
+        lab.build(&format!("{name}.c"), name, "");
+        lab
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Builds a test program against the simulator.
+    pub fn build(&self, source: &str, output: &str, flags: &str) {
+        self.compile(source, output, &format!("{flags} -L'{}' -lcuda", *SIMULATOR_DIR));
+    }
+
+    /// Copies a test program's source here, unless it is here already, and compiles it.
+    pub fn compile(&self, source: &str, output: &str, flags: &str) {
+        for file in [source, "driver.h"].into_iter().filter(|file| !self.path(file).exists()) {
+            fs::copy(Path::new(REPOSITORY).join("tests/programs").join(file), self.path(file)).unwrap();
+        }
+        self.sh(&format!("cc -O2 -g -Wl,--build-id,--as-needed {source} -o {output} {flags} -pthread -ldl"))
+            .succeeded();
+    }
+
+    /// A shell command, with `vramtrace` and the example programs on its path.
+    pub fn command(&self, script: &str) -> Command {
+        let bin = Path::new(VRAMTRACE).parent().unwrap().display();
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{bin}:{bin}/examples:{}", std::env::var("PATH").unwrap()))
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env("VRAMTRACE_SIM_BOOKS", self.path("books"))
+            .env_remove("CUDA_VISIBLE_DEVICES")
+            .env_remove("LD_LIBRARY_PATH");
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Outcome {
+        let output = self.command(script).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Records `program` on the simulator into `run.vram`.
+    pub fn record(&self, program: &str) -> Outcome {
+        self.sh(&format!("exec vramtrace record --simulate -- {program}"))
+    }
+
+    /// The JSON of `vramtrace report ARGUMENTS`.
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.sh(&format!("vramtrace report --json {arguments}")).succeeded().stdout)
+            .unwrap()
+    }
+
+    /// The text of `vramtrace report ARGUMENTS`, with each run of white space as one space.
+    #[track_caller]
+    pub fn text(&self, arguments: &str) -> String {
+        let text = self.sh(&format!("vramtrace report {arguments}")).succeeded().stdout;
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn chunks(&self, file: &str) -> Vec<Chunk> {
+        let items = Reader::new(fs::File::open(self.path(file)).unwrap()).unwrap().map(Result::unwrap);
+        items.filter_map(|item| if let Item::Chunk(_, chunk) = item { Some(chunk) } else { None }).collect()
+    }
+
+    pub fn events(&self, file: &str) -> Vec<Event> {
+        let runs = self.chunks(file).into_iter();
+        runs.flat_map(|chunk| if let Chunk::Events(run) = chunk { run.events } else { Vec::new() }).collect()
+    }
+
+    /// The names of the `.vram` files here, sorted.
+    pub fn snapshots(&self) -> Vec<String> {
+        let names = fs::read_dir(self.0.path())
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut snapshots: Vec<_> = names.filter(|name| name.ends_with(".vram")).collect();
+        snapshots.sort();
+        snapshots
+    }
+
+    /// Takes the simulator's books of the one process that has ended since the last call.
+    pub fn take_books(&self) -> Value {
+        let files: Vec<_> =
+            fs::read_dir(self.path("books")).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert_eq!(files.len(), 1);
+        let books = serde_json::from_slice(&fs::read(&files[0]).unwrap()).unwrap();
+        fs::remove_file(&files[0]).unwrap();
+        books
+    }
+}
+
+/// Starts a command and waits until its program prints `ready`.
+pub fn start_until_ready(mut command: Command) -> Child {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "ready\n");
+    child
+}
+
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < Duration::from_secs(60), "the condition never came true");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// The number of the line marked `site: MARK` in a file, given from the repository's root or from
+/// `tests/programs`.
+pub fn line_of(source: &str, mark: &str) -> u64 {
+    let folder = if source.contains('/') { "" } else { "tests/programs" };
+    let text = fs::read_to_string(Path::new(REPOSITORY).join(folder).join(source)).unwrap();
+    let is_marked = |line: &str| line.trim_end_matches(" */").ends_with(&format!("site: {mark}"));
+    text.lines().position(is_marked).unwrap() as u64 + 1
+}
+
+/// Asserts that a report's figures for each place equal the simulator's own.
+#[track_caller]
+pub fn assert_matches_books(report: &Value, books: &Value, fields: &[&str]) {
+    let devices = report["devices"].as_array().unwrap();
+    let accounts = books["devices"].as_array().unwrap().iter().enumerate();
+    let on_devices =
+        accounts.map(|(index, account)| (account, devices.iter().find(|device| device["index"] == index)));
+    for (account, reported) in on_devices.chain([(&books["pinned_host"], report["pinned_host"].get(0))]) {
+        for field in fields {
+            assert_eq!(
+                reported.map_or(Some(0), |place| place[field].as_u64()),
+                Some(account[field].as_u64().unwrap()),
+                "{field}"
+            );
+        }
+    }
+}
+
+pub const ALL_FIGURES: [&str; 5] = ["allocations", "frees", "failed_allocations", "peak_bytes", "live_bytes"];

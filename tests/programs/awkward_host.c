@@ -1,0 +1,66 @@
+/* Things that programs do to their own process, one for each argument. */
+#include "driver.h"
+
+static Pointer block;
+
+static void forks(void) {
+    /* This child is forked before CUDA is initialised, so it can use it. */
+    if (fork() == 0) usleep(200000), use_device(0), exit(cuMemAlloc_v2(&block, 222));
+    use_device(0);
+    OK(cuMemAlloc_v2(&block, 100));
+    for (int round = 0; round < 20; round++) {
+        if (fork() == 0) exit(0);
+    }
+    for (int status; wait(&status) > 0;) OK(status);
+    OK(cuMemAlloc_v2(&block, 11));
+}
+
+static void waits_for_a_signal(void) {
+    sigset_t terminate;
+    int signal;
+    use_device(0);
+    sigemptyset(&terminate);
+    sigaddset(&terminate, SIGTERM);
+    OK(pthread_sigmask(SIG_BLOCK, &terminate, NULL));
+    kill(getpid(), SIGTERM);
+    usleep(50000);
+    OK(sigwait(&terminate, &signal));
+    OK(cuMemAlloc_v2(&block, 111));
+}
+
+static void closes_every_descriptor(void) {
+    use_device(0);
+    usleep(100000);
+    for (int descriptor = 3; descriptor < 64; descriptor++) close(descriptor);
+    int own = open("own.txt", O_WRONLY | O_CREAT, 0644);
+    for (int descriptor = own + 1; descriptor < 64; descriptor++) dup2(own, descriptor);
+    OK(cuMemAllocManaged(&block, 111, 1));
+}
+
+static void clears_its_environment(void) {
+    clearenv();
+    OK(chdir("/"));
+    use_device(0);
+    OK(cuMemAlloc_v2(&block, 111));
+}
+
+static void free_block(void) {
+    OK(cuMemFree_v2(block));
+}
+
+static void frees_at_exit(void) {
+    atexit(free_block);
+    use_device(0);
+    OK(cuMemAlloc_v2(&block, 111));
+    OK(cuMemAlloc_v2(&block, 5));
+}
+
+int main(int count, char **arguments) {
+#define SCENARIO(name) if (!strcmp(arguments[count - 1], #name)) return name(), 0
+    SCENARIO(forks);
+    SCENARIO(waits_for_a_signal);
+    SCENARIO(closes_every_descriptor);
+    SCENARIO(clears_its_environment);
+    SCENARIO(frees_at_exit);
+    return 1;
+}

@@ -1,0 +1,32 @@
+/* A tiny driver with the faults that the simulator does not have. BASE is its one address. */
+#include "driver.h"
+
+int cuInit(unsigned flags) {
+    return flags;
+}
+
+#ifndef WITHOUT_DEVICE_QUERY
+int cuCtxGetDevice(int *device) {
+    errno = ERANGE;
+    return *device = 0;
+}
+#endif
+
+int cuMemAlloc_v2(Pointer *out, size_t size) {
+    *out = BASE + (size == 1 ? 4096 : 0);
+    return 0;
+}
+
+/* The memory can be handed out again at once, but the call blocks for a while. */
+int cuMemFree_v2(Pointer pointer) {
+    return usleep(pointer ? 600000 : 0);
+}
+
+static int future_variant(void) {
+    return 0;
+}
+
+int cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status) {
+    *out = future_variant;
+    return 0;
+}
