@@ -7,7 +7,7 @@ use std::process::Command;
 
 const LIBRARIES: [&str; 2] = ["preload", "sim"];
 /// The crates that those libraries are built from.
-const SOURCES: [&str; 5] = ["preload", "sim", "vramtrace", "format", "tally"];
+const SOURCES: [&str; 6] = ["preload", "sim", "vramtrace", "device", "format", "tally"];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

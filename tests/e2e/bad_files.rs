@@ -56,6 +56,13 @@ fn a_cut_or_corrupt_file_gives_right_figures_and_says_that_it_is_incomplete() {
     let sites = cut["live_sites"].as_array().unwrap();
     assert!(sites.iter().any(|site| site["line"] == line_of("churn.c", "kept") && site["bytes"] == 12345));
 
+    lab.record("./churn 1").succeeded();
+    assert_matches_books(
+        &report_of(&[whole.clone(), fs::read(lab.path("run.vram")).unwrap()].concat()),
+        &books,
+        &ALL_FIGURES,
+    );
+
     // In the file's header, in the first chunk, and in the middle of the events.
     for offset in [3, 20, whole.len() / 2] {
         let mut corrupt = whole.clone();

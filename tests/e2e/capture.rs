@@ -40,6 +40,9 @@ fn check_every_call(route: &str) {
     let (mut found, mut stacks) = (Vec::new(), HashSet::new());
     for event in lab.events("run.vram") {
         let (Event::Allocation(call) | Event::Free(call)) = event else { continue };
+        if matches!(call.place, Place::Objects(_)) {
+            continue;
+        }
         let stream = if let Stream::Handle(_) = call.stream { created } else { call.stream };
         found.push((call.api, call.size.0, call.place, stream, call.result.0));
         assert_eq!(report["recordings"][0]["pid"], call.thread.0);
@@ -120,7 +123,7 @@ fn a_free_that_blocks_holds_nothing_up_and_precedes_the_reuse_of_its_address() {
 fn a_second_copy_of_the_driver_is_hooked_each_time_it_is_loaded() {
     let lab = lab_with_odd_drivers("");
     lab.sh("vramtrace record -- ./user second-copy first/libcuda.so.1 second/libcuda.so.1").succeeded();
-    assert_eq!(lab.events("run.vram").len(), 8);
+    assert_eq!(lab.events("run.vram").iter().filter(|event| !matches!(event, Event::Note(..))).count(), 8);
     let report = lab.report("run.vram");
     assert_eq!((&report["source"], &report["devices"][0]["live_bytes"]), (&json!("driver"), &json!(120)));
 }

@@ -33,8 +33,9 @@ fn record_dies_by_the_signal_that_killed_the_program() {
 
 #[test]
 fn an_ignored_signal_stays_ignored() {
-    let outcome =
-        Lab::new().sh("trap '' HUP; vramtrace record -- sh -c 'kill -HUP $$; echo alive'").succeeded();
+    let outcome = Lab::new()
+        .sh("trap '' HUP PIPE; vramtrace record -- sh -c 'kill -HUP $$; kill -PIPE $$; echo alive'")
+        .succeeded();
     assert_eq!(outcome.stdout, "alive\n");
 }
 
@@ -88,6 +89,25 @@ fn an_earlier_recording_is_set_aside() {
     }
     let report = lab.report("run.vram.1 run.vram.2 run.vram");
     assert_eq!([0, 1, 2].map(|index| report["devices"][index]["live_bytes"].as_u64().unwrap()), [1, 2, 3]);
+}
+
+#[test]
+fn a_link_is_followed_and_left_in_place() {
+    let lab = Lab::with("hold");
+    lab.sh("ln -s books/real.vram run.vram").succeeded();
+    lab.record("./hold 5").succeeded();
+    assert!(lab.path("run.vram").is_symlink());
+    assert_eq!(lab.report("books/real.vram")["devices"][0]["live_bytes"], 5);
+}
+
+#[test]
+fn a_server_left_in_the_background_still_gets_the_file() {
+    let lab = Lab::with("hold");
+    fs::write(lab.path("run.vram"), "earlier").unwrap();
+    // This returns when the background process closes its output.
+    let outcome = lab.record("sh -c '(sleep 0.5; ./hold 5) &'").succeeded();
+    assert!(outcome.stderr.contains("left processes running"), "{}", outcome.stderr);
+    assert_eq!(lab.report("run.vram")["devices"][0]["live_bytes"], 5);
 }
 
 #[test]

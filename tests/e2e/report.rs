@@ -9,11 +9,17 @@ fn the_demo_names_its_leak() {
     let lab = Lab::new();
     let text = lab.sh("vramtrace demo --simulate -o demo.vram").succeeded().stdout;
     assert!(text.contains("SIMULATED"));
-    assert!(text.split_once("Live at the end").unwrap().1.contains("debug_log.insert("), "{text}");
+    assert!(text.split_once(" 2. ").unwrap().0.contains("debug_log.insert("), "{text}");
 
     let report = lab.report("demo.vram");
     assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
     let device = &report["devices"][0];
+    assert_eq!(
+        (device["leaks"].as_array().unwrap().len(), &device["leaks"][0]["verdict"]),
+        (1, &json!("growing"))
+    );
+    assert_eq!(device["leaks"][0]["bytes"], 60 * 16 * 32_000 * 4);
+    assert_eq!(device["leaks"][0]["held_by"]["dropped_type"], "HashMap<usize, CudaSlice<f32>>");
     let shares: Vec<_> =
         device["peak_sites"].as_array().unwrap().iter().map(|site| site["bytes"].as_u64().unwrap()).collect();
     assert!(shares.is_sorted_by(|larger, smaller| larger >= smaller));
@@ -31,7 +37,7 @@ fn the_json_has_the_promised_fields() {
         "/devices/0/index": 0, "/devices/0/uuid": "GPU-7672616d-7472-6163-652d-73696d2d0000",
         "/devices/0/allocations": 1, "/devices/0/frees": 0, "/devices/0/failed_allocations": 0,
         "/devices/0/peak_bytes": 4096, "/devices/0/live_bytes": 4096,
-        "/devices/0/peak_reserved_bytes": null, "/devices/0/peak_device_used_bytes": null, "/devices/0/leaks": null,
+        "/devices/0/peak_reserved_bytes": 2 << 20, "/devices/0/peak_device_used_bytes": 514 << 20, "/devices/0/leaks": [],
         "/devices/0/peak_sites/0/file": "hold.c", "/devices/0/peak_sites/0/line": line_of("hold.c", "held"),
         "/devices/0/peak_sites/0/function": "main", "/devices/0/peak_sites/0/bytes": 4096,
         "/devices/0/peak_sites/0/count": 1,

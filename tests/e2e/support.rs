@@ -159,10 +159,14 @@ pub fn eventually(mut condition: impl FnMut() -> bool) {
 /// The number of the line marked `site: MARK` in a file, given from the repository's root or from
 /// `tests/programs`.
 pub fn line_of(source: &str, mark: &str) -> u64 {
+    lines_of(source, mark)[0]
+}
+
+pub fn lines_of(source: &str, mark: &str) -> Vec<u64> {
     let folder = if source.contains('/') { "" } else { "tests/programs" };
     let text = fs::read_to_string(Path::new(REPOSITORY).join(folder).join(source)).unwrap();
     let is_marked = |line: &str| line.trim_end_matches(" */").ends_with(&format!("site: {mark}"));
-    text.lines().position(is_marked).unwrap() as u64 + 1
+    text.lines().zip(1..).filter(|(line, _)| is_marked(line)).map(|(_, number)| number).collect()
 }
 
 /// Asserts that a report's figures for each place equal the simulator's own.
@@ -181,6 +185,16 @@ pub fn assert_matches_books(report: &Value, books: &Value, fields: &[&str]) {
             );
         }
     }
+}
+
+/// The entries of a JSON array.
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+/// The kinds of a report's findings, most urgent first.
+pub fn finding_kinds(report: &Value) -> Vec<&str> {
+    list(&report["findings"]).iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
 }
 
 pub const ALL_FIGURES: [&str; 5] = ["allocations", "frees", "failed_allocations", "peak_bytes", "live_bytes"];

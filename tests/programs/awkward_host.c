@@ -55,12 +55,37 @@ static void frees_at_exit(void) {
     OK(cuMemAlloc_v2(&block, 5));
 }
 
+static void *allocate(void *cancelled) {
+    use_device(0);
+    if (cancelled) pthread_cancel(pthread_self());
+    OK(cuMemAllocManaged(&block, 111, 1));
+    return NULL;
+}
+
+static void is_being_cancelled(void) {
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, allocate, "cancelled"));
+    OK(pthread_join(thread, NULL));
+}
+
+static void ends_with_its_last_thread(void) {
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, allocate, NULL));
+    pthread_exit(NULL);
+}
+
+static void loads_a_plugin(void) {
+    EXPECT(1, dlopen("./plugin.so", RTLD_NOW) != NULL);
+}
+
 int main(int count, char **arguments) {
-#define SCENARIO(name) if (!strcmp(arguments[count - 1], #name)) return name(), 0
     SCENARIO(forks);
     SCENARIO(waits_for_a_signal);
     SCENARIO(closes_every_descriptor);
     SCENARIO(clears_its_environment);
     SCENARIO(frees_at_exit);
+    SCENARIO(is_being_cancelled);
+    SCENARIO(ends_with_its_last_thread);
+    SCENARIO(loads_a_plugin);
     return 1;
 }

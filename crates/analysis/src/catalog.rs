@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vramtrace_format::{
     Definitions, Device, DeviceIndex, Frame, Location, Module, ModuleId, NamedAddress, Stack, StackId,
+    ThreadId,
 };
 
 #[derive(Default)]
@@ -11,11 +12,16 @@ pub struct Catalog {
     modules: BTreeMap<ModuleId, Module>,
     stacks: BTreeMap<StackId, Stack>,
     devices: BTreeMap<DeviceIndex, Device>,
+    threads: HashMap<ThreadId, String>,
+    nvml_error: Option<String>,
     names: HashMap<Frame, Vec<Location>>,
 }
 
 impl Catalog {
     pub(crate) fn define(&mut self, definitions: Definitions) {
+        self.threads
+            .extend(definitions.threads.into_iter().filter_map(|thread| Some((thread.id, thread.name?))));
+        self.nvml_error = definitions.nvml_error.or(self.nvml_error.take());
         self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
         self.stacks.extend(definitions.stacks.into_iter().map(|stack| (stack.id, stack)));
         self.devices.extend(definitions.devices.into_iter().map(|device| (device.index, device)));
@@ -47,6 +53,14 @@ impl Catalog {
 
     pub(crate) fn device(&self, index: DeviceIndex) -> Option<&Device> {
         self.devices.get(&index)
+    }
+
+    pub(crate) fn thread_name(&self, id: ThreadId) -> Option<&str> {
+        self.threads.get(&id).map(String::as_str)
+    }
+
+    pub(crate) fn nvml_error(&self) -> Option<&str> {
+        self.nvml_error.as_deref()
     }
 
     pub(crate) fn stack(&self, id: StackId) -> Option<&Stack> {

@@ -15,6 +15,8 @@ pub enum Flaw {
     EventsBridged { count: u64 },
     /// Events are missing and no checkpoint follows, so the figures stop before them.
     EventsAfterGapIgnored,
+    /// Another recording follows in the same file, and was not read.
+    SecondRecordingIgnored,
     /// CUDA was in use before the recording began.
     StartedLate,
     /// The program could call this function without being seen.

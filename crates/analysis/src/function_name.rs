@@ -28,9 +28,27 @@ pub fn first_segment(function: &str) -> Option<&str> {
     first.rsplit(['<', '&', '*', '(', '[', ' ']).next().filter(|segment| !segment.is_empty())
 }
 
+/// `Vec<Tensor>` for `core::ptr::drop_in_place<alloc::vec::Vec<candle_core::Tensor>>`.
+pub fn dropped_type(function: &str) -> Option<String> {
+    let (_, rest) = function.split_once("drop_in_place")?;
+    let full = rest.trim_start_matches("::").strip_prefix('<')?.strip_suffix('>')?;
+    let is_in_path = |character: char| character.is_alphanumeric() || "_:".contains(character);
+    let pieces = full.split_inclusive(|character| !is_in_path(character));
+    let short: String = pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect();
+    Some(short.replace(", ", ",").replace(',', ", ").replace(", Global>", ">").replace(", RandomState>", ">"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_dropped_type_loses_its_module_paths() {
+        let glue =
+            "drop_in_place<std::collections::HashMap<u64, cudarc::CudaSlice<f32>, std::hash::RandomState>>";
+        assert_eq!(dropped_type(glue).unwrap(), "HashMap<u64, CudaSlice<f32>>");
+        assert_eq!(dropped_type("core::ptr::drop_in_place"), None);
+    }
 
     #[test]
     fn names_are_split_outside_their_brackets() {

@@ -9,6 +9,29 @@ const RUNTIME_PATHS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/i
 const RUNTIME_CRATES: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__rustc"];
 const RUNTIME_MODULES: [&str; 8] =
     ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libgcc_s", "python", "libpython"];
+/// Without source paths, only its name tells a library from the user's own crates.
+const LIBRARY_PREFIXES: [&str; 20] = [
+    "candle_core",
+    "candle_nn",
+    "candle_transformers",
+    "candle_flash",
+    "candle_kernels",
+    "cubecl",
+    "burn_",
+    "tokio",
+    "rayon",
+    "crossbeam",
+    "futures",
+    "tracing",
+    "hyper",
+    "axum",
+    "tower",
+    "safetensors",
+    "tch",
+    "c10",
+    "onnxruntime",
+    "thrust",
+];
 const BINDING_CRATES: [&str; 2] = ["cudarc", "vramtrace"];
 const BINDING_PATHS: [&str; 2] = ["/include/cuda_runtime", "/crates/vramtrace/src/"];
 /// The folder after each of these is a package's.
@@ -41,6 +64,7 @@ pub struct Ownership<'a> {
     rules: &'a OwnershipRules,
     /// The crate that holds `main` is the user's, even if it was installed from a registry.
     main: Option<&'a Location>,
+    is_rust: bool,
 }
 
 impl<'a> Ownership<'a> {
@@ -52,7 +76,14 @@ impl<'a> Ownership<'a> {
             let function = location.function.as_deref().and_then(|function| function.split_once("::"));
             function.is_some_and(|(_, rest)| rest == "main" || rest.starts_with("main::{"))
         });
-        Self { rules, main }
+        let functions = catalog
+            .frames()
+            .flat_map(|frame| catalog.locations(frame))
+            .filter_map(|location| location.function.as_deref());
+        let is_rust = functions
+            .into_iter()
+            .any(|function| function.starts_with("std::rt::") || function.starts_with("std::sys::"));
+        Self { rules, main, is_rust }
     }
 
     pub fn main_crate(&self) -> Option<&'a str> {
@@ -61,10 +92,7 @@ impl<'a> Ownership<'a> {
 
     pub fn role(&self, location: &Location, module: Option<&Module>) -> Role {
         let module_path = module.map(|module| &*module.path);
-        let texts = [location.path.as_deref(), location.function.as_deref(), module_path];
-        let matches = |patterns: &[String]| {
-            texts.iter().flatten().any(|text| patterns.iter().any(|pattern| text.contains(&**pattern)))
-        };
+        let matches = |patterns: &[String]| matches_any(patterns, location, module);
         let module_name = file_name(module_path.unwrap_or_default());
         let by_default = match &location.path {
             _ if RUNTIME_MODULES.iter().any(|prefix| module_name.starts_with(prefix)) => Role::Runtime,
@@ -80,6 +108,10 @@ impl<'a> Ownership<'a> {
             _ if matches(&self.rules.own) && !matches(&self.rules.fold) => Role::User,
             role => role,
         }
+    }
+
+    pub fn is_claimed(&self, location: &Location, module: Option<&Module>) -> bool {
+        matches_any(&self.rules.own, location, module)
     }
 
     fn role_of_source(&self, path: &str, module_path: &str) -> Role {
@@ -114,12 +146,17 @@ impl<'a> Ownership<'a> {
             Some(name) if BINDING_CRATES.contains(&name) => Role::Binding,
             _ if is_static_cudart => Role::Binding,
             // In a Rust program, `main` without a crate is the compiler's entry point.
-            None if function.starts_with('_') || (function == "main" && self.main.is_some()) => Role::Runtime,
-            Some(_) if self.main.is_some() => Role::Library,
+            None if function.starts_with('_') || (function == "main" && self.is_rust) => Role::Runtime,
+            Some(name) if LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Role::Library,
             _ if is_in_program => Role::User,
             _ => Role::Library,
         }
     }
+}
+
+fn matches_any(patterns: &[String], location: &Location, module: Option<&Module>) -> bool {
+    let texts = [location.path.as_deref(), location.function.as_deref(), module.map(|module| &*module.path)];
+    texts.iter().flatten().any(|text| patterns.iter().any(|pattern| text.contains(&**pattern)))
 }
 
 /// The folder name of the third-party package that a source file is part of.
@@ -169,7 +206,7 @@ mod tests {
             ..Location::default()
         };
         let program = Module { id: ModuleId(1), path: "/srv/bin".into(), identity: None, is_program: true };
-        Ownership { rules, main: Some(&main) }.role(&location, Some(&program))
+        Ownership { rules, main: Some(&main), is_rust: true }.role(&location, Some(&program))
     }
 
     #[test]
@@ -185,6 +222,7 @@ mod tests {
         let by_name = |function| role("/app", &OwnershipRules::default(), None, function);
         assert_eq!(by_name("<server::Engine as core::Drop>::drop"), Role::User);
         assert_eq!(by_name("candle_core::Tensor::zeros"), Role::Library);
+        assert_eq!(by_name("my_engine::step"), Role::User);
         assert_eq!(by_name("cudaMalloc"), Role::Binding);
         assert_eq!(by_name("main"), Role::Runtime);
     }

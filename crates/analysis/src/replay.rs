@@ -1,6 +1,8 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
-use vramtrace_format::{Bytes, Checkpoint, Chunk, End, EventRun, Item, Nanos, Process, Source, Summary};
+use vramtrace_format::{
+    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Process, Reading, Source, Summary,
+};
 use vramtrace_tally::Tally;
 
 use crate::{Catalog, Flaw};
@@ -14,6 +16,16 @@ pub struct Recording {
     /// How much of the run the figures cover.
     pub duration: Nanos,
     pub flaws: Vec<Flaw>,
+    /// The states that were asked for, in that order, as far as the recording has them.
+    pub moments: Vec<Moment>,
+}
+
+/// The state of the run at one time.
+pub struct Moment {
+    pub time: Nanos,
+    pub(crate) summary: Summary,
+    /// For each device, the one nearest in time.
+    pub(crate) readings: Vec<Reading>,
 }
 
 /// Takes a snapshot's items in order. It holds the live set and the stacks, and no events.
@@ -29,10 +41,20 @@ pub struct Replay {
     bridged_events: u64,
     /// Events are missing, and no checkpoint has come since.
     is_past_a_gap: bool,
+    /// Each with its state, once the replay has passed it.
+    wanted: Vec<(Nanos, Option<Moment>)>,
 }
 
 impl Replay {
+    /// Also keeps the state of the run at each of `times`.
+    pub fn with_moments(times: impl IntoIterator<Item = Nanos>) -> Self {
+        Self { wanted: times.into_iter().map(|time| (time, None)).collect(), ..Self::default() }
+    }
+
     pub fn feed(&mut self, item: Item) {
+        if self.flaws.contains(&Flaw::SecondRecordingIgnored) {
+            return;
+        }
         let chunk = match item {
             Item::Damage(damage) => {
                 // A torn last chunk is part of being cut short.
@@ -45,7 +67,11 @@ impl Replay {
             }
         };
         match chunk {
-            Chunk::Process(process) => _ = self.process.get_or_insert(process),
+            Chunk::Process(process) => {
+                if *self.process.get_or_insert_with(|| process.clone()) != process {
+                    self.flaws.push(Flaw::SecondRecordingIgnored);
+                }
+            }
             Chunk::Definitions(mut definitions) => {
                 self.flaws.extend(definitions.started_late.then_some(Flaw::StartedLate));
                 self.flaws.extend(
@@ -61,9 +87,11 @@ impl Replay {
     }
 
     /// `None` if not one chunk was intact.
-    pub fn finish(self) -> Option<Recording> {
+    pub fn finish(mut self) -> Option<Recording> {
         let summary = self.tally.summary();
         let reached_end = self.end.filter(|end| end.events <= summary.events);
+        let duration = reached_end.map_or(summary.time, |end| end.time.max(summary.time));
+        self.keep_moments_before(duration + Nanos(1));
         let total = |count: fn(&vramtrace_format::PlaceSummary) -> u64| {
             Some(summary.places.iter().map(count).fold(0, u64::saturating_add)).filter(|total| *total > 0)
         };
@@ -79,7 +107,8 @@ impl Replay {
             source: self.source?,
             process: self.process,
             catalog: self.catalog,
-            duration: reached_end.map_or(summary.time, |end| end.time.max(summary.time)),
+            duration,
+            moments: self.wanted.into_iter().filter_map(|(_, moment)| moment).collect(),
             flaws: self.flaws.into_iter().chain(found.into_iter().flatten()).collect(),
             summary,
         })
@@ -89,9 +118,40 @@ impl Replay {
         // A write that was tried again can repeat a run.
         match self.tally.events().0.checked_sub(run.first.0) {
             Some(repeated) => {
-                run.events.iter().skip(repeated as usize).for_each(|event| self.tally.apply(event))
+                run.events.iter().skip(repeated as usize).for_each(|event| self.apply_one(event))
             }
             None => self.is_past_a_gap = true,
+        }
+    }
+
+    fn apply_one(&mut self, event: &Event) {
+        if self.wanted.is_empty() {
+            return self.tally.apply(event);
+        }
+        self.keep_moments_before(event.time());
+        self.tally.apply(event);
+        if matches!(event, Event::Note(..)) {
+            for moment in self.wanted.iter_mut().flat_map(|(_, moment)| moment) {
+                let time = moment.time;
+                moment.readings.extend(self.tally.latest_readings());
+                moment
+                    .readings
+                    .sort_by_key(|reading| (reading.sample.device, reading.time.0.abs_diff(time.0)));
+                moment.readings.dedup_by_key(|reading| reading.sample.device);
+            }
+        }
+    }
+
+    fn keep_moments_before(&mut self, next: Nanos) {
+        // A time that the tally has jumped over lay in a gap.
+        let is_due = |time: &Nanos| (self.tally.time()..next).contains(time);
+        for (time, moment) in self.wanted.iter_mut().filter(|(time, moment)| moment.is_none() && is_due(time))
+        {
+            *moment = Some(Moment {
+                time: *time,
+                summary: self.tally.summary(),
+                readings: self.tally.latest_readings().copied().collect(),
+            });
         }
     }
 

@@ -1,15 +1,17 @@
 //! The figures of a recording, by device and by site. The field names are the JSON's.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_format::{
-    Bytes, DeviceIndex, Failures, Holding, Place, PlaceSummary, Source, StackId, StackSummary,
+    Bytes, DeviceIndex, Failures, Holding, HostSample, ObjectKind, Place, PlaceSummary, Source, StackSummary,
 };
 
-use crate::site::{Attribution, SiteKey};
-use crate::{CudaError, Flaw, OwnershipRules, Recording, Site, StackLine, Timeline};
+use crate::site_index::SiteIndex;
+use crate::{
+    CudaError, Finding, Flaw, Ledger, OutOfMemoryReport, OwnershipRules, Recording, Site, SiteShare,
+    StackLine, Timeline, Verdicts, findings, shortage,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
@@ -22,18 +24,29 @@ pub struct Report {
     pub duration_seconds: f64,
     /// The first `cuInit` that failed.
     pub init_failure: Option<FailedCalls>,
+    /// Why NVML gave no readings.
+    pub nvml_error: Option<String>,
     /// Most of the bytes allocated are at sites without a line number.
     pub lacks_lines: bool,
+    pub objects: Vec<ObjectReport>,
+    pub host: Option<HostReport>,
+    #[serde(skip)]
+    pub findings: Vec<Finding>,
     /// The last has no index if some calls had no device.
     #[serde(skip)]
     pub devices: Vec<MemoryReport>,
     #[serde(skip)]
     pub pinned_host: Option<MemoryReport>,
+    /// Other processes' memory that this one has mapped.
+    #[serde(skip)]
+    pub imported: Option<MemoryReport>,
 }
 
-/// One device, or pinned host memory.
+/// One device, or another place that holds memory.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct MemoryReport {
+    #[serde(skip)]
+    pub place: Place,
     pub index: Option<DeviceIndex>,
     pub uuid: Option<String>,
     pub name: Option<String>,
@@ -44,6 +57,8 @@ pub struct MemoryReport {
     pub failed_frees: u64,
     pub allocated_bytes: Bytes,
     pub freed_bytes: Bytes,
+    /// The most that NVML showed on the card, for all processes.
+    pub peak_device_used_bytes: Option<Bytes>,
     /// `None` if calls may have gone unseen.
     #[serde(skip)]
     pub held: Option<Held>,
@@ -52,6 +67,7 @@ pub struct MemoryReport {
     /// In the order of their first occurrence.
     pub allocation_failures: Vec<FailedCalls>,
     pub free_failures: Vec<FailedCalls>,
+    pub out_of_memory: Vec<OutOfMemoryReport>,
 }
 
 /// The figures that are right only if every call was seen.
@@ -63,27 +79,65 @@ pub struct Held {
     pub live: Holding,
     pub live_sites: Vec<SiteShare>,
     pub timeline: Timeline,
+    pub verdicts: Verdicts,
+    /// The most that allocations and pools are known to have taken from the card.
+    pub peak_reserved: Option<Bytes>,
+    /// From the reading with the most live bytes.
+    pub peak_ledger: Option<Ledger>,
+    /// From the last reading while the process was on the card.
+    pub end_ledger: Option<Ledger>,
+    /// One for each of the recording's `moments`.
+    pub moments: Vec<MomentReport>,
 }
 
-/// One site's part of some total. Lists of them are sorted, largest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct SiteShare {
+pub struct MomentReport {
+    pub seconds: f64,
+    pub live_bytes: Bytes,
+    pub sites: Vec<SiteShare>,
+    /// From the nearest reading.
+    pub ledger: Option<Ledger>,
+}
+
+/// The contexts, graph executables, streams or modules of a process.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ObjectReport {
+    pub kind: ObjectKind,
+    pub created: u64,
+    pub peak: u64,
+    pub live: u64,
+    pub peak_sites: Vec<Creator>,
+    pub live_sites: Vec<Creator>,
+    #[serde(skip)]
+    pub verdicts: Verdicts,
+    #[serde(skip)]
+    pub failures: Vec<FailedCalls>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Creator {
     #[serde(flatten)]
     pub site: Site,
-    #[serde(flatten)]
-    pub holding: Holding,
-    pub via: Vec<Via>,
-    /// The stack with the most bytes.
-    #[serde(skip)]
-    pub stack: Vec<StackLine>,
+    pub count: u64,
 }
 
-/// The part of a site's bytes that went one way to the driver.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Via {
-    pub steps: Vec<String>,
-    #[serde(flatten)]
-    pub holding: Holding,
+impl ObjectReport {
+    pub fn noun(&self) -> &'static str {
+        match self.kind {
+            ObjectKind::Context => "context",
+            ObjectKind::GraphExecutable => "graph executable",
+            ObjectKind::Stream => "stream",
+            ObjectKind::Module => "module",
+        }
+    }
+}
+
+/// At the last sample.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct HostReport {
+    pub resident_bytes: Bytes,
+    pub cgroup_used_bytes: Option<Bytes>,
+    pub cgroup_limit_bytes: Option<Bytes>,
 }
 
 /// The calls that failed at one site with one error.
@@ -96,9 +150,12 @@ pub struct FailedCalls {
     pub error_code: u32,
     pub count: u64,
     pub first_seconds: f64,
-    /// `None` for a free of a block that is not known.
+    /// The name and ID of the thread of the first.
+    pub thread: Option<String>,
+    /// These are `None` for frees of blocks that are not known.
     pub first_bytes: Option<Bytes>,
     pub largest_bytes: Option<Bytes>,
+    pub total_bytes: Option<Bytes>,
     pub steps: Vec<String>,
     #[serde(skip)]
     pub stack: Vec<StackLine>,
@@ -106,17 +163,8 @@ pub struct FailedCalls {
 
 impl Report {
     pub fn new(recording: &Recording, rules: &OwnershipRules) -> Self {
-        let places = &recording.summary.places;
-        let attribution = Attribution::new(&recording.catalog, rules);
-        let stacks = places.iter().flat_map(|place| &place.stacks);
-        let sites = stacks.map(|figures| (figures.stack, attribution.site_and_path(figures.stack))).collect();
-        let builder = Builder { recording, attribution, sites };
-
-        let (host, devices): (Vec<_>, Vec<_>) = places
-            .iter()
-            .filter(|place| saw_calls(place))
-            .partition(|place| place.place == Place::PinnedHost);
-        let process = recording.process.as_ref();
+        let builder = Builder { recording, sites: SiteIndex::new(&recording.catalog, rules) };
+        let (process, summary) = (recording.process.as_ref(), &recording.summary);
         let mut report = Self {
             source: recording.source,
             complete: recording.flaws.is_empty(),
@@ -125,15 +173,35 @@ impl Report {
             program: process.and_then(|process| process.program.clone()),
             started_unix_ns: process.map(|process| process.started_unix_ns),
             duration_seconds: recording.duration.as_seconds(),
-            init_failure: recording
-                .summary
-                .init_failure
-                .and_then(|first| builder.failures(&[Failures { first, count: 1, largest: Bytes(0) }]).pop()),
+            init_failure: summary.init_failure.and_then(|first| {
+                builder.failures(&[Failures { first, count: 1, ..Failures::default() }]).pop()
+            }),
+            nvml_error: recording.catalog.nvml_error().map(str::to_owned),
             lacks_lines: false,
-            devices: devices.into_iter().map(|place| builder.memory(place)).collect(),
-            pinned_host: host.first().map(|place| builder.memory(place)),
+            objects: Vec::new(),
+            host: summary.host.last.map(|reading| {
+                let HostSample { resident, cgroup_used, cgroup_limit, .. } = reading.sample;
+                HostReport {
+                    resident_bytes: resident,
+                    cgroup_used_bytes: cgroup_used,
+                    cgroup_limit_bytes: cgroup_limit,
+                }
+            }),
+            findings: Vec::new(),
+            devices: Vec::new(),
+            pinned_host: None,
+            imported: None,
         };
+        for place in summary.places.iter().filter(|place| was_used(place)) {
+            match place.place {
+                Place::Device(_) | Place::Unknown => report.devices.push(builder.memory(place)),
+                Place::PinnedHost => report.pinned_host = Some(builder.memory(place)),
+                Place::Imported => report.imported = Some(builder.memory(place)),
+                Place::Objects(kind) => report.objects.push(builder.objects(kind, place)),
+            }
+        }
         report.lacks_lines = report.lacks_lines();
+        report.findings = findings::find(recording, &report, &builder.sites);
         report
     }
 
@@ -150,68 +218,108 @@ impl Report {
     }
 }
 
-fn saw_calls(place: &PlaceSummary) -> bool {
-    place.allocated.count > 0 || !place.failed_allocations.is_empty() || !place.failed_frees.is_empty()
+fn was_used(place: &PlaceSummary) -> bool {
+    let failed = !place.failed_allocations.is_empty() || !place.failed_frees.is_empty();
+    place.allocated.count > 0 || failed || place.readings.latest.is_some()
 }
 
 struct Builder<'a> {
     recording: &'a Recording,
-    attribution: Attribution<'a>,
-    sites: HashMap<StackId, (Site, Vec<String>)>,
+    sites: SiteIndex<'a>,
 }
 
 impl Builder<'_> {
     fn memory(&self, place: &PlaceSummary) -> MemoryReport {
         let index = if let Place::Device(index) = place.place { Some(index) } else { None };
         let device = index.and_then(|index| self.recording.catalog.device(index));
+        let capacity = device.and_then(|device| device.capacity);
         let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
+        let held = (!self.recording.flaws.iter().any(Flaw::hides_calls)).then(|| self.held(place, capacity));
         MemoryReport {
+            place: place.place,
             index,
             uuid: device.and_then(|device| device.uuid.clone()),
             name: device.and_then(|device| device.name.clone()),
-            capacity_bytes: device.and_then(|device| device.capacity),
+            capacity_bytes: capacity,
             allocations: place.allocated.count,
             frees: place.freed.count,
             failed_allocations: count(&place.failed_allocations),
             failed_frees: count(&place.failed_frees),
             allocated_bytes: place.allocated.bytes,
             freed_bytes: place.freed.bytes,
-            held: (!self.recording.flaws.iter().any(Flaw::hides_calls)).then(|| Held {
-                peak: place.peak,
-                peak_seconds: place.peak_time.as_seconds(),
-                peak_sites: self.shares(place, |stack| stack.at_peak),
-                live: place.live,
-                live_sites: self.shares(place, |stack| stack.live),
-                timeline: Timeline { history: place.history.clone(), duration: self.recording.duration },
-            }),
+            peak_device_used_bytes: place.readings.peak_card_used,
             allocating_sites: self.shares(place, |stack| stack.allocated),
             allocation_failures: self.failures(&place.failed_allocations),
             free_failures: self.failures(&place.failed_frees),
+            out_of_memory: held.as_ref().map_or(Vec::new(), |held| {
+                shortage::reports(&place.out_of_memory, capacity, &held.verdicts, &self.sites)
+            }),
+            held,
+        }
+    }
+
+    fn held(&self, place: &PlaceSummary, capacity: Option<Bytes>) -> Held {
+        let readings = &place.readings;
+        let peak_ledger = readings.fullest.as_ref().map(Ledger::new);
+        // The card is full when the peak, and not the floor, reaches its top.
+        let beside_allocations = peak_ledger.as_ref().map_or(Bytes(0), |ledger| {
+            use crate::Entry::*;
+            [Rounding, Contexts, OtherProcesses, Unexplained]
+                .map(|entry| ledger.at_least(entry))
+                .into_iter()
+                .sum()
+        });
+        let free_bytes = capacity.map(|capacity| capacity - place.peak.bytes - beside_allocations);
+        Held {
+            peak: place.peak,
+            peak_seconds: place.peak_time.as_seconds(),
+            peak_sites: self.shares(place, |stack| stack.at_peak),
+            live: place.live,
+            live_sites: self.shares(place, |stack| stack.live),
+            timeline: Timeline { history: place.history.clone(), duration: self.recording.duration },
+            verdicts: Verdicts::new(self.recording, place, &self.sites, free_bytes),
+            peak_reserved: readings.latest.map(|_| readings.peak_reserved),
+            end_ledger: readings.last_with_context.as_ref().or(readings.latest.as_ref()).map(Ledger::new),
+            peak_ledger,
+            moments: self.recording.moments.iter().map(|moment| self.moment(moment, place.place)).collect(),
+        }
+    }
+
+    fn moment(&self, moment: &crate::replay::Moment, place: Place) -> MomentReport {
+        let then = moment.summary.places.iter().find(|then| then.place == place);
+        MomentReport {
+            seconds: moment.time.as_seconds(),
+            live_bytes: then.map_or(Bytes(0), |then| then.live.bytes),
+            sites: then.map_or(Vec::new(), |then| self.shares(then, |stack| stack.live)),
+            ledger: moment
+                .readings
+                .iter()
+                .find(|reading| Place::Device(reading.sample.device) == place)
+                .map(Ledger::new),
+        }
+    }
+
+    fn objects(&self, kind: ObjectKind, place: &PlaceSummary) -> ObjectReport {
+        let creators = |pick| {
+            self.shares(place, pick)
+                .into_iter()
+                .map(|share| Creator { site: share.site, count: share.holding.count })
+                .collect()
+        };
+        ObjectReport {
+            kind,
+            created: place.allocated.count,
+            peak: place.peak.count,
+            live: place.live.count,
+            peak_sites: creators(|stack| stack.at_peak),
+            live_sites: creators(|stack| stack.live),
+            verdicts: Verdicts::new(self.recording, place, &self.sites, None),
+            failures: self.failures(&place.failed_allocations),
         }
     }
 
     fn shares(&self, place: &PlaceSummary, pick: fn(&StackSummary) -> Holding) -> Vec<SiteShare> {
-        let mut stacks: Vec<_> = place.stacks.iter().filter(|stack| pick(stack).count > 0).collect();
-        stacks.sort_by_key(|stack| Reverse(pick(stack).bytes));
-        let mut by_site = BTreeMap::<SiteKey, SiteShare>::new();
-        for stack in stacks {
-            let (site, steps) = &self.sites[&stack.stack];
-            let share = by_site.entry(site.key()).or_insert_with(|| SiteShare {
-                site: site.clone(),
-                holding: Holding::default(),
-                via: Vec::new(),
-                stack: self.attribution.stack_lines(stack.stack),
-            });
-            share.holding += pick(stack);
-            match share.via.iter_mut().find(|via| via.steps == *steps) {
-                Some(via) => via.holding += pick(stack),
-                None => share.via.push(Via { steps: steps.clone(), holding: pick(stack) }),
-            }
-        }
-        let mut shares: Vec<_> = by_site.into_values().collect();
-        shares.iter_mut().for_each(|share| share.via.sort_by_key(|via| Reverse(via.holding.bytes)));
-        shares.sort_by_key(|share| Reverse(share.holding.bytes));
-        shares
+        self.sites.shares(place.stacks.iter().map(|stack| (stack.stack, pick(stack))))
     }
 
     fn failures(&self, groups: &[Failures]) -> Vec<FailedCalls> {
@@ -219,8 +327,8 @@ impl Builder<'_> {
         groups.sort_by_key(|group| group.first.time);
         let known = |bytes: Bytes| Some(bytes).filter(|bytes| bytes.0 > 0);
         let (mut merged, mut positions) = (Vec::new(), BTreeMap::new());
-        for Failures { first, count, largest } in groups {
-            let (site, steps) = self.attribution.site_and_path(first.stack);
+        for Failures { first, count, largest, total } in groups {
+            let (site, steps) = self.sites.of(first.stack);
             let position = *positions.entry((site.key(), first.result)).or_insert_with(|| {
                 merged.push(FailedCalls {
                     site,
@@ -229,16 +337,23 @@ impl Builder<'_> {
                     error_code: first.result.0,
                     count: 0,
                     first_seconds: first.time.as_seconds(),
+                    thread: self
+                        .recording
+                        .catalog
+                        .thread_name(first.thread)
+                        .map(|name| format!("{name} ({})", first.thread.0)),
                     first_bytes: known(first.size),
                     largest_bytes: None,
+                    total_bytes: None,
                     steps,
-                    stack: self.attribution.stack_lines(first.stack),
+                    stack: self.sites.attribution.stack_lines(first.stack),
                 });
                 merged.len() - 1
             });
             let failed: &mut FailedCalls = &mut merged[position];
             failed.count = failed.count.saturating_add(*count);
             failed.largest_bytes = failed.largest_bytes.max(known(*largest));
+            failed.total_bytes = known(failed.total_bytes.unwrap_or_default() + *total);
         }
         merged
     }

@@ -4,11 +4,19 @@ use serde::Serialize;
 use vramtrace_format::{Frame, Location, Module, StackId};
 
 use crate::Catalog;
-use crate::function_name::{first_segment, last_segment};
+use crate::function_name::{dropped_type, first_segment, last_segment};
 use crate::ownership::{self, Ownership, OwnershipRules, Role, file_name};
 
 /// Names that say nothing about the work being done.
 const DISPATCHERS: [&str; 5] = ["forward", "forward_t", "apply", "call", "operator"];
+
+/// Allocators that keep slabs and hand out parts of them, by text in their functions or paths.
+const CACHING_ALLOCATORS: [(&str, &str); 4] = [
+    ("CUDACachingAllocator", "PyTorch's caching allocator"),
+    ("libc10_cuda", "PyTorch's caching allocator"),
+    ("cubecl", "cubecl's memory pool"),
+    ("BFCArena", "ONNX Runtime's arena"),
+];
 
 static NO_LOCATION: Location =
     Location { function: None, path: None, build_dir: None, line: None, source: None };
@@ -44,6 +52,14 @@ impl Site {
         }
     }
 
+    /// `src/main.rs:27`, or else a function or an address.
+    pub fn label(&self) -> String {
+        let by_line = self.file.as_ref().zip(self.line).map(|(file, line)| format!("{file}:{line}"));
+        by_line
+            .or_else(|| self.function.clone().or(self.address.clone()))
+            .unwrap_or_else(|| "an unknown site".to_owned())
+    }
+
     /// The shortest text that identifies it: `main.rs:27`, or else a function or an address.
     pub fn short_label(&self) -> String {
         match (&self.file, self.line, &self.function) {
@@ -71,6 +87,8 @@ struct Call<'a> {
     module: Option<&'a Module>,
     location: &'a Location,
     role: Role,
+    /// Its role was a guess from its name, and the user has said that it is theirs.
+    is_claimed: bool,
 }
 
 impl Call<'_> {
@@ -103,7 +121,8 @@ impl<'a> Attribution<'a> {
     /// A stack's site, and at most two steps from there towards the driver.
     pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
         let calls = self.calls(stack);
-        let preferences: [fn(&Call<'_>) -> bool; 5] = [
+        let preferences: [fn(&Call<'_>) -> bool; 6] = [
+            |call| call.role == Role::User && call.is_claimed,
             |call| call.role == Role::User && call.location.line.is_some(),
             |call| call.role == Role::User,
             |call| call.role == Role::Library && call.location.function.is_some(),
@@ -127,6 +146,27 @@ impl<'a> Attribution<'a> {
         }
         lines.extend(self.catalog.stack(stack).filter(|stack| stack.truncated).map(|_| StackLine::Truncated));
         lines
+    }
+
+    /// The Rust type whose drop, at the stack's site, led to this call.
+    pub fn dropped_type(&self, stack: StackId) -> Option<String> {
+        let calls = self.calls(stack);
+        let below_site = calls.iter().take_while(|call| call.role != Role::User);
+        below_site.filter_map(|call| dropped_type(call.location.function.as_deref()?)).last()
+    }
+
+    pub fn caching_allocator(&self, stack: StackId) -> Option<&'static str> {
+        self.calls(stack).iter().find_map(|call| {
+            let texts = [
+                call.location.function.as_deref(),
+                call.location.path.as_deref(),
+                call.module.map(|module| file_name(&module.path)),
+            ];
+            let (_, name) = CACHING_ALLOCATORS
+                .into_iter()
+                .find(|(mark, _)| texts.iter().flatten().any(|text| text.contains(mark)))?;
+            Some(name)
+        })
     }
 
     /// The deepest line in the file that the user called into, such as a model's, then the
@@ -162,6 +202,7 @@ impl<'a> Attribution<'a> {
                 module,
                 location,
                 role: self.ownership.role(location, module),
+                is_claimed: location.line.is_none() && self.ownership.is_claimed(location, module),
             })
         });
         calls.collect()

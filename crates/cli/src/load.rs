@@ -4,10 +4,31 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use vramtrace_analysis::{Catalog, Recording, Replay};
-use vramtrace_format::Reader;
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use vramtrace_analysis::{Catalog, OwnershipRules, Recording, Replay, words};
+use vramtrace_format::{Nanos, Reader};
 use vramtrace_symbols::{Resolver, Unavailable};
+
+/// The flags that decide how stacks become sites.
+#[derive(Default, clap::Args)]
+pub struct SiteOptions {
+    /// Count frames as yours if their source path, function or binary contains TEXT
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    own: Vec<String>,
+    /// Do not count frames as yours if their source path, function or binary contains TEXT
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    fold: Vec<String>,
+    /// A binary, a debug file or a folder of them, for names that the snapshot lacks
+    #[arg(long, visible_alias = "binary", value_name = "PATH")]
+    pub symbols: Vec<PathBuf>,
+}
+
+impl SiteOptions {
+    pub fn rules(&self) -> OwnershipRules {
+        OwnershipRules { own: self.own.clone(), fold: self.fold.clone() }
+    }
+}
 
 pub struct Loaded {
     pub recording: Recording,
@@ -17,9 +38,10 @@ pub struct Loaded {
     pub symbols_were_useless: bool,
 }
 
-pub fn load(path: &Path, symbol_paths: &[PathBuf]) -> Result<Loaded> {
+/// The recording has a moment for each of `times`.
+pub fn load(path: &Path, symbol_paths: &[PathBuf], times: &[Nanos]) -> Result<Loaded> {
     check_symbol_paths(symbol_paths)?;
-    let mut recording = read(path).with_context(|| path.display().to_string())?;
+    let mut recording = read(path, times).with_context(|| path.display().to_string())?;
     let catalog = &mut recording.catalog;
     let gaps = |catalog: &Catalog| (catalog.unnamed_frames().len(), catalog.frames_without_lines().len());
     let gaps_before = gaps(catalog);
@@ -35,12 +57,21 @@ pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<Recording> {
-    let mut replay = Replay::default();
+fn read(path: &Path, times: &[Nanos]) -> Result<Recording> {
+    let mut replay = Replay::with_moments(times.iter().copied());
     for item in Reader::new(File::open(path)?)? {
         replay.feed(item?);
     }
-    replay.finish().context("the snapshot is cut off or corrupt right after its header: nothing can be saved")
+    let recording = replay
+        .finish()
+        .context("the snapshot is cut off or corrupt right after its header: nothing can be saved")?;
+    if let Some(time) = times.iter().find(|time| recording.moments.iter().all(|moment| moment.time != **time))
+    {
+        let [asked, end] = [*time, recording.duration].map(|time| words::seconds(time.as_seconds()));
+        ensure!(*time <= recording.duration, "there is no moment {asked}: the recording ends at {end}");
+        bail!("the events around {asked} are lost");
+    }
+    Ok(recording)
 }
 
 fn complete_names(catalog: &mut Catalog, symbol_paths: &[PathBuf]) -> BTreeMap<String, Unavailable> {

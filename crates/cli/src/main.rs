@@ -2,11 +2,13 @@
 
 #[cfg(target_os = "linux")]
 mod demo;
+mod diff;
 mod load;
+mod page;
+mod parse;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
-mod size;
 mod terminal;
 
 use std::process::ExitCode;
@@ -32,8 +34,10 @@ enum Command {
     /// Run a program and record its CUDA allocations
     #[cfg(target_os = "linux")]
     Record(record::Arguments),
-    /// Show the peak, who held it, and what was live at the end
+    /// Show what leaks, who held the peak, and where the rest of the card went
     Report(report::Arguments),
+    /// Compare two recordings, or two moments of one, by site
+    Diff(diff::Arguments),
     /// Run a program on simulated GPUs without recording it, as for one that records itself
     #[cfg(target_os = "linux")]
     Simulate(record::SimulateArguments),
@@ -50,6 +54,7 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Record(arguments) => record::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
+        Command::Diff(arguments) => diff::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Simulate(arguments) => record::simulate(&arguments),
         #[cfg(target_os = "linux")]

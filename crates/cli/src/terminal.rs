@@ -31,7 +31,20 @@ pub fn inert(text: impl Display) -> String {
     line
 }
 
-pub fn acts_on_terminal(character: char) -> bool {
+/// JSON allows some characters in strings that a terminal would act on.
+pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let mut json = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
+        if character != '\n' && acts_on_terminal(character) {
+            json += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            json.push(character);
+        }
+    }
+    Ok(json)
+}
+
+fn acts_on_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

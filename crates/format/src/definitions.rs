@@ -47,6 +47,9 @@ pub struct Definitions {
     /// Functions that the program looked up in a variant that has no hook.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unhooked_functions: Vec<String>,
+    /// Why NVML gives no readings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nvml_error: Option<String>,
 }
 
 impl Definitions {

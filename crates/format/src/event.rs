@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Bytes, DeviceIndex, Nanos, StackId, ThreadId};
+use crate::{Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, ThreadId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -27,6 +27,8 @@ impl Event {
 pub enum Note {
     /// The program's `cuInit` failed.
     InitFailed(Call),
+    DeviceSample(DeviceSample),
+    HostSample(HostSample),
     #[serde(other)]
     Unknown,
 }
@@ -56,41 +58,6 @@ impl CallResult {
 
     pub fn succeeded(self) -> bool {
         self == Self::SUCCESS
-    }
-}
-
-/// Where memory lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "u64", into = "u64")]
-pub enum Place {
-    Device(DeviceIndex),
-    PinnedHost,
-    /// The call had no current context, or named a block that was never seen.
-    #[default]
-    Unknown,
-}
-
-impl Place {
-    const FIRST_DEVICE_CODE: u64 = 8;
-}
-
-impl From<Place> for u64 {
-    fn from(place: Place) -> Self {
-        match place {
-            Place::Unknown => 0,
-            Place::PinnedHost => 1,
-            Place::Device(index) => Place::FIRST_DEVICE_CODE + u64::from(index.0),
-        }
-    }
-}
-
-impl From<u64> for Place {
-    fn from(code: u64) -> Self {
-        match code.checked_sub(Self::FIRST_DEVICE_CODE).map(u32::try_from) {
-            Some(Ok(index)) => Self::Device(DeviceIndex(index)),
-            _ if code == 1 => Self::PinnedHost,
-            _ => Self::Unknown,
-        }
     }
 }
 
@@ -125,57 +92,5 @@ impl From<u64> for Stream {
             2 => Self::PerThread,
             handle => Self::Handle(handle),
         }
-    }
-}
-
-macro_rules! apis {
-    ($($variant:ident = $code:literal, $name:literal;)*) => {
-        /// The driver function that was called.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(from = "u64", into = "u64")]
-        pub enum Api {
-            /// A function that this version has no code for.
-            #[default]
-            Other = 0,
-            $($variant = $code,)*
-        }
-
-        impl Api {
-            pub fn name(self) -> &'static str {
-                match self {
-                    Self::Other => "unknown call",
-                    $(Self::$variant => $name,)*
-                }
-            }
-        }
-
-        impl From<u64> for Api {
-            fn from(code: u64) -> Self {
-                match code {
-                    $($code => Self::$variant,)*
-                    _ => Self::Other,
-                }
-            }
-        }
-    };
-}
-
-apis! {
-    MemAlloc = 1, "cuMemAlloc";
-    MemAllocPitch = 2, "cuMemAllocPitch";
-    MemAllocManaged = 3, "cuMemAllocManaged";
-    MemAllocAsync = 4, "cuMemAllocAsync";
-    MemAllocFromPoolAsync = 5, "cuMemAllocFromPoolAsync";
-    MemAllocHost = 6, "cuMemAllocHost";
-    MemHostAlloc = 7, "cuMemHostAlloc";
-    MemFree = 8, "cuMemFree";
-    MemFreeAsync = 9, "cuMemFreeAsync";
-    MemFreeHost = 10, "cuMemFreeHost";
-    Init = 11, "cuInit";
-}
-
-impl From<Api> for u64 {
-    fn from(api: Api) -> Self {
-        api as Self
     }
 }

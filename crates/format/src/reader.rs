@@ -28,6 +28,7 @@ pub enum OpenError {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a chunk")]
 pub enum Item {
     Chunk(Source, Chunk),
     Damage(Damage),

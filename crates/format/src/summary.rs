@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Call, EventIndex, Nanos, Place, StackId};
+use crate::{
+    Bytes, Call, EventIndex, HostReading, Level, Lifetime, Nanos, Place, Reading, Readings, Series, StackId,
+    Windows,
+};
 
 /// Everything needed to go on from an event without having seen the earlier ones.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +25,7 @@ pub struct Summary {
     /// The first `cuInit` that failed.
     pub init_failure: Option<Call>,
     pub places: Vec<PlaceSummary>,
+    pub host: Series<HostReading>,
 }
 
 /// Some blocks, counted and added up.
@@ -70,6 +74,9 @@ pub struct PlaceSummary {
     pub failed_allocations: Vec<Failures>,
     pub failed_frees: Vec<Failures>,
     pub history: History,
+    pub windows: Windows,
+    pub readings: Readings,
+    pub out_of_memory: OutOfMemory,
 }
 
 /// The blocks that one stack allocated in one place.
@@ -81,6 +88,43 @@ pub struct StackSummary {
     pub live: Holding,
     /// Its share of the place's peak.
     pub at_peak: Holding,
+    /// The most that it ever held.
+    pub most: Bytes,
+    pub last_allocation: Nanos,
+    /// One for each window in which its live bytes moved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<Level>,
+    /// Its blocks that are live, or that lived through a whole window.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lifetimes: Vec<Lifetime>,
+    /// The first few stacks that freed its blocks, and how many each freed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub freed_by: Vec<(StackId, u64)>,
+}
+
+/// The times that a place ran out of memory. Failures with no recovery between them are one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OutOfMemory {
+    pub first: Option<Shortage>,
+    /// The latest, if the program has not got past it.
+    pub unrecovered: Option<Shortage>,
+    pub recoveries: u64,
+    /// The size of the latest failed request, and the allocations that have succeeded since.
+    pub latest_refusal: Bytes,
+    pub successes_since: u64,
+}
+
+/// The state of a place when an allocation was refused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shortage {
+    pub call: Call,
+    /// The failures that followed before any recovery.
+    pub fallout: u64,
+    pub holders: Vec<(StackId, Holding)>,
+    /// The latest reading until then.
+    pub reading: Option<Reading>,
 }
 
 /// The calls that failed from one stack with one result.
@@ -90,6 +134,7 @@ pub struct Failures {
     pub first: Call,
     pub count: u64,
     pub largest: Bytes,
+    pub total: Bytes,
 }
 
 /// Live bytes over the whole run, in buckets of equal width that start at time zero.

@@ -5,7 +5,7 @@ use proptest::test_runner::RngSeed;
 use vramtrace_format::*;
 
 fn call() -> impl Strategy<Value = Call> {
-    (any::<[u64; 4]>(), any::<[u32; 3]>(), 0..12u64, 0..16u64).prop_map(
+    (any::<[u64; 4]>(), any::<[u32; 3]>(), 0..45u64, 0..20u64).prop_map(
         |([time, stream, address, size], [thread, stack, result], api, place)| Call {
             time: Nanos(time),
             thread: ThreadId(thread),

@@ -32,3 +32,11 @@ extern "C" fn la_objclose(cookie: &Option<&LinkMap>) -> c_uint {
 extern "C" fn la_preinit(_cookie: *mut usize) {
     launch::program_starting();
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
+    const LA_ACT_CONSISTENT: c_uint = 0;
+    if activity == LA_ACT_CONSISTENT {
+        launch::objects_consistent();
+    }
+}

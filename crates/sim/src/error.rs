@@ -29,7 +29,11 @@ errors! {
     InvalidContext = 201, c"CUDA_ERROR_INVALID_CONTEXT", c"invalid device context";
     OperatingSystem = 304, c"CUDA_ERROR_OPERATING_SYSTEM", c"an operating system call failed";
     InvalidHandle = 400, c"CUDA_ERROR_INVALID_HANDLE", c"invalid resource handle";
+    IllegalState = 401, c"CUDA_ERROR_ILLEGAL_STATE", c"the operation is not legal in this state";
     ContextDestroyed = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"context is destroyed";
+    AlreadyRegistered = 712, c"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", c"the memory is already registered";
     NotSupported = 801, c"CUDA_ERROR_NOT_SUPPORTED", c"operation not supported";
+    CaptureUnsupported = 900, c"CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", c"not permitted during a stream capture";
+    CaptureInvalidated = 901, c"CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", c"the stream capture failed earlier";
     Unknown = 999, c"CUDA_ERROR_UNKNOWN", c"unknown error";
 }

@@ -87,8 +87,24 @@ impl Machine {
         filter.split(',').map(str::trim).map_while(named).collect()
     }
 
+    /// What the firmware keeps for itself: 256 MiB, as on a T4, and less on a tiny card.
+    pub fn driver_reserved(&self, card: Card) -> u64 {
+        (self.capacities[card.0] >> 26).min(256) << 20
+    }
+
+    /// What programs can use.
     pub fn capacity(&self, card: Card) -> u64 {
-        self.capacities[card.0]
+        self.capacities[card.0] - self.driver_reserved(card)
+    }
+
+    /// The ID and the bytes of each process that has any on the card.
+    pub fn processes(&self, card: Card) -> Vec<(u32, u64)> {
+        let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+        let mut processes = self.shared.as_ref().map_or(Vec::new(), |shared| shared.others(card));
+        processes.push((std::process::id(), self.own[card.0]));
+        processes.retain(|(_, bytes)| *bytes > 0);
+        processes.sort();
+        processes
     }
 
     pub fn free_bytes(&self, card: Card) -> u64 {
@@ -118,7 +134,8 @@ impl Machine {
     }
 
     fn free_bytes_in_turn(&self, card: Card) -> u64 {
-        let others = self.shared.as_ref().map_or(0, |shared| shared.used_by_others(card));
+        let others =
+            self.shared.as_ref().map_or(0, |shared| shared.others(card).iter().map(|(_, bytes)| bytes).sum());
         self.capacity(card).saturating_sub(self.own[card.0] + others)
     }
 
@@ -146,7 +163,7 @@ impl Shared {
         Err(io::ErrorKind::AlreadyExists.into())
     }
 
-    fn used_by_others(&self, card: Card) -> u64 {
+    fn others(&self, card: Card) -> Vec<(u32, u64)> {
         let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let others = paths
             .filter(|path| *path != self.usage_path && path.extension() == Some(USAGE_EXTENSION.as_ref()));
@@ -158,9 +175,10 @@ impl Shared {
             }
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).ok()?;
-            Some(u64::from_le_bytes(*bytes.get(8 * card.0..)?.first_chunk()?))
+            let pid = path.file_name()?.to_str()?.split('-').next()?.parse().ok()?;
+            Some((pid, u64::from_le_bytes(*bytes.get(8 * card.0..)?.first_chunk()?)))
         };
-        others.filter_map(used).sum()
+        others.filter_map(used).collect()
     }
 }
 

@@ -1,11 +1,12 @@
 //! Names the addresses of one module.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use addr2line::Loader;
-use vramtrace_format::{Location, Module};
+use vramtrace_format::{BinaryIdentity, Location, Module};
 
 use crate::locate::{self, Unavailable};
 
@@ -13,6 +14,8 @@ pub struct Binary {
     loader: Loader,
     build_dirs: BTreeSet<String>,
     built: Option<SystemTime>,
+    /// The file that the loader has mapped, as it was then.
+    mapped: (PathBuf, Metadata),
 }
 
 impl Binary {
@@ -27,9 +30,18 @@ impl Binary {
         }
         Ok(Self {
             loader,
+            mapped: (best.path.clone(), best.metadata.clone()),
             build_dirs: best.build_dirs().unwrap_or_default(),
             built: files.iter().filter_map(|file| file.metadata.modified().ok()).min(),
         })
+    }
+
+    /// Whether the mapped file has been written over, as `cp` does. Reading on would give another
+    /// build's names, or a bus error. A file that was merely replaced is still whole.
+    pub fn was_overwritten(&self) -> bool {
+        let (path, then) = &self.mapped;
+        let stamp = BinaryIdentity::from_metadata;
+        std::fs::metadata(path).is_ok_and(|now| inode(&now) == inode(then) && stamp(&now) != stamp(then))
     }
 
     /// The time by which the build was done.
@@ -71,6 +83,16 @@ impl Binary {
         let ancestors = Path::new(path).ancestors().filter(|dir| dir.parent().is_some());
         ancestors.filter_map(Path::to_str).find_map(|dir| self.build_dirs.get(dir)).cloned()
     }
+}
+
+#[cfg(unix)]
+fn inode(metadata: &Metadata) -> u64 {
+    std::os::unix::fs::MetadataExt::ino(metadata)
+}
+
+#[cfg(not(unix))]
+fn inode(_: &Metadata) -> u64 {
+    0
 }
 
 fn demangle(name: &str) -> Option<String> {

@@ -37,10 +37,16 @@ impl Resolver {
 
     /// Names the return address at `offset` in `module`.
     pub fn resolve(&mut self, module: &Module, offset: u64) -> Result<NamedAddress, &Unavailable> {
+        if matches!(self.binaries.get(&module.id), Some(Ok(binary)) if binary.was_overwritten()) {
+            self.binaries.remove(&module.id);
+        }
         let open = || Binary::open(module, &self.search_paths);
         let binary = self.binaries.entry(module.id).or_insert_with(open).as_ref()?;
         // A return address belongs to the instruction after the call, perhaps on a later line.
         let mut locations = binary.locations(offset.saturating_sub(1));
+        if binary.was_overwritten() {
+            return Err(&Unavailable::Rebuilt);
+        }
         for location in &mut locations {
             if let (Some(path), Some(line)) = (&location.path, location.line) {
                 location.source = self.sources.line(path, line, binary.built());

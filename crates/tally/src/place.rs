@@ -1,35 +1,26 @@
-//! The figures of one device, or of pinned host memory.
+//! The figures of one device, or of another place.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Call, CallResult, Failures, Holding, Nanos, Place, PlaceSummary, StackId, StackSummary,
+    Call, CallResult, DeviceSample, Ending, Failures, Holding, Nanos, Place, PlaceSummary, Reading, Shortage,
+    StackId,
 };
 
-use crate::history;
+use crate::backing::BackingTally;
+use crate::stack::StackTally;
+use crate::{history, readings, shortage, windows};
 
 pub struct PlaceTally {
-    /// The lists in here stay empty: the maps below hold their contents.
+    /// Its lists of stacks and failures stay empty: the maps below hold their contents.
     totals: PlaceSummary,
     /// Counts the new peaks, so that a stack can tell whether it missed one.
     peak_number: u64,
     stacks: HashMap<StackId, StackTally>,
+    backing: BackingTally,
     failed_allocations: FailureTally,
     failed_frees: FailureTally,
-}
-
-/// A stack's share of the peak is brought up to date only when the stack is next touched. If it
-/// has not been touched since the latest peak, its share is what it holds now.
-struct StackTally {
-    figures: StackSummary,
-    peak_number: u64,
-}
-
-impl StackTally {
-    fn share_of(&self, peak_number: u64) -> Holding {
-        if self.peak_number == peak_number { self.figures.at_peak } else { self.figures.live }
-    }
 }
 
 impl PlaceTally {
@@ -41,46 +32,66 @@ impl PlaceTally {
         let stacks = std::mem::take(&mut totals.stacks).into_iter();
         Self {
             peak_number: 0,
-            stacks: stacks.map(|figures| (figures.stack, StackTally { figures, peak_number: 0 })).collect(),
+            stacks: stacks.map(|figures| (figures.stack, StackTally::restore(figures))).collect(),
+            backing: BackingTally::default(),
             failed_allocations: FailureTally::restore(std::mem::take(&mut totals.failed_allocations)),
             failed_frees: FailureTally::restore(std::mem::take(&mut totals.failed_frees)),
             totals,
         }
     }
 
+    pub fn restore_backing<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
+        live.for_each(|block| self.backing.add(block));
+    }
+
     pub fn place(&self) -> Place {
         self.totals.place
     }
 
+    pub fn live(&self) -> Holding {
+        self.totals.live
+    }
+
+    pub fn latest_reading(&self) -> Option<&Reading> {
+        self.totals.readings.latest.as_ref()
+    }
+
     pub fn entries(&self) -> usize {
-        self.stacks.len() + self.totals.history.buckets.len()
+        let series = self.totals.history.buckets.len() + self.totals.readings.series.kept.len();
+        series + self.stacks.values().map(StackTally::entries).sum::<usize>()
     }
 
     pub fn allocate(&mut self, call: &Call, time: Nanos) {
         let block = Holding::block(call.size);
-        let stack = self.touch(call.stack);
-        stack.allocated += block;
-        stack.live += block;
+        let window = self.advance(time);
+        self.touch(call.stack).allocate(block, window, time);
+        self.backing.add(call);
         let totals = &mut self.totals;
         totals.allocated += block;
         totals.live += block;
+        if let Some(window) = totals.windows.list.last_mut() {
+            window.allocated += block;
+        }
         if totals.live.bytes > totals.peak.bytes {
             totals.peak = totals.live;
             totals.peak_time = time;
             self.peak_number += 1;
         }
+        let reserved = readings::reserved(&self.backing.totals, &DeviceSample::default());
+        totals.readings.peak_reserved = totals.readings.peak_reserved.max(reserved);
+        shortage::grant(&mut totals.out_of_memory, call.size);
         history::record(&mut totals.history, time, totals.live.bytes);
     }
 
-    pub fn free(&mut self, allocation: &Call, time: Nanos) {
+    pub fn free(&mut self, allocation: &Call, stack: StackId, time: Nanos) {
         self.totals.freed += Holding::block(allocation.size);
-        self.release(allocation, time);
+        self.release(allocation, stack, time);
     }
 
     /// Ends a block that must have gone, since its address was handed out again.
     pub fn retire_unmatched(&mut self, allocation: &Call, time: Nanos) {
         self.totals.unmatched_allocations = self.totals.unmatched_allocations.saturating_add(1);
-        self.release(allocation, time);
+        self.release(allocation, StackId::UNKNOWN, time);
     }
 
     pub fn count_unmatched_free(&mut self) {
@@ -89,18 +100,36 @@ impl PlaceTally {
 
     pub fn fail_allocation(&mut self, call: &Call) {
         self.failed_allocations.add(call);
+        if call.result == CallResult::OUT_OF_MEMORY {
+            shortage::refuse(&mut self.totals.out_of_memory, call, || {
+                let all = self.stacks.iter().map(|(stack, tally)| (*stack, tally.live()));
+                let mut holders: Vec<_> = all.filter(|(_, live)| live.count > 0).collect();
+                holders.sort_by_key(|(stack, _)| *stack);
+                Shortage { call: *call, fallout: 0, holders, reading: self.totals.readings.latest }
+            });
+        }
     }
 
     pub fn fail_free(&mut self, call: &Call) {
         self.failed_frees.add(call);
     }
 
-    pub fn summary(&self) -> PlaceSummary {
-        let mut stacks: Vec<_> = self
-            .stacks
-            .values()
-            .map(|stack| StackSummary { at_peak: stack.share_of(self.peak_number), ..stack.figures.clone() })
-            .collect();
+    pub fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) {
+        readings::record(&mut self.totals.readings, sample, self.backing.totals, live_objects, time);
+    }
+
+    /// `live` is the place's live blocks.
+    pub fn summary<'a>(&self, live: impl Iterator<Item = &'a Call>) -> PlaceSummary {
+        let mut by_birth = BTreeMap::<(StackId, u8), Holding>::new();
+        for block in live {
+            *by_birth.entry((block.stack, windows::at(&self.totals.windows, block.time))).or_default() +=
+                Holding::block(block.size);
+        }
+        let summarise = |(stack, tally): (&StackId, &StackTally)| {
+            let live = by_birth.range((*stack, 0)..=(*stack, u8::MAX));
+            tally.summary(self.peak_number, live.map(|((_, born), blocks)| (*born, *blocks)))
+        };
+        let mut stacks: Vec<_> = self.stacks.iter().map(summarise).collect();
         stacks.sort_by_key(|figures| figures.stack);
         PlaceSummary {
             stacks,
@@ -110,23 +139,33 @@ impl PlaceTally {
         }
     }
 
-    fn release(&mut self, allocation: &Call, time: Nanos) {
+    fn release(&mut self, allocation: &Call, stack: StackId, time: Nanos) {
         let block = Holding::block(allocation.size);
-        self.touch(allocation.stack).live -= block;
+        let ending = Ending { window: self.advance(time), stack };
+        let born = windows::at(&self.totals.windows, allocation.time);
+        self.touch(allocation.stack).free(block, born, ending);
+        self.backing.remove(allocation);
         self.totals.live -= block;
+        if let Some(window) = self.totals.windows.list.last_mut() {
+            window.freed += block;
+        }
         history::record(&mut self.totals.history, time, self.totals.live.bytes);
     }
 
-    /// A stack's figures, ready for its live bytes to change.
-    fn touch(&mut self, stack: StackId) -> &mut StackSummary {
+    /// The window for a call at `time`.
+    fn advance(&mut self, time: Nanos) -> u8 {
+        if windows::advance(&mut self.totals.windows, time) {
+            self.stacks.values_mut().for_each(StackTally::halve_windows);
+        }
+        windows::current(&self.totals.windows)
+    }
+
+    /// A stack's tally, ready for its live bytes to change.
+    fn touch(&mut self, stack: StackId) -> &mut StackTally {
         let peak_number = self.peak_number;
-        let tally = self.stacks.entry(stack).or_insert_with(|| StackTally {
-            figures: StackSummary { stack, ..StackSummary::default() },
-            peak_number,
-        });
-        tally.figures.at_peak = tally.share_of(peak_number);
-        tally.peak_number = peak_number;
-        &mut tally.figures
+        let tally = self.stacks.entry(stack).or_insert_with(|| StackTally::new(stack, peak_number));
+        tally.catch_up(peak_number);
+        tally
     }
 }
 
@@ -142,6 +181,7 @@ impl FailureTally {
         let group = self.0.entry((call.stack, call.result)).or_insert_with(first);
         group.count = group.count.saturating_add(1);
         group.largest = group.largest.max(call.size);
+        group.total += call.size;
     }
 
     fn list(&self) -> Vec<Failures> {

@@ -12,7 +12,7 @@ const GPU: Place = Place::Device(DeviceIndex(0));
 /// Each step frees the block in its slot, or else allocates one there.
 fn events() -> impl Strategy<Value = Vec<Event>> {
     let step = (1..12u64, 1..5u32, 1..1000u64, 0..1_000_000u64);
-    prop::collection::vec(step, 1..200).prop_map(|steps| {
+    prop::collection::vec(step, 1..400).prop_map(|steps| {
         let (mut taken, mut time) = ([false; 12], Nanos(0));
         let event = |(slot, stack, size, pause): (u64, u32, u64, u64)| {
             time += Nanos(pause);
@@ -74,6 +74,24 @@ proptest! {
         for (event, level) in events.iter().zip(levels) {
             let bucket = place.history.buckets[(event.time().0 >> place.history.width_log2) as usize];
             prop_assert!(bucket.low <= level && level <= bucket.high && bucket.high <= peak);
+        }
+    }
+
+    #[test]
+    fn each_windows_floor_equals_a_naive_replay(events in events()) {
+        let states = naive_states(&events);
+        let place = &tally(&events).summary().places[0];
+        for (index, window) in place.windows.list.iter().enumerate() {
+            let first = events.partition_point(|event| event.time() < window.start);
+            let after_last = events.partition_point(|event| event.time() <= window.end);
+            for stack in &place.stacks {
+                let held = |state: &BTreeMap<StackId, Bytes>| state.get(&stack.stack).copied().unwrap_or_default();
+                let on_entry = first.checked_sub(1).map_or(Bytes(0), |before| held(&states[before]));
+                let expected = states[first..after_last].iter().map(held).fold(on_entry, Bytes::min);
+                let level = stack.levels.iter().rfind(|level| usize::from(level.window) <= index);
+                let found = level.map(|level| if usize::from(level.window) == index { level.low } else { level.last });
+                prop_assert_eq!(found.unwrap_or_default().bytes, expected);
+            }
         }
     }
 

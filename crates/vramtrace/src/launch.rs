@@ -17,7 +17,7 @@ use crate::driver::{self, Recorder};
 use crate::os::{self, LoadedObject};
 
 pub use crate::os::LinkMap;
-pub use crate::session::output::{is_sibling, set_aside};
+pub use crate::session::output::{follow_links, is_sibling, set_aside};
 
 /// Holds the absolute path of the snapshot.
 pub const OUTPUT_VARIABLE: &str = "VRAMTRACE_RECORD_OUTPUT";
@@ -27,6 +27,8 @@ pub const OUTPUT_VARIABLE: &str = "VRAMTRACE_RECORD_OUTPUT";
 static OUTPUT: [AtomicU8; libc::PATH_MAX as usize] = [const { AtomicU8::new(0) }; _];
 
 static TWIN: OnceLock<Recorder> = OnceLock::new();
+/// The libraries that the program starts with are all mapped, and its code may have run.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static MISSED_A_DRIVER: AtomicBool = AtomicBool::new(false);
 
 /// In the twin: where to record, if this process runs under `vramtrace record`.
@@ -44,7 +46,10 @@ pub(crate) fn output() -> Option<PathBuf> {
 pub unsafe fn object_opened(map: &LinkMap) {
     os::contain_panic(|| {
         // SAFETY: Passed on from the caller.
-        let (name, soname) = unsafe { (map.name(), map.soname()) };
+        let (name, soname, static_tls) = unsafe { (map.name(), map.soname(), map.static_tls_bytes()) };
+        if let Some(bytes) = static_tls.filter(|_| !HAS_STARTED.load(Ordering::Relaxed)) {
+            os::require_static_tls(bytes);
+        }
         if os::own_module().is_some_and(|(own_name, _)| own_name == name) {
             // SAFETY: The same path was loaded a moment ago, so this is the same library.
             unsafe { adopt_twin(map) };
@@ -59,6 +64,11 @@ pub unsafe fn object_opened(map: &LinkMap) {
     });
 }
 
+/// To be called from `la_activity`, when the loader's lists are consistent again.
+pub fn objects_consistent() {
+    HAS_STARTED.store(true, Ordering::Relaxed);
+}
+
 /// To be called from `la_objclose`.
 pub fn object_closed(map: &LinkMap) {
     if let Some(twin) = TWIN.get() {
@@ -70,6 +80,9 @@ pub fn object_closed(map: &LinkMap) {
 pub fn program_starting() {
     os::contain_panic(|| {
         let Some((own_name, _)) = os::own_module().filter(|_| TWIN.get().is_none()) else { return };
+        if std::env::var_os(OUTPUT_VARIABLE).is_none() {
+            return;
+        }
         os::load_among_program_libraries(&CString::from(own_name));
         match TWIN.get() {
             Some(twin) if MISSED_A_DRIVER.load(Ordering::Relaxed) => {

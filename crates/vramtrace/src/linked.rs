@@ -64,7 +64,7 @@ pub fn start(path: &Path) -> Result<Option<Owner>, StartError> {
 }
 
 fn create(path: &Path, started_late: bool) -> io::Result<Plan> {
-    let path = std::path::absolute(path)?;
+    let path = output::follow_links(&std::path::absolute(path)?);
     output::set_aside(&path)?;
     let file = output::Output::claim(&path)?;
     Ok(Plan::linked(path, file, started_late))

@@ -25,6 +25,10 @@ fn check_llama(lab: &Lab) {
         json!(["src/lib.rs", line_of(SOURCE, "leak"), 20 * 128_256 * 4, 20])
     );
 
+    let growing: Vec<_> =
+        list(&device["leaks"]).iter().filter(|leak| leak["verdict"] == "growing").map(figures).collect();
+    assert_eq!(growing, [figures(&device["live_sites"][0])]);
+
     let text = lab.text("run.vram --stacks");
     let prefill = format!("lib.rs:{} → llama.rs:", line_of(SOURCE, "prefill"));
     let operations = text.split(&prefill).skip(1).filter_map(|rest| rest.split(' ').nth(2));

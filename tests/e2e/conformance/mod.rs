@@ -2,6 +2,7 @@
 
 mod candle;
 mod nvidia;
+mod nvml;
 
 fn installed(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use conformance/run"))

@@ -1,5 +1,5 @@
 //! The memory traffic of a small inference server, on plain cudarc. It has a bug: the logits of
-//! each request are put aside for debugging, and never dropped.
+//! each request are put aside for debugging, and dropped only at exit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -59,7 +59,7 @@ impl Model {
 
 pub fn serve() -> Result<(), DriverError> {
     let model = Model::load(CudaContext::new(0)?.default_stream())?;
-    let debug_log = Box::leak(Box::new(HashMap::new()));
+    let mut debug_log = HashMap::new();
     for request in 0..REQUESTS {
         let prompt_tokens = if request == 40 { 2048 } else { 128 + request * 389 % 896 };
         let logits = model.generate(prompt_tokens)?;

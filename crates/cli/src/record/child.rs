@@ -16,20 +16,28 @@ const EXIT_CANNOT_RUN: u8 = 126;
 const WITNESS_DELAY: Duration = Duration::from_millis(20);
 
 pub enum Ending {
-    Ran(ExitStatus),
+    Ran {
+        status: ExitStatus,
+        /// Processes that it started are still running.
+        has_survivors: bool,
+    },
     NotStarted(u8),
 }
 
 impl Ending {
     pub fn succeeded(&self) -> bool {
-        matches!(self, Self::Ran(status) if status.success())
+        matches!(self, Self::Ran { status, .. } if status.success())
+    }
+
+    pub fn has_survivors(&self) -> bool {
+        matches!(self, Self::Ran { has_survivors: true, .. })
     }
 
     /// Ends this process as the program ended, by the same signal if one killed it.
     pub fn pass_on(self) -> ExitCode {
         match self {
             Self::NotStarted(code) => code.into(),
-            Self::Ran(status) => {
+            Self::Ran { status, .. } => {
                 status.signal().inspect(|signal| unix::die_by(*signal));
                 ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
             }
@@ -40,6 +48,7 @@ impl Ending {
 /// Calls `started` once the program runs. From then on, signals to this process are the program's.
 pub fn run(mut command: Command, started: impl FnOnce()) -> io::Result<Ending> {
     let signals = Signals::hold(&mut command);
+    unix::adopt_orphans();
     let mut witness = GroupWitness::start(&signals);
     let mut child = match command.spawn() {
         Ok(child) => child,
@@ -52,8 +61,10 @@ pub fn run(mut command: Command, started: impl FnOnce()) -> io::Result<Ending> {
     started();
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Ending::Ran(status));
+            drop(witness);
+            return Ok(Ending::Ran { status, has_survivors: unix::reap_orphans(None) });
         }
+        unix::reap_orphans(Some(child.id()));
         let Some(Signal { number, sender }) = signals.next() else { continue };
         let went_to_group = witness.as_ref().is_some_and(|witness| witness.received(number));
         if went_to_group {
@@ -64,6 +75,10 @@ pub fn run(mut command: Command, started: impl FnOnce()) -> io::Result<Ending> {
             (went_to_group && unix::is_in_own_group(child.id())) || sender == Some(child.id());
         if !program_has_it {
             unix::send(child.id(), number);
+        }
+        if number == libc::SIGTSTP {
+            // The shell waits for this process to stop.
+            unix::send(std::process::id(), libc::SIGSTOP);
         }
     }
 }
@@ -95,7 +110,8 @@ impl GroupWitness {
 
 impl Drop for GroupWitness {
     fn drop(&mut self) {
-        // It may be gone already.
-        let _ = self.0.kill().and_then(|()| self.0.wait());
+        // Not killed: it may have been reaped already, and its ID reused.
+        drop(self.0.stdin.take());
+        let _ = self.0.wait();
     }
 }

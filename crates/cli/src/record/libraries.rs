@@ -15,8 +15,10 @@ const PRELOAD_NAME: &str = "libvramtrace_preload.so";
 const SIMULATOR_NAME: &str = "libcuda.so.1";
 
 /// These are links, not copies, so that they are one library with one state.
-const SIMULATOR_ALIASES: [&str; 11] = [
+const SIMULATOR_ALIASES: [&str; 13] = [
     "libcuda.so",
+    "libnvidia-ml.so",
+    "libnvidia-ml.so.1",
     "libcublas.so",
     "libcublas.so.11",
     "libcublas.so.12",

@@ -74,7 +74,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     load::check_symbol_paths(&arguments.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
     let (ending, written) = record(arguments.program.command(), &arguments.output, gpus, arguments.symbols)?;
-    if !matches!(ending, Ending::NotStarted(_)) {
+    if written.is_empty() && ending.has_survivors() {
+        say(format_args!(
+            "nothing is recorded yet, but the program left processes running: they will record to {}",
+            arguments.output.display()
+        ));
+    } else if !matches!(ending, Ending::NotStarted(_)) {
         summarise(&written, arguments.simulate);
     }
     Ok(ending.pass_on())
@@ -103,13 +108,14 @@ pub fn record(
     let mut following = None;
     // Only now is the thread started, so that it inherits the blocked signals.
     let ending = child::run(command, || following = outputs.take().map(Outputs::follow))?;
-    let written = following.map(outputs::Following::finish).or(outputs.map(Outputs::finish));
+    let outputs = following.and_then(outputs::Following::stop).or(outputs);
+    let written = outputs.map(|outputs| outputs.finish(ending.has_survivors()));
     Ok((ending, written.unwrap_or_default()))
 }
 
 fn summarise(written: &[Written], wanted_simulator: bool) {
     if written.is_empty() {
-        say("nothing was recorded: no process initialised CUDA or allocated through its driver");
+        say("nothing was recorded: no process created a CUDA context or allocated through the driver");
         return say(
             "(a setuid program, or one started with a cleared environment as by sudo, cannot be seen)",
         );

@@ -41,6 +41,7 @@ pub struct Outputs {
 impl Outputs {
     /// Fails now, before the program runs, if `path` could not be written later.
     pub fn prepare(path: &Path, symbol_paths: Vec<PathBuf>) -> Result<Self> {
+        let path = &launch::follow_links(path);
         let checked = (|| {
             let absolute_path = std::path::absolute(path)?;
             if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
@@ -85,17 +86,20 @@ impl Outputs {
                 // Trouble that lasts is reported at the end.
                 self.annotate(|_, _| {});
             }
-            self.finish()
+            self
         });
         Following { stop, thread }
     }
 
-    pub fn finish(mut self) -> Vec<Written> {
+    /// `may_record_later` is true if some of the program's processes live on.
+    pub fn finish(mut self, may_record_later: bool) -> Vec<Written> {
         self.discover(true);
         self.annotate(|path, error| say(format_args!("cannot store names in {}: {error}", path.display())));
         match &self.set_aside {
             // With nothing recorded, everything is left as it was found.
-            Some(earlier) if self.files.is_empty() && fs::rename(earlier, &self.path).is_ok() => {
+            Some(earlier)
+                if self.files.is_empty() && !may_record_later && fs::rename(earlier, &self.path).is_ok() =>
+            {
                 say(format_args!("{} is from an earlier run, and is unchanged", self.path.display()));
             }
             Some(earlier) => {
@@ -151,12 +155,12 @@ impl Outputs {
 
 pub struct Following {
     stop: mpsc::Sender<()>,
-    thread: JoinHandle<Vec<Written>>,
+    thread: JoinHandle<Outputs>,
 }
 
 impl Following {
-    pub fn finish(self) -> Vec<Written> {
+    pub fn stop(self) -> Option<Outputs> {
         drop(self.stop);
-        self.thread.join().unwrap_or_default()
+        self.thread.join().ok()
     }
 }

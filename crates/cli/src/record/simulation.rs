@@ -8,7 +8,7 @@ use vramtrace_format::Bytes;
 
 use super::environment;
 use super::libraries::Libraries;
-use crate::size;
+use crate::parse;
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const MACHINE_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
@@ -22,7 +22,7 @@ pub struct Gpus {
     #[arg(long = "gpus", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     count: Option<u8>,
     /// The memory of each simulated GPU [default: 80GiB]
-    #[arg(long = "gpu-memory", value_name = "SIZE", value_parser = size::parse_card_size)]
+    #[arg(long = "gpu-memory", value_name = "SIZE", value_parser = parse::card_size)]
     memory: Option<Bytes>,
 }
 

@@ -9,14 +9,35 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use libc::{
-    SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, sigset_t,
+use libc::{SIGCHLD, SIGPIPE, sigset_t};
+
+/// Faults of this process's own, and the signals that stop it for touching the terminal.
+const NOT_HELD: [c_int; 8] = [
+    libc::SIGILL,
+    libc::SIGTRAP,
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGSEGV,
+    libc::SIGSYS,
+    libc::SIGTTIN,
+    libc::SIGTTOU,
+];
+
+/// Rust's runtime overwrites this before `main`, and resets it in every child. systemd starts
+/// services with it ignored, and they rely on that.
+static ON_BROKEN_PIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static REMEMBER_ON_BROKEN_PIPE: extern "C" fn() = {
+    extern "C" fn remember() {
+        // SAFETY: Rust's runtime is about to make the same change.
+        ON_BROKEN_PIPE.store(unsafe { libc::signal(SIGPIPE, libc::SIG_IGN) }, Ordering::Relaxed);
+    }
+    remember
 };
-
-/// Those for job control are left to stop and continue this process along with its group.
-const FORWARDED: [c_int; 9] =
-    [SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM, SIGWINCH];
 
 pub struct Signal {
     pub number: c_int,
@@ -34,9 +55,8 @@ pub struct Signals {
 impl Signals {
     /// Call before any thread starts. `program` gets the mask and dispositions as they were.
     pub fn hold(program: &mut Command) -> Self {
-        // SIGXFSZ is held only so that storing names fails with an error.
         let held = set_of(
-            FORWARDED.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).chain([SIGCHLD, libc::SIGXFSZ]),
+            (1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).filter(|signal| !NOT_HELD.contains(signal)),
         );
         let mut previous = set_of([]);
         // SAFETY: Both sets are initialised. The closure makes only async-signal-safe calls.
@@ -46,6 +66,7 @@ impl Signals {
             let on_child_exit = libc::signal(SIGCHLD, libc::SIG_DFL);
             program.pre_exec(move || {
                 libc::signal(SIGCHLD, on_child_exit);
+                libc::signal(SIGPIPE, ON_BROKEN_PIPE.load(Ordering::Relaxed));
                 libc::pthread_sigmask(libc::SIG_SETMASK, &previous, null_mut());
                 Ok(())
             });
@@ -68,7 +89,8 @@ impl Signals {
             let mut info: libc::siginfo_t = zeroed();
             let number = libc::sigwaitinfo(&self.held, &mut info);
             let sender = (info.si_code <= 0).then(|| info.si_pid() as u32);
-            (number > 0 && number != SIGCHLD && number != libc::SIGXFSZ).then_some(Signal { number, sender })
+            (number > 0 && number != SIGCHLD && sender != Some(std::process::id()))
+                .then_some(Signal { number, sender })
         }
     }
 
@@ -103,6 +125,29 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
 pub fn send(child: u32, signal: c_int) {
     // SAFETY: Takes no pointer.
     unsafe { libc::kill(child as libc::pid_t, signal) };
+}
+
+/// Makes this process the parent of the program's orphans, so that it can tell if any live on.
+pub fn adopt_orphans() {
+    // SAFETY: Takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+}
+
+/// Reaps the children that have ended, apart from `spared`. False if there is no child at all.
+pub fn reap_orphans(spared: Option<u32>) -> bool {
+    // SAFETY: `info` is plain data, and has a process ID, or zero, after a success.
+    unsafe {
+        loop {
+            let mut info: libc::siginfo_t = zeroed();
+            if libc::waitid(libc::P_ALL, 0, &mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) != 0 {
+                return false;
+            }
+            if info.si_pid() == 0 || spared == Some(info.si_pid() as u32) {
+                return true;
+            }
+            libc::waitpid(info.si_pid(), null_mut(), 0);
+        }
+    }
 }
 
 pub fn is_in_own_group(child: u32) -> bool {

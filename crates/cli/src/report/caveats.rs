@@ -1,29 +1,31 @@
 //! What a reader has to know before trusting the figures, in sentences.
 
-use vramtrace_analysis::{Flaw, Report};
+use vramtrace_analysis::{Flaw, Report, words};
 
 use crate::load::Loaded;
-use crate::size;
 
 pub const SIMULATED: &str = "SIMULATED: these figures come from vramtrace's simulator, not from a GPU. Kernels did not \
     run, and libraries' own workspaces are not modelled.";
 
 pub fn flaw(flaw: &Flaw, report: &Report) -> String {
-    let covered = size::seconds(report.duration_seconds);
+    let covered = words::seconds(report.duration_seconds);
     match flaw {
         Flaw::CutShort => format!(
             "the recording has no end: the program was killed or is still running, or the file was cut. \
              The figures are those at {covered}."
         ),
         Flaw::Damaged { bytes } => {
-            format!("{} of the file are corrupt and were passed over.", size::counted(bytes.0, "byte"))
+            format!("{} of the file are corrupt and were passed over.", words::counted(bytes.0, "byte"))
         }
         Flaw::EventsBridged { count } => format!(
             "the detail of {} is lost. The figures come from the recorder's own checkpoint and are exact.",
-            size::counted(*count, "event")
+            words::counted(*count, "event")
         ),
         Flaw::EventsAfterGapIgnored => {
             format!("events are missing after {covered}, so the figures stop there.")
+        }
+        Flaw::SecondRecordingIgnored => {
+            "a second recording follows in this file, and was not read.".to_owned()
         }
         Flaw::StartedLate => {
             "CUDA was in use before the recording began, so calls may be missing and the peak is \
@@ -35,11 +37,11 @@ pub fn flaw(flaw: &Flaw, report: &Report) -> String {
         ),
         Flaw::UnmatchedFrees { count } => format!(
             "{} had no recorded allocation. The figures leave that memory out.",
-            size::counted(*count, "free")
+            words::counted(*count, "free")
         ),
         Flaw::UnmatchedAllocations { count } => format!(
             "{} went away without a recorded free, so the peak and the live bytes may be too high.",
-            size::counted(*count, "block")
+            words::counted(*count, "block")
         ),
     }
 }

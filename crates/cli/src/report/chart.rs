@@ -1,10 +1,9 @@
 //! A small timeline in block characters.
 
-use vramtrace_analysis::Timeline;
+use vramtrace_analysis::{Timeline, words};
 use vramtrace_format::Bytes;
 
-use super::page::Page;
-use crate::size;
+use crate::page::Page;
 
 const COLUMNS: usize = 64;
 const ROWS: u64 = 5;
@@ -18,9 +17,10 @@ pub fn draw(page: &mut Page, timeline: &Timeline, peak: Bytes, duration_seconds:
     for row in (0..ROWS).rev() {
         let cells: String =
             heights.iter().map(|height| EIGHTHS[height.saturating_sub(8 * row).min(8) as usize]).collect();
-        let (label, axis) = if row == ROWS - 1 { (size::bytes(peak), '┤') } else { (String::new(), '│') };
+        let (label, axis) =
+            if row == ROWS - 1 { (words::bytes(peak), '┤') } else { (String::new(), '│') };
         page.line(format_args!("{label:>13} {axis}{cells}"));
     }
     page.line(format_args!("{:>13} └{}", 0, "─".repeat(COLUMNS)));
-    page.line(format_args!("{:>16}{:>width$}", 0, size::seconds(duration_seconds), width = COLUMNS - 1));
+    page.line(format_args!("{:>16}{:>width$}", 0, words::seconds(duration_seconds), width = COLUMNS - 1));
 }

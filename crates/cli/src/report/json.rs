@@ -1,10 +1,11 @@
 //! The report for programs. `docs/report.md` lists the fields, none of which may go or change.
 
 use serde::Serialize;
-use vramtrace_analysis::{MemoryReport, Report, SiteShare};
+use vramtrace_analysis::{Finding, Leak, Ledger, MemoryReport, MomentReport, Report, Settled, SiteShare};
 use vramtrace_format::{Bytes, Source};
 
-use super::Reported;
+use super::{Reported, state_at};
+use crate::parse::Moment;
 use crate::terminal;
 
 const SCHEMA: u32 = 1;
@@ -14,9 +15,18 @@ struct Document<'a> {
     schema: u32,
     source: Option<Source>,
     complete: bool,
+    findings: Vec<OfRecording<'a>>,
     recordings: Vec<Recording<'a>>,
     devices: Vec<Memory<'a>>,
     pinned_host: Vec<Memory<'a>>,
+    imported: Vec<Memory<'a>>,
+}
+
+#[derive(Serialize)]
+struct OfRecording<'a> {
+    recording: usize,
+    #[serde(flatten)]
+    finding: &'a Finding,
 }
 
 #[derive(Serialize)]
@@ -35,10 +45,12 @@ struct Memory<'a> {
     peak_seconds: Option<f64>,
     live_bytes: Option<Bytes>,
     live_blocks: Option<u64>,
-    /// These three are not measured, and so are always unknown.
-    peak_reserved_bytes: (),
-    peak_device_used_bytes: (),
-    leaks: (),
+    peak_reserved_bytes: Option<Bytes>,
+    leaks: Option<&'a [Leak]>,
+    settled: Option<&'a [Settled]>,
+    peak_ledger: Option<&'a Ledger>,
+    end_ledger: Option<&'a Ledger>,
+    at: Option<MomentReport>,
     #[serde(flatten)]
     figures: &'a MemoryReport,
     peak_sites: Option<&'a [SiteShare]>,
@@ -46,7 +58,7 @@ struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    fn new(recording: usize, figures: &'a MemoryReport) -> Self {
+    fn new(recording: usize, report: &Report, figures: &'a MemoryReport, at: Option<Moment>) -> Self {
         let held = figures.held.as_ref();
         Self {
             recording,
@@ -55,9 +67,12 @@ impl<'a> Memory<'a> {
             peak_seconds: held.filter(|held| held.peak.count > 0).map(|held| held.peak_seconds),
             live_bytes: held.map(|held| held.live.bytes),
             live_blocks: held.map(|held| held.live.count),
-            peak_reserved_bytes: (),
-            peak_device_used_bytes: (),
-            leaks: (),
+            peak_reserved_bytes: held.and_then(|held| held.peak_reserved),
+            leaks: held.map(|held| &*held.verdicts.leaks),
+            settled: held.map(|held| &*held.verdicts.settled),
+            peak_ledger: held.and_then(|held| held.peak_ledger.as_ref()),
+            end_ledger: held.and_then(|held| held.end_ledger.as_ref()),
+            at: held.zip(at).and_then(|(held, at)| state_at(held, at, report.duration_seconds)),
             figures,
             peak_sites: held.map(|held| &*held.peak_sites),
             live_sites: held.map(|held| &*held.live_sites),
@@ -65,10 +80,11 @@ impl<'a> Memory<'a> {
     }
 }
 
-pub fn render(reported: &[Reported<'_>]) -> serde_json::Result<String> {
+pub fn render(reported: &[Reported<'_>], at: Option<Moment>) -> serde_json::Result<String> {
     let reports = || reported.iter().map(|reported| &reported.report);
     let memories = |pick: fn(&Report) -> &[MemoryReport]| {
-        let of_report = |(index, report)| pick(report).iter().map(move |figures| Memory::new(index, figures));
+        let of_report =
+            |(index, report)| pick(report).iter().map(move |figures| Memory::new(index, report, figures, at));
         reports().enumerate().flat_map(of_report).collect()
     };
     let document = Document {
@@ -80,21 +96,15 @@ pub fn render(reported: &[Reported<'_>]) -> serde_json::Result<String> {
             .iter()
             .map(|each| Recording { file: each.file.display().to_string(), report: &each.report })
             .collect(),
+        findings: reports()
+            .enumerate()
+            .flat_map(|(recording, report)| {
+                report.findings.iter().map(move |finding| OfRecording { recording, finding })
+            })
+            .collect(),
+        imported: memories(|report| report.imported.as_slice()),
         devices: memories(|report| &report.devices),
         pinned_host: memories(|report| report.pinned_host.as_slice()),
     };
-    to_inert_json(&document)
-}
-
-/// JSON allows some characters in strings that a terminal would act on.
-fn to_inert_json(value: &impl Serialize) -> serde_json::Result<String> {
-    let mut json = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
-        if character != '\n' && terminal::acts_on_terminal(character) {
-            json += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            json.push(character);
-        }
-    }
-    Ok(json)
+    terminal::inert_json(&document)
 }

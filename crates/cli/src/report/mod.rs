@@ -1,25 +1,27 @@
 //! `vramtrace report`.
 
-mod caveats;
+mod accounts;
+pub mod caveats;
 mod chart;
 mod json;
-mod page;
 mod text;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::builder::NonEmptyStringValueParser;
-use vramtrace_analysis::{OwnershipRules, Report};
+use vramtrace_analysis::{Held, MomentReport, Report};
 
-use crate::{load, terminal};
+use crate::load::{self, SiteOptions};
+use crate::parse::{self, Moment};
+use crate::terminal;
 
 const DEFAULT_TOP: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vramtrace report run.vram
+  vramtrace report run.vram --at 90s                    # holders and ledger at that time
   vramtrace report run.vram --own candle-transformers   # sites inside the model's code
   vramtrace report run.vram --fold gpu_helpers.rs       # sites above your own wrapper
   vramtrace report run.vram --symbols ./server.debug")]
@@ -36,23 +38,25 @@ pub struct Arguments {
     /// Show the largest stack of each site
     #[arg(long, conflicts_with = "json")]
     stacks: bool,
-    /// Count frames as yours if their source path, function or binary contains TEXT
-    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
-    own: Vec<String>,
-    /// Do not count frames as yours if their source path, function or binary contains TEXT
-    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
-    fold: Vec<String>,
-    /// A binary, a debug file or a folder of them, for names that the snapshot lacks
-    #[arg(long, visible_alias = "binary", value_name = "PATH")]
-    symbols: Vec<PathBuf>,
+    /// Also show the holders and the ledger at a moment: peak, end, or a time such as 1.5s
+    #[arg(long, value_name = "MOMENT", value_parser = parse::moment)]
+    at: Option<Moment>,
+    #[command(flatten)]
+    sites: SiteOptions,
 }
 
 impl Arguments {
     /// The plain report of one file.
     #[cfg(target_os = "linux")]
     pub fn of(file: PathBuf) -> Self {
-        let (own, fold, symbols) = Default::default();
-        Self { files: vec![file], json: false, top: DEFAULT_TOP, stacks: false, own, fold, symbols }
+        Self {
+            files: vec![file],
+            json: false,
+            top: DEFAULT_TOP,
+            stacks: false,
+            at: None,
+            sites: SiteOptions::default(),
+        }
     }
 }
 
@@ -64,20 +68,33 @@ struct Reported<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let rules = OwnershipRules { own: arguments.own.clone(), fold: arguments.fold.clone() };
+    let rules = arguments.sites.rules();
     let mut reports = Vec::new();
     for file in &arguments.files {
-        let loaded = load::load(file, &arguments.symbols)?;
+        let loaded =
+            load::load(file, &arguments.sites.symbols, arguments.at.and_then(Moment::time).as_slice())?;
         let report = Report::new(&loaded.recording, &rules);
         reports.push(Reported { file, symbol_notes: caveats::symbol_notes(&loaded, &report), report });
     }
     let output = if arguments.json {
         reports.iter().flat_map(|reported| &reported.symbol_notes).for_each(terminal::say);
-        json::render(&reports)?
+        json::render(&reports, arguments.at)?
     } else {
-        let options = text::Options { top: arguments.top, stacks: arguments.stacks };
+        let options = text::Options { top: arguments.top, stacks: arguments.stacks, at: arguments.at };
         reports.iter().map(|reported| text::render(reported, options)).collect::<Vec<_>>().join("\n\n")
     };
     terminal::print(&output).context("cannot write the report")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The holders and the ledger at a moment. A time must be one that the file was loaded with.
+pub fn state_at(held: &Held, moment: Moment, duration_seconds: f64) -> Option<MomentReport> {
+    let (seconds, holding, sites, ledger) = match moment {
+        Moment::Peak => (held.peak_seconds, held.peak, &held.peak_sites, &held.peak_ledger),
+        Moment::End => (duration_seconds, held.live, &held.live_sites, &held.end_ledger),
+        Moment::Time(time) => {
+            return held.moments.iter().find(|state| state.seconds == time.as_seconds()).cloned();
+        }
+    };
+    Some(MomentReport { seconds, live_bytes: holding.bytes, sites: sites.clone(), ledger: ledger.clone() })
 }

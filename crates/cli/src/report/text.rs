@@ -1,11 +1,12 @@
 //! The report for people.
 
-use vramtrace_analysis::{FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine};
+use vramtrace_analysis::words::{bytes, count, counted, seconds};
+use vramtrace_analysis::{FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdict, Verdicts};
 use vramtrace_format::{Bytes, Holding, Source};
 
-use super::page::Page;
-use super::{Reported, caveats, chart};
-use crate::size::{self, bytes, count, counted, seconds};
+use super::{Reported, accounts, caveats, chart, state_at};
+use crate::page::Page;
+use crate::parse::Moment;
 
 const PATHS_PER_SITE: usize = 3;
 const DETAIL_INDENT: &str = "               ";
@@ -14,18 +15,24 @@ const DETAIL_INDENT: &str = "               ";
 pub struct Options {
     pub top: usize,
     pub stacks: bool,
+    pub at: Option<Moment>,
 }
 
 pub fn render(reported: &Reported<'_>, options: Options) -> String {
     let mut writer = Writer { page: Page::default(), options, reported };
     writer.heading();
     let report = &reported.report;
+    writer.findings();
     for device in &report.devices {
         writer.memory(&device_title(device), device);
     }
     if let Some(host) = &report.pinned_host {
         writer.memory("Pinned host memory (not VRAM)", host);
     }
+    if let Some(imported) = &report.imported {
+        writer.memory("Imported memory (other processes own it)", imported);
+    }
+    accounts::objects(&mut writer.page, report);
     if report.devices.is_empty() && report.pinned_host.is_none() {
         writer.page.gap();
         writer.page.line("No CUDA allocation was recorded.");
@@ -67,6 +74,28 @@ impl Writer<'_> {
         symbol_notes.iter().for_each(|note| self.page.paragraph(note));
     }
 
+    fn findings(&mut self) {
+        let findings = &self.reported.report.findings;
+        for (number, finding) in findings.iter().enumerate().take(self.options.top.max(1)) {
+            self.page.gap();
+            self.page.hanging(&format!("{:>2}. ", number + 1), &finding.text);
+            if let Some(text) = finding.site.as_ref().and_then(|site| site.source_text.as_ref()) {
+                self.page.line(format_args!("    │ {text}"));
+            }
+            let next_step = finding.next_step.iter().map(|step| format!("Next: {step}"));
+            finding
+                .details
+                .iter()
+                .cloned()
+                .chain(next_step)
+                .for_each(|sentence| self.page.hanging("    ", sentence));
+        }
+        if let Some(more) = findings.len().checked_sub(self.options.top.max(1)).filter(|more| *more > 0) {
+            self.page.gap();
+            self.page.line(format_args!("    {}: --top shows them", counted(more as u64, "more finding")));
+        }
+    }
+
     fn memory(&mut self, title: &str, memory: &MemoryReport) {
         self.page.gap();
         self.page.line(title);
@@ -84,14 +113,24 @@ impl Writer<'_> {
         }
         self.failures("Failed allocations", memory.failed_allocations, &memory.allocation_failures);
         self.failures("Failed frees", memory.failed_frees, &memory.free_failures);
+        for shortage in &memory.out_of_memory {
+            let outcome = if shortage.recovered { "recovered from" } else { "not recovered from" };
+            let when = format!(", at {} ({outcome})", seconds(shortage.seconds));
+            self.sites("Live when memory ran out", shortage.live_bytes, &when, &shortage.holders, None);
+            accounts::ledger(&mut self.page, "Ledger when memory ran out", shortage.ledger.as_ref());
+        }
         match &memory.held {
-            _ if memory.allocations == 0 => {}
-            Some(held) => self.holders(held),
+            Some(held) if memory.allocations == 0 => {
+                accounts::ledgers(&mut self.page, &self.reported.report, memory, held)
+            }
+            None if memory.allocations == 0 => {}
+            Some(held) => self.holders(memory, held),
             None => self.sites(
                 "Allocated while recording, freed or not",
                 memory.allocated_bytes,
                 "",
                 &memory.allocating_sites,
+                None,
             ),
         }
     }
@@ -117,12 +156,39 @@ impl Writer<'_> {
         }
     }
 
-    fn holders(&mut self, held: &Held) {
-        self.sites("Peak", held.peak.bytes, &format!(" at {}", seconds(held.peak_seconds)), &held.peak_sites);
-        self.sites("Live at the end", held.live.bytes, "", &held.live_sites);
+    fn holders(&mut self, memory: &MemoryReport, held: &Held) {
+        let (report, verdicts) = (&self.reported.report, Some(&held.verdicts));
+        self.sites(
+            "Peak",
+            held.peak.bytes,
+            &format!(" at {}", seconds(held.peak_seconds)),
+            &held.peak_sites,
+            verdicts,
+        );
+        if let Some(state) = self
+            .options
+            .at
+            .filter(|at| at.time().is_some())
+            .and_then(|at| state_at(held, at, report.duration_seconds))
+        {
+            let when = seconds(state.seconds);
+            self.sites(&format!("Live at {when}"), state.live_bytes, "", &state.sites, verdicts);
+            if memory.index.is_some() {
+                accounts::ledger(&mut self.page, &format!("Ledger nearest to {when}"), state.ledger.as_ref());
+            }
+        }
+        self.sites("Live at the end", held.live.bytes, "", &held.live_sites, verdicts);
+        accounts::ledgers(&mut self.page, report, memory, held);
     }
 
-    fn sites(&mut self, title: &str, total: Bytes, when: &str, shares: &[SiteShare]) {
+    fn sites(
+        &mut self,
+        title: &str,
+        total: Bytes,
+        when: &str,
+        shares: &[SiteShare],
+        verdicts: Option<&Verdicts>,
+    ) {
         self.page.gap();
         if shares.is_empty() {
             return self.page.line(format_args!("{title}: nothing"));
@@ -135,7 +201,14 @@ impl Writer<'_> {
         };
         let (shown, rest) = shares.split_at(self.options.top.min(shares.len()));
         for share in shown {
-            self.page.line(row(share.holding, describe(&share.site)));
+            let verdict = match verdicts.and_then(|verdicts| verdicts.of(&share.site)) {
+                Some(Verdict::Growing) => "  growing",
+                Some(Verdict::Inconclusive) => "  inconclusive",
+                Some(Verdict::Plateau) => "  plateau",
+                Some(Verdict::OneOff) => "  one-off",
+                None => "",
+            };
+            self.page.line(row(share.holding, describe(&share.site)) + verdict);
             self.source_text(&share.site);
             self.paths(share);
             self.stack(&share.stack);
@@ -175,7 +248,7 @@ impl Writer<'_> {
         self.page.gap();
         self.page.line(format_args!("{title}: {}", count(total)));
         for failed in groups.iter().take(self.options.top) {
-            let size = failed.first_bytes.map_or("size unknown".to_owned(), size::bytes);
+            let size = failed.first_bytes.map_or("size unknown".to_owned(), bytes);
             self.page.line(format_args!("{size:>13}  {}", describe(&failed.site)));
             self.source_text(&failed.site);
             self.path(&failed.site, &failed.steps);

@@ -51,10 +51,10 @@ exports! {
         out.set(sim.current_device()?.0 as i32)
     }
     fn cuCtxSynchronize() |sim| {
-        sim.synchronise(sim.current_context()?)
+        sim.synchronise(sim.current_context()?, None)
     }
     fn cuCtxSynchronize_v2(context: Handle) |sim| {
-        sim.synchronise(if context == Handle(0) { sim.current_context()? } else { context })
+        sim.synchronise(if context == Handle(0) { sim.current_context()? } else { context }, None)
     }
     fn cuCtxSetFlags(_flags: u32) |sim| {
         sim.current_context().map(drop)

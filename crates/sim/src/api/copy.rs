@@ -18,15 +18,14 @@ enum End {
 fn resolve(sim: &mut Simulator, end: End, length: usize) -> Result<Bytes<'_>> {
     match end {
         End::Host(0) | End::Unified(0) => Err(Error::InvalidValue),
-        End::Unified(address) if sim.location_of(address).is_ok() => sim.bytes_at(address, length),
+        End::Unified(address) if sim.bytes_at(address, 1).is_ok() => sim.bytes_at(address, length),
         End::Host(address) | End::Unified(address) => Ok(Bytes::Host(address as *mut u8)),
         End::Device(address) => sim.bytes_at(address, length),
     }
 }
 
 fn copy(sim: &mut Simulator, stream: Stream, to: End, from: End, length: usize) -> Result {
-    sim.stream_context(stream)?;
-    if length == 0 {
+    if sim.capturing_graph(stream)?.is_some() || length == 0 {
         return Ok(());
     }
     let mut excerpt;
@@ -59,10 +58,10 @@ fn copy(sim: &mut Simulator, stream: Stream, to: End, from: End, length: usize) 
 }
 
 fn fill(sim: &mut Simulator, stream: Stream, address: u64, pattern: &[u8], count: usize) -> Result {
-    sim.stream_context(stream)?;
+    let is_captured = sim.capturing_graph(stream)?.is_some();
     let aligned = address.is_multiple_of(pattern.len() as u64);
     let length = count.checked_mul(pattern.len()).filter(|_| aligned).ok_or(Error::InvalidValue)?;
-    if length == 0 {
+    if is_captured || length == 0 {
         return Ok(());
     }
     match sim.bytes_at(address, length)? {

@@ -6,23 +6,24 @@ use super::{Out, entry};
 use crate::error::{self, Error};
 
 pub const DRIVER_VERSION: i32 = 13020;
-const DEVICE_NAME: &str = "Simulated GPU";
+pub const DEVICE_NAME: &str = "Simulated GPU";
 
 /// The attributes that frameworks ask about, as on a Hopper card. The others are zero.
 fn attribute_value(attribute: u32) -> i32 {
     match attribute {
-        1..=3 => 1024,                // threads in a block, in x and in y
-        4 => 64,                      // threads in z
-        5 => i32::MAX,                // blocks in x
-        6 | 7 => 65535,               // blocks in y and z
-        8 => 48 << 10,                // shared memory in a block
-        10 => 32,                     // warp size
-        14 => 512,                    // texture alignment
-        16 => 132,                    // multiprocessors
-        39 => 2048,                   // threads on a multiprocessor
-        75 => 9,                      // major compute capability
-        81 | 97 => 227 << 10,         // shared memory on a multiprocessor, and by opting in
-        19 | 41 | 83 | 89 | 115 => 1, // mapped host memory, unified addresses, managed memory, pools
+        1..=3 => 1024,          // threads in a block, in x and in y
+        4 => 64,                // threads in z
+        5 => i32::MAX,          // blocks in x
+        6 | 7 => 65535,         // blocks in y and z
+        8 => 48 << 10,          // shared memory in a block
+        10 => 32,               // warp size
+        14 => 512,              // texture alignment
+        16 => 132,              // multiprocessors
+        39 => 2048,             // threads on a multiprocessor
+        75 => 9,                // major compute capability
+        81 | 97 => 227 << 10,   // shared memory on a multiprocessor, and by opting in
+        19 | 41 | 83 | 89 => 1, // mapped host memory, unified addresses, managed memory
+        102 | 115 => 1,         // virtual memory, pools
         _ => 0,
     }
 }

@@ -51,7 +51,7 @@ pub fn simulator() -> Result<MutexGuard<'static, Simulator>> {
 static PUBLISH_BOOKS: extern "C" fn() = {
     extern "C" fn publish() {
         call("exit", || {
-            simulator()?.books.publish().map_err(|error| {
+            simulator()?.publish_books(super::nvml::LISTINGS.load(Ordering::Relaxed)).map_err(|error| {
                 eprintln!("vramtrace simulator: cannot write the books: {error}");
                 Error::OperatingSystem
             })

@@ -26,6 +26,6 @@ exports! {
         _function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
         _shared_bytes: u32, stream: Handle, _parameters: usize, _extra: usize
     ) |sim, stream| {
-        sim.stream_context(stream).map(drop)
+        sim.launch_kernel(stream)
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
-use super::{Out, context, copy, device, kernel, memory, stream};
+use super::{Out, context, copy, device, graph, kernel, mapping, memory, stream};
 use crate::error::{Error, Result};
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
@@ -30,6 +30,8 @@ fn address_of(name: &str) -> Option<usize> {
             context::exports,
             copy::exports,
             device::exports,
+            graph::exports,
+            mapping::exports,
             kernel::exports,
             memory::exports,
             stream::exports,

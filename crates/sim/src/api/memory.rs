@@ -15,7 +15,7 @@ const POOL_RESERVED_HIGH: u32 = 6;
 const POOL_USED: u32 = 7;
 const POOL_USED_HIGH: u32 = 8;
 
-/// The leading fields of `CUmemPoolProps`.
+/// The leading fields of `CUmemPoolProps` and of `CUmemAllocationProp`.
 #[repr(C)]
 pub struct Properties {
     allocation_type: u32,
@@ -25,7 +25,7 @@ pub struct Properties {
 }
 
 impl Properties {
-    fn location(&self, sim: &Simulator) -> Result<Location> {
+    pub fn location(&self, sim: &Simulator) -> Result<Location> {
         match self.location_type {
             1 => sim.device(self.location_id).map(Location::Device),
             2..=4 => Ok(Location::Host),
@@ -37,6 +37,7 @@ impl Properties {
 exports! {
     fn cuMemGetInfo_v2(free: Out<u64>, total: Out<u64>) |sim| {
         let device = sim.current_device()?;
+        sim.forbid_during_capture()?;
         free.set(sim.free_bytes(device)).and(total.set(sim.capacity(device)))
     }
     fn cuMemAlloc_v2(out: Out<u64>, size: u64) |sim| {
@@ -51,7 +52,7 @@ exports! {
         out.set_with(|| sim.allocate_managed(size))
     }
     fn cuMemFree_v2(address: u64) |sim| {
-        sim.current_context().and_then(|_| sim.free_device(address))
+        sim.current_context().and_then(|_| sim.forbid_during_capture()).and_then(|()| sim.free_device(address))
     }
     fn cuMemAllocHost_v2(out: Out<u64>, size: u64) |sim| {
         out.set_with(|| sim.allocate_pinned(size))
@@ -63,15 +64,26 @@ exports! {
         sim.free_pinned(address)
     }
     fn cuMemAllocAsync / cuMemAllocAsync_ptsz(out: Out<u64>, size: u64, stream: Handle) |sim, stream| {
-        out.set_with(|| sim.allocate_from_pool(sim.current_pool(sim.stream_device(stream)?), size))
+        let device = sim.stream_device(stream)?;
+        out.set_with(|| match sim.capturing_graph(stream)? {
+            Some(graph) => sim.add_allocation_node(graph, device, size),
+            None => sim.allocate_from_pool(sim.current_pool(device), size),
+        })
     }
     fn cuMemAllocFromPoolAsync / cuMemAllocFromPoolAsync_ptsz(
         out: Out<u64>, size: u64, pool: Handle, stream: Handle
     ) |sim, stream| {
-        sim.stream_context(stream).and_then(|_| out.set_with(|| sim.allocate_from_pool(pool, size)))
+        out.set_with(|| match (sim.capturing_graph(stream)?, sim.pool(pool)?.location) {
+            (Some(graph), Location::Device(device)) => sim.add_allocation_node(graph, device, size),
+            (Some(_), Location::Host) => Err(Error::NotSupported),
+            (None, _) => sim.allocate_from_pool(pool, size),
+        })
     }
     fn cuMemFreeAsync / cuMemFreeAsync_ptsz(address: u64, stream: Handle) |sim, stream| {
-        sim.stream_context(stream).and_then(|_| sim.free_device(address))
+        match sim.capturing_graph(stream)? {
+            Some(graph) => sim.add_free_node(graph, address),
+            None => sim.free_device(address),
+        }
     }
     fn cuPointerGetAttribute(out: Out<i32>, attribute: u32, address: u64) |sim| {
         out.set(match (attribute, sim.location_of(address)?) {
@@ -103,6 +115,7 @@ exports! {
         sim.set_current_pool(sim.device(device)?, pool)
     }
     fn cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: Out<u64>) |sim| {
+        sim.forbid_during_capture()?;
         let pool = sim.pool(pool)?;
         out.set(match attribute {
             POOL_RELEASE_THRESHOLD => pool.release_threshold,
@@ -114,6 +127,7 @@ exports! {
         })
     }
     fn cuMemPoolSetAttribute(pool: Handle, attribute: u32, value: *const u64) |sim| {
+        sim.forbid_during_capture()?;
         let pool = sim.pool(pool)?;
         match attribute {
             // The reuse policies change nothing when work is done at once.

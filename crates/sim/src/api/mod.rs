@@ -44,10 +44,13 @@ mod context;
 mod copy;
 mod device;
 mod entry;
+mod graph;
 mod kernel;
 mod libraries;
 mod lookup;
+mod mapping;
 mod memory;
+mod nvml;
 mod stream;
 
 type Export = (&'static str, *mut c_void);

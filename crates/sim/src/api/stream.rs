@@ -20,16 +20,13 @@ exports! {
         out.set(sim.stream_context(stream)?)
     }
     fn cuStreamSynchronize / cuStreamSynchronize_ptsz(stream: Handle) |sim, stream| {
-        sim.synchronise(sim.stream_context(stream)?)
+        sim.synchronise(sim.stream_context(stream)?, Some(stream))
     }
     fn cuStreamQuery / cuStreamQuery_ptsz(stream: Handle) |sim, stream| {
         sim.stream_context(stream).map(drop)
     }
     fn cuStreamWaitEvent / cuStreamWaitEvent_ptsz(stream: Handle, event: Handle, _flags: u32) |sim, stream| {
-        sim.stream_context(stream).and(sim.owner(Resource::Event, event)).map(drop)
-    }
-    fn cuStreamIsCapturing / cuStreamIsCapturing_ptsz(stream: Handle, out: Out<u32>) |sim, stream| {
-        sim.stream_context(stream).and_then(|_| out.set(0))
+        sim.wait_for_event(stream, event)
     }
     fn cuLaunchHostFunc / cuLaunchHostFunc_ptsz(
         stream: Handle, function: Option<unsafe extern "C" fn(*mut c_void)>, argument: *mut c_void
@@ -45,13 +42,13 @@ exports! {
         sim.destroy(Resource::Event, event)
     }
     fn cuEventRecord / cuEventRecord_ptsz(event: Handle, stream: Handle) |sim, stream| {
-        sim.stream_context(stream).and(sim.owner(Resource::Event, event)).map(drop)
+        sim.record_event(event, stream)
     }
     fn cuEventQuery(event: Handle) |sim| {
         sim.owner(Resource::Event, event).map(drop)
     }
     fn cuEventSynchronize(event: Handle) |sim| {
-        sim.synchronise(sim.owner(Resource::Event, event)?)
+        sim.synchronise(sim.owner(Resource::Event, event)?, Some(Stream::Legacy))
     }
     fn cuEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) |sim| {
         sim.owner(Resource::Event, start).and(sim.owner(Resource::Event, end)).and_then(|_| out.set(0.0))

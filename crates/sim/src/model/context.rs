@@ -6,7 +6,7 @@ use super::{Device, Handle, Simulator};
 use crate::error::{Error, Result};
 
 /// What a context costs on an RTX 3090.
-const CONTEXT_BYTES: u64 = 256 << 20;
+pub const CONTEXT_BYTES: u64 = 256 << 20;
 const MAX_NESTING: usize = 16;
 
 thread_local! {
@@ -16,7 +16,7 @@ thread_local! {
 }
 
 pub struct Context {
-    device: Device,
+    pub device: Device,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +24,7 @@ pub enum Resource {
     Stream,
     Event,
     Module,
+    Array,
 }
 
 /// A stream handle, with the null handle resolved.
@@ -166,8 +167,10 @@ impl Simulator {
     }
 
     /// Work is done when it is queued, so all that a synchronisation does is shrink the pools.
-    pub fn synchronise(&mut self, context: Handle) -> Result {
+    /// `None` stands for all of the context's streams.
+    pub fn synchronise(&mut self, context: Handle, stream: Option<Stream>) -> Result {
         let device = self.context_device(context)?;
+        self.forbid_waiting(context, stream)?;
         self.books.synchronisations += 1;
         self.trim_pools_to_threshold(device);
         Ok(())
@@ -192,6 +195,7 @@ impl Simulator {
         if let Some(Context { device }) = self.contexts.remove(&context) {
             self.resources.retain(|_, (_, owner)| *owner != context);
             self.free_owned_by(context);
+            self.unregister_all_of(context);
             self.machine.release(self.card(device), CONTEXT_BYTES);
         }
     }

@@ -12,11 +12,13 @@ pub struct Heap {
     addresses: Ranges,
     /// What is free inside each shared block, by the block's address.
     shared: BTreeMap<u64, Ranges>,
+    /// What it has taken from the card.
+    pub footprint: u64,
 }
 
 impl Heap {
     pub fn new(addresses: Ranges) -> Self {
-        Self { addresses, shared: BTreeMap::new() }
+        Self { addresses, shared: BTreeMap::new(), footprint: 0 }
     }
 
     /// `reserve` is asked for any memory that the card has to supply.
@@ -32,6 +34,7 @@ impl Heap {
             self.addresses.give_back(address, cost);
             return None;
         }
+        self.footprint += cost;
         if is_small {
             self.shared.insert(address, Ranges::new(address + aligned, BLOCK - aligned));
         }
@@ -50,6 +53,7 @@ impl Heap {
         }
         let cost = size.next_multiple_of(BLOCK);
         self.addresses.give_back(start, cost);
+        self.footprint -= cost;
         cost
     }
 }

@@ -5,7 +5,7 @@ use memmap2::{MmapMut, MmapOptions};
 use super::books::Account;
 use super::contents::Contents;
 use super::heap::ALIGNMENT;
-use super::{Device, Handle, Simulator};
+use super::{Device, Handle, Resource, Simulator};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,9 @@ enum Owner {
     /// It goes when the context does.
     Context(Handle),
     Pool(Handle),
+    Graph,
+    /// Another process. The mapping goes when this context does.
+    Exporter(Handle),
 }
 
 enum Storage {
@@ -44,6 +47,7 @@ pub enum Bytes<'a> {
 
 impl Simulator {
     pub fn allocate_plain(&mut self, size: u64) -> Result<u64> {
+        self.forbid_during_capture()?;
         let (device, context) = (self.current_device()?, self.current_handle());
         let gpu = &mut self.gpus[device.0];
         let address = gpu.heap.allocate(nonzero(size)?, |bytes| self.machine.reserve(gpu.card, bytes));
@@ -83,6 +87,52 @@ impl Simulator {
         self.enter(placed, size, location, Owner::Pool(pool))
     }
 
+    pub fn create_array(&mut self, size: u64) -> Result<Handle> {
+        let address = self.allocate_plain(size)?;
+        let array = self.create(Resource::Array)?;
+        self.arrays.insert(array, address);
+        Ok(array)
+    }
+
+    pub fn destroy_array(&mut self, array: Handle) -> Result {
+        self.destroy(Resource::Array, array)?;
+        self.arrays.remove(&array).into_iter().for_each(|address| self.release(address));
+        Ok(())
+    }
+
+    pub(super) fn allocate_for_graph(&mut self, address: u64, size: u64, device: Device) -> Result {
+        self.gpus[device.0].graph_memory.used += size;
+        self.enter(
+            Some((address, Storage::Device(Contents::default()))),
+            size,
+            Location::Device(device),
+            Owner::Graph,
+        )
+        .map(drop)
+    }
+
+    pub(super) fn allocate_import(&mut self, size: u64) -> Result<u64> {
+        let (device, owner) = (self.current_device()?, Owner::Exporter(self.current_handle()));
+        let address = self.gpus[device.0]
+            .pool_addresses
+            .take(size.next_multiple_of(ALIGNMENT))
+            .ok_or(Error::OutOfMemory)?;
+        let storage = Storage::Device(Contents::default());
+        self.allocations
+            .insert(address, Allocation { size, location: Location::Device(device), owner, storage });
+        Ok(address)
+    }
+
+    /// The requested bytes of a device's plain allocations and arrays.
+    pub(super) fn plain_bytes(&self, device: Device) -> u64 {
+        let is_plain = |allocation: &&Allocation| {
+            matches!(allocation, Allocation { owner: Owner::Context(_), storage: Storage::Device(_), .. })
+        };
+        let on_device =
+            self.allocations.values().filter(|allocation| allocation.location == Location::Device(device));
+        on_device.filter(is_plain).map(|allocation| allocation.size).sum()
+    }
+
     /// `cuMemFree` and `cuMemFreeAsync` each accept the other's pointers.
     pub fn free_device(&mut self, address: u64) -> Result {
         self.free_if(address, |allocation| !allocation.is_pinned())
@@ -93,13 +143,21 @@ impl Simulator {
     }
 
     pub fn location_of(&self, address: u64) -> Result<Location> {
+        self.extent_of(address).map(|(start, _)| self.allocations[&start].location)
+    }
+
+    /// The start and the size of the allocation that holds `address`.
+    pub fn extent_of(&self, address: u64) -> Result<(u64, u64)> {
         let (start, allocation) =
             self.allocations.range(..=address).next_back().ok_or(Error::InvalidValue)?;
-        (address - start < allocation.size).then_some(allocation.location).ok_or(Error::InvalidValue)
+        (address - start < allocation.size).then_some((*start, allocation.size)).ok_or(Error::InvalidValue)
     }
 
     /// The `length` bytes at `address`, which must lie within one allocation.
     pub fn bytes_at(&mut self, address: u64, length: usize) -> Result<Bytes<'_>> {
+        if super::VIRTUAL_ADDRESSES.contains(&address) {
+            return self.virtual_memory.bytes_at(address, length);
+        }
         let (start, allocation) =
             self.allocations.range_mut(..=address).next_back().ok_or(Error::InvalidValue)?;
         let offset = address - start;
@@ -113,8 +171,9 @@ impl Simulator {
     }
 
     pub(super) fn free_owned_by(&mut self, context: Handle) {
-        let owned =
-            self.allocations.iter().filter(|(_, allocation)| allocation.owner == Owner::Context(context));
+        let owned = self.allocations.iter().filter(|(_, allocation)| {
+            [Owner::Context(context), Owner::Exporter(context)].contains(&allocation.owner)
+        });
         for address in owned.map(|(address, _)| *address).collect::<Vec<_>>() {
             self.release(address);
         }
@@ -144,16 +203,21 @@ impl Simulator {
         Ok(())
     }
 
-    fn release(&mut self, address: u64) {
+    pub(super) fn release(&mut self, address: u64) {
         let Some(Allocation { size, location, owner, storage }) = self.allocations.remove(&address) else {
             return;
         };
-        self.account(location).free(size);
+        if !matches!(owner, Owner::Exporter(_)) {
+            self.account(location).free(size);
+        }
         if let (Location::Device(device), Storage::Device(_)) = (location, storage) {
             let gpu = &mut self.gpus[device.0];
             match owner {
                 Owner::Context(_) => self.machine.release(gpu.card, gpu.heap.free(address, size)),
-                Owner::Pool(_) => gpu.pool_addresses.give_back(address, size.next_multiple_of(ALIGNMENT)),
+                Owner::Graph => gpu.graph_memory.used -= size,
+                Owner::Pool(_) | Owner::Exporter(_) => {
+                    gpu.pool_addresses.give_back(address, size.next_multiple_of(ALIGNMENT))
+                }
             }
         }
         if let Owner::Pool(pool) = owner {
@@ -161,7 +225,7 @@ impl Simulator {
         }
     }
 
-    fn account(&mut self, location: Location) -> &mut Account {
+    pub(super) fn account(&mut self, location: Location) -> &mut Account {
         match location {
             Location::Device(device) => &mut self.books.devices[device.0],
             Location::Host => &mut self.books.pinned_host,

@@ -1,30 +1,46 @@
 //! One process's view of the driver, in safe code.
 
 mod books;
+mod capture;
 mod contents;
 mod context;
+mod graph;
 mod heap;
 mod memory;
 mod pool;
 mod ranges;
+mod sharing;
+mod virtual_memory;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 pub use books::Books;
+pub use capture::CaptureMode;
 pub use context::{Resource, Stream};
 pub use memory::{Bytes, Location};
+pub use sharing::IpcHandle;
+pub use virtual_memory::GRANULARITY;
 
 use crate::error::{Error, Result};
 use crate::machine::{Card, Machine};
+use capture::Capture;
 use context::Context;
+use graph::{Executable, GraphMemory, Node};
 use heap::Heap;
 use memory::Allocation;
 use pool::Pool;
 use ranges::Ranges;
+use sharing::Sharing;
+use virtual_memory::VirtualMemory;
 
 /// Device addresses lie where Linux maps nothing, so the host cannot dereference them.
 const FIRST_ADDRESS: u64 = 0x1000_0000_0000;
 const ADDRESSES_PER_HEAP: u64 = 1 << 40;
+const GRAPH_ADDRESSES: Range<u64> = 0x3000_0000_0000..0x3400_0000_0000;
+const VIRTUAL_ADDRESSES: Range<u64> = 0x3400_0000_0000..0x4400_0000_0000;
+/// Bytes that each kernel launch takes from the card for good, unseen by any allocation call.
+const HIDDEN_VARIABLE: &str = "VRAMTRACE_SIM_HIDDEN_PER_LAUNCH";
 const FIRST_HANDLE: usize = 0x0f00_0000_0000;
 
 /// Stands for a context, stream, event, module or pool. No value is used twice.
@@ -44,6 +60,9 @@ struct Gpu {
     primary_retains: u32,
     default_pool: Handle,
     current_pool: Handle,
+    graph_memory: GraphMemory,
+    /// Bytes on the card that no allocation call asked for, apart from contexts.
+    hidden: u64,
 }
 
 pub struct Simulator {
@@ -55,6 +74,15 @@ pub struct Simulator {
     resources: HashMap<Handle, (Resource, Handle)>,
     pools: BTreeMap<Handle, Pool>,
     allocations: BTreeMap<u64, Allocation>,
+    /// The plain allocation behind each array.
+    arrays: HashMap<Handle, u64>,
+    captures: Vec<Capture>,
+    graphs: HashMap<Handle, Vec<Node>>,
+    executables: HashMap<Handle, Executable>,
+    graph_addresses: Ranges,
+    sharing: Sharing,
+    hidden_per_launch: u64,
+    pub virtual_memory: VirtualMemory,
     pub books: Books,
 }
 
@@ -76,6 +104,20 @@ impl Simulator {
             resources: HashMap::new(),
             pools: BTreeMap::new(),
             allocations: BTreeMap::new(),
+            arrays: HashMap::new(),
+            captures: Vec::new(),
+            graphs: HashMap::new(),
+            executables: HashMap::new(),
+            graph_addresses: Ranges::new(GRAPH_ADDRESSES.start, GRAPH_ADDRESSES.end - GRAPH_ADDRESSES.start),
+            sharing: Sharing::default(),
+            hidden_per_launch: std::env::var(HIDDEN_VARIABLE)
+                .ok()
+                .and_then(|bytes| bytes.parse().ok())
+                .unwrap_or(0),
+            virtual_memory: VirtualMemory::new(Ranges::new(
+                VIRTUAL_ADDRESSES.start,
+                VIRTUAL_ADDRESSES.end - VIRTUAL_ADDRESSES.start,
+            )),
             books: Books { devices: vec![Default::default(); cards.len()], ..Books::default() },
         };
         cards.into_iter().for_each(|card| simulator.add_gpu(card));
@@ -111,6 +153,23 @@ impl Simulator {
         Handle(FIRST_HANDLE + 16 * self.handles_issued)
     }
 
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    pub fn launch_kernel(&mut self, stream: Stream) -> Result {
+        self.capturing_graph(stream)?;
+        self.take_hidden(self.stream_device(stream)?, self.hidden_per_launch)
+    }
+
+    fn take_hidden(&mut self, device: Device, bytes: u64) -> Result {
+        if !self.machine.reserve(self.card(device), bytes) {
+            return Err(Error::OutOfMemory);
+        }
+        self.gpus[device.0].hidden += bytes;
+        Ok(())
+    }
+
     fn add_gpu(&mut self, card: Card) {
         let device = Device(self.gpus.len());
         let addresses = |heap: u64| {
@@ -125,6 +184,8 @@ impl Simulator {
             primary_retains: 0,
             default_pool,
             current_pool: default_pool,
+            graph_memory: GraphMemory::default(),
+            hidden: 0,
         });
     }
 }

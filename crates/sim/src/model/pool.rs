@@ -4,7 +4,7 @@ use super::heap::ALIGNMENT;
 use super::{Device, Handle, Location, Simulator};
 use crate::error::{Error, Result};
 
-const GROWTH_STEP: u64 = 32 << 20;
+pub const GROWTH_STEP: u64 = 32 << 20;
 
 pub struct Pool {
     pub location: Location,

@@ -4,7 +4,9 @@
 
 use std::ffi::{c_int, c_uint};
 
-use vramtrace_format::{CallResult, DeviceIndex, Place, Stream};
+use vramtrace_format::{Address, CallResult, DeviceIndex, Place, Stream};
+
+use crate::session::HandleKind;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
@@ -14,6 +16,14 @@ impl CUresult {
     pub const SUCCESS: Self = Self(0);
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_FOUND: Self = Self(500);
+    pub const CAPTURE_INVALIDATED: Self = Self(901);
+    /// Not the driver's. It is recorded for a release that left its context alive.
+    pub const STILL_RETAINED: Self = Self(0xffff);
+
+    /// The driver accepted the arguments.
+    pub fn looked_for_memory(self) -> bool {
+        self.succeeded() || self == Self::OUT_OF_MEMORY
+    }
 
     pub fn succeeded(self) -> bool {
         self == Self::SUCCESS
@@ -27,7 +37,7 @@ impl From<CUresult> for CallResult {
 }
 
 /// `unsigned long long`, which C tells apart from `cuuint64_t`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub struct CUdeviceptr(pub u64);
 
@@ -39,7 +49,73 @@ macro_rules! handles {
     )*};
 }
 
-handles!(CUcontext, CUstream, CUmemoryPool);
+handles!(
+    CUcontext,
+    CUstream,
+    CUmemoryPool,
+    CUarray,
+    CUmipmappedArray,
+    CUmodule,
+    CUlibrary,
+    CUgraph,
+    CUgraphExec,
+    CUgraphNode,
+    CUexternalMemory,
+    CUmemGenericAllocationHandle
+);
+
+/// Enums that are passed on, or that the recorder sets.
+macro_rules! enums {
+    ($($name:ident $({ $($constant:ident = $value:literal),* })?),*) => {$(
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $name(pub c_uint);
+
+        $(impl $name { $(pub const $constant: Self = Self($value);)* })?
+    )*};
+}
+
+enums! {
+    CUpointer_attribute { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9 },
+    CUmemPool_attribute { RESERVED = 5, RESERVED_HIGH = 6 },
+    CUgraphMem_attribute { RESERVED = 2 },
+    CUstreamCaptureMode { RELAXED = 2 },
+    CUstreamCaptureStatus { ACTIVE = 1 },
+    CUdriverProcAddressQueryResult, CUjit_option, CUlibraryOption, CUgraphExecUpdateResult
+}
+
+/// Structs that are only passed on, by pointer.
+macro_rules! opaque {
+    ($($name:ident),*) => {$(
+        #[repr(C)]
+        pub struct $name([u8; 0]);
+    )*};
+}
+
+opaque!(
+    CUexecAffinityParam,
+    CUctxCreateParams,
+    CUmemPoolPtrExportData,
+    CUDA_EXTERNAL_MEMORY_BUFFER_DESC,
+    CUgraphEdgeData,
+    CUDA_GRAPH_INSTANTIATE_PARAMS,
+    CUgraphExecUpdateResultInfo
+);
+
+/// `unsigned long long`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct LongFlags(u64);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CUipcMemHandle([u8; 64]);
+
+impl CUmemGenericAllocationHandle {
+    pub fn key(self) -> Address {
+        HandleKind::VirtualMemory.key(self.0)
+    }
+}
 
 impl CUstream {
     /// The stream that the handle means in a function whose null stream is `default`.
@@ -48,19 +124,7 @@ impl CUstream {
     }
 }
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct CUpointer_attribute(pub c_uint);
-
-impl CUpointer_attribute {
-    pub const MEMORY_TYPE: Self = Self(2);
-    pub const DEVICE_ORDINAL: Self = Self(9);
-}
-
 pub const MEMORY_TYPE_HOST: c_int = 1;
-
-#[repr(transparent)]
-pub struct CUdriverProcAddressQueryResult(c_uint);
 
 #[derive(Default)]
 #[repr(C)]
@@ -73,12 +137,28 @@ pub struct CUmemLocation {
     pub id: c_int,
 }
 
-/// The leading fields only.
 #[repr(C)]
 pub struct CUmemPoolProps {
-    pub allocation_type: c_uint,
-    pub handle_types: c_uint,
+    allocation_type: c_uint,
+    handle_types: c_uint,
     pub location: CUmemLocation,
+    rest: [u64; 9],
+}
+
+/// The leading fields only.
+#[repr(C)]
+pub struct CUmemAllocationProp {
+    allocation_type: c_uint,
+    handle_types: c_uint,
+    pub location: CUmemLocation,
+}
+
+#[repr(C)]
+pub struct CUDA_MEM_ALLOC_NODE_PARAMS {
+    pub pool: CUmemPoolProps,
+    access: [usize; 2],
+    pub size: usize,
+    pub pointer: CUdeviceptr,
 }
 
 impl CUmemLocation {

@@ -4,11 +4,13 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use vramtrace_format::{Api, Stream};
+use vramtrace_format::{Address, Api, Stream};
 
 use super::abi::*;
+use super::arrays::*;
 use super::intercept::Intercepted;
 use super::{DRIVER_SLOTS, DRIVERS, Driver};
+use crate::session::HandleKind;
 use crate::stack::Registers;
 
 macro_rules! driver_functions {
@@ -41,7 +43,8 @@ macro_rules! driver_functions {
         impl Driver {
             $(
                 #[inline]
-                pub unsafe fn $name(&self, $($argument: $type),*) -> CUresult {
+                #[allow(clippy::too_many_arguments)]
+                pub(super) unsafe fn $name(&self, $($argument: $type),*) -> CUresult {
                     type Real = unsafe extern "C" fn($($type),*) -> CUresult;
                     // SAFETY: The slot holds zero or the driver's function of this name, whose
                     // signature the conformance suite checks against `cuda.h`.
@@ -62,7 +65,7 @@ macro_rules! driver_functions {
             unsafe { handle(&DRIVERS.slots[SLOT], &registers, $($argument),*) }
         }
         #[inline(never)]
-        #[allow(unused_unsafe)]
+        #[allow(unused_unsafe, clippy::too_many_arguments)]
         unsafe fn handle(driver: &'static Driver, registers: &Registers, $($argument: $type),*) -> CUresult {
             // SAFETY: The program vouches for its arguments, and each meaning reads through them
             // only after the driver has accepted them.
@@ -89,33 +92,169 @@ driver_functions! {
         => |call| call.allocate_in_context(Api::MemAllocManaged, out, size);
     cuMemAllocPitch_v2(out: *mut CUdeviceptr, pitch: *mut usize, width: usize, height: usize, element: c_uint)
         => |call| call.allocate_pitched(out, pitch, width, height);
-    cuMemFree_v2(pointer: CUdeviceptr) => |call| call.free(Api::MemFree, pointer.0, Stream::None);
+    cuMemFree_v2(pointer: CUdeviceptr) => |call| call.free(Api::MemFree, Address(pointer.0));
 
     cuMemAllocAsync(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, stream.or(Stream::Legacy));
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::Legacy));
     cuMemAllocAsync_ptsz(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, stream.or(Stream::PerThread));
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::PerThread));
     cuMemAllocFromPoolAsync(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_from_pool(out, size, pool, stream.or(Stream::Legacy));
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::Legacy));
     cuMemAllocFromPoolAsync_ptsz(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_from_pool(out, size, pool, stream.or(Stream::PerThread));
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::PerThread));
     cuMemFreeAsync(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free(Api::MemFreeAsync, pointer.0, stream.or(Stream::Legacy));
+        => |call| call.free_on_stream(pointer, stream.or(Stream::Legacy));
     cuMemFreeAsync_ptsz(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free(Api::MemFreeAsync, pointer.0, stream.or(Stream::PerThread));
+        => |call| call.free_on_stream(pointer, stream.or(Stream::PerThread));
 
-    cuMemAllocHost_v2(out: *mut *mut c_void, size: usize) => |call| call.allocate_pinned(Api::MemAllocHost, out, size);
+    cuMemAllocHost_v2(out: *mut *mut c_void, size: usize)
+        => |call| call.allocate_pinned(Api::MemAllocHost, out, size);
     cuMemHostAlloc(out: *mut *mut c_void, size: usize, flags: c_uint)
         => |call| call.allocate_pinned(Api::MemHostAlloc, out, size);
-    cuMemFreeHost(pointer: *mut c_void) => |call| call.free(Api::MemFreeHost, pointer as u64, Stream::None);
+    cuMemFreeHost(pointer: *mut c_void) => |call| call.free(Api::MemFreeHost, Address(pointer as u64));
+    cuMemHostRegister(pointer: *mut c_void, size: usize, flags: c_uint)
+        => |call| call.register_host_memory(pointer, size);
+    cuMemHostRegister_v2(pointer: *mut c_void, size: usize, flags: c_uint)
+        => |call| call.register_host_memory(pointer, size);
+    cuMemHostUnregister(pointer: *mut c_void)
+        => |call| call.destroy(Api::MemHostUnregister, HandleKind::RegisteredHostMemory, pointer as usize);
 
     cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps)
-        => |call| call.learn_pool(out, || (*properties).location);
+        => |call| call.learn_pool(out, true, || (*properties).location);
     cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, || CUmemLocation::device(device));
+        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
     cuDeviceGetMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, || CUmemLocation::device(device));
+        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
+    cuMemPoolDestroy(pool: CUmemoryPool) => |call| call.destroy_pool(pool);
 
+    cuMemCreate(out: *mut CUmemGenericAllocationHandle, size: usize, properties: *const CUmemAllocationProp,
+        flags: LongFlags)
+        => |call| call.create_physical(out, size, properties);
+    cuMemRelease(handle: CUmemGenericAllocationHandle) => |call| call.free(Api::MemRelease, handle.key());
+    cuMemRetainAllocationHandle(out: *mut CUmemGenericAllocationHandle, pointer: *mut c_void)
+        => |call| call.retain_physical(out);
+    cuMemMap(pointer: CUdeviceptr, size: usize, offset: usize, handle: CUmemGenericAllocationHandle,
+        flags: LongFlags)
+        => |call| call.map(pointer, size, handle);
+    cuMemUnmap(pointer: CUdeviceptr, size: usize) => |call| call.unmap(pointer, size);
+
+    cuArrayCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY_DESCRIPTOR)
+        => |call| call.create_array(out.cast(), || (*shape).bytes());
+    cuArray3DCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY3D_DESCRIPTOR)
+        => |call| call.create_array(out.cast(), || (*shape).bytes(1));
+    cuMipmappedArrayCreate(out: *mut CUmipmappedArray, shape: *const CUDA_ARRAY3D_DESCRIPTOR, levels: c_uint)
+        => |call| call.create_array(out.cast(), || (*shape).bytes(levels));
+    cuArrayDestroy(array: CUarray) => |call| call.destroy(Api::ArrayDestroy, HandleKind::Array, array.0);
+    cuMipmappedArrayDestroy(array: CUmipmappedArray)
+        => |call| call.destroy(Api::ArrayDestroy, HandleKind::Array, array.0);
+
+    cuIpcOpenMemHandle(out: *mut CUdeviceptr, handle: CUipcMemHandle, flags: c_uint)
+        => |call| call.import(Api::IpcOpenMemHandle, out);
+    cuIpcOpenMemHandle_v2(out: *mut CUdeviceptr, handle: CUipcMemHandle, flags: c_uint)
+        => |call| call.import(Api::IpcOpenMemHandle, out);
+    cuIpcCloseMemHandle(pointer: CUdeviceptr) => |call| call.free(Api::IpcCloseMemHandle, Address(pointer.0));
+    cuMemPoolImportPointer(out: *mut CUdeviceptr, pool: CUmemoryPool, data: *mut CUmemPoolPtrExportData)
+        => |call| call.import(Api::MemPoolImportPointer, out);
+    cuExternalMemoryGetMappedBuffer(out: *mut CUdeviceptr, memory: CUexternalMemory,
+        part: *const CUDA_EXTERNAL_MEMORY_BUFFER_DESC)
+        => |call| call.import(Api::ExternalMemoryGetMappedBuffer, out);
+
+    cuStreamBeginCapture(stream: CUstream) => |call| call.begin_capture();
+    cuStreamBeginCapture_ptsz(stream: CUstream) => |call| call.begin_capture();
+    cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
+    cuStreamBeginCapture_v2_ptsz(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
+    cuStreamBeginCaptureToGraph(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
+        => |call| call.begin_capture();
+    cuStreamBeginCaptureToGraph_ptsz(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
+        => |call| call.begin_capture();
+    cuStreamEndCapture(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
+    cuStreamEndCapture_ptsz(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
+    cuGraphAddMemAllocNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        parameters: *mut CUDA_MEM_ALLOC_NODE_PARAMS)
+        => |call| call.add_allocation_node(graph, parameters);
+    cuGraphAddMemFreeNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        pointer: CUdeviceptr)
+        => |call| call.add_free_node(graph, pointer);
+    cuGraphInstantiate(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
+        length: usize)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiate_v2(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
+        length: usize)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithFlags(out: *mut CUgraphExec, graph: CUgraph, flags: LongFlags)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithParams(out: *mut CUgraphExec, graph: CUgraph,
+        parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithParams_ptsz(out: *mut CUgraphExec, graph: CUgraph,
+        parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
+        => |call| call.instantiate(out, graph);
+    cuGraphExecUpdate(executable: CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode,
+        outcome: *mut CUgraphExecUpdateResult)
+        => |call| call.update(executable, graph);
+    cuGraphExecUpdate_v2(executable: CUgraphExec, graph: CUgraph, outcome: *mut CUgraphExecUpdateResultInfo)
+        => |call| call.update(executable, graph);
+    cuGraphLaunch(executable: CUgraphExec, stream: CUstream)
+        => |call| call.launch(executable, stream.or(Stream::Legacy));
+    cuGraphLaunch_ptsz(executable: CUgraphExec, stream: CUstream)
+        => |call| call.launch(executable, stream.or(Stream::PerThread));
+    cuGraphExecDestroy(executable: CUgraphExec)
+        => |call| call.destroy(Api::GraphExecDestroy, HandleKind::GraphExecutable, executable.0);
+    cuGraphDestroy(graph: CUgraph) => |call| call.destroy(Api::GraphDestroy, HandleKind::Graph, graph.0);
+
+    cuCtxCreate_v2(out: *mut CUcontext, flags: c_uint, device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxCreate_v3(out: *mut CUcontext, affinities: *mut CUexecAffinityParam, count: c_int, flags: c_uint,
+        device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxCreate_v4(out: *mut CUcontext, parameters: *mut CUctxCreateParams, flags: c_uint, device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxDestroy(context: CUcontext) => |call| call.destroy_context(context);
+    cuCtxDestroy_v2(context: CUcontext) => |call| call.destroy_context(context);
+    cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: c_int)
+        => |call| call.create_context(Api::DevicePrimaryCtxRetain, out, device);
+    cuDevicePrimaryCtxRelease(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxRelease, device);
+    cuDevicePrimaryCtxRelease_v2(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxRelease, device);
+    cuDevicePrimaryCtxReset(device: c_int) => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
+    cuDevicePrimaryCtxReset_v2(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
+
+    cuStreamCreate(out: *mut CUstream, flags: c_uint) => |call| call.create_stream(out.cast());
+    cuStreamCreateWithPriority(out: *mut CUstream, flags: c_uint, priority: c_int)
+        => |call| call.create_stream(out.cast());
+    cuStreamDestroy(stream: CUstream)
+        => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
+    cuStreamDestroy_v2(stream: CUstream)
+        => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
+    cuModuleLoad(out: *mut CUmodule, path: *const c_char) => |call| call.load_module(out.cast());
+    cuModuleLoadData(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
+    cuModuleLoadFatBinary(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
+    cuModuleLoadDataEx(out: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut CUjit_option,
+        values: *mut *mut c_void)
+        => |call| call.load_module(out.cast());
+    cuModuleUnload(module: CUmodule) => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, module.0);
+    cuLibraryLoadData(out: *mut CUlibrary, image: *const c_void, jit: *mut CUjit_option,
+        jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
+        values: *mut *mut c_void, count: c_uint)
+        => |call| call.load_library(out.cast());
+    cuLibraryLoadFromFile(out: *mut CUlibrary, path: *const c_char, jit: *mut CUjit_option,
+        jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
+        values: *mut *mut c_void, count: c_uint)
+        => |call| call.load_library(out.cast());
+    cuLibraryUnload(library: CUlibrary)
+        => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, library.0);
+
+    cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    cuMemGetAddressRange_v2(base: *mut CUdeviceptr, size: *mut usize, pointer: CUdeviceptr);
+    cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, out: *mut c_void);
+    cuDeviceGetGraphMemAttribute(device: c_int, attribute: CUgraphMem_attribute, out: *mut c_void);
+    cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
+    cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut u64,
+        graph: *mut CUgraph, after: *mut *const CUgraphNode, count: *mut usize);
     cuCtxGetCurrent(out: *mut CUcontext);
     cuCtxGetDevice(out: *mut c_int);
     cuCtxPushCurrent_v2(context: CUcontext);
@@ -130,6 +269,14 @@ driver_functions! {
 }
 
 impl Function {
+    /// Whether the figures would be wrong if its calls went unseen.
+    pub fn is_essential(self) -> bool {
+        self.hooks().is_some()
+            && ["cuMemAlloc", "cuMemFree", "cuMemCreate", "cuMemRelease", "cuGetProc"]
+                .iter()
+                .any(|start| self.name().starts_with(start))
+    }
+
     /// The name that `cuGetProcAddress` takes.
     pub fn base_name(self) -> &'static str {
         self.name().split('_').next().unwrap_or_default()

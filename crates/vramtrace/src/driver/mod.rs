@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod abi;
+mod arrays;
 mod functions;
 mod install;
 mod intercept;
@@ -37,7 +38,7 @@ static DRIVERS: Drivers = Drivers {
 };
 
 /// One loaded copy of the driver.
-struct Driver {
+pub struct Driver {
     /// Where it is loaded. Zero while the slot is free.
     bias: AtomicUsize,
     /// The driver's own code for each function. Zero for one that it lacks.

@@ -2,15 +2,20 @@
 //! synchronises, or disturbs a graph capture.
 
 use std::ffi::{CStr, c_int};
+use std::ops::ControlFlow;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering;
 
-use vramtrace_format::{Address, Bytes, Device, DeviceIndex, Place};
+use vramtrace_format::{Address, Bytes, Device, DeviceIndex, Place, Stream};
 
 use super::Driver;
 use super::abi::*;
+use crate::os::{self, SavedErrno};
+use crate::session::HandleKind;
 
 /// The answer that `query` writes through its pointer, if it succeeds.
 fn ask<T: Default>(query: impl FnOnce(*mut T) -> CUresult) -> Option<T> {
-    let mut answer = T::default();
+    let (_errno, mut answer) = (SavedErrno::new(), T::default());
     query(&raw mut answer).succeeded().then_some(answer)
 }
 
@@ -24,34 +29,113 @@ impl Driver {
         ask(|out| unsafe { self.cuDeviceGetCount(out) }).is_some()
     }
 
-    #[inline]
-    pub fn current_device(&self) -> Place {
+    pub fn has_device(&self, device: c_int) -> bool {
         // SAFETY: Writes one integer.
-        device_place(ask(|out| unsafe { self.cuCtxGetDevice(out) }))
+        ask(|out| unsafe { self.cuDeviceGetCount(out) }).is_some_and(|count| (0..count).contains(&device))
     }
 
-    /// Goes by way of the stream's context, because `cuStreamGetDevice` is refused during a
-    /// graph capture.
+    pub fn is_primary_active(&self, device: c_int) -> bool {
+        // SAFETY: Writes two integers.
+        ask(|out| unsafe { self.cuDevicePrimaryCtxGetState(device, &mut 0, out) })
+            .is_some_and(|active| active != 0)
+    }
+
+    /// The calling thread's context, or zero, and its device.
+    #[inline]
+    pub fn current_context(&self) -> (Address, Place) {
+        // SAFETY: Each query writes one value.
+        let (context, device) =
+            unsafe { (ask(|out| self.cuCtxGetCurrent(out)), ask(|out| self.cuCtxGetDevice(out))) };
+        let key = context.filter(|_| device.is_some()).map(|context| HandleKind::Context.key(context.0));
+        (key.unwrap_or_default(), device_place(device))
+    }
+
+    /// A stream's context and device. `cuStreamGetDevice` is refused during a graph capture.
     ///
     /// # Safety
     ///
     /// `handle` must be a live stream.
-    pub unsafe fn stream_device(&self, handle: u64) -> Place {
+    pub unsafe fn stream_context(&self, handle: u64) -> (Address, Place) {
         // SAFETY: Each query writes one handle, and the push is undone by the pop.
         unsafe {
             let Some(context) = ask(|out| self.cuStreamGetCtx(CUstream(handle as usize), out)) else {
-                return Place::Unknown;
+                return Default::default();
             };
-            if ask(|out| self.cuCtxGetCurrent(out)) == Some(context) {
-                return self.current_device();
+            let mut found = self.current_context();
+            if found.0 != HandleKind::Context.key(context.0) {
+                if !self.cuCtxPushCurrent_v2(context).succeeded() {
+                    return Default::default();
+                }
+                found = self.current_context();
+                ask(|out| self.cuCtxPopCurrent_v2(out));
             }
-            if !self.cuCtxPushCurrent_v2(context).succeeded() {
-                return Place::Unknown;
-            }
-            let place = self.current_device();
-            ask(|out| self.cuCtxPopCurrent_v2(out));
-            place
+            found
         }
+    }
+
+    /// The graph that a stream is being captured into.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be live.
+    pub unsafe fn capturing_graph(&self, stream: Stream) -> Option<Address> {
+        let (handle, mut graph) = (CUstream(u64::from(stream) as usize), CUgraph::default());
+        // SAFETY: Writes two values. The other pointers are optional.
+        let status = ask(|out| unsafe {
+            self.cuStreamGetCaptureInfo_v2(handle, out, null_mut(), &mut graph, null_mut(), null_mut())
+        });
+        (status? == CUstreamCaptureStatus::ACTIVE).then(|| HandleKind::Graph.key(graph.0))
+    }
+
+    pub fn size_of_block(&self, pointer: CUdeviceptr) -> Option<usize> {
+        // SAFETY: Writes one integer. The base is optional.
+        ask(|out| unsafe { self.cuMemGetAddressRange_v2(null_mut(), out, pointer) })
+    }
+
+    /// Keeps the program's `dlclose` from unloading the driver under the sampler.
+    pub fn keep_loaded(&self) {
+        let bias = self.bias.load(Ordering::Acquire);
+        let name = os::for_each_object(|object| match object.bias == bias {
+            true => ControlFlow::Break(object.name.to_owned()),
+            false => ControlFlow::Continue(()),
+        });
+        name.inspect(|name| os::load_library(name));
+    }
+
+    /// Without this, asking about a pool would invalidate another thread's graph capture.
+    pub fn exempt_this_thread_from_capture(&self) -> bool {
+        // SAFETY: Exchanges one integer.
+        unsafe { self.cuThreadExchangeStreamCaptureMode(&mut { CUstreamCaptureMode::RELAXED }) }.succeeded()
+    }
+
+    /// What a device's default pool and the `created` ones have reserved, and their highest mark.
+    /// Those must stay alive meanwhile.
+    pub fn pools_reserved(
+        &self,
+        index: DeviceIndex,
+        created: impl Iterator<Item = usize>,
+    ) -> Option<(Bytes, Bytes)> {
+        // SAFETY: Writes one handle.
+        let default = ask(|out| unsafe { self.cuDeviceGetDefaultMemPool(out, index.0 as c_int) })?;
+        created.map(CUmemoryPool).chain([default]).try_fold((Bytes(0), Bytes(0)), |(sum, high), pool| {
+            let read = |attribute| {
+                // SAFETY: Both attributes have 64 bits, and the pool is alive.
+                ask::<u64>(|out| unsafe { self.cuMemPoolGetAttribute(pool, attribute, out.cast()) })
+                    .map(Bytes)
+            };
+            Some((
+                sum + read(CUmemPool_attribute::RESERVED)?,
+                high.max(read(CUmemPool_attribute::RESERVED_HIGH)?),
+            ))
+        })
+    }
+
+    pub fn graphs_reserved(&self, index: DeviceIndex) -> Option<Bytes> {
+        // SAFETY: The attribute has 64 bits.
+        let read = |out: *mut u64| unsafe {
+            self.cuDeviceGetGraphMemAttribute(index.0 as c_int, CUgraphMem_attribute::RESERVED, out.cast())
+        };
+        ask(read).map(Bytes)
     }
 
     pub fn pointer_place(&self, address: Address) -> Place {

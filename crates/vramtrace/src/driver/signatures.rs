@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::process::Command;
 
 use super::abi::*;
+use super::arrays::*;
 use super::functions::Function;
 
 pub trait CType {
@@ -24,9 +25,13 @@ macro_rules! c_types {
 
 c_types! {
     c_void => "void", std::ffi::c_char => "char", i32 => "int", u32 => "unsigned int", u64 => "cuuint64_t",
-    usize => "size_t";
+    usize => "size_t", LongFlags => "unsigned long long";
     CUdeviceptr, CUcontext, CUstream, CUmemoryPool, CUpointer_attribute, CUdriverProcAddressQueryResult, CUuuid,
-    CUmemPoolProps
+    CUmemPoolProps, CUarray, CUmipmappedArray, CUmodule, CUlibrary, CUgraph, CUgraphExec, CUgraphNode, CUexternalMemory,
+    CUmemGenericAllocationHandle, CUmemPool_attribute, CUgraphMem_attribute, CUstreamCaptureMode, CUstreamCaptureStatus,
+    CUjit_option, CUlibraryOption, CUgraphExecUpdateResult, CUexecAffinityParam, CUctxCreateParams, CUgraphEdgeData,
+    CUmemPoolPtrExportData, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, CUDA_GRAPH_INSTANTIATE_PARAMS, CUgraphExecUpdateResultInfo,
+    CUipcMemHandle, CUmemAllocationProp, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR
 }
 
 impl<T: CType> CType for *mut T {
@@ -74,6 +79,23 @@ fn every_signature_agrees_with_cuda_h() {
         ("sizeof(CUmemLocation)", size_of::<CUmemLocation>()),
         ("offsetof(CUmemPoolProps, location)", std::mem::offset_of!(CUmemPoolProps, location)),
         ("CU_MEM_LOCATION_TYPE_DEVICE", CUmemLocation::device(0).kind as usize),
+        ("offsetof(CUmemAllocationProp, location)", std::mem::offset_of!(CUmemAllocationProp, location)),
+        (
+            "offsetof(CUDA_MEM_ALLOC_NODE_PARAMS, bytesize)",
+            std::mem::offset_of!(CUDA_MEM_ALLOC_NODE_PARAMS, size),
+        ),
+        (
+            "offsetof(CUDA_MEM_ALLOC_NODE_PARAMS, dptr)",
+            std::mem::offset_of!(CUDA_MEM_ALLOC_NODE_PARAMS, pointer),
+        ),
+        ("offsetof(CUDA_ARRAY_DESCRIPTOR, Format)", std::mem::offset_of!(CUDA_ARRAY_DESCRIPTOR, format)),
+        ("offsetof(CUDA_ARRAY3D_DESCRIPTOR, Flags)", std::mem::offset_of!(CUDA_ARRAY3D_DESCRIPTOR, flags)),
+        ("CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT", CUmemPool_attribute::RESERVED.0 as usize),
+        ("CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH", CUmemPool_attribute::RESERVED_HIGH.0 as usize),
+        ("CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT", CUgraphMem_attribute::RESERVED.0 as usize),
+        ("CU_STREAM_CAPTURE_MODE_RELAXED", CUstreamCaptureMode::RELAXED.0 as usize),
+        ("CU_STREAM_CAPTURE_STATUS_ACTIVE", CUstreamCaptureStatus::ACTIVE.0 as usize),
+        ("CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", CUresult::CAPTURE_INVALIDATED.0 as usize),
         ("CU_MEMORYTYPE_HOST", MEMORY_TYPE_HOST as usize),
         ("CU_POINTER_ATTRIBUTE_MEMORY_TYPE", CUpointer_attribute::MEMORY_TYPE.0 as usize),
         ("CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL", CUpointer_attribute::DEVICE_ORDINAL.0 as usize),

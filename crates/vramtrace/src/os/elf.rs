@@ -15,6 +15,8 @@ const DT_RELA: i64 = 7;
 const DT_RELASZ: i64 = 8;
 const DT_SONAME: i64 = 14;
 const DT_JMPREL: i64 = 23;
+const DT_FLAGS: i64 = 30;
+const DF_STATIC_TLS: usize = 0x10;
 const DT_GNU_HASH: i64 = 0x6fff_fef5;
 const NT_GNU_BUILD_ID: u32 = 3;
 
@@ -41,6 +43,21 @@ impl LinkMap {
     pub(crate) unsafe fn name(&self) -> &CStr {
         // SAFETY: The loader names every object, the program with the empty string.
         unsafe { CStr::from_ptr(self.name) }
+    }
+
+    /// How much initial-exec thread-local storage a shared library has.
+    ///
+    /// # Safety
+    ///
+    /// The object must be mapped.
+    pub(crate) unsafe fn static_tls_bytes(&self) -> Option<usize> {
+        // SAFETY: Passed on from the caller. The program has no name, and is no shared library.
+        let object = unsafe {
+            let flags = Dynamic::new(self.bias, self.dynamic).value(DT_FLAGS)?;
+            (flags & DF_STATIC_TLS != 0 && !self.name().is_empty())
+                .then(|| LoadedObject::from_link_map(self))??
+        };
+        object.segments_of(libc::PT_TLS).next().map(|segment| (segment.p_memsz + segment.p_align) as usize)
     }
 
     /// # Safety
@@ -248,9 +265,9 @@ impl<'a> LoadedObject<'a> {
             })
             .map(move |relocation| bias.wrapping_add(relocation.offset))
             .filter(|slot| slot % align_of::<usize>() == 0)
-            // SAFETY: The slot is aligned and inside the object. Lazy binding may be writing it.
             .map(|slot| ImportSlot {
                 slot,
+                // SAFETY: The slot is aligned and inside the object. Lazy binding may be writing it.
                 value: unsafe { (*(slot as *const AtomicUsize)).load(Ordering::Relaxed) },
             })
     }

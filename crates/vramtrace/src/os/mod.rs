@@ -6,6 +6,8 @@ mod elf;
 mod leaked;
 mod loader;
 mod process;
+mod restart;
+mod slot;
 mod thread;
 
 pub use elf::{LinkMap, LoadedObject};
@@ -13,8 +15,15 @@ pub use leaked::LeakedSlot;
 pub use loader::{
     for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module, unload_count,
 };
-pub use process::{ForkBlocker, clear_nonblocking, contain_panic, on_exit, on_fork, say};
-pub use thread::{SavedErrno, spawn_without_signals, stack_bounds, thread_id, thread_name};
+pub use process::{
+    ForkBlocker, before_driver_exits, clear_nonblocking, contain_panic, on_exit, on_fork, say,
+};
+pub use restart::require_static_tls;
+pub use slot::ThreadSlot;
+pub use thread::{
+    NoCancel, SavedErrno, only_own_threads_remain, spawn_without_signals, stack_bounds, thread_id,
+    thread_name,
+};
 
 /// Locks without caring for poison: after a panic the recorder only winds down.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

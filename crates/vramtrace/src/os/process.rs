@@ -14,6 +14,7 @@ const MAX_FORK_DELAY: Duration = Duration::from_millis(200);
 
 /// Writes one line to standard error. Unlike `eprintln!` it takes no lock and cannot panic.
 pub fn say(message: impl Display) {
+    let _no_cancel = super::NoCancel::new();
     let line = format!("vramtrace: {message}\n");
     // SAFETY: The pointer and length are those of a live string.
     unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
@@ -83,6 +84,7 @@ pub fn on_fork(in_child: &'static fn()) {
     extern "C" fn child() {
         FORKS_UNDER_WAY.store(0, SeqCst);
         FORK_BLOCKERS.store(0, SeqCst);
+        super::thread::OWN_THREADS.store(0, SeqCst);
         IN_CHILD.get().inspect(|in_child| in_child());
     }
     IN_CHILD.set(Some(in_child));
@@ -90,6 +92,12 @@ pub fn on_fork(in_child: &'static fn()) {
         // SAFETY: The handlers touch only atomics, and their module is never unloaded.
         unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
     }
+}
+
+/// Runs `handler` at exit, before the handlers that an initialised driver has registered.
+pub fn before_driver_exits(handler: extern "C" fn()) {
+    // SAFETY: The handler's module is never unloaded.
+    unsafe { libc::atexit(handler) };
 }
 
 static AT_EXIT: LeakedSlot<fn()> = LeakedSlot::empty();

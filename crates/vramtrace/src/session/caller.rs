@@ -1,20 +1,21 @@
 //! What the recorder keeps for each of the program's threads.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ops::Range;
 
 use vramtrace_format::{Call, Thread, ThreadId};
 
 use super::{Session, lifecycle};
-use crate::os::{self, SavedErrno};
+use crate::os::{self, SavedErrno, ThreadSlot};
 use crate::stack::{Registers, StackCache};
 
 const MAX_SPARE_CACHES: usize = 8;
 
 thread_local! {
     static INSIDE_RECORDER: Cell<bool> = const { Cell::new(false) };
-    static CALLER: RefCell<Option<Caller>> = const { RefCell::new(None) };
 }
+
+static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
 
 /// Marks a thread of the recorder's own, whose calls are never recorded.
 pub fn never_record_this_thread() {
@@ -29,12 +30,28 @@ impl Entered {
     /// `None` if this call is not to be recorded.
     #[inline]
     pub fn new() -> Option<Self> {
+        Self::enter(lifecycle::session)
+    }
+
+    /// A forked child that only runs its parent's destructors gets no file for that.
+    #[inline]
+    pub fn for_release() -> Option<Self> {
+        Self::enter(lifecycle::session_for_release)
+    }
+
+    #[inline]
+    fn enter(find: impl FnOnce() -> Option<&'static Session>) -> Option<Self> {
         if INSIDE_RECORDER.replace(true) {
             return None;
         }
-        let entered = lifecycle::session().map(Self);
+        let entered = find().map(Self);
         INSIDE_RECORDER.set(entered.is_some());
         entered
+    }
+
+    #[inline]
+    pub fn session(&self) -> &'static Session {
+        self.0
     }
 
     /// Runs the recorder's code so that the program sees neither a panic nor a changed `errno`.
@@ -57,17 +74,17 @@ impl Drop for Entered {
 }
 
 impl Session {
-    /// A call with its time, thread and stack filled in.
+    /// Fills in a call's time, thread and stack.
     #[inline]
-    pub fn caller(&'static self, registers: &Registers) -> Call {
-        let from_state = CALLER.try_with(|caller| {
-            let mut caller = caller.borrow_mut();
+    pub fn stamp(&'static self, call: &mut Call, registers: &Registers) {
+        CALLER.with(|caller| {
             // After a fork or a restart, the state belongs to an earlier session.
             caller.take_if(|caller| !std::ptr::eq(caller.session, self));
-            caller.get_or_insert_with(|| Caller::new(self)).call(registers)
+            let caller = caller.get_or_insert_with(|| Caller::new(self));
+            call.stack =
+                caller.stacks.capture(registers, &caller.stack_bounds, &self.stacks, &self.definitions);
+            (call.thread, call.time) = (caller.thread, self.now());
         });
-        // The state is gone by the time that the thread's other destructors run.
-        from_state.unwrap_or_else(|_| Caller::new(self).call(registers))
     }
 }
 
@@ -81,6 +98,7 @@ struct Caller {
 impl Caller {
     #[cold]
     fn new(session: &'static Session) -> Self {
+        let _no_cancel = os::NoCancel::new();
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = os::lock(&session.spare_caches).pop().unwrap_or_default();
         let caller = Self { session, thread: thread.id, stack_bounds: os::stack_bounds(), stacks };
@@ -89,13 +107,6 @@ impl Caller {
             threads.push(thread);
         }
         caller
-    }
-
-    #[inline]
-    fn call(&mut self, registers: &Registers) -> Call {
-        let session = self.session;
-        let stack = self.stacks.capture(registers, &self.stack_bounds, &session.stacks, &session.definitions);
-        Call { time: session.now(), thread: self.thread, stack, ..Call::default() }
     }
 }
 

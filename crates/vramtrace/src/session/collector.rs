@@ -13,6 +13,7 @@ use crate::{driver, os};
 
 /// With the time to write, this keeps what a SIGKILL loses well under 100 ms.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(30);
+const ROLL_CALL_INTERVAL: Duration = Duration::from_millis(500);
 const EVENTS_PER_CHUNK: usize = 1 << 16;
 /// The ring is given back in parts, so that callers need not wait for a whole chunk.
 const EVENTS_PER_RELEASE: usize = 1 << 10;
@@ -63,8 +64,15 @@ impl Collector {
         self.encode(Chunk::Process(describe_process(session)), &mut header)?;
         self.send(header);
 
-        let mut last_flush = Instant::now();
+        let (mut last_flush, mut last_roll_call) = (Instant::now(), Instant::now());
         while !session.is_closed() {
+            // The recorder's threads must not keep a process alive.
+            if last_roll_call.elapsed() >= ROLL_CALL_INTERVAL {
+                last_roll_call = Instant::now();
+                if os::only_own_threads_remain() {
+                    session.close();
+                }
+            }
             let urgent = session.flush_wanted.swap(false, Ordering::AcqRel);
             let caught_up = self.drain(session.ring.end())?;
             if urgent || last_flush.elapsed() >= FLUSH_INTERVAL {
@@ -75,7 +83,7 @@ impl Collector {
                 session.flush_wanted.store(true, Ordering::Release);
             }
             let until_flush = FLUSH_INTERVAL.saturating_sub(last_flush.elapsed());
-            std::thread::park_timeout(if caught_up { until_flush } else { SHORT_PAUSE });
+            session.collector_alarm.sleep(if caught_up { until_flush } else { SHORT_PAUSE });
         }
 
         let (end, closed_at) = (session.ring.end(), Instant::now());
@@ -96,7 +104,7 @@ impl Collector {
                 Taken::InDriver if self.has_blocked_long(position) => _ = ring.settle(position, false),
                 Taken::InDriver | Taken::Empty => break,
             }
-            let unwritten = self.sequencer.unwritten_count();
+            let unwritten = self.sequencer.interpreter.unwritten_count();
             if unwritten.is_multiple_of(EVENTS_PER_RELEASE) {
                 ring.release(self.next);
             }
@@ -116,19 +124,19 @@ impl Collector {
     fn accept(&mut self, position: Position, entry: Entry) {
         match entry {
             Entry::Allocation(call) => self.sequencer.allocation(call),
-            Entry::Free(call) => self.sequencer.free(call),
+            Entry::Free(call) => self.sequencer.interpreter.release(call),
             Entry::PendingFree(call) => self.sequencer.pending_free(position, call),
             Entry::FreeResult { time, begun, result } => self.sequencer.free_result(begun, time, result),
             Entry::Note(time) => {
                 if let Some(note) = os::lock(&self.session.notes).remove(&position) {
-                    self.sequencer.note(time, note);
+                    self.sequencer.interpreter.note(time, note);
                 }
             }
         }
     }
 
     fn flush(&mut self) -> Result<(), EncodeError> {
-        let run = self.sequencer.take_unwritten();
+        let run = self.sequencer.interpreter.take_unwritten();
         if !self.session.disk.wait_for_room() {
             self.has_gap |= !run.events.is_empty();
             return Ok(());
@@ -150,7 +158,7 @@ impl Collector {
         self.encode_definitions(&mut bytes)?;
         self.encode_checkpoint(&mut bytes)?;
         if !self.session.abandoned.load(Ordering::Acquire) {
-            let end = End { time: self.session.now(), events: self.sequencer.tally().events() };
+            let end = End { time: self.session.now(), events: self.sequencer.interpreter.tally().events() };
             self.encode(Chunk::End(end), &mut bytes)?;
         }
         self.send(bytes);
@@ -158,13 +166,13 @@ impl Collector {
     }
 
     fn is_checkpoint_due(&self) -> bool {
-        let tally = self.sequencer.tally();
+        let tally = self.sequencer.interpreter.tally();
         let spacing = tally.checkpoint_entries() as u64 * EVENTS_PER_CHECKPOINT_ENTRY;
         (tally.events() - self.last_checkpoint).0 >= spacing.max(MIN_EVENTS_PER_CHECKPOINT)
     }
 
     fn encode_checkpoint(&mut self, bytes: &mut Vec<u8>) -> Result<(), EncodeError> {
-        let tally = self.sequencer.tally();
+        let tally = self.sequencer.interpreter.tally();
         (self.last_checkpoint, self.has_gap) = (tally.events(), false);
         match self.encode(Chunk::Checkpoint(tally.checkpoint()), bytes) {
             // The events alone still give every figure.
@@ -202,7 +210,9 @@ fn describe_process(session: &Session) -> Process {
     let since_unix_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     Process {
         pid: session.pid,
-        program: std::env::current_exe().ok().map(|path| path.to_string_lossy().into_owned()),
+        program: std::fs::read_link("/proc/thread-self/exe")
+            .ok()
+            .map(|path| path.to_string_lossy().into_owned()),
         started_unix_ns: since_unix_epoch.saturating_sub(session.epoch.elapsed()).as_nanos() as u64,
         recorder_version: env!("CARGO_PKG_VERSION").to_owned(),
     }

@@ -85,6 +85,11 @@ impl Disk {
         os::lock(&self.state).written_until
     }
 
+    #[cfg(feature = "symbols")]
+    pub fn has_ended(&self) -> bool {
+        os::lock(&self.state).writer_ended
+    }
+
     pub fn no_more_batches(&self) {
         self.update(|state| state.no_more_batches = true);
     }

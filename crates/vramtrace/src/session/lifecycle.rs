@@ -2,14 +2,18 @@
 //!
 //! Everything global here is atomic, because a child inherits locks without their holders.
 
+use std::ffi::CStr;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
+
+use vramtrace_format::Place;
 
 use super::collector::Collector;
 use super::output::Output;
+use super::watch::WatchedDevice;
 use super::{Session, caller};
 use crate::launch;
 use crate::os::{self, LeakedSlot, SavedErrno};
@@ -60,6 +64,7 @@ const RUNNING: u8 = 2;
 const OFF: u8 = 3;
 
 static PHASE: AtomicU8 = AtomicU8::new(READY);
+static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
 static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
 
@@ -88,6 +93,34 @@ pub fn session() -> Option<&'static Session> {
     SESSION.get().or_else(begin).filter(|session| !session.is_closed())
 }
 
+#[inline]
+pub fn session_for_release() -> Option<&'static Session> {
+    if IS_FORKED_CHILD.load(Ordering::Relaxed) { running() } else { session() }
+}
+
+#[inline]
+pub fn may_be_capturing() -> bool {
+    running().is_some_and(|session| session.watch.may_be_capturing())
+}
+
+pub fn watched_device(place: Place) -> Option<&'static WatchedDevice> {
+    running()?.watch.devices().find(|device| Place::Device(device.index) == place)
+}
+
+pub fn demand_sample() {
+    let _errno = SavedErrno::new();
+    running().inspect(|session| session.sampling.demand());
+}
+
+pub extern "C" fn stop_sampling() {
+    running().filter(|session| session.pid == std::process::id()).inspect(|session| session.sampling.stop());
+}
+
+#[inline]
+fn running() -> Option<&'static Session> {
+    SESSION.get().filter(|session| !session.is_closed())
+}
+
 /// Completes the file, with a bounded wait.
 pub fn finish() {
     // A file that `start` made gets a valid recording, even an empty one.
@@ -96,16 +129,17 @@ pub fn finish() {
     let was_running = PHASE.swap(OFF, Ordering::AcqRel) == RUNNING;
     // A child made without the fork handlers has the session and not its threads.
     if let Some(session) = session.filter(|session| was_running && session.pid == std::process::id()) {
+        stop_sampling();
         session.close();
         session.disk.wait_until_finished();
         #[cfg(feature = "symbols")]
-        session.naming.finish();
+        session.naming.finish(session);
     }
 }
 
 #[cold]
 fn begin() -> Option<&'static Session> {
-    let _errno = SavedErrno::new();
+    let _unchanged = (SavedErrno::new(), os::NoCancel::new());
     let mut waiting_since = None;
     loop {
         match PHASE.compare_exchange(READY, STARTING, Ordering::AcqRel, Ordering::Acquire) {
@@ -129,6 +163,7 @@ fn begin() -> Option<&'static Session> {
 fn watch_process() {
     static IN_CHILD: fn() = || {
         SESSION.set(None);
+        IS_FORKED_CHILD.store(true, Ordering::Relaxed);
         if PHASE.load(Ordering::Acquire) != OFF {
             PHASE.store(READY, Ordering::Release);
         }
@@ -141,22 +176,20 @@ fn watch_process() {
 fn start_session(plan: &'static Plan) -> &'static Session {
     let session: &'static Session = Box::leak(Box::new(Session::new()));
     os::lock(&session.definitions).started_late = plan.started_late;
-    let writing =
-        spawn(session, "vramtrace-disk", move || write(session, plan), || session.disk.writer_ended());
-    let collector = writing.and_then(|_| {
-        spawn(session, "vramtrace", move || Collector::run(session), || session.disk.no_more_batches())
-    });
-    collector.map(|thread| session.collector.set(thread));
+    if spawn(session, c"vramtrace-disk", move || write(session, plan), || session.disk.writer_ended()) {
+        spawn(session, c"vramtrace", move || Collector::run(session), || session.disk.no_more_batches());
+    }
     session
 }
 
 /// Runs `work` on a thread of the recorder's own. `afterwards` runs whatever becomes of it.
+/// False if it could not be started.
 pub(super) fn spawn(
     session: &'static Session,
-    name: &str,
+    name: &'static CStr,
     work: impl FnOnce() + Send + 'static,
     afterwards: impl Fn() + Copy + Send + 'static,
-) -> Option<std::thread::Thread> {
+) -> bool {
     let spawned = os::spawn_without_signals(name, move || {
         caller::never_record_this_thread();
         if os::contain_panic(work).is_none() {
@@ -168,7 +201,7 @@ pub(super) fn spawn(
         session.abandon(format_args!("cannot start a thread: {error}"));
         afterwards();
     };
-    spawned.map_err(give_up).ok()
+    spawned.map_err(give_up).is_ok()
 }
 
 fn write(session: &'static Session, plan: &Plan) {

@@ -1,37 +1,48 @@
 //! One recording of one process.
 //!
 //! ```text
-//! hooks ─▶ ring ─▶ collector thread ─▶ queue ─▶ disk thread ─▶ file ◀─ naming thread
+//! hooks, sampler thread ─▶ ring ─▶ collector thread ─▶ queue ─▶ disk thread ─▶ file ◀─ naming thread
 //! ```
 //!
 //! The collector never waits long for the disk, so the tally stays exact through a stall.
 
+mod alarm;
 mod caller;
 mod collector;
 mod disk;
+mod host;
+mod interpreter;
 pub mod lifecycle;
 #[cfg(feature = "symbols")]
 mod naming;
 pub mod output;
+mod raw;
 mod ring;
+mod sampler;
 mod sequencer;
+mod watch;
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
-use std::thread::Thread;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
-use vramtrace_format::{Call, CallResult, Definitions, Device, DeviceIndex, Nanos, Note, Place};
+use foldhash::HashMap;
+use vramtrace_format::{Call, CallResult, Definitions, Nanos, Note, Place};
 
 pub use caller::Entered;
 pub use lifecycle::Plan;
+pub use raw::{HandleKind, RawCall};
+pub use watch::Pool;
 
+use crate::driver::Driver;
 use crate::os;
 use crate::stack::{StackCache, StackTable};
+use alarm::Alarm;
 use disk::Disk;
 use ring::{Entry, Position, Ring};
+use sampler::Sampling;
+use watch::{Changing, Watch, WatchedDevice};
 
 /// How long a failed allocation may wait to reach the file.
 const MAX_FAILURE_WAIT: Duration = Duration::from_millis(250);
@@ -51,7 +62,7 @@ pub struct Session {
     /// Closed because of a fault, so the file gets no end mark.
     abandoned: AtomicBool,
     flush_wanted: AtomicBool,
-    collector: OnceLock<Thread>,
+    collector_alarm: Alarm,
     /// What the collector has yet to write. Filled before the events that refer to it.
     definitions: Mutex<Definitions>,
     /// The notes whose entries are in the ring, where they do not fit.
@@ -59,10 +70,8 @@ pub struct Session {
     stacks: Mutex<StackTable>,
     /// Left by threads that ended, so that new ones need not learn every stack again.
     spare_caches: Mutex<Vec<StackCache>>,
-    /// A bit for each defined device below 64, which spares the hot path the lock.
-    defined_device_bits: AtomicU64,
-    defined_devices: Mutex<HashSet<DeviceIndex>>,
-    pool_places: RwLock<HashMap<usize, Place>>,
+    pub watch: Watch,
+    pub sampling: Sampling,
 }
 
 /// A free that has its place in the order, and no result yet.
@@ -80,22 +89,37 @@ impl Session {
             closed: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
             flush_wanted: AtomicBool::new(false),
-            collector: OnceLock::new(),
+            collector_alarm: Alarm::default(),
             definitions: Mutex::default(),
             notes: Mutex::default(),
             stacks: Mutex::default(),
             spare_caches: Mutex::default(),
-            defined_device_bits: AtomicU64::new(0),
-            defined_devices: Mutex::default(),
-            pool_places: RwLock::default(),
+            watch: Watch::new(),
+            sampling: Sampling::default(),
         }
     }
 
+    /// `changing` ends once the call has its place in the order.
     #[inline]
-    pub fn allocation(&self, call: Call) {
-        let position = self.push(Entry::Allocation(call));
-        // The program may well abort as soon as it hears of the failure.
-        if let Some(position) = position.filter(|_| !call.result.succeeded() && call.size.0 > 0) {
+    pub fn allocation(&self, raw: RawCall, mut changing: Option<Changing<'_>>) {
+        if raw.call.result == CallResult::OUT_OF_MEMORY {
+            // The reading comes first, so that the failure can be set beside it.
+            changing = None;
+            self.sampling.demand();
+        }
+        let position = self.push(Entry::Allocation(raw));
+        drop(changing);
+        self.wait_until_written(position.filter(|_| !raw.call.result.succeeded() && raw.call.size.0 > 0));
+    }
+
+    pub fn init_failure(&self, call: Call) {
+        self.wait_until_written(self.note(|| Note::InitFailed(call)));
+    }
+
+    /// The program may well abort as soon as it hears of a failure.
+    #[inline]
+    fn wait_until_written(&self, failure: Option<Position>) {
+        if let Some(position) = failure {
             self.flush_wanted.store(true, Ordering::Release);
             self.wake_collector();
             self.disk.wait_until_written(position, MAX_FAILURE_WAIT);
@@ -103,8 +127,8 @@ impl Session {
     }
 
     #[inline]
-    pub fn begin_free(&self, call: Call) -> Option<PendingFree> {
-        self.push(Entry::PendingFree(call)).map(PendingFree)
+    pub fn begin_free(&self, raw: RawCall) -> Option<PendingFree> {
+        self.push(Entry::PendingFree(raw)).map(PendingFree)
     }
 
     #[inline]
@@ -114,33 +138,29 @@ impl Session {
         }
     }
 
-    pub fn note(&self, note: Note) {
-        if let Some(position) = self.reserve() {
-            os::lock(&self.notes).insert(position, note);
-            self.ring.publish(position, Entry::Note(self.now()));
-        }
+    /// `make` runs once the note has its place in the order, and must not block.
+    fn note(&self, make: impl FnOnce() -> Note) -> Option<Position> {
+        let position = self.reserve()?;
+        os::lock(&self.notes).insert(position, make());
+        self.ring.publish(position, Entry::Note(self.now()));
+        Some(position)
     }
 
+    /// The first time that a device is named, it is described and its sampling begins.
     #[inline]
-    pub fn define_device(&self, index: DeviceIndex, describe: impl FnOnce() -> Device) {
-        let bit = 1u64.checked_shl(index.0).unwrap_or(0);
-        if self.defined_device_bits.load(Ordering::Acquire) & bit == 0 {
-            let mut defined = os::lock(&self.defined_devices);
-            if defined.insert(index) {
-                let device = describe();
+    pub fn device(&'static self, place: Place, driver: &'static Driver) -> Option<&'static WatchedDevice> {
+        let Place::Device(index) = place else { return None };
+        let slot = self.watch.device(index)?;
+        slot.get().or_else(|| {
+            let device = slot.get_or_init(|| {
+                let device = driver.describe(index);
+                let uuid = device.uuid.clone();
                 os::lock(&self.definitions).devices.push(device);
-            }
-            self.defined_device_bits.fetch_or(bit, Ordering::Release);
-        }
-    }
-
-    pub fn pool_place(&self, pool: usize) -> Option<Place> {
-        let places = self.pool_places.read().unwrap_or_else(PoisonError::into_inner);
-        places.get(&pool).copied().filter(|place| *place != Place::Unknown)
-    }
-
-    pub fn set_pool_place(&self, pool: usize, place: Place) {
-        self.pool_places.write().unwrap_or_else(PoisonError::into_inner).insert(pool, place);
+                WatchedDevice { index, uuid, driver, uses_pools: false.into(), primary_retains: 0.into() }
+            });
+            self.sampling.start(self);
+            Some(device)
+        })
     }
 
     /// Stops recording for good, and says why. What was recorded so far is still written.
@@ -184,6 +204,7 @@ impl Session {
 
     #[cold]
     fn wait_for_room(&self, position: Position) -> bool {
+        let _no_cancel = os::NoCancel::new();
         // Counted, not timed, so that a process stopped in a debugger does not give up.
         for _ in 0..MAX_RING_WAIT.as_micros() / RING_WAIT_PAUSE.as_micros() {
             self.wake_collector();
@@ -197,6 +218,6 @@ impl Session {
     }
 
     fn wake_collector(&self) {
-        self.collector.get().inspect(|thread| thread.unpark());
+        self.collector_alarm.ring();
     }
 }

@@ -1,13 +1,13 @@
 //! The thread that stores function names and lines in the snapshot as the run goes.
 
 use std::path::PathBuf;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use vramtrace_symbols::Annotator;
 
+use super::alarm::Alarm;
 use super::{Session, lifecycle};
-use crate::os;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// Once no new address has come for this long, the debug information is unloaded.
@@ -15,38 +15,29 @@ const IDLE_TIME: Duration = Duration::from_secs(5);
 /// Names that are not stored by then are left to the reader.
 const MAX_FINISH_WAIT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Stage {
-    #[default]
-    NotRunning,
-    Following,
-    Finishing,
-}
-
 #[derive(Default)]
 pub struct Naming {
-    stage: Mutex<Stage>,
-    changed: Condvar,
+    is_running: AtomicBool,
+    hurry: Alarm,
+    ended: Alarm,
 }
 
 impl Naming {
     pub fn start(&'static self, session: &'static Session, path: PathBuf) {
-        self.set(Stage::Following);
+        self.is_running.store(true, Ordering::Release);
         lifecycle::spawn(
             session,
-            "vramtrace-names",
+            c"vramtrace-names",
             move || self.follow(session, path),
-            || self.set(Stage::NotRunning),
+            || self.ended.ring(),
         );
     }
 
-    pub fn finish(&self) {
-        let mut stage = os::lock(&self.stage);
-        if *stage == Stage::Following {
-            *stage = Stage::Finishing;
-            drop(stage);
-            self.changed.notify_all();
-            self.wait_while(Stage::Finishing, MAX_FINISH_WAIT);
+    /// To be called once the file is written.
+    pub fn finish(&self, session: &Session) {
+        if self.is_running.load(Ordering::Acquire) && session.disk.has_ended() {
+            self.hurry.ring();
+            self.ended.sleep(MAX_FINISH_WAIT);
         }
     }
 
@@ -54,7 +45,8 @@ impl Naming {
         let mut annotator = Annotator::new(path, Vec::new());
         let (mut read_until, mut last_new_address) = (None, None);
         loop {
-            let is_last_round = self.wait_while(Stage::Following, INTERVAL) != Stage::Following;
+            self.hurry.sleep(INTERVAL);
+            let is_last_round = session.disk.has_ended();
             let written_until = Some(session.disk.written_until());
             if is_last_round || read_until != written_until {
                 // The disk thread reports trouble with the file, and a reader can finish the job.
@@ -70,16 +62,5 @@ impl Naming {
                 annotator.release();
             }
         }
-    }
-
-    fn set(&self, stage: Stage) {
-        *os::lock(&self.stage) = stage;
-        self.changed.notify_all();
-    }
-
-    fn wait_while(&self, stage: Stage, limit: Duration) -> Stage {
-        let waited =
-            self.changed.wait_timeout_while(os::lock(&self.stage), limit, |current| *current == stage);
-        *waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }

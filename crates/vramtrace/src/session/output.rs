@@ -11,6 +11,17 @@ use crate::os;
 
 const MODE: u32 = 0o644;
 
+/// Where a link to a regular file leads, whether that exists yet or not. The link itself, which
+/// may be `/dev/stdout`, is never renamed.
+pub fn follow_links(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return path.to_owned();
+    }
+    let target = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    std::iter::successors(Some(path.to_owned()), target).take(MAX_LINKS).last().unwrap_or_default()
+}
+
 /// Renames an earlier recording at `path` to `path.1`, or the next free number, and returns that
 /// name. A device or a pipe stays where it is.
 pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
@@ -18,8 +29,8 @@ pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
         Ok(found) if found.is_dir() => return Err(ErrorKind::IsADirectory.into()),
         Ok(found) if !found.is_file() => return Ok(None),
         Ok(found) if found.len() == 0 => return fs::remove_file(path).map(|()| None),
-        Err(_) if !path.is_symlink() => return Ok(None),
-        _ => {}
+        Ok(_) => {}
+        Err(_) => return Ok(None),
     }
     let numbered = |number: u32| {
         let mut name = path.as_os_str().to_owned();

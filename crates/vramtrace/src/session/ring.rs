@@ -5,6 +5,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, ThreadId};
 
+use super::raw::RawCall;
+
 /// 4 MiB.
 const SLOTS: u64 = 1 << 16;
 
@@ -21,11 +23,11 @@ impl Position {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entry {
-    Allocation(Call),
+    Allocation(RawCall),
     /// A free that the driver is still working on, or whose result comes in a later entry.
-    PendingFree(Call),
+    PendingFree(RawCall),
     /// A pending free that succeeded before the collector came to it.
-    Free(Call),
+    Free(RawCall),
     FreeResult {
         time: Nanos,
         begun: Position,
@@ -161,30 +163,33 @@ fn stamp(position: Position, kind: u64) -> u64 {
 }
 
 #[inline]
-fn pack(call: &Call) -> Words {
-    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+fn pack(RawCall { call, related, context_place }: &RawCall) -> Words {
+    // No machine has 65,520 devices, and no result has more than three digits.
+    let quarters = [call.api.into(), call.place.into(), u64::from(*context_place), call.result.0.into()];
     [
         call.time.0,
         call.address.0,
         call.size.0,
         call.stream.into(),
-        call.place.into(),
-        pair(call.thread.0, call.stack.0),
-        pair(call.api as u32, call.result.0),
+        related.0,
+        u64::from(call.thread.0) << 32 | u64::from(call.stack.0),
+        quarters.into_iter().fold(0, |word, quarter: u64| word << 16 | quarter.min(0xffff)),
     ]
 }
 
 #[inline]
-fn unpack([time, address, size, stream, place, thread_and_stack, api_and_result]: Words) -> Call {
-    Call {
+fn unpack([time, address, size, stream, related, thread_and_stack, quarters]: Words) -> RawCall {
+    let [api, place, context_place, result] = [48, 32, 16, 0].map(|shift| quarters >> shift & 0xffff);
+    let call = Call {
         time: Nanos(time),
         thread: ThreadId((thread_and_stack >> 32) as u32),
         stack: StackId(thread_and_stack as u32),
-        api: (api_and_result >> 32).into(),
+        api: api.into(),
         place: place.into(),
         stream: stream.into(),
         address: Address(address),
         size: Bytes(size),
-        result: CallResult(api_and_result as u32),
-    }
+        result: CallResult(result as u32),
+    };
+    RawCall { call, related: Address(related), context_place: context_place.into() }
 }

@@ -69,7 +69,7 @@ impl StackCache {
         table: &Mutex<StackTable>,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let _no_fork = ForkBlocker::new();
+        let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
         if self.unload_count != unload_count || self.trie.is_full() {

@@ -28,7 +28,7 @@ impl ModuleFile {
 }
 
 fn mapped_path(address: usize) -> Option<String> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let maps = std::fs::read("/proc/thread-self/maps").ok()?;
     String::from_utf8_lossy(&maps).lines().find_map(|line| {
         let (start, end) = line.split_once(' ')?.0.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;

@@ -1,7 +1,8 @@
-//! Sizes, counts and times as people read and type them.
+//! Sizes, counts and times as people read them.
 
 use vramtrace_format::Bytes;
 
+const MIB: f64 = (1 << 20) as f64;
 const BINARY_UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 
 /// `15.18 GiB`.
@@ -32,31 +33,23 @@ pub fn seconds(seconds: f64) -> String {
         0 => format!("{:.1} ms", seconds * 1e3),
         1..120 => format!("{seconds:.2} s"),
         120..7200 => format!("{} min {} s", whole / 60, whole % 60),
-        _ => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+        7200..172_800 => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+        _ => format!("{} days", count(whole / 86_400)),
     }
 }
 
-/// A card's memory. Cards are sold in "GB" and hold that many GiB, so every unit is binary.
-#[cfg(target_os = "linux")]
-pub fn parse_card_size(text: &str) -> Result<Bytes, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|character: char| character.is_alphabetic()).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"].iter().position(|prefix| {
-        unit.strip_prefix(prefix)
-            .is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && !prefix.is_empty()))
-    });
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024f64.powi(power as i32));
-    match bytes {
-        Some(bytes) if (2f64.powi(20)..=2f64.powi(40)).contains(&bytes) => Ok(Bytes(bytes as u64)),
-        Some(_) => Err("a card's size must be between 1 MiB and 1 TiB, as in 24GiB".to_owned()),
-        None => Err("expected a size such as 24GiB or 512M".to_owned()),
-    }
+/// `4.41 MiB/s`, or by the minute or the hour if that is too slow to show.
+pub fn rate(bytes_per_second: f64) -> String {
+    let (seconds, unit) = [(1.0, "s"), (60.0, "min")]
+        .into_iter()
+        .find(|(seconds, _)| bytes_per_second * seconds >= MIB)
+        .unwrap_or((3600.0, "h"));
+    format!("{}/{unit}", bytes(Bytes((bytes_per_second * seconds) as u64)))
+}
+
+/// `+1.00 MiB`, `-512 B`.
+pub fn signed_bytes(change: i64) -> String {
+    format!("{}{}", ["-", "", "+"][(change.signum() + 1) as usize], bytes(Bytes(change.unsigned_abs())))
 }
 
 #[cfg(test)]
@@ -74,16 +67,5 @@ mod tests {
             [0.0123, 4.211, 125.0, 30000.0].map(seconds),
             ["12.3 ms", "4.21 s", "2 min 5 s", "8 h 20 min"]
         );
-    }
-
-    #[test]
-    #[cfg(target_os = "linux")]
-    fn card_sizes_are_read_as_people_type_them() {
-        for text in ["24G", "24 GiB", "24gb", "24576MiB", "25769803776"] {
-            assert_eq!(parse_card_size(text), Ok(Bytes(24 << 30)), "{text}");
-        }
-        for text in ["", "24", "-1G", "G", "24 bananas", "9999T"] {
-            assert!(parse_card_size(text).is_err(), "{text}");
-        }
     }
 }

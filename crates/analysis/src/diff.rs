@@ -1,0 +1,124 @@
+//! Compares two sets of holders by site, also across a rebuild that moved their lines.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, Holding};
+
+use crate::ownership::file_name;
+use crate::{Site, SiteShare};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    pub before_bytes: Bytes,
+    pub after_bytes: Bytes,
+    pub change_bytes: i64,
+    /// The sites that differ, largest change first. Their changes sum to `change_bytes`.
+    pub sites: Vec<SiteChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SiteChange {
+    /// As it is afterwards, if it is still there.
+    #[serde(flatten)]
+    pub site: Site,
+    /// Its line before, if that was another.
+    pub moved_from_line: Option<u32>,
+    pub before: Holding,
+    pub after: Holding,
+    pub change_bytes: i64,
+}
+
+/// One side of a comparison.
+#[derive(Clone, Copy, Default)]
+pub struct Side<'a> {
+    pub holders: &'a [SiteShare],
+    /// Every site that allocated, held or not. Matching on these keeps a site that holds nothing
+    /// on one side from being taken for its neighbour.
+    pub all_sites: &'a [SiteShare],
+}
+
+/// Ways to recognise a site, the surest first. Sites that agree in one are paired in line order,
+/// if there are as many on both sides.
+const LIKENESSES: [fn(&Site) -> Option<Likeness<'_>>; 5] = [
+    |site| Some((file(site), site.function.as_deref(), None, Some(site.source_text.as_deref()?))),
+    |site| Some((file(site), None, site.line, Some(site.source_text.as_deref()?))),
+    |site| Some((None, None, None, Some(site.source_text.as_deref()?))),
+    |site| {
+        Some((
+            file(site),
+            site.function.as_deref(),
+            None,
+            site.address.as_deref().filter(|_| site.function.is_none()),
+        ))
+    },
+    |site| Some((file(site), site.function.as_deref(), site.line, site.address.as_deref())),
+];
+
+/// A file's name, a function, a line, and a text.
+type Likeness<'a> = (Option<&'a str>, Option<&'a str>, Option<u32>, Option<&'a str>);
+
+fn file(site: &Site) -> Option<&str> {
+    site.file.as_deref().map(file_name)
+}
+
+impl Comparison {
+    pub fn new(before: Side<'_>, after: Side<'_>) -> Self {
+        let held = |side: Side<'_>, site: Option<&Site>| {
+            let share =
+                site.and_then(|site| side.holders.iter().find(|share| share.site.key() == site.key()));
+            share.map_or(Holding::default(), |share| share.holding)
+        };
+        let change = |(old, new): (Option<&Site>, Option<&Site>)| {
+            let (before, after) = (held(before, old), held(after, new));
+            (before != after).then_some(SiteChange {
+                site: new.or(old)?.clone(),
+                moved_from_line: old
+                    .zip(new)
+                    .and_then(|(old, new)| old.line.filter(|_| old.line != new.line)),
+                before,
+                after,
+                change_bytes: difference(before.bytes, after.bytes),
+            })
+        };
+        let mut sites: Vec<_> =
+            pair(before.all_sites, after.all_sites).into_iter().filter_map(change).collect();
+        sites.sort_by_key(|change| Reverse(change.change_bytes.unsigned_abs()));
+        let [before_bytes, after_bytes] =
+            [before, after].map(|side| side.holders.iter().map(|share| share.holding.bytes).sum());
+        Self { before_bytes, after_bytes, change_bytes: difference(before_bytes, after_bytes), sites }
+    }
+}
+
+fn difference(before: Bytes, after: Bytes) -> i64 {
+    (i128::from(after.0) - i128::from(before.0)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+fn pair<'a>(before: &'a [SiteShare], after: &'a [SiteShare]) -> Vec<(Option<&'a Site>, Option<&'a Site>)> {
+    let mut unpaired =
+        [before, after].map(|shares| shares.iter().map(|share| &share.site).collect::<Vec<_>>());
+    unpaired.iter_mut().for_each(|sites| sites.sort_by_key(|site| site.key()));
+    let mut pairs = Vec::new();
+    for likeness in LIKENESSES {
+        let mut groups = std::collections::BTreeMap::<_, [Vec<&Site>; 2]>::new();
+        for (side, sites) in unpaired.iter_mut().enumerate() {
+            std::mem::take(sites)
+                .into_iter()
+                .for_each(|site| groups.entry(likeness(site)).or_default()[side].push(site));
+        }
+        for (key, [old, new]) in groups {
+            if key.is_some() && old.len() == new.len() {
+                pairs.extend(old.into_iter().map(Some).zip(new.into_iter().map(Some)));
+            } else {
+                unpaired[0].extend(old);
+                unpaired[1].extend(new);
+            }
+        }
+        unpaired.iter_mut().for_each(|sites| sites.sort_by_key(|site| site.key()));
+    }
+    let [gone, new] = unpaired;
+    pairs.extend(
+        gone.into_iter().map(|site| (Some(site), None)).chain(new.into_iter().map(|site| (None, Some(site)))),
+    );
+    pairs
+}

@@ -1,0 +1,255 @@
+//! What a report opens with: short sentences with numbers, each with a next step.
+
+mod failures;
+mod growth;
+mod readings;
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary};
+
+use crate::site_index::SiteIndex;
+use crate::words::{bytes, counted, seconds};
+use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
+
+/// A peak is a spike if one part in this many of it goes again.
+const SPIKE_DIVISOR: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// `None` for one about the whole process.
+    pub device: Option<DeviceIndex>,
+    pub site: Option<Site>,
+    pub text: String,
+    /// Further sentences: the evidence, the holder, the cross-check.
+    pub details: Vec<String>,
+    pub next_step: Option<String>,
+}
+
+/// Most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    OutOfMemory,
+    FailedFrees,
+    Leak,
+    UnexplainedGrowth,
+    ObjectGrowth,
+    HostGrowth,
+    RecoveredOutOfMemory,
+    IdlePool,
+    IdleGraphMemory,
+    SpareContexts,
+    Inconclusive,
+    NoLeaks,
+    OnlySlabsVisible,
+    ContextRemains,
+    Peak,
+}
+
+impl Finding {
+    fn new(kind: FindingKind, text: String) -> Self {
+        Self { kind, device: None, site: None, text, details: Vec::new(), next_step: None }
+    }
+
+    fn at(self, site: &Site) -> Self {
+        Self { site: Some(site.clone()), ..self }
+    }
+
+    fn with(mut self, details: impl IntoIterator<Item = String>) -> Self {
+        self.details.extend(details);
+        self
+    }
+
+    fn next(self, step: impl Into<String>) -> Self {
+        Self { next_step: Some(step.into()), ..self }
+    }
+}
+
+pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for memory in report.devices.iter().chain(&report.pinned_host) {
+        let Some(place) = recording.summary.places.iter().find(|place| place.place == memory.place) else {
+            continue;
+        };
+        let mut found = failures::of_memory(memory, place);
+        if let Some(held) = &memory.held {
+            found.extend(growth::of_memory(memory, &held.verdicts));
+            if memory.index.is_some() {
+                found.extend(readings::of_device(report, memory, held, place, recording));
+                found.extend([slabs(memory, place, sites), peak(memory, held, place)].into_iter().flatten());
+            }
+        }
+        findings.extend(found.into_iter().map(|finding| Finding { device: memory.index, ..finding }));
+    }
+    findings.extend(report.objects.iter().flat_map(failures::of_objects));
+    if report.devices.iter().all(|device| device.held.is_some()) {
+        findings.extend(report.objects.iter().flat_map(growth::of_objects));
+        findings.extend(spare_contexts(report, recording));
+        let host_growth = readings::of_host(recording, &findings);
+        findings.extend(host_growth);
+        findings.extend(no_leaks(report, recording, &findings));
+    }
+    findings.sort_by_key(|finding| finding.kind);
+    findings
+}
+
+/// `GPU 0`, or `pinned host memory`.
+fn name(memory: &MemoryReport) -> String {
+    match memory.place {
+        Place::Device(index) => format!("GPU {}", index.0),
+        Place::PinnedHost => "pinned host memory".to_owned(),
+        _ => "an unknown device".to_owned(),
+    }
+}
+
+fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Option<Finding> {
+    use FindingKind::*;
+    let is_in_doubt = |finding: &Finding| {
+        matches!(
+            finding.kind,
+            Leak | UnexplainedGrowth | ObjectGrowth | HostGrowth | FailedFrees | Inconclusive
+        )
+    };
+    let used: Vec<_> = report.devices.iter().filter(|device| device.allocations > 0).collect();
+    if used.is_empty() || findings.iter().any(is_in_doubt) {
+        return None;
+    }
+    let settled = || used.iter().flat_map(|device| &device.held).flat_map(|held| &held.verdicts.settled);
+    let total = |verdict, what: &str| {
+        let total: Bytes =
+            settled().filter(|site| site.verdict == verdict).map(|site| site.holding.bytes).sum();
+        (total.0 > 0).then(|| format!("{} is {what}.", bytes(total)))
+    };
+    let has_readings = recording
+        .summary
+        .places
+        .iter()
+        .filter(|place| matches!(place.place, Place::Device(_)))
+        .all(readings::can_cross_check);
+    let cross_check = match has_readings {
+        true => "NVML shows no growth beside the traced bytes.",
+        false => "There are too few NVML readings to rule out growth that no allocation call shows.",
+    };
+    let allocations = used.iter().map(|device| device.allocations).fold(0, u64::saturating_add);
+    let text = format!(
+        "No leaks among {} in {}.",
+        counted(allocations, "allocation"),
+        seconds(report.duration_seconds)
+    );
+    let kept = [
+        total(Verdict::OneOff, "one-off, such as weights and workspaces"),
+        total(Verdict::Plateau, "in caches that have filled"),
+    ];
+    Some(Finding::new(NoLeaks, text).with(kept.into_iter().flatten()).with([cross_check.to_owned()]))
+}
+
+fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Finding> {
+    let top = held.peak_sites.first()?;
+    let text = format!(
+        "{} peaked at {}, at {}. {} held {} of it, in {}.",
+        name(memory),
+        bytes(held.peak.bytes),
+        seconds(held.peak_seconds),
+        top.site.label(),
+        bytes(top.holding.bytes),
+        blocks(top.holding),
+    );
+    let finding = Finding::new(FindingKind::Peak, text).at(&top.site);
+    // What the program's lasting sites do not hold comes and goes with its work.
+    let passing: Vec<_> =
+        held.peak_sites.iter().filter(|share| held.verdicts.of(&share.site).is_none()).collect();
+    let spike: Bytes = passing.iter().map(|share| share.holding.bytes).sum();
+    Some(
+        match passing
+            .first()
+            .filter(|_| spike.0 >= held.peak.bytes.0 / SPIKE_DIVISOR && place.freed.count > 0)
+        {
+            Some(largest) => finding
+                .with([format!(
+                    "{} of the peak is short-lived and not retained: the level returns to {}.",
+                    bytes(spike),
+                    bytes(held.peak.bytes - spike)
+                )])
+                .next(format!(
+                    "To lower the peak, shrink or drop earlier what {} allocates.",
+                    largest.site.label()
+                )),
+            None => finding,
+        },
+    )
+}
+
+/// `3 blocks of 4.00 GiB on average`.
+fn blocks(holding: vramtrace_format::Holding) -> String {
+    match holding.count {
+        0 | 1 => counted(holding.count, "block"),
+        count => {
+            format!("{} of {} on average", counted(count, "block"), bytes(Bytes(holding.bytes.0 / count)))
+        }
+    }
+}
+
+fn slabs(memory: &MemoryReport, place: &PlaceSummary, sites: &SiteIndex<'_>) -> Option<Finding> {
+    let holders = place.stacks.iter().filter(|stack| stack.at_peak.count > 0);
+    let slabs: Vec<_> = holders
+        .filter_map(|stack| Some((sites.attribution.caching_allocator(stack.stack)?, stack.at_peak.bytes)))
+        .collect();
+    let text = format!(
+        "Only slabs are visible for {} of the peak on {}: {} keeps them as a cache and hands out parts of them itself.",
+        bytes(slabs.iter().map(|(_, bytes)| *bytes).sum()),
+        name(memory),
+        slabs.first()?.0,
+    );
+    Some(
+        Finding::new(FindingKind::OnlySlabsVisible, text).next(
+            "Dropping a tensor will not free a slab. That allocator's own statistics tell what is in use.",
+        ),
+    )
+}
+
+/// Contexts beyond one for each device that the program allocates on.
+fn spare_contexts(report: &Report, recording: &Recording) -> Option<Finding> {
+    let contexts = report.objects.iter().find(|objects| objects.kind == ObjectKind::Context)?;
+    let mut spare = (0, Bytes(0), Vec::new());
+    for place in &recording.summary.places {
+        let readings = &place.readings;
+        let (Place::Device(index), Some(most)) = (
+            place.place,
+            readings
+                .series
+                .kept
+                .iter()
+                .chain(&readings.series.last)
+                .max_by_key(|reading| reading.sample.contexts),
+        ) else {
+            continue;
+        };
+        let count = u64::from(most.sample.contexts).saturating_sub((place.allocated.count > 0).into());
+        if count > 0 {
+            let cost = crate::Ledger::new(most).at_least(Entry::Contexts).0 / u64::from(most.sample.contexts);
+            spare = (
+                spare.0 + count,
+                spare.1 + Bytes(cost.saturating_mul(count)),
+                [spare.2, vec![format!("GPU {}", index.0)]].concat(),
+            );
+        }
+    }
+    let (count, cost, devices) = spare;
+    let cost = if cost.0 > 0 { format!(", taking {}", bytes(cost)) } else { String::new() };
+    let text = format!(
+        "{} on {} beyond those that the program needs to allocate{cost}.",
+        counted(count, "context"),
+        devices.join(", ")
+    );
+    let creators = contexts
+        .peak_sites
+        .iter()
+        .map(|creator| format!("{} created {}.", creator.site.label(), counted(creator.count, "context")));
+    let allocates = report.devices.iter().any(|device| device.allocations > 0);
+    (count > 0 && allocates).then(|| {
+        Finding::new(FindingKind::SpareContexts, text)
+            .with(creators)
+            .next("Have each thread bind the existing context before it uses CUDA.")
+    })
+}

@@ -1,0 +1,301 @@
+//! How the floor of one site's live bytes moved, and the verdict that follows.
+//!
+//! Two views of the floor are tried in turn. The first counts only blocks that have outlived every
+//! block from the same stack that was freed in the ordinary way, so churn cannot hide a small leak
+//! however large it is. The second is the least that the site held in each window, which also
+//! shows a buffer that is forever replaced by a larger one.
+
+use std::collections::BTreeMap;
+
+use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, Place, PlaceSummary, StackSummary};
+
+use super::Verdict;
+use super::growth::{self, Clock, Doubt, Growth, Step};
+
+/// Survivors are evidence only over this many times the site's longest ordinary lifetime.
+const LIFETIMES_OF_EVIDENCE: f64 = 3.0;
+/// A workspace that doubles takes fewer steps than this.
+const MIN_REGROWTH_STEPS: usize = 12;
+/// A workspace is at most this many blocks. A KV cache is more.
+const FEW_BLOCKS: u64 = 3;
+/// A model is loaded from at least this many stacks.
+const STACKS_OF_A_MODEL: usize = 4;
+/// Loading frees at most this much for each byte and block that it keeps.
+const LOADING_TURNOVER: f64 = 2.5;
+/// Two for each layer of the deepest models.
+const MAX_SLABS: u64 = 256;
+/// A cache evicts in at least this many windows.
+const EVICTING_WINDOWS: usize = 6;
+
+pub struct Judge<'a> {
+    place: &'a PlaceSummary,
+    pub clock: Clock<'a>,
+    duration: Nanos,
+    /// The time of the process's last allocation, anywhere.
+    busy_until: Nanos,
+    accumulating_stacks: usize,
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub doubt: Option<Doubt>,
+    /// The gains after warm-up. Empty for a site that has settled.
+    pub steps: Vec<Step>,
+    /// What the site held when shutdown began.
+    pub held: Holding,
+    /// The blocks that make up the gains, where the same ones stayed.
+    pub survivors: Vec<Lifetime>,
+}
+
+struct Survivors {
+    lifetimes: Vec<Lifetime>,
+    steps: Vec<Step>,
+    horizon: usize,
+    /// In allocations.
+    longest_ordinary_life: f64,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(place: &'a PlaceSummary, duration: Nanos, busy_until: Nanos) -> Self {
+        let accumulates =
+            |stack: &&StackSummary| stack.most == stack.allocated.bytes && stack.allocated.count > 2;
+        let accumulating_stacks = place.stacks.iter().filter(accumulates).count();
+        Self { place, clock: Clock::new(&place.windows.list), duration, busy_until, accumulating_stacks }
+    }
+
+    /// `None` for a site that holds nothing for long.
+    pub fn judge(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+        self.clock.windows.last()?;
+        let (survivors, lows) = (self.survivors(stacks), self.lows(stacks));
+        let shutdown = self.shutdown(|window| lows[window].bytes);
+        let lows = &lows[..=shutdown];
+        let held = [lows[shutdown], gain(&survivors.steps)].into_iter().max_by_key(|held| held.bytes)?;
+        let judgement = |verdict, doubt, steps: &[Step], survivors: &[Lifetime]| {
+            let first = steps.first().map_or(usize::MAX, |step| step.window);
+            let survivors =
+                survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect();
+            Some(Judgement { verdict, doubt, steps: steps.to_vec(), held, survivors })
+        };
+
+        let by_survivors = self.by_survivors(&survivors, lows);
+        if let Growth::Steady(steps) = by_survivors {
+            return judgement(Verdict::Growing, None, steps, &survivors.lifetimes);
+        }
+        let rises = rises(lows);
+        let is_regrown = survivors.steps.len() < rises.len() / 2;
+        match (self.by_lows(&rises, lows).filter(|_| is_regrown), by_survivors) {
+            (Some((doubt, steps)), _) => {
+                return judgement(
+                    if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing },
+                    doubt,
+                    steps,
+                    &[],
+                );
+            }
+            (None, Growth::Unsure(doubt, steps)) => {
+                return judgement(Verdict::Inconclusive, Some(doubt), steps, &survivors.lifetimes);
+            }
+            (None, _) => {}
+        }
+
+        let stays = lows[shutdown / 2..].iter().all(|low| low.count > 0);
+        let is_pure = stacks.iter().all(|stack| stack.most == stack.allocated.bytes);
+        if held.count == 0
+            || !(stays || is_pure || rises.len() <= MIN_REGROWTH_STEPS && drawdown(lows) < held.bytes)
+        {
+            return None;
+        }
+        let mut evictions: Vec<_> = stacks
+            .iter()
+            .flat_map(|stack| &stack.lifetimes)
+            .filter_map(|life| life.ended)
+            .map(|ending| ending.window)
+            .collect();
+        evictions.retain(|window| usize::from(*window) < shutdown);
+        evictions.sort_unstable();
+        evictions.dedup();
+        // A workspace's earlier sizes end too, but there is never more than a few of it.
+        let filled_while_working = survivors.steps.len() > 1 && !self.is_quiet_growth(&survivors.steps);
+        let is_cache = held.count > FEW_BLOCKS
+            && (!is_pure || evictions.len() >= EVICTING_WINDOWS || filled_while_working);
+        judgement(if is_cache { Verdict::Plateau } else { Verdict::OneOff }, None, &[], &[])
+    }
+
+    fn by_survivors<'s>(&self, survivors: &'s Survivors, lows: &[Holding]) -> Growth<'s> {
+        let growth = growth::classify(&self.clock, &survivors.steps, survivors.horizon);
+        let (Growth::Steady(steps) | Growth::Unsure(_, steps)) = growth else { return growth };
+        let first = steps[0].window;
+        // A cache's survivors can look like growth while its total stays flat.
+        let since = lows.get(first..).unwrap_or_default();
+        let rise = since.last().zip(since.first()).map_or(Bytes(0), |(last, first)| last.bytes - first.bytes);
+        let is_backed = (rise + drawdown(since)).0 >= gain(&steps[..steps.len() - 1]).bytes.0 / 2;
+        let span = self.clock.end(survivors.horizon) - self.clock.start(first);
+        let is_on_a_device = matches!(self.place.place, Place::Device(_));
+        if !is_backed || span < LIFETIMES_OF_EVIDENCE * survivors.longest_ordinary_life {
+            Growth::Stopped
+        } else if !is_on_a_device && self.clock.was_idle_after(steps, self.busy_until) {
+            // This place's own clock stands still while the devices go on working.
+            Growth::Stopped
+        } else if is_on_a_device && self.is_like_loading(steps) {
+            let worked_afterwards = self.clock.total() - self.clock.end(steps[steps.len() - 1].window)
+                > self.clock.total() / steps.len() as f64;
+            if worked_afterwards { Growth::Stopped } else { Growth::Unsure(Doubt::LikeLoading, steps) }
+        } else {
+            growth
+        }
+    }
+
+    /// The rises after warm-up, if they are steady and stand out from the site's ups and downs.
+    fn by_lows<'s>(&self, rises: &'s [Step], lows: &[Holding]) -> Option<(Option<Doubt>, &'s [Step])> {
+        let Growth::Steady(steps) = growth::classify(&self.clock, rises, lows.len() - 1) else { return None };
+        let (blocks_before, blocks) = (lows[steps[0].window].count, lows[lows.len() - 1].count);
+        let doubt = (blocks > FEW_BLOCKS && blocks <= blocks_before + blocks_before / 4)
+            .then_some(Doubt::LikeOneRequest);
+        (steps.len() >= MIN_REGROWTH_STEPS && gain(steps).bytes.0 / 2 > drawdown(lows).0)
+            .then_some((doubt, steps))
+    }
+
+    fn is_like_loading(&self, steps: &[Step]) -> bool {
+        let (before, during) = (
+            self.traffic(0..steps[0].window),
+            self.traffic(steps[0].window..steps[steps.len() - 1].window + 1),
+        );
+        let resident_before = before.0.bytes - before.1.bytes;
+        let has_signs =
+            self.accumulating_stacks >= STACKS_OF_A_MODEL || self.clock.was_idle_after(steps, self.duration);
+        let began_with_the_run = resident_before.0 < (during.0.bytes - during.1.bytes).0 / 2;
+        // The KV cache's slabs come after the weights, and a card that is too small ends the run there.
+        let died_setting_up = self.place.out_of_memory.unrecovered.is_some()
+            && during.1.count == 0
+            && gain(steps).count <= MAX_SLABS;
+        died_setting_up || (has_signs && began_with_the_run && self.is_quiet_growth(steps))
+    }
+
+    /// Little was freed, anywhere in this place, while these steps were taken.
+    fn is_quiet_growth(&self, steps: &[Step]) -> bool {
+        let (mut kept, freed) =
+            self.traffic(steps[0].window..steps[steps.len() - 1].window.max(steps[0].window + 1));
+        kept -= freed;
+        let is_little = |freed: u64, kept: u64| freed as f64 <= LOADING_TURNOVER * kept as f64;
+        is_little(freed.count, kept.count) && is_little(freed.bytes.0, kept.bytes.0)
+    }
+
+    /// What was allocated, and what was freed.
+    fn traffic(&self, windows: std::ops::Range<usize>) -> (Holding, Holding) {
+        let mut traffic = <(Holding, Holding)>::default();
+        for window in &self.clock.windows[windows] {
+            traffic.0 += window.allocated;
+            traffic.1 += window.freed;
+        }
+        traffic
+    }
+
+    /// The last candidate window in which `level` is still near its height.
+    fn shutdown(&self, level: impl Fn(usize) -> Bytes) -> usize {
+        let height = self.clock.shutdown_candidates().map(&level).max().unwrap_or_default().0;
+        self.clock.shutdown_candidates().rfind(|window| level(*window).0 >= height - height / 10).unwrap_or(0)
+    }
+
+    fn survivors(&self, stacks: &[&StackSummary]) -> Survivors {
+        let clock = &self.clock;
+        let is_alive = |life: &Lifetime, window: usize| {
+            life.ended.is_none_or(|ending| usize::from(ending.window) >= window)
+        };
+        let is_known = |life: &&Lifetime| usize::from(life.born) < clock.windows.len();
+        let all = || stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_known);
+        let earliest = *clock.shutdown_candidates().start();
+        let shutdown = self.shutdown(|window| {
+            all()
+                .filter(|life| usize::from(life.born) < earliest && is_alive(life, window))
+                .map(|life| life.blocks.bytes)
+                .sum()
+        });
+
+        let mut found = Survivors {
+            lifetimes: Vec::new(),
+            steps: Vec::new(),
+            horizon: shutdown,
+            longest_ordinary_life: 0.0,
+        };
+        let mut by_birth = BTreeMap::<usize, Holding>::new();
+        let mut weightiest = Bytes(0);
+        for stack in stacks {
+            let (mut alive, ordinary): (Vec<Lifetime>, Vec<_>) =
+                stack.lifetimes.iter().filter(is_known).partition(|life| is_alive(life, shutdown));
+            alive.retain(|life| usize::from(life.born) <= shutdown);
+            let length = |life: &Lifetime| {
+                life.ended
+                    .map_or(0.0, |ending| clock.end(ending.window.into()) - clock.start(life.born.into()))
+            };
+            let longest = ordinary.iter().map(length).fold(0.0, f64::max);
+            let mut horizon = shutdown;
+            if stack.most == stack.allocated.bytes && ordinary.is_empty() {
+                // It never freed before its last allocation. Its youngest blocks may have gone
+                // at shutdown too soon to be listed.
+                let last = clock
+                    .windows
+                    .partition_point(|window| window.start <= stack.last_allocation)
+                    .saturating_sub(1);
+                let mut unlisted = stack.allocated;
+                stack.lifetimes.iter().for_each(|life| unlisted -= life.blocks);
+                if let Some(like) =
+                    alive.last().copied().filter(|_| unlisted.count > 0 && last + 1 >= shutdown)
+                {
+                    alive.push(Lifetime { born: last.min(shutdown) as u8, blocks: unlisted, ..like });
+                }
+            } else {
+                let is_overdue =
+                    |born: &usize| born + 2 <= shutdown && clock.start(shutdown) - clock.end(*born) > longest;
+                let Some(youngest) = (0..shutdown).rfind(is_overdue) else { continue };
+                horizon = youngest;
+                alive.retain(|life| usize::from(life.born) <= youngest);
+            }
+            let weight: Bytes = alive.iter().map(|life| life.blocks.bytes).sum();
+            if alive.len() > 1 && weight > weightiest {
+                (weightiest, found.horizon, found.longest_ordinary_life) = (weight, horizon, longest);
+            }
+            alive.iter().for_each(|life| *by_birth.entry(life.born.into()).or_default() += life.blocks);
+            found.lifetimes.extend(alive);
+        }
+        found.steps = by_birth.into_iter().map(|(window, gain)| Step { window, gain }).collect();
+        found.horizon = found.horizon.max(found.steps.last().map_or(0, |step| step.window));
+        found
+    }
+
+    /// The least that the stacks held in each window.
+    fn lows(&self, stacks: &[&StackSummary]) -> Vec<Holding> {
+        let mut lows = vec![Holding::default(); self.clock.windows.len()];
+        for stack in stacks {
+            let (mut levels, mut carried) = (stack.levels.iter().peekable(), Holding::default());
+            for (window, low) in lows.iter_mut().enumerate() {
+                let level = levels.next_if(|level| usize::from(level.window) <= window);
+                *low += level.map_or(carried, |level| level.low);
+                carried = level.map_or(carried, |level| level.last);
+            }
+        }
+        lows
+    }
+}
+
+pub fn gain(steps: &[Step]) -> Holding {
+    let mut total = Holding::default();
+    steps.iter().for_each(|step| total += step.gain);
+    total
+}
+
+/// Each rise of the floor that was never undone. Each counts as one block.
+fn rises(lows: &[Holding]) -> Vec<Step> {
+    let mut floor: Vec<_> = lows.iter().map(|low| low.bytes).collect();
+    (1..floor.len()).rev().for_each(|window| floor[window - 1] = floor[window - 1].min(floor[window]));
+    let rise = |window: usize| Step { window, gain: Holding::block(floor[window] - floor[window - 1]) };
+    (1..floor.len()).map(rise).filter(|step| step.gain.bytes.0 > 0).collect()
+}
+
+/// The largest fall from an earlier level.
+fn drawdown(lows: &[Holding]) -> Bytes {
+    let falls = lows.iter().scan(Bytes(0), |highest, low| {
+        *highest = low.bytes.max(*highest);
+        Some(*highest - low.bytes)
+    });
+    falls.max().unwrap_or_default()
+}

@@ -1,0 +1,131 @@
+//! Everything on a card at one reading, line by line, adding up to NVML's figure.
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, ProcessMemory, Reading};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Ledger {
+    /// When the reading was taken. Every line is as of then.
+    pub seconds: f64,
+    /// What NVML says is taken on the card, which is its total less what is free.
+    pub nvml_bytes: Option<Bytes>,
+    pub free_bytes: Option<Bytes>,
+    pub process_bytes: Option<Bytes>,
+    pub process_basis: Basis,
+    /// Live managed memory. It may be on the card or not, so it is in no line of its own.
+    pub managed_bytes: Bytes,
+    pub lines: Vec<LedgerLine>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct LedgerLine {
+    pub name: Entry,
+    /// Only `Unexplained` can be negative.
+    pub bytes: Option<i64>,
+    pub basis: Basis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    LiveAllocations,
+    Rounding,
+    PoolIdle,
+    GraphMemory,
+    Contexts,
+    DriverReserved,
+    OtherProcesses,
+    Unexplained,
+}
+
+impl Entry {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::LiveAllocations => "live allocations",
+            Self::Rounding => "rounding to pages",
+            Self::PoolIdle => "pools, reserved but idle",
+            Self::GraphMemory => "graph memory, idle",
+            Self::Contexts => "context and libraries",
+            Self::DriverReserved => "reserved by the driver",
+            Self::OtherProcesses => "other processes",
+            Self::Unexplained => "unexplained",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Measured,
+    Inferred,
+    /// What is left when the other lines are taken from the total.
+    Remainder,
+    Unknown,
+}
+
+impl Ledger {
+    pub fn new(reading: &Reading) -> Self {
+        let Reading { sample, backing, process, contexts, .. } = *reading;
+        let signed = |bytes: Bytes| i64::try_from(bytes.0).unwrap_or(i64::MAX);
+        let line = |name, bytes: Option<Bytes>, basis| LedgerLine {
+            name,
+            bytes: bytes.map(signed),
+            basis: bytes.map_or(Basis::Unknown, |_| basis),
+        };
+        let process_basis = match (process, sample.process) {
+            (None, _) => Basis::Unknown,
+            (_, ProcessMemory::Measured(_)) => Basis::Measured,
+            _ => Basis::Inferred,
+        };
+        let mut lines = vec![
+            line(
+                Entry::LiveAllocations,
+                Some(backing.direct + backing.pools + backing.graphs),
+                Basis::Measured,
+            ),
+            line(Entry::Rounding, Some(backing.direct_pages - backing.direct), Basis::Inferred),
+            line(
+                Entry::PoolIdle,
+                sample.pools_reserved.map(|reserved| reserved - backing.pools),
+                Basis::Measured,
+            ),
+            line(
+                Entry::GraphMemory,
+                sample.graphs_reserved.map(|reserved| reserved - backing.graphs),
+                Basis::Measured,
+            ),
+            line(Entry::Contexts, contexts, Basis::Inferred),
+        ];
+        let explained = lines.iter().filter_map(|line| line.bytes).fold(0, i64::saturating_add);
+        lines.extend([
+            line(Entry::DriverReserved, sample.card.map(|card| card.reserved), Basis::Measured),
+            line(
+                Entry::OtherProcesses,
+                sample.card.zip(process).map(|(card, process)| card.used - process),
+                process_basis,
+            ),
+            LedgerLine {
+                bytes: process.map(|process| signed(process).saturating_sub(explained)),
+                ..line(Entry::Unexplained, process, Basis::Remainder)
+            },
+        ]);
+        Self {
+            seconds: reading.time.as_seconds(),
+            nvml_bytes: sample.card.map(|card| card.used + card.reserved),
+            free_bytes: sample.card.map(|card| card.total - card.used - card.reserved),
+            process_bytes: process,
+            process_basis,
+            managed_bytes: backing.managed,
+            lines,
+        }
+    }
+
+    /// Zero if the line is unknown or negative.
+    pub fn at_least(&self, entry: Entry) -> Bytes {
+        Bytes(self.signed(entry).max(0) as u64)
+    }
+
+    pub(crate) fn signed(&self, entry: Entry) -> i64 {
+        self.lines.iter().find(|line| line.name == entry).and_then(|line| line.bytes).unwrap_or(0)
+    }
+}

@@ -1,0 +1,125 @@
+//! The out-of-memory report: the state of the card at a failure, and its likely cause.
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, Nanos, OutOfMemory, Shortage};
+
+use crate::site_index::SiteIndex;
+use crate::{Entry, Ledger, Site, SiteShare, Verdicts};
+
+/// A reading any older than this does not show the card as the failure found it.
+const MAX_READING_AGE: Nanos = Nanos(250_000_000);
+/// Something is a cause only if it takes at least one part in this many of the card.
+const CAUSE_DIVISOR: u64 = 10;
+/// A request is huge from one part in this many of the card.
+const HUGE_DIVISOR: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct OutOfMemoryReport {
+    #[serde(flatten)]
+    pub site: Site,
+    pub steps: Vec<String>,
+    pub call: &'static str,
+    pub bytes: Bytes,
+    pub seconds: f64,
+    /// The program went on to allocate successfully.
+    pub recovered: bool,
+    /// The failures that followed before any recovery.
+    pub fallout: u64,
+    pub cause: Cause,
+    /// How much the cause takes.
+    pub cause_bytes: Bytes,
+    pub live_bytes: Bytes,
+    pub holders: Vec<SiteShare>,
+    pub ledger: Option<Ledger>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    HugeRequest,
+    Leak,
+    IdlePool,
+    GraphMemory,
+    Neighbour,
+    Unexplained,
+    /// What the program holds on purpose does not fit.
+    WorkingSet,
+    /// Without a ledger, and with little live, there is no telling.
+    Unknown,
+}
+
+/// The first failure, then the one that the program did not get past, if that is another.
+pub fn reports(
+    state: &OutOfMemory,
+    capacity: Option<Bytes>,
+    verdicts: &Verdicts,
+    sites: &SiteIndex<'_>,
+) -> Vec<OutOfMemoryReport> {
+    let recovered = state.first.iter().filter(|_| state.recoveries > 0).map(|shortage| (shortage, true));
+    let report = |(shortage, recovered): (&Shortage, bool)| {
+        let Shortage { call, fallout, holders, reading } = shortage;
+        let (site, steps) = sites.of(call.stack);
+        let holders = sites.shares(holders.iter().copied());
+        let ledger =
+            reading.as_ref().filter(|reading| call.time - reading.time <= MAX_READING_AGE).map(Ledger::new);
+        let live_bytes = holders.iter().map(|share| share.holding.bytes).sum();
+        let leaked = verdicts.growing().filter_map(|leak| {
+            Some(
+                holders
+                    .iter()
+                    .find(|share| share.site.key() == leak.site.key())?
+                    .holding
+                    .bytes
+                    .min(leak.bytes),
+            )
+        });
+        let (cause, cause_bytes) = cause(call.size, live_bytes, leaked.sum(), ledger.as_ref(), capacity);
+        OutOfMemoryReport {
+            site,
+            steps,
+            call: call.api.name(),
+            bytes: call.size,
+            seconds: call.time.as_seconds(),
+            recovered,
+            fallout: *fallout,
+            cause,
+            cause_bytes,
+            live_bytes,
+            holders,
+            ledger,
+        }
+    };
+    recovered.chain(state.unrecovered.iter().map(|shortage| (shortage, false))).map(report).collect()
+}
+
+/// The largest avoidable thing without which the request would have fitted.
+fn cause(
+    request: Bytes,
+    live: Bytes,
+    leaked: Bytes,
+    ledger: Option<&Ledger>,
+    capacity: Option<Bytes>,
+) -> (Cause, Bytes) {
+    let Some(capacity) = capacity else { return (Cause::Unknown, Bytes(0)) };
+    let line = |entry| ledger.map_or(Bytes(0), |ledger| ledger.at_least(entry));
+    let free = ledger.and_then(|ledger| ledger.free_bytes);
+    let shortfall = request - free.unwrap_or(capacity - live);
+    let avoidable = [
+        (Cause::Leak, leaked),
+        (Cause::IdlePool, line(Entry::PoolIdle)),
+        (Cause::GraphMemory, line(Entry::GraphMemory)),
+        (Cause::Neighbour, line(Entry::OtherProcesses)),
+        (Cause::Unexplained, line(Entry::Unexplained)),
+    ];
+    let sufficient = avoidable
+        .into_iter()
+        .filter(|(_, bytes)| *bytes >= shortfall && bytes.0 >= capacity.0 / CAUSE_DIVISOR);
+    match sufficient.max_by_key(|(_, bytes)| *bytes) {
+        Some(cause) => cause,
+        None if free.is_none() && (live + request).0 < capacity.0 - capacity.0 / HUGE_DIVISOR => {
+            (Cause::Unknown, Bytes(0))
+        }
+        None if request.0 >= capacity.0 / HUGE_DIVISOR => (Cause::HugeRequest, request),
+        None => (Cause::WorkingSet, live),
+    }
+}

@@ -1,0 +1,72 @@
+//! Groups stacks by site.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use vramtrace_format::{Holding, StackId};
+
+use crate::site::{Attribution, SiteKey};
+use crate::{Catalog, OwnershipRules, Site, StackLine};
+
+/// One site's part of some total. Lists of them are sorted, largest first.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SiteShare {
+    #[serde(flatten)]
+    pub site: Site,
+    #[serde(flatten)]
+    pub holding: Holding,
+    pub via: Vec<Via>,
+    /// The stack with the most bytes.
+    #[serde(skip)]
+    pub stack: Vec<StackLine>,
+}
+
+/// The part of a site's bytes that went one way to the driver.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Via {
+    pub steps: Vec<String>,
+    #[serde(flatten)]
+    pub holding: Holding,
+}
+
+pub struct SiteIndex<'a> {
+    pub attribution: Attribution<'a>,
+    known: RefCell<HashMap<StackId, (Site, Vec<String>)>>,
+}
+
+impl<'a> SiteIndex<'a> {
+    pub fn new(catalog: &'a Catalog, rules: &'a OwnershipRules) -> Self {
+        Self { attribution: Attribution::new(catalog, rules), known: RefCell::default() }
+    }
+
+    /// A stack's site, and the path below it.
+    pub fn of(&self, stack: StackId) -> (Site, Vec<String>) {
+        self.known.borrow_mut().entry(stack).or_insert_with(|| self.attribution.site_and_path(stack)).clone()
+    }
+
+    pub fn shares(&self, holdings: impl IntoIterator<Item = (StackId, Holding)>) -> Vec<SiteShare> {
+        let mut holdings: Vec<_> = holdings.into_iter().filter(|(_, holding)| holding.count > 0).collect();
+        holdings.sort_by_key(|(_, holding)| Reverse(holding.bytes));
+        let mut by_site = BTreeMap::<SiteKey, SiteShare>::new();
+        for (stack, holding) in holdings {
+            let (site, steps) = self.of(stack);
+            let share = by_site.entry(site.key()).or_insert_with(|| SiteShare {
+                site,
+                holding: Holding::default(),
+                via: Vec::new(),
+                stack: self.attribution.stack_lines(stack),
+            });
+            share.holding += holding;
+            match share.via.iter_mut().find(|via| via.steps == steps) {
+                Some(via) => via.holding += holding,
+                None => share.via.push(Via { steps, holding }),
+            }
+        }
+        let mut shares: Vec<_> = by_site.into_values().collect();
+        shares.iter_mut().for_each(|share| share.via.sort_by_key(|via| Reverse(via.holding.bytes)));
+        shares.sort_by_key(|share| Reverse(share.holding.bytes));
+        shares
+    }
+}

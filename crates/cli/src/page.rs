@@ -1,0 +1,54 @@
+//! Lines of text for a terminal. Whatever goes in comes out inert.
+
+use std::fmt::Display;
+
+use crate::terminal;
+
+const PARAGRAPH_WIDTH: usize = 80;
+
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn line(&mut self, text: impl Display) {
+        self.0 += terminal::inert(text).trim_end();
+        self.0.push('\n');
+    }
+
+    /// Leaves one empty line, however often it is called.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    /// Wraps sentences, and indents all lines but the first.
+    pub fn paragraph(&mut self, text: impl Display) {
+        self.wrap(String::new(), "  ", text);
+    }
+
+    /// Wraps sentences to the right of `lead`.
+    pub fn hanging(&mut self, lead: &str, text: impl Display) {
+        self.wrap(lead.to_owned(), &" ".repeat(lead.len()), text);
+    }
+
+    fn wrap(&mut self, mut line: String, indent: &str, text: impl Display) {
+        let text = text.to_string();
+        // A number stays with its unit.
+        let words: Vec<_> = text.split(' ').collect();
+        let is_number = |word: &str| word.parse::<f64>().is_ok();
+        for (index, word) in
+            words.chunk_by(|word, _| is_number(word)).map(|words| words.join(" ")).enumerate()
+        {
+            if index > 0 && line.chars().count() + word.chars().count() > PARAGRAPH_WIDTH {
+                self.line(std::mem::replace(&mut line, indent.to_owned()));
+            }
+            line.extend([&word, " "]);
+        }
+        self.line(line);
+    }
+
+    pub fn into_text(self) -> String {
+        self.0
+    }
+}

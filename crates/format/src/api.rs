@@ -1,0 +1,84 @@
+//! The driver functions that events come from.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! apis {
+    ($($variant:ident = $code:literal, $name:literal;)*) => {
+        /// The driver function that was called.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(from = "u64", into = "u64")]
+        pub enum Api {
+            /// A function that this version has no code for.
+            #[default]
+            Other = 0,
+            $($variant = $code,)*
+        }
+
+        impl Api {
+            pub fn name(self) -> &'static str {
+                match self {
+                    Self::Other => "unknown call",
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+
+        impl From<u64> for Api {
+            fn from(code: u64) -> Self {
+                match code {
+                    $($code => Self::$variant,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+    };
+}
+
+apis! {
+    MemAlloc = 1, "cuMemAlloc";
+    MemAllocPitch = 2, "cuMemAllocPitch";
+    MemAllocManaged = 3, "cuMemAllocManaged";
+    MemAllocAsync = 4, "cuMemAllocAsync";
+    MemAllocFromPoolAsync = 5, "cuMemAllocFromPoolAsync";
+    MemAllocHost = 6, "cuMemAllocHost";
+    MemHostAlloc = 7, "cuMemHostAlloc";
+    MemFree = 8, "cuMemFree";
+    MemFreeAsync = 9, "cuMemFreeAsync";
+    MemFreeHost = 10, "cuMemFreeHost";
+    Init = 11, "cuInit";
+    MemCreate = 12, "cuMemCreate";
+    MemRelease = 13, "cuMemRelease";
+    MemMap = 14, "cuMemMap";
+    MemUnmap = 15, "cuMemUnmap";
+    MemRetainAllocationHandle = 16, "cuMemRetainAllocationHandle";
+    ArrayCreate = 17, "cuArrayCreate";
+    ArrayDestroy = 18, "cuArrayDestroy";
+    MemHostRegister = 19, "cuMemHostRegister";
+    MemHostUnregister = 20, "cuMemHostUnregister";
+    IpcOpenMemHandle = 21, "cuIpcOpenMemHandle";
+    IpcCloseMemHandle = 22, "cuIpcCloseMemHandle";
+    MemPoolImportPointer = 23, "cuMemPoolImportPointer";
+    ExternalMemoryGetMappedBuffer = 24, "cuExternalMemoryGetMappedBuffer";
+    GraphAddMemAllocNode = 25, "cuGraphAddMemAllocNode";
+    GraphAddMemFreeNode = 26, "cuGraphAddMemFreeNode";
+    GraphInstantiate = 27, "cuGraphInstantiate";
+    GraphExecUpdate = 28, "cuGraphExecUpdate";
+    GraphLaunch = 29, "cuGraphLaunch";
+    GraphExecDestroy = 30, "cuGraphExecDestroy";
+    GraphDestroy = 31, "cuGraphDestroy";
+    CtxCreate = 32, "cuCtxCreate";
+    CtxDestroy = 33, "cuCtxDestroy";
+    DevicePrimaryCtxRetain = 34, "cuDevicePrimaryCtxRetain";
+    DevicePrimaryCtxRelease = 35, "cuDevicePrimaryCtxRelease";
+    DevicePrimaryCtxReset = 36, "cuDevicePrimaryCtxReset";
+    StreamCreate = 37, "cuStreamCreate";
+    StreamDestroy = 38, "cuStreamDestroy";
+    ModuleLoad = 39, "cuModuleLoad";
+    ModuleUnload = 40, "cuModuleUnload";
+}
+
+impl From<Api> for u64 {
+    fn from(api: Api) -> Self {
+        api as Self
+    }
+}

@@ -1,0 +1,65 @@
+//! Where a block is.
+
+use serde::{Deserialize, Serialize};
+
+use crate::DeviceIndex;
+
+/// Where memory lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
+pub enum Place {
+    Device(DeviceIndex),
+    PinnedHost,
+    /// Memory that another process owns and this one has mapped.
+    Imported,
+    /// Driver objects, whose cost is hidden. Each is a block of size one.
+    Objects(ObjectKind),
+    /// The call had no current context, or named a block that was never seen.
+    #[default]
+    Unknown,
+}
+
+impl Place {
+    const FIRST_OBJECT_CODE: u64 = 3;
+    const FIRST_DEVICE_CODE: u64 = 16;
+}
+
+impl From<Place> for u64 {
+    fn from(place: Place) -> Self {
+        match place {
+            Place::Unknown => 0,
+            Place::PinnedHost => 1,
+            Place::Imported => 2,
+            Place::Objects(kind) => Place::FIRST_OBJECT_CODE + kind as u64,
+            Place::Device(index) => Place::FIRST_DEVICE_CODE + u64::from(index.0),
+        }
+    }
+}
+
+impl From<u64> for Place {
+    fn from(code: u64) -> Self {
+        match code.checked_sub(Self::FIRST_DEVICE_CODE).map(u32::try_from) {
+            Some(Ok(index)) => Self::Device(DeviceIndex(index)),
+            _ if code == 1 => Self::PinnedHost,
+            _ if code == 2 => Self::Imported,
+            _ => ObjectKind::ALL
+                .into_iter()
+                .map(Self::Objects)
+                .find(|place| u64::from(*place) == code)
+                .unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObjectKind {
+    Context,
+    GraphExecutable,
+    Stream,
+    Module,
+}
+
+impl ObjectKind {
+    pub const ALL: [Self; 4] = [Self::Context, Self::GraphExecutable, Self::Stream, Self::Module];
+}

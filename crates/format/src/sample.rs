@@ -1,0 +1,120 @@
+//! Memory figures that are sampled, where events are exact.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, DeviceIndex, Nanos};
+
+/// What NVML and the driver said of one device at one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeviceSample {
+    pub device: DeviceIndex,
+    pub card: Option<CardMemory>,
+    pub process: ProcessMemory,
+    /// What the process's memory pools have taken from the card, in use or not.
+    pub pools_reserved: Option<Bytes>,
+    /// The largest high-water mark among them.
+    pub pool_high_water: Bytes,
+    pub graphs_reserved: Option<Bytes>,
+    pub contexts: u32,
+    /// Nothing moved while it was taken, so its figures fit each other and the events before it.
+    pub is_steady: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CardMemory {
+    /// By all processes. It leaves out `reserved`.
+    pub used: Bytes,
+    /// By the driver and the firmware.
+    pub reserved: Bytes,
+    pub total: Bytes,
+}
+
+/// NVML's figure for the recorded process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProcessMemory {
+    Measured(Bytes),
+    /// NVML does not list the process, or gives no size for it.
+    Unavailable,
+    /// Listing processes is costly, and was not done for this sample.
+    #[default]
+    NotRead,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostSample {
+    pub resident: Bytes,
+    /// The part of `resident` that no file backs.
+    pub anonymous: Bytes,
+    pub cgroup_used: Option<Bytes>,
+    /// `None` also if there is no limit.
+    pub cgroup_limit: Option<Bytes>,
+}
+
+/// A device's live requested bytes, by what stands behind them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backing {
+    /// Plain allocations, arrays and virtual memory handles.
+    pub direct: Bytes,
+    /// What those take, in whole pages.
+    pub direct_pages: Bytes,
+    pub pools: Bytes,
+    pub graphs: Bytes,
+    /// It may be on the card or on the host.
+    pub managed: Bytes,
+}
+
+/// A steady sample, with the state of the run at that moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    pub time: Nanos,
+    pub sample: DeviceSample,
+    pub backing: Backing,
+    /// The process's bytes on the card: NVML's figure, or else the card's rise since it came.
+    pub process: Option<Bytes>,
+    /// What appeared with its contexts. It changes only when their number does.
+    pub contexts: Option<Bytes>,
+    /// By `ObjectKind`, on all devices.
+    pub live_objects: [u64; 4],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Readings {
+    /// Those taken while the process held something on the device.
+    pub series: Series<Reading>,
+    pub latest: Option<Reading>,
+    pub last_with_context: Option<Reading>,
+    /// The one with the most live bytes.
+    pub fullest: Option<Reading>,
+    /// What other processes had on the card before this one came.
+    pub others_at_start: Option<Bytes>,
+    /// The highest in any sample, with what the driver reserves.
+    pub peak_card_used: Option<Bytes>,
+    /// The most that allocations and pools are known to have taken together.
+    pub peak_reserved: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostReading {
+    pub time: Nanos,
+    pub sample: HostSample,
+    /// The live bytes on all devices.
+    pub device_bytes: Bytes,
+}
+
+/// A bounded, even selection from a sequence of any length.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Series<T: Default> {
+    /// Every item whose position is a multiple of 2 to the power `stride_log2`.
+    pub kept: Vec<T>,
+    pub stride_log2: u8,
+    pub seen: u64,
+    pub last: Option<T>,
+}

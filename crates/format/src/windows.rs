@@ -1,0 +1,51 @@
+//! The coarse history from which leaks are judged. A place's run is cut into at most 128 windows,
+//! mostly by the number of calls, so that an idle hour does not crowd out a busy minute.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Holding, Nanos, StackId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Windows {
+    pub list: Vec<Window>,
+    /// The last window closes after this many calls, or this much time.
+    pub max_calls: u64,
+    pub max_time: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Window {
+    /// The times of its first and last calls.
+    pub start: Nanos,
+    pub end: Nanos,
+    pub allocated: Holding,
+    pub freed: Holding,
+}
+
+/// A stack's live blocks in one window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Level {
+    pub window: u8,
+    /// When their bytes were fewest.
+    pub low: Holding,
+    pub last: Holding,
+}
+
+/// Blocks of one stack that began and ended together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lifetime {
+    /// The window of their allocation.
+    pub born: u8,
+    /// `None` while they are live.
+    pub ended: Option<Ending>,
+    pub blocks: Holding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Ending {
+    pub window: u8,
+    /// The stack of the free.
+    pub stack: StackId,
+}

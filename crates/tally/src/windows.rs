@@ -1,0 +1,47 @@
+//! Cuts a place's calls into windows, and halves their number whenever there are too many.
+
+use vramtrace_format::{Nanos, Window, Windows};
+
+const MAX_WINDOWS: usize = 128;
+
+/// Makes the last window the one for a call at `time`. True if that took merging the windows in
+/// pairs, so that every stored window number has to be halved.
+pub fn advance(windows: &mut Windows, time: Nanos) -> bool {
+    let calls = |window: &Window| window.allocated.count.saturating_add(window.freed.count);
+    if let Some(last) = windows.list.last_mut() {
+        let is_full = calls(last) >= windows.max_calls || time - last.start >= windows.max_time;
+        // Calls at one time share a window, so that a block's time tells its window.
+        if !is_full || time == last.end {
+            last.end = time;
+            return false;
+        }
+    }
+    let merges = windows.list.len() >= MAX_WINDOWS;
+    if merges {
+        windows.list = windows.list.chunks(2).filter_map(|pair| pair.iter().copied().reduce(merge)).collect();
+        let count = windows.list.len() as u64;
+        windows.max_calls = windows.list.iter().map(calls).fold(0, u64::saturating_add) / count;
+        // Twice the mean, so that time rules only where calls have become rare.
+        windows.max_time = Nanos((time - windows.list[0].start).0 / count * 2);
+    }
+    windows.list.push(Window { start: time, end: time, ..Window::default() });
+    merges
+}
+
+pub fn current(windows: &Windows) -> u8 {
+    windows.list.len().saturating_sub(1) as u8
+}
+
+pub fn at(windows: &Windows, time: Nanos) -> u8 {
+    match windows.list.last() {
+        Some(last) if last.start <= time => current(windows),
+        _ => windows.list.partition_point(|window| window.start <= time).saturating_sub(1) as u8,
+    }
+}
+
+fn merge(mut earlier: Window, later: Window) -> Window {
+    earlier.end = later.end;
+    earlier.allocated += later.allocated;
+    earlier.freed += later.freed;
+    earlier
+}

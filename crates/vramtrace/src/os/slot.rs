@@ -1,0 +1,48 @@
+//! A value for each thread, dropped when the thread ends.
+//!
+//! `thread_local!` would register its destructor under the dynamic loader's lock. That deadlocks
+//! if a library's constructor, which holds the lock, waits for a thread that allocates.
+
+use std::cell::RefCell;
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::sync::OnceLock;
+
+pub struct ThreadSlot<T> {
+    key: OnceLock<Option<libc::pthread_key_t>>,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T: Default> ThreadSlot<T> {
+    pub const fn new() -> Self {
+        Self { key: OnceLock::new(), value: PhantomData }
+    }
+
+    /// If the process has run out of keys, `work` gets a new value each time.
+    #[inline]
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        match self.cell() {
+            Some(cell) => work(&mut cell.borrow_mut()),
+            None => work(&mut T::default()),
+        }
+    }
+
+    #[inline]
+    fn cell(&self) -> Option<&RefCell<T>> {
+        unsafe extern "C" fn destroy<T>(cell: *mut c_void) {
+            // SAFETY: The pointer is the box that was stored below, and libc has cleared the slot.
+            drop(unsafe { Box::from_raw(cell.cast::<RefCell<T>>()) });
+        }
+        // SAFETY: The slot holds null or this thread's box, which lives until the thread ends.
+        unsafe {
+            let key = (*self.key.get_or_init(|| {
+                let mut key = 0;
+                (libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0).then_some(key)
+            }))?;
+            if libc::pthread_getspecific(key).is_null() {
+                libc::pthread_setspecific(key, Box::into_raw(Box::<RefCell<T>>::default()).cast());
+            }
+            libc::pthread_getspecific(key).cast::<RefCell<T>>().as_ref()
+        }
+    }
+}

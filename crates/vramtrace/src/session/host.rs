@@ -1,0 +1,80 @@
+//! The process's host memory, and its cgroup's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use vramtrace_format::{Bytes, HostSample};
+
+/// Version 1 of cgroups spells "no limit" as a number near the largest.
+const NO_LIMIT: u64 = 1 << 62;
+
+pub struct HostMemory {
+    /// The files that hold the cgroup's usage and its limit.
+    cgroup: Option<[PathBuf; 2]>,
+}
+
+impl HostMemory {
+    pub fn find() -> Self {
+        let membership = fs::read_to_string("/proc/thread-self/cgroup").unwrap_or_default();
+        Self { cgroup: cgroup_files(&membership, Path::new("/sys/fs/cgroup")) }
+    }
+
+    pub fn sample(&self) -> Option<HostSample> {
+        let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+        let kibibytes = |field: &str| {
+            let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+            Some(Bytes(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10))
+        };
+        let number = |file: usize| fs::read_to_string(&self.cgroup.as_ref()?[file]).ok()?.trim().parse().ok();
+        let resident = kibibytes("VmRSS:")?;
+        Some(HostSample {
+            resident,
+            anonymous: kibibytes("RssAnon:").unwrap_or(resident),
+            cgroup_used: number(0).map(Bytes),
+            cgroup_limit: number(1).filter(|limit| *limit < NO_LIMIT).map(Bytes),
+        })
+    }
+}
+
+fn cgroup_files(membership: &str, root: &Path) -> Option<[PathBuf; 2]> {
+    membership.lines().find_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (mount, names) = match controllers {
+            "" => (root.to_owned(), ["memory.current", "memory.max"]),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (root.join("memory"), ["memory.usage_in_bytes", "memory.limit_in_bytes"])
+            }
+            _ => return None,
+        };
+        // In a container, the mount is often the group itself.
+        let dirs = [mount.join(group.trim_start_matches('/')), mount];
+        dirs.into_iter().map(|dir| names.map(|name| dir.join(name))).find(|[usage, _]| usage.exists())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cgroup_is_found_in_both_versions() {
+        let root = tempfile::tempdir().unwrap();
+        let files = [
+            ("app/memory.current", "7"),
+            ("app/memory.max", "max"),
+            ("memory/memory.usage_in_bytes", "8"),
+            ("memory/memory.limit_in_bytes", "9"),
+        ];
+        for (name, value) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, value)).unwrap();
+        }
+        let figures = |membership| {
+            let sample = HostMemory { cgroup: cgroup_files(membership, root.path()) }.sample().unwrap();
+            (sample.cgroup_used, sample.cgroup_limit)
+        };
+        assert_eq!(figures("0::/app\n"), (Some(Bytes(7)), None));
+        assert_eq!(figures("5:cpu:/x\n4:memory:/docker/1\n0::/\n"), (Some(Bytes(8)), Some(Bytes(9))));
+        assert_eq!(figures("0::/absent\n"), (None, None));
+    }
+}

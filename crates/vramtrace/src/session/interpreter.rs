@@ -1,0 +1,268 @@
+//! Works out which blocks each call made or ended. Most calls name their block. Others end blocks
+//! that they do not name, or name one without ending it.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use vramtrace_format::{Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place};
+use vramtrace_tally::Tally;
+
+use super::raw::RawCall;
+
+#[derive(Default)]
+pub struct Interpreter {
+    tally: Tally,
+    unwritten: EventRun,
+    contexts: HashMap<Address, Context>,
+    /// The context of each block that goes when its context does.
+    owners: HashMap<Address, Address>,
+    /// For virtual memory and imports: the references and mappings beyond the first.
+    extra_references: HashMap<Address, u64>,
+    /// The handle that is mapped at each address.
+    mappings: BTreeMap<Address, Address>,
+    /// The allocations and frees in each graph, and in each executable made from one.
+    nodes: HashMap<Address, Vec<Call>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Context {
+    device: Place,
+    is_primary: bool,
+}
+
+impl Interpreter {
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn unwritten_count(&self) -> usize {
+        self.unwritten.events.len()
+    }
+
+    pub fn take_unwritten(&mut self) -> EventRun {
+        let events = Vec::with_capacity(self.unwritten_count());
+        std::mem::replace(&mut self.unwritten, EventRun { first: self.tally.events(), events })
+    }
+
+    pub fn note(&mut self, time: Nanos, mut note: Note) {
+        if let Note::DeviceSample(sample) = &mut note {
+            let device = Place::Device(sample.device);
+            sample.contexts =
+                self.contexts.values().filter(|context| context.device == device).count() as u32;
+        }
+        self.emit(Event::Note(self.in_order(time), Box::new(note)));
+    }
+
+    /// A call that takes effect by the time that it returns.
+    pub fn acquire(&mut self, raw: RawCall) {
+        let RawCall { call, related, context_place } = raw;
+        if !call.result.succeeded() {
+            return self.allocate(call);
+        }
+        match call.api {
+            Api::CtxCreate => self.add_context(call, call.address, context_place, false),
+            Api::DevicePrimaryCtxRetain => self.add_context(call, call.address, context_place, true),
+            Api::MemMap => self.map(call, related),
+            Api::MemRetainAllocationHandle | Api::IpcOpenMemHandle
+                if self.tally.block(call.address).is_some() =>
+            {
+                *self.extra_references.entry(call.address).or_default() += 1;
+            }
+            Api::MemRetainAllocationHandle => {}
+            Api::GraphAddMemAllocNode | Api::GraphAddMemFreeNode => {
+                self.nodes.entry(related).or_default().push(call)
+            }
+            Api::GraphLaunch => self.launch(&call),
+            Api::GraphInstantiate | Api::GraphExecUpdate => {
+                let nodes = self.nodes.get(&related).cloned().unwrap_or_default();
+                self.nodes.insert(call.address, nodes);
+                if call.api == Api::GraphInstantiate {
+                    self.allocate(call);
+                }
+            }
+            _ => {
+                if related != Address(0) && call.size.0 > 0 {
+                    // The CUDA runtime gets its context through a private table, past the hooks.
+                    self.add_context(
+                        Call { api: Api::DevicePrimaryCtxRetain, ..call },
+                        related,
+                        context_place,
+                        true,
+                    );
+                    if !matches!(call.api, Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemCreate) {
+                        self.owners.insert(call.address, related);
+                    }
+                }
+                self.allocate(call);
+            }
+        }
+    }
+
+    /// A call that may take effect as soon as it is made.
+    pub fn release(&mut self, raw: RawCall) {
+        let call = raw.call;
+        let frees_memory = matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost);
+        match call.api {
+            _ if frees_memory => self.free(call),
+            _ if !call.result.succeeded() => {
+                if self
+                    .tally
+                    .block(call.address)
+                    .is_some_and(|block| !matches!(block.place, Place::Objects(_)))
+                {
+                    self.free(call);
+                }
+            }
+            Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
+                for context in self.contexts_ended_by(&raw) {
+                    self.end_context(context, &call);
+                }
+            }
+            Api::MemUnmap => {
+                let range = call.address..Address(call.address.0.saturating_add(call.size.0));
+                for (address, handle) in self
+                    .mappings
+                    .range(range)
+                    .map(|(address, handle)| (*address, *handle))
+                    .collect::<Vec<_>>()
+                {
+                    self.mappings.remove(&address);
+                    self.drop_reference(Call { address: handle, ..call });
+                }
+            }
+            _ => {
+                self.nodes.remove(&call.address);
+                self.drop_reference(call);
+            }
+        }
+    }
+
+    /// Whether `release`, which has not returned, must have happened for `acquisition` to succeed.
+    pub fn has_evidently_happened(&self, release: &RawCall, acquisition: &Call) -> bool {
+        let end = |call: &Call| call.address.0.saturating_add(call.size.0.max(1));
+        let overlaps =
+            |block: &Call| block.address.0 < end(acquisition) && acquisition.address.0 < end(block);
+        match release.call.api {
+            _ if !acquisition.result.succeeded() => false,
+            Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
+                let owner = self.owners.get(&acquisition.address);
+                owner.is_some_and(|owner| self.contexts_ended_by(release).contains(owner))
+            }
+            Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
+                self.tally.block(release.call.address).is_some_and(overlaps)
+            }
+            Api::MemUnmap => {
+                let mut unmapped = self.mappings.range(release.call.address..Address(end(&release.call)));
+                unmapped.any(|(address, handle)| match acquisition.api {
+                    Api::MemMap => *address == acquisition.address,
+                    api => api == Api::MemCreate && *handle == acquisition.address,
+                })
+            }
+            _ => {
+                let only_refers =
+                    matches!(acquisition.api, Api::MemRetainAllocationHandle | Api::GraphLaunch);
+                release.call.address == acquisition.address && !only_refers
+            }
+        }
+    }
+
+    fn add_context(&mut self, call: Call, context: Address, device: Place, is_primary: bool) {
+        if let Entry::Vacant(vacant) = self.contexts.entry(context) {
+            vacant.insert(Context { device, is_primary });
+            self.allocate(Call {
+                address: context,
+                place: Place::Objects(ObjectKind::Context),
+                size: Bytes(1),
+                ..call
+            });
+        }
+    }
+
+    fn contexts_ended_by(&self, raw: &RawCall) -> Vec<Address> {
+        if raw.call.api == Api::CtxDestroy {
+            return vec![raw.call.address];
+        }
+        let primary = Context { device: raw.context_place, is_primary: true };
+        self.contexts.iter().filter(|(_, context)| **context == primary).map(|(key, _)| *key).collect()
+    }
+
+    fn end_context(&mut self, context: Address, call: &Call) {
+        let mut owned: Vec<_> =
+            self.owners.iter().filter(|(_, owner)| **owner == context).map(|(block, _)| *block).collect();
+        owned.sort();
+        owned.extend(self.contexts.remove(&context).map(|_| context));
+        for address in owned {
+            self.extra_references.remove(&address);
+            self.free(Call { address, ..*call });
+        }
+    }
+
+    fn map(&mut self, call: Call, handle: Address) {
+        // A handle that was not created here was imported, and only now shows its size.
+        if self.tally.block(handle).is_none() {
+            self.allocate(Call { address: handle, place: Place::Imported, ..call });
+        }
+        self.mappings.insert(call.address, handle);
+        *self.extra_references.entry(handle).or_default() += 1;
+    }
+
+    /// Passes over what was never seen to be made, such as the CUDA runtime's own modules.
+    fn drop_reference(&mut self, call: Call) {
+        match self.extra_references.remove(&call.address) {
+            Some(1) => {}
+            Some(extra) => _ = self.extra_references.insert(call.address, extra - 1),
+            None if self.tally.block(call.address).is_some() => self.free(call),
+            None => {}
+        }
+    }
+
+    /// A captured allocation only gets an address. It lives anew at each launch.
+    fn launch(&mut self, launch: &Call) {
+        let Some(nodes) = self.nodes.remove(&launch.address) else { return };
+        let replayed = |node: &Call| Call {
+            stack: node.stack,
+            place: node.place,
+            address: node.address,
+            size: node.size,
+            ..*launch
+        };
+        let allocations = nodes.iter().filter(|node| node.api == Api::GraphAddMemAllocNode);
+        // The driver launches over a live allocation only if it was told to free it first.
+        for node in allocations {
+            if self.tally.block(node.address).is_some() {
+                self.free(Call { address: node.address, ..*launch });
+            }
+        }
+        for node in &nodes {
+            match node.api {
+                Api::GraphAddMemAllocNode => self.allocate(replayed(node)),
+                _ => self.free(replayed(node)),
+            }
+        }
+        self.nodes.insert(launch.address, nodes);
+    }
+
+    fn allocate(&mut self, call: Call) {
+        self.emit(Event::Allocation(Call { time: self.in_order(call.time), ..call }));
+    }
+
+    fn free(&mut self, mut call: Call) {
+        (call.place, call.size) =
+            self.tally.block(call.address).map_or(Default::default(), |block| (block.place, block.size));
+        if call.result.succeeded() {
+            self.owners.remove(&call.address);
+        }
+        self.emit(Event::Free(Call { time: self.in_order(call.time), ..call }));
+    }
+
+    /// A thread reads the clock a moment before it takes its place in the order.
+    fn in_order(&self, time: Nanos) -> Nanos {
+        time.max(self.tally.time())
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.tally.apply(&event);
+        self.unwritten.events.push(event);
+    }
+}

@@ -1,0 +1,68 @@
+//! Trouble that people have reported, on a card of 8 GiB. Each report has to name the cause.
+
+use crate::support::*;
+
+/// The report must open with a finding of `kind`, and hold each phrase. In a phrase, `{mark}` stands
+/// for the marked line.
+fn check(lab: &Lab, scenario: &str, memory: &str, kind: &str, phrases: &[&str]) {
+    lab.sh(&format!("VRAMTRACE_SIM_MACHINE=machine vramtrace record --simulate --gpu-memory {memory} -- ./field_cases {scenario}")).succeeded();
+    let text = lab.text("run.vram");
+    assert_eq!(finding_kinds(&lab.report("run.vram"))[0], kind, "{text}");
+    for phrase in phrases {
+        let expand = |(index, part): (usize, &str)| match index % 2 {
+            0 => part.to_owned(),
+            _ => format!("field_cases.c:{}", line_of("field_cases.c", part)),
+        };
+        let phrase: String = phrase.split(['{', '}']).enumerate().map(expand).collect();
+        assert!(text.contains(&phrase), "no {phrase:?} in {text}");
+    }
+}
+
+macro_rules! cases {
+    ($($scenario:ident $($memory:literal)?: $kind:literal, $phrases:expr;)*) => {$(
+        #[test]
+        #[allow(non_snake_case)]
+        fn $scenario() {
+            check(&Lab::with("field_cases"), stringify!($scenario), [$($memory,)? "8GiB"][0], $kind, &$phrases);
+        }
+    )*};
+}
+
+cases! {
+    shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
+    kv_sized_for_the_whole_context: "out_of_memory",
+        ["the working set", "largest holder was {full kv}", "blocks of 160.00 MiB"];
+    quadratic_prefill: "no_leaks", ["4.29 GiB of the peak is short-lived", "returns to 2.00 GiB", "what {scores} allocates"];
+    exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more failures followed from it"];
+    recovers_by_reclaiming: "recovered_out_of_memory", ["The program recovered, 1 time in all"];
+    one_huge_request: "out_of_memory", ["one huge request, of 16.00 GiB"];
+    model_never_dropped: "out_of_memory", ["The likely cause is a leak", "Leak on GPU 0: {refused}"];
+    staircase_of_slabs: "leak", ["Leak on GPU 0: {slab}", "Only slabs are visible", "cubecl"];
+    one_cached_slab: "no_leaks", ["80.00 MiB is one-off", "cubecl's memory pool keeps them as a cache"];
+    cached_segments: "no_leaks", ["Only slabs are visible for 1.00 GiB", "PyTorch's caching allocator"];
+    BFCArena_extends: "out_of_memory", ["{arena} asked for 4.00 GiB", "largest holder was {arena}", "ONNX Runtime's arena"];
+    cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle, beside 0 B live", "{triangle} grew it", "No leaks"];
+    frees_without_a_context: "failed_frees",
+        ["8 frees failed at {unload} with CUDA_ERROR_INVALID_CONTEXT, on thread http", "left 4.00 GiB allocated", "no current context"];
+    context_after_unload: "no_leaks", ["still had 256.00 MiB on GPU 0: that is its context"];
+    retired_memory_in_two_pools: "idle_pool",
+        ["the pool on GPU 0 kept 3.00 GiB", "graph memory on GPU 0 kept 3.00 GiB", "Up to 2 graph executables were live, most from {instantiate}"];
+    pool_starves_a_plain_allocation: "out_of_memory", ["an idle pool, which had reserved 7.00 GiB"];
+    unbounded_graph_cache: "unexplained_growth",
+        ["while the traced bytes were flat", "Live graph executables climbed with it", "most of them from {instantiate}"];
+    contexts_on_workers: "spare_contexts", ["3 contexts on GPU 0", "taking 768.00 MiB", "{context} created 3 contexts"];
+    host_memory_grows: "host_growth", ["Host memory grows and VRAM is flat"];
+    weights_and_kv_each_take_most: "out_of_memory", ["the working set", "largest holder was {weights}"];
+}
+
+#[test]
+fn crowded_out() {
+    let lab = Lab::with("field_cases");
+    lab.build("hold.c", "hold", "");
+    let neighbour = lab.command(
+        "VRAMTRACE_SIM_MACHINE=machine exec vramtrace simulate --gpu-memory 8GiB -- ./hold 5368709120 wait",
+    );
+    let mut neighbour = start_until_ready(neighbour);
+    check(&lab, "crowded_out", "8GiB", "out_of_memory", &["a neighbour: other processes held 5.25 GiB"]);
+    neighbour.wait().unwrap();
+}
