@@ -99,7 +99,7 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
         }
         (Confirmation::TooSmall, _) => "It is still too small for NVML to show.".to_owned(),
         (Confirmation::NotConfirmed, rise) => {
-            format!("NVML does not confirm it: the process's floor rose by {} meanwhile.", bytes(rise))
+            format!("NVML does not confirm it: the process's floor rose by only {} meanwhile.", bytes(rise))
         }
         (Confirmation::Unknown, _) => {
             "Whether NVML confirms it is unknown: there are too few readings.".to_owned()

@@ -148,11 +148,15 @@ impl<'a> Judge<'a> {
     /// The rises after warm-up, if they are steady and stand out from the site's ups and downs.
     fn by_lows<'s>(&self, rises: &'s [Step], lows: &[Holding]) -> Option<(Option<Doubt>, &'s [Step])> {
         let Growth::Steady(steps) = growth::classify(&self.clock, rises, lows.len() - 1) else { return None };
-        let (blocks_before, blocks) = (lows[steps[0].window].count, lows[lows.len() - 1].count);
-        let doubt = (blocks > FEW_BLOCKS && blocks <= blocks_before + blocks_before / 4)
-            .then_some(Doubt::LikeOneRequest);
-        (steps.len() >= MIN_REGROWTH_STEPS && gain(steps).bytes.0 / 2 > drawdown(lows).0)
-            .then_some((doubt, steps))
+        // A cache that filled and then wanders also has a floor that never falls, so the second
+        // half has to make the case by itself.
+        let middle = (steps[0].window + lows.len()) / 2;
+        let late_gain = gain(&steps[steps.partition_point(|step| step.window < middle)..]).bytes.0;
+        let stands_out = late_gain / 2 > drawdown(lows).0 && late_gain >= gain(steps).bytes.0 / 3;
+        let (blocks_before, blocks) = (lows[middle].count, lows[lows.len() - 1].count);
+        let is_same_blocks = blocks <= blocks_before.saturating_add(blocks_before / 4);
+        let doubt = (blocks > FEW_BLOCKS && is_same_blocks).then_some(Doubt::LikeOneRequest);
+        (steps.len() >= MIN_REGROWTH_STEPS && stands_out).then_some((doubt, steps))
     }
 
     fn is_like_loading(&self, steps: &[Step]) -> bool {

@@ -26,6 +26,8 @@ const SETTLED_SHARE: f64 = 0.08;
 const SIGMAS: f64 = 3.0;
 /// A shorter pause may be the scheduler's, or the exit's.
 const MIN_IDLE_SECONDS: f64 = 0.05;
+/// Over a shorter span, the wall clock says more of the scheduler than of the program.
+const MIN_TIMED_SECONDS: f64 = 1.0;
 
 pub struct Clock<'a> {
     pub windows: &'a [Window],
@@ -160,7 +162,9 @@ fn late_share(clock: &Clock<'_>, steps: &[Step], horizon: usize, episodes: usize
         steps.iter().filter(|step| position(step.window) >= middle).map(count).sum::<f64>() / blocks
     };
     let by_time = share(&|window| clock.windows[window].start.as_seconds());
-    let share = share(&|window| clock.start(window)).max(by_time);
+    let lasted = (clock.windows[horizon].end - clock.windows[steps[0].window].start).as_seconds();
+    let share =
+        share(&|window| clock.start(window)).max(if lasted >= MIN_TIMED_SECONDS { by_time } else { 0.0 });
     // Blocks that come in batches are no more evidence than their batches.
     let is_batched =
         steps.iter().all(|step| step.gain.count > 1) && 2 * steps.len() < horizon - steps[0].window;
