@@ -51,5 +51,5 @@ fn any_moment_of_one_recording_can_be_shown_and_compared() {
     assert_eq!((&at["live_bytes"], &at["ledger"]["lines"][0]["bytes"]), (&json!(2010), &json!(2010)));
     let outcome = lab.sh("vramtrace report run.vram --at 3h");
     assert_eq!(outcome.status.code(), Some(2));
-    assert!(outcome.stderr.contains("there is no moment 3 h 0 min: the recording ends at"));
+    assert!(outcome.stderr.contains("that moment is after the recording ends, at"));
 }

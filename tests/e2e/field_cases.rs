@@ -31,10 +31,10 @@ macro_rules! cases {
 cases! {
     shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
     kv_sized_for_the_whole_context: "out_of_memory",
-        ["the working set", "largest holder was {full kv}", "blocks of 160.00 MiB"];
+        ["a load that does not fit", "largest holder was {full kv}", "blocks of 160.00 MiB"];
     quadratic_prefill: "no_leaks", ["4.29 GiB of the peak is short-lived", "returns to 2.00 GiB", "what {scores} allocates"];
     exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more failures followed from it"];
-    recovers_by_reclaiming: "recovered_out_of_memory", ["The program recovered, 1 time in all"];
+    recovers_by_reclaiming: "recovered_out_of_memory", ["The program went on (recoveries: 1)"];
     one_huge_request: "out_of_memory", ["one huge request, of 16.00 GiB"];
     model_never_dropped: "out_of_memory", ["The likely cause is a leak", "Leak on GPU 0: {refused}"];
     staircase_of_slabs: "leak", ["Leak on GPU 0: {slab}", "Only slabs are visible", "cubecl"];
@@ -44,7 +44,7 @@ cases! {
     cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle, beside 0 B live", "{triangle} grew it", "No leaks"];
     frees_without_a_context: "failed_frees",
         ["8 frees failed at {unload} with CUDA_ERROR_INVALID_CONTEXT, on thread http", "left 4.00 GiB allocated", "no current context"];
-    context_after_unload: "no_leaks", ["still had 256.00 MiB on GPU 0: that is its context"];
+    context_after_unload: "no_leaks", ["its context and libraries still took 256.00 MiB"];
     retired_memory_in_two_pools: "idle_pool",
         ["the pool on GPU 0 kept 3.00 GiB", "graph memory on GPU 0 kept 3.00 GiB", "Up to 2 graph executables were live, most from {instantiate}"];
     pool_starves_a_plain_allocation: "out_of_memory", ["an idle pool, which had reserved 7.00 GiB"];

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const LEAKING: [&str; 18] = [
+const LEAKING: [&str; 20] = [
     "forgotten",
     "nothing_but_the_leak",
     "map_dropped_at_exit",
@@ -23,9 +23,11 @@ const LEAKING: [&str; 18] = [
     "then_idle",
     "killed",
     "on_the_second_gpu",
+    "queue_backs_up",
+    "fills_the_card_and_lives_on",
 ];
 
-const HEALTHY: [&str; 18] = [
+const HEALTHY: [&str; 19] = [
     "steady",
     "weights_never_freed",
     "slow_load",
@@ -44,6 +46,7 @@ const HEALTHY: [&str; 18] = [
     "sessions_of_any_length",
     "second_model_loaded_midway",
     "results_gathered_at_the_end",
+    "last_request_is_the_longest",
 ];
 
 fn run(lab: &Lab, scenario: &str, seed: u32) -> Value {

@@ -31,6 +31,12 @@ static void every_line(void) {
 }
 
 static void requests(void) {
+    Handle pool;
+    Pointer block;
+    /* A destroyed pool cannot be asked, and must not end the readings. */
+    OK(cuMemPoolCreate(&pool, &(Properties){1, 0, ON_DEVICE, 0}));
+    OK(cuMemAllocFromPoolAsync(&block, 64 * MIB, pool, NULL));
+    OK(cuMemPoolDestroy(pool));
     ALLOC(GIB);
     REPEAT(request, 60) {
         Pointer scratch = PLAIN(20 * MIB);

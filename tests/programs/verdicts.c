@@ -192,6 +192,27 @@ static void on_the_second_gpu(void) {
     }
 }
 
+static void queue_backs_up(void) {
+    long served = 0;
+    load_weights();
+    long first = kept_count;
+    requests *= between(1, 10), pause_us /= 10;
+    SERVE(request) {
+        REPEAT(arrival, 2) keep(ALLOC(unit)); /* site: queue_backs_up */
+        FREE(kept[first + served]);
+        kept[first + served++] = 0;
+    }
+}
+
+static void fills_the_card_and_lives_on(void) {
+    Pointer block;
+    PLAIN(4);
+    REPEAT(request, requests) {
+        REPEAT(layer, 20) FREE(PLAIN(4));
+        cuMemAllocAsync(&block, 150 * GIB / requests, NULL); /* site: fills_the_card_and_lives_on */
+    }
+}
+
 /* Not leaks. */
 
 static void steady(void) {
@@ -300,6 +321,17 @@ static void kv_paged_within_requests(void) {
     }
 }
 
+static void last_request_is_the_longest(void) {
+    Pointer pages[600];
+    load_weights();
+    long count = between(3, 8);
+    REPEAT(request, count) {
+        long length = request + 1 < count ? between(5, 20) : between(200, 600);
+        REPEAT(token, length) pages[token] = ALLOC(unit), work();
+        REPEAT(token, length) FREE(pages[token]);
+    }
+}
+
 static void one_long_request(void) {
     Pointer cache[8] = {0};
     load_weights();
@@ -391,14 +423,15 @@ static int run(char **arguments) {
     SCENARIO(rare_error_path); SCENARIO(starting_late); SCENARIO(slow_under_noise); SCENARIO(same_line_as_gigabytes);
     SCENARIO(same_line_as_the_weights); SCENARIO(once_per_reload); SCENARIO(whole_model_per_reload);
     SCENARIO(regrown_history); SCENARIO(two_together); SCENARIO(beside_a_cache); SCENARIO(in_bursts);
-    SCENARIO(then_idle); SCENARIO(killed); SCENARIO(on_the_second_gpu);
+    SCENARIO(then_idle); SCENARIO(killed); SCENARIO(on_the_second_gpu); SCENARIO(queue_backs_up);
+    SCENARIO(fills_the_card_and_lives_on);
 
     SCENARIO(steady); SCENARIO(weights_never_freed); SCENARIO(slow_load); SCENARIO(load_and_exit);
     SCENARIO(reloads_cleanly); SCENARIO(lru_cache); SCENARIO(fifo_cache_that_fills_slowly); SCENARIO(cache_by_shape);
     SCENARIO(kv_regrown_within_requests); SCENARIO(kv_paged_within_requests); SCENARIO(one_long_request);
     SCENARIO(workspace_doubles_then_settles); SCENARIO(workspace_for_the_largest_request); SCENARIO(bursts);
     SCENARIO(idle_pool); SCENARIO(sessions_of_any_length); SCENARIO(second_model_loaded_midway);
-    SCENARIO(results_gathered_at_the_end); SCENARIO(three_requests);
+    SCENARIO(results_gathered_at_the_end); SCENARIO(last_request_is_the_longest); SCENARIO(three_requests);
     return 1;
 }
 

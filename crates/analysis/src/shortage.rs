@@ -4,7 +4,7 @@ use serde::Serialize;
 use vramtrace_format::{Bytes, Nanos, OutOfMemory, Shortage};
 
 use crate::site_index::SiteIndex;
-use crate::{Entry, Ledger, Site, SiteShare, Verdicts};
+use crate::{Entry, Leak, Ledger, Site, SiteShare, Verdicts};
 
 /// A reading any older than this does not show the card as the failure found it.
 const MAX_READING_AGE: Nanos = Nanos(250_000_000);
@@ -38,6 +38,8 @@ pub struct OutOfMemoryReport {
 pub enum Cause {
     HugeRequest,
     Leak,
+    /// Half the card is at sites that grew until the failure, and may have been loading.
+    StillGrowing,
     IdlePool,
     GraphMemory,
     Neighbour,
@@ -63,7 +65,7 @@ pub fn reports(
         let ledger =
             reading.as_ref().filter(|reading| call.time - reading.time <= MAX_READING_AGE).map(Ledger::new);
         let live_bytes = holders.iter().map(|share| share.holding.bytes).sum();
-        let leaked = verdicts.growing().filter_map(|leak| {
+        let gained = |leak: &Leak| {
             Some(
                 holders
                     .iter()
@@ -72,8 +74,15 @@ pub fn reports(
                     .bytes
                     .min(leak.bytes),
             )
-        });
-        let (cause, cause_bytes) = cause(call.size, live_bytes, leaked.sum(), ledger.as_ref(), capacity);
+        };
+        let leaked = verdicts.growing().filter_map(gained).sum();
+        let in_doubt: Bytes = verdicts.leaks.iter().filter_map(gained).sum();
+        let (cause, cause_bytes) = match cause(call.size, live_bytes, leaked, ledger.as_ref(), capacity) {
+            (Cause::WorkingSet, _) if capacity.is_some_and(|capacity| in_doubt.0 >= capacity.0 / 2) => {
+                (Cause::StillGrowing, in_doubt)
+            }
+            found => found,
+        };
         OutOfMemoryReport {
             site,
             steps,
@@ -111,9 +120,14 @@ fn cause(
         (Cause::Neighbour, line(Entry::OtherProcesses)),
         (Cause::Unexplained, line(Entry::Unexplained)),
     ];
-    let sufficient = avoidable
-        .into_iter()
-        .filter(|(_, bytes)| *bytes >= shortfall && bytes.0 >= capacity.0 / CAUSE_DIVISOR);
+    // Idle memory is so easy to get back that a tenth as much is worth naming.
+    let least = |cause| {
+        capacity.0
+            / CAUSE_DIVISOR
+            / if matches!(cause, Cause::IdlePool | Cause::GraphMemory) { 10 } else { 1 }
+    };
+    let sufficient =
+        avoidable.into_iter().filter(|(cause, bytes)| *bytes >= shortfall && bytes.0 >= least(*cause));
     match sufficient.max_by_key(|(_, bytes)| *bytes) {
         Some(cause) => cause,
         None if free.is_none() && (live + request).0 < capacity.0 - capacity.0 / HUGE_DIVISOR => {

@@ -68,7 +68,7 @@ fn read(path: &Path, times: &[Nanos]) -> Result<Recording> {
     if let Some(time) = times.iter().find(|time| recording.moments.iter().all(|moment| moment.time != **time))
     {
         let [asked, end] = [*time, recording.duration].map(|time| words::seconds(time.as_seconds()));
-        ensure!(*time <= recording.duration, "there is no moment {asked}: the recording ends at {end}");
+        ensure!(*time <= recording.duration, "that moment is after the recording ends, at {end}");
         bail!("the events around {asked} are lost");
     }
     Ok(recording)

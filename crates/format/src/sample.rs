@@ -15,6 +15,8 @@ pub struct DeviceSample {
     pub pools_reserved: Option<Bytes>,
     /// The largest high-water mark among them.
     pub pool_high_water: Bytes,
+    /// A pool has been destroyed. It lasts until its last block goes, and cannot be asked meanwhile.
+    pub may_miss_a_pool: bool,
     pub graphs_reserved: Option<Bytes>,
     pub contexts: u32,
     /// Nothing moved while it was taken, so its figures fit each other and the events before it.

@@ -34,7 +34,8 @@ pub fn record(
     readings.peak_card_used = readings.peak_card_used.max(sample.card.map(|card| card.used + card.reserved));
     readings.peak_reserved = readings.peak_reserved.max(sample.pool_high_water);
     // A pool that holds less than is live in it grew after it was asked.
-    let is_outdated = sample.pools_reserved.is_some_and(|pools| pools < backing.pools);
+    let is_outdated =
+        sample.pools_reserved.is_some_and(|pools| pools < backing.pools && !sample.may_miss_a_pool);
     if !sample.is_steady || is_outdated {
         return;
     }
@@ -58,6 +59,12 @@ pub fn record(
                     contexts_are_known = is_absent;
                     readings.others_at_start = Some(card.used - reserved);
                 }
+                // If they would leave no room for what this process surely has, some have gone.
+                let kept_contexts = previous
+                    .filter(|previous| previous.sample.contexts <= sample.contexts)
+                    .and_then(|previous| previous.contexts);
+                let at_most = card.used - reserved - kept_contexts.unwrap_or_default();
+                readings.others_at_start = readings.others_at_start.min(Some(at_most));
                 card.used - readings.others_at_start.unwrap_or_default()
             })
         }

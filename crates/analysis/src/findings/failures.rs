@@ -4,7 +4,7 @@ use vramtrace_format::{Bytes, CallResult, PlaceSummary};
 
 use super::{Finding, FindingKind, blocks, name};
 use crate::words::{bytes, count, counted, seconds};
-use crate::{Cause, FailedCalls, MemoryReport, ObjectReport, OutOfMemoryReport};
+use crate::{Basis, Cause, FailedCalls, MemoryReport, ObjectReport, OutOfMemoryReport};
 
 const NOT_INITIALIZED: u32 = 3;
 const DEINITIALIZED: u32 = 4;
@@ -30,9 +30,10 @@ fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) 
         false => Finding::new(FindingKind::OutOfMemory, format!("{what}.")),
         true => Finding::new(
             FindingKind::RecoveredOutOfMemory,
-            format!("{what}. The program recovered, {} in all.", counted(recoveries, "time")),
+            format!("{what}. The program went on (recoveries: {}).", count(recoveries)),
         ),
     };
+    let is_inferred = report.ledger.as_ref().is_some_and(|ledger| ledger.process_basis == Basis::Inferred);
     let amount = bytes(report.cause_bytes);
     let (cause, next_step) = match report.cause {
         Cause::HugeRequest => (
@@ -40,6 +41,14 @@ fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) 
             "Split that work: a smaller batch, or a chunked prefill.",
         ),
         Cause::Leak => (format!("a leak, which held {amount}"), "Fix the leak below."),
+        Cause::StillGrowing => (
+            format!("{amount} at sites that were still growing: a leak, or a load that does not fit"),
+            "If the program was still loading, use less memory or a larger card. Otherwise look at the sites below.",
+        ),
+        Cause::Unexplained if is_inferred => (
+            format!("{amount} that this process's calls do not explain, which may be another process's"),
+            "NVML has no figure for this process alone. Look for a neighbour, from outside any container.",
+        ),
         Cause::IdlePool => (
             format!("an idle pool, which had reserved {amount} that this call could not use"),
             "Synchronise and trim the pool first, or lower its release threshold.",

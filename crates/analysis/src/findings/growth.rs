@@ -55,7 +55,8 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
         .zip(leader.bytes_per_second)
         .map(|(alone, own_speed)| alone * own_speed / speed);
     let text = format!(
-        "Leak on {}: {who} gained {}, at {}.{}",
+        "Leak {} {}: {who} gained {}, at {}.{}",
+        if memory.index.is_some() { "on" } else { "in" },
         name(memory),
         bytes(gained),
         rate(speed),
@@ -76,9 +77,10 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
             "Remove entries from that holder as they are finished with, or bound its size.".to_owned(),
         ),
         (None, Some(ages), siblings) => {
-            let siblings = siblings.as_ref().map_or("No block from this line was.".to_owned(), |site| {
-                format!("Their siblings were, {}.", freed(site))
-            });
+            let siblings =
+                siblings.as_ref().map_or("Nor was any other block from this line.".to_owned(), |site| {
+                    format!("Their siblings were, {}.", freed(site))
+                });
             let (youngest, oldest) = (seconds(ages.youngest_seconds), seconds(ages.oldest_seconds));
             (
                 Some(format!("They were never freed, and are {youngest} to {oldest} old. {siblings}")),
@@ -92,14 +94,14 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
     };
     let cross_check = memory.index.map(|_| match (leader.nvml, leader.nvml_rise_bytes.unwrap_or_default()) {
         (Confirmation::Confirmed, rise) => {
-            format!("NVML confirms it: the process's floor rose by {} meanwhile.", bytes(rise))
+            format!("NVML confirms it: its floor rose by {} from the first quarter of that time to the last.", bytes(rise))
         }
         (Confirmation::InsidePool, _) => {
             "NVML does not show it yet: it is filling memory that its pool had reserved.".to_owned()
         }
         (Confirmation::TooSmall, _) => "It is still too small for NVML to show.".to_owned(),
         (Confirmation::NotConfirmed, rise) => {
-            format!("NVML does not confirm it: the process's floor rose by only {} meanwhile.", bytes(rise))
+            format!("NVML does not confirm it: its floor rose by only {} from the first quarter of that time to the last.", bytes(rise))
         }
         (Confirmation::Unknown, _) => {
             "Whether NVML confirms it is unknown: there are too few readings.".to_owned()
@@ -135,7 +137,7 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
             "Record the program while it serves some requests.",
         ),
         Doubt::LikeOneRequest => (
-            "by replacing its blocks with larger ones, as one request's KV cache does".to_owned(),
+            "it all went together, as one long request's KV cache does".to_owned(),
             "Record several requests, to see whether it is released between them.",
         ),
     }

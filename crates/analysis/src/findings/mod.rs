@@ -13,6 +13,7 @@ use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
 
 /// A peak is a spike if one part in this many of it goes again.
 const SPIKE_DIVISOR: u64 = 4;
+const NOTABLE_REMAINDER: Bytes = Bytes(8 << 20);
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
@@ -127,9 +128,17 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
         .iter()
         .filter(|place| matches!(place.place, Place::Device(_)))
         .all(readings::can_cross_check);
-    let cross_check = match has_readings {
-        true => "NVML shows no growth beside the traced bytes.",
-        false => "There are too few NVML readings to rule out growth that no allocation call shows.",
+    let ledgers = used.iter().flat_map(|device| &device.held).flat_map(|held| &held.end_ledger);
+    let unexplained: Bytes = ledgers.map(|ledger| ledger.at_least(Entry::Unexplained)).sum();
+    let cross_check = match (has_readings, unexplained >= NOTABLE_REMAINDER) {
+        (true, false) => "NVML shows no growth beside the traced bytes.".to_owned(),
+        (true, true) => format!(
+            "By NVML, {} is unexplained at the end, but it was no longer growing.",
+            bytes(unexplained)
+        ),
+        (false, _) => {
+            "There are too few NVML readings to rule out growth that no allocation call shows.".to_owned()
+        }
     };
     let allocations = used.iter().map(|device| device.allocations).fold(0, u64::saturating_add);
     let text = format!(
@@ -139,9 +148,9 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
     );
     let kept = [
         total(Verdict::OneOff, "one-off, such as weights and workspaces"),
-        total(Verdict::Plateau, "in caches that have filled"),
+        total(Verdict::Plateau, "at sites that grew and then stayed level, as a full cache does"),
     ];
-    Some(Finding::new(NoLeaks, text).with(kept.into_iter().flatten()).with([cross_check.to_owned()]))
+    Some(Finding::new(NoLeaks, text).with(kept.into_iter().flatten()).with([cross_check]))
 }
 
 fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Finding> {

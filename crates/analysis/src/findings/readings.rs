@@ -5,7 +5,7 @@ use vramtrace_format::{Bytes, HostReading, Nanos, ObjectKind, PlaceSummary, Read
 use super::{Finding, FindingKind, name};
 use crate::trend::{self, Climb};
 use crate::words::{bytes, count, rate, seconds};
-use crate::{Basis, Entry, Held, Ledger, MemoryReport, Recording, Report, SiteShare};
+use crate::{Basis, Entry, Held, Ledger, MemoryReport, Recording, Report, SiteShare, Verdict};
 
 const MIB: u64 = 1 << 20;
 /// A few pages.
@@ -21,8 +21,12 @@ const MIN_IDLE: Bytes = Bytes(64 * MIB);
 const IDLE_DIVISOR: u64 = 4;
 const MIN_IDLE_TIME: Nanos = Nanos(50_000_000);
 
+/// There are enough readings, and they go on into the last quarter of the program's work.
 pub fn can_cross_check(place: &PlaceSummary) -> bool {
-    place.readings.series.kept.iter().filter(|reading| reading.process.is_some()).count() >= MIN_READINGS
+    let known: Vec<_> =
+        place.readings.series.kept.iter().filter(|reading| reading.process.is_some()).collect();
+    let busy_until = place.stacks.iter().map(|stack| stack.last_allocation.0).max().unwrap_or(0);
+    known.len() >= MIN_READINGS && known.last().is_some_and(|last| last.time.0 >= busy_until - busy_until / 4)
 }
 
 pub fn of_device(
@@ -102,7 +106,12 @@ fn untraced_growth(
         trend::climb(readings, |reading| reading.time, figure, MIN_DEVICE_CLIMB, busy_until(recording))
     };
     let is_traced_flat = |climb: &Climb<'_, Reading>| {
-        climb.rise(line(Entry::LiveAllocations)) < FLAT_SHARE * climb.rise(process)
+        let live = line(Entry::LiveAllocations);
+        // By eighths, because what rose and was freed again was not flat.
+        let mut levels =
+            climb.samples.chunks(climb.samples.len().div_ceil(8)).map(|part| trend::median(part, &live));
+        let first = levels.next().unwrap_or_default();
+        levels.fold(first, f64::max) - first < FLAT_SHARE * climb.rise(process)
     };
     let found = climb(&line(Entry::Unexplained)).map(|climb| (climb, Entry::Unexplained)).or_else(|| {
         let climb = climb(&process).filter(is_traced_flat)?;
@@ -188,9 +197,20 @@ fn lasting_idle(readings: &[&Reading], entry: Entry) -> Option<Ledger> {
     (is_large(last) && is_large(earlier)).then(|| Ledger::new(earlier))
 }
 
-/// The largest holder at the peak that is not one for good.
+/// The holder at the peak that gave most back. Weights that went only at shutdown come last.
 fn largest_gone(held: &Held) -> Option<&SiteShare> {
-    held.peak_sites.iter().find(|share| held.verdicts.of(&share.site).is_none()).or(held.peak_sites.first())
+    let has_settled = |share: &SiteShare| held.verdicts.of(&share.site) > Some(Verdict::Inconclusive);
+    let still_live = |share: &SiteShare| {
+        held.live_sites
+            .iter()
+            .find(|live| live.site.key() == share.site.key())
+            .map_or(Bytes(0), |live| live.holding.bytes)
+    };
+    let given_back = held.peak_sites.iter().map(|share| (share, share.holding.bytes - still_live(share)));
+    given_back
+        .filter(|(_, bytes)| bytes.0 > 0)
+        .max_by_key(|(share, bytes)| (!has_settled(share) && *bytes >= MIN_IDLE, *bytes))
+        .map(|(share, _)| share)
 }
 
 fn creators(report: &Report, kind: ObjectKind) -> Vec<String> {
@@ -219,8 +239,8 @@ fn context_remains(memory: &MemoryReport, readings: &[&Reading]) -> Option<Findi
         .rfind(|reading| last.time - reading.time >= MIN_IDLE_TIME)
         .filter(|earlier| is_bare(earlier))?;
     let text = format!(
-        "With every allocation freed, the process still had {} on {}: that is its context and libraries.",
-        bytes(last.process?),
+        "With every allocation freed, its context and libraries still took {} on {}.",
+        bytes(last.contexts?),
         name(memory)
     );
     Some(
@@ -238,10 +258,10 @@ pub fn of_host(recording: &Recording, so_far: &[Finding]) -> Option<Finding> {
         MIN_HOST_CLIMB,
         busy_until(recording),
     )?;
-    let vram_grows = so_far
-        .iter()
-        .any(|finding| matches!(finding.kind, FindingKind::Leak | FindingKind::UnexplainedGrowth));
-    if vram_grows || climb.rise(|reading| reading.device_bytes.0 as f64) >= FLAT_SHARE * climb.rise(anonymous)
+    // A leak on no device is one of pinned memory, which is resident too.
+    let is_explained = |finding: &Finding| finding.kind == FindingKind::Leak && finding.device.is_none();
+    if so_far.iter().any(|finding| is_explained(finding) || finding.kind == FindingKind::UnexplainedGrowth)
+        || climb.rise(|reading| reading.device_bytes.0 as f64) >= FLAT_SHARE * climb.rise(anonymous)
     {
         return None;
     }

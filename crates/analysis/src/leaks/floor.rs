@@ -22,8 +22,10 @@ const FEW_BLOCKS: u64 = 3;
 const STACKS_OF_A_MODEL: usize = 4;
 /// Loading frees at most this much for each byte and block that it keeps.
 const LOADING_TURNOVER: f64 = 2.5;
-/// Two for each layer of the deepest models.
-const MAX_SLABS: u64 = 256;
+/// One line loads at most two blocks for each layer of the deepest models.
+const MAX_LOADED_BLOCKS: u64 = 256;
+/// Fewer may be a program probing for what fits.
+const FAILURES_OF_A_FULL_CARD: u64 = 3;
 /// A cache evicts in at least this many windows.
 const EVICTING_WINDOWS: usize = 6;
 
@@ -34,6 +36,7 @@ pub struct Judge<'a> {
     /// The time of the process's last allocation, anywhere.
     busy_until: Nanos,
     accumulating_stacks: usize,
+    ends_out_of_memory: bool,
 }
 
 pub struct Judgement {
@@ -43,7 +46,9 @@ pub struct Judgement {
     pub steps: Vec<Step>,
     /// What the site held when shutdown began.
     pub held: Holding,
-    /// The blocks that make up the gains, where the same ones stayed.
+    /// `None` if the number of its blocks did not grow.
+    pub blocks_gained: Option<u64>,
+    /// The blocks that make up the gains.
     pub survivors: Vec<Lifetime>,
 }
 
@@ -60,46 +65,81 @@ impl<'a> Judge<'a> {
         let accumulates =
             |stack: &&StackSummary| stack.most == stack.allocated.bytes && stack.allocated.count > 2;
         let accumulating_stacks = place.stacks.iter().filter(accumulates).count();
-        Self { place, clock: Clock::new(&place.windows.list), duration, busy_until, accumulating_stacks }
+        Self {
+            place,
+            clock: Clock::new(&place.windows.list),
+            duration,
+            busy_until,
+            accumulating_stacks,
+            ends_out_of_memory: place.out_of_memory.unrecovered.is_some(),
+        }
+    }
+
+    /// A judge of the run up to its first shortage, if the card then stayed full. A leak stops
+    /// there for want of room, which would otherwise pass for a plateau.
+    pub fn until_shortage(&self) -> Option<Self> {
+        let state = &self.place.out_of_memory;
+        let first = state
+            .first
+            .as_ref()
+            .filter(|first| state.recoveries.saturating_add(first.fallout) >= FAILURES_OF_A_FULL_CARD)?;
+        let windows = &self.clock.windows
+            [..self.clock.windows.partition_point(|window| window.start <= first.call.time)];
+        Some(Self {
+            clock: Clock::new(windows),
+            duration: first.call.time,
+            ends_out_of_memory: true,
+            ..*self
+        })
     }
 
     /// `None` for a site that holds nothing for long.
     pub fn judge(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
         self.clock.windows.last()?;
         let (survivors, lows) = (self.survivors(stacks), self.lows(stacks));
-        let shutdown = self.shutdown(|window| lows[window].bytes);
+        // The highest, so that a window in which the site was already being emptied is left out.
+        let shutdown = self.clock.shutdown_candidates().max_by_key(|window| lows[*window].bytes)?;
         let lows = &lows[..=shutdown];
         let held = [lows[shutdown], gain(&survivors.steps)].into_iter().max_by_key(|held| held.bytes)?;
         let judgement = |verdict, doubt, steps: &[Step], survivors: &[Lifetime]| {
             let first = steps.first().map_or(usize::MAX, |step| step.window);
             let survivors =
                 survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect();
-            Some(Judgement { verdict, doubt, steps: steps.to_vec(), held, survivors })
+            Judgement {
+                verdict,
+                doubt,
+                steps: steps.to_vec(),
+                held,
+                blocks_gained: Some(gain(steps).count),
+                survivors,
+            }
         };
+        let in_doubt =
+            |doubt: Option<Doubt>| if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing };
 
-        let by_survivors = self.by_survivors(&survivors, lows);
+        let by_survivors = self.by_survivors(stacks, &survivors, lows);
         if let Growth::Steady(steps) = by_survivors {
-            return judgement(Verdict::Growing, None, steps, &survivors.lifetimes);
+            return Some(judgement(Verdict::Growing, None, steps, &survivors.lifetimes));
         }
+        // Where nothing is freed along the way, the survivors are the floor and have said it all.
+        let is_pure = stacks.iter().all(|stack| stack.most == stack.allocated.bytes);
+        let is_settled =
+            is_pure || matches!(by_survivors, Growth::Unsure(Doubt::LikeLoading | Doubt::LikeOneRequest, _));
         let rises = rises(lows);
-        let is_regrown = survivors.steps.len() < rises.len() / 2;
-        match (self.by_lows(&rises, lows).filter(|_| is_regrown), by_survivors) {
-            (Some((doubt, steps)), _) => {
-                return judgement(
-                    if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing },
-                    doubt,
-                    steps,
-                    &[],
-                );
-            }
-            (None, Growth::Unsure(doubt, steps)) => {
-                return judgement(Verdict::Inconclusive, Some(doubt), steps, &survivors.lifetimes);
-            }
-            (None, _) => {}
+        if let Some((doubt, steps, blocks_gained)) = self.by_lows(&rises, lows).filter(|_| !is_settled) {
+            let is_alive = |life: &&Lifetime| {
+                blocks_gained.is_some()
+                    && life.ended.is_none_or(|ending| usize::from(ending.window) >= shutdown)
+            };
+            let alive: Vec<_> =
+                stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_alive).copied().collect();
+            return Some(Judgement { blocks_gained, ..judgement(in_doubt(doubt), doubt, steps, &alive) });
+        }
+        if let Growth::Unsure(doubt, steps) = by_survivors {
+            return Some(judgement(Verdict::Inconclusive, Some(doubt), steps, &survivors.lifetimes));
         }
 
         let stays = lows[shutdown / 2..].iter().all(|low| low.count > 0);
-        let is_pure = stacks.iter().all(|stack| stack.most == stack.allocated.bytes);
         if held.count == 0
             || !(stays || is_pure || rises.len() <= MIN_REGROWTH_STEPS && drawdown(lows) < held.bytes)
         {
@@ -118,10 +158,15 @@ impl<'a> Judge<'a> {
         let filled_while_working = survivors.steps.len() > 1 && !self.is_quiet_growth(&survivors.steps);
         let is_cache = held.count > FEW_BLOCKS
             && (!is_pure || evictions.len() >= EVICTING_WINDOWS || filled_while_working);
-        judgement(if is_cache { Verdict::Plateau } else { Verdict::OneOff }, None, &[], &[])
+        Some(judgement(if is_cache { Verdict::Plateau } else { Verdict::OneOff }, None, &[], &[]))
     }
 
-    fn by_survivors<'s>(&self, survivors: &'s Survivors, lows: &[Holding]) -> Growth<'s> {
+    fn by_survivors<'s>(
+        &self,
+        stacks: &[&StackSummary],
+        survivors: &'s Survivors,
+        lows: &[Holding],
+    ) -> Growth<'s> {
         let growth = growth::classify(&self.clock, &survivors.steps, survivors.horizon);
         let (Growth::Steady(steps) | Growth::Unsure(_, steps)) = growth else { return growth };
         let first = steps[0].window;
@@ -136,7 +181,16 @@ impl<'a> Judge<'a> {
         } else if !is_on_a_device && self.clock.was_idle_after(steps, self.busy_until) {
             // This place's own clock stands still while the devices go on working.
             Growth::Stopped
-        } else if is_on_a_device && self.is_like_loading(steps) {
+        } else if matches!(self.place.place, Place::Objects(_))
+            && self.clock.was_idle_after(steps, self.duration)
+        {
+            Growth::Unsure(Doubt::JustStopped, steps)
+        } else if is_emptied_time_and_again(stacks, survivors, lows.get(first)) {
+            Growth::Unsure(Doubt::LikeOneRequest, steps)
+        } else if is_on_a_device
+            && gain(steps).count <= MAX_LOADED_BLOCKS * stacks.len() as u64
+            && self.is_like_loading(steps)
+        {
             let worked_afterwards = self.clock.total() - self.clock.end(steps[steps.len() - 1].window)
                 > self.clock.total() / steps.len() as f64;
             if worked_afterwards { Growth::Stopped } else { Growth::Unsure(Doubt::LikeLoading, steps) }
@@ -146,7 +200,11 @@ impl<'a> Judge<'a> {
     }
 
     /// The rises after warm-up, if they are steady and stand out from the site's ups and downs.
-    fn by_lows<'s>(&self, rises: &'s [Step], lows: &[Holding]) -> Option<(Option<Doubt>, &'s [Step])> {
+    fn by_lows<'s>(
+        &self,
+        rises: &'s [Step],
+        lows: &[Holding],
+    ) -> Option<(Option<Doubt>, &'s [Step], Option<u64>)> {
         let Growth::Steady(steps) = growth::classify(&self.clock, rises, lows.len() - 1) else { return None };
         // A cache that filled and then wanders also has a floor that never falls, so the second
         // half has to make the case by itself.
@@ -155,8 +213,9 @@ impl<'a> Judge<'a> {
         let stands_out = late_gain / 2 > drawdown(lows).0 && late_gain >= gain(steps).bytes.0 / 3;
         let (blocks_before, blocks) = (lows[middle].count, lows[lows.len() - 1].count);
         let is_same_blocks = blocks <= blocks_before.saturating_add(blocks_before / 4);
+        let blocks_gained = (!is_same_blocks).then(|| blocks.saturating_sub(lows[steps[0].window - 1].count));
         let doubt = (blocks > FEW_BLOCKS && is_same_blocks).then_some(Doubt::LikeOneRequest);
-        (steps.len() >= MIN_REGROWTH_STEPS && stands_out).then_some((doubt, steps))
+        (steps.len() >= MIN_REGROWTH_STEPS && stands_out).then_some((doubt, steps, blocks_gained))
     }
 
     fn is_like_loading(&self, steps: &[Step]) -> bool {
@@ -169,9 +228,8 @@ impl<'a> Judge<'a> {
             self.accumulating_stacks >= STACKS_OF_A_MODEL || self.clock.was_idle_after(steps, self.duration);
         let began_with_the_run = resident_before.0 < (during.0.bytes - during.1.bytes).0 / 2;
         // The KV cache's slabs come after the weights, and a card that is too small ends the run there.
-        let died_setting_up = self.place.out_of_memory.unrecovered.is_some()
-            && during.1.count == 0
-            && gain(steps).count <= MAX_SLABS;
+        let died_setting_up =
+            self.ends_out_of_memory && during.1.count == 0 && gain(steps).count <= MAX_LOADED_BLOCKS;
         died_setting_up || (has_signs && began_with_the_run && self.is_quiet_growth(steps))
     }
 
@@ -279,6 +337,18 @@ impl<'a> Judge<'a> {
         }
         lows
     }
+}
+
+/// The survivors ended by the one free that had already taken the site down to nothing.
+fn is_emptied_time_and_again(
+    stacks: &[&StackSummary],
+    survivors: &Survivors,
+    at_start: Option<&Holding>,
+) -> bool {
+    let has_one_free =
+        |stack: &&StackSummary| stack.freed_by.len() == 1 && stack.most < stack.allocated.bytes;
+    let were_freed = survivors.lifetimes.iter().all(|life| life.ended.is_some());
+    stacks.iter().all(has_one_free) && were_freed && at_start.is_some_and(|low| low.count == 0)
 }
 
 pub fn gain(steps: &[Step]) -> Holding {

@@ -101,7 +101,7 @@ pub enum Doubt {
     Slowing,
     /// It grew from the start of the run, with little else going on.
     LikeLoading,
-    /// Several blocks are replaced by larger ones, over and over.
+    /// Several blocks are regrown in step, or all went by the free that had emptied the site before.
     LikeOneRequest,
 }
 

@@ -121,6 +121,9 @@ impl Verdicts {
         let all_stacks = recording.summary.places.iter().flat_map(|place| &place.stacks);
         let busy_until = all_stacks.map(|stack| stack.last_allocation).max().unwrap_or_default();
         let judge = Judge::new(place, recording.duration, busy_until);
+        let until_shortage = judge.until_shortage();
+        let free_bytes =
+            free_bytes.filter(|_| until_shortage.is_none() && place.out_of_memory.unrecovered.is_none());
         let mut by_site = BTreeMap::<SiteKey, Vec<&StackSummary>>::new();
         place
             .stacks
@@ -129,13 +132,22 @@ impl Verdicts {
 
         let (mut found, mut settled) = (Vec::new(), Vec::new());
         for mut stacks in by_site.into_values() {
-            let Some(judgement) = judge.judge(&stacks) else { continue };
+            let is_large_leak = |judgement: &Judgement| {
+                judgement.verdict == Verdict::Growing && judgement.held.bytes.0 >= place.peak.bytes.0 / 10
+            };
+            let before_shortage = until_shortage
+                .as_ref()
+                .and_then(|judge| Some((judge, judge.judge(&stacks).filter(is_large_leak)?)));
+            let Some((judge, judgement)) = before_shortage.or_else(|| Some((&judge, judge.judge(&stacks)?)))
+            else {
+                continue;
+            };
             stacks.sort_by_key(|stack| Reverse((stack.lifetimes.len(), stack.most)));
             if judgement.steps.is_empty() {
                 let site = sites.of(stacks[0].stack).0;
                 settled.push(Settled { site, verdict: judgement.verdict, holding: judgement.held });
             } else {
-                let evidence = Evidence { judge: &judge, judgement: &judgement, stacks: &stacks, sites };
+                let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
                 let windows: BTreeSet<_> = judgement.steps.iter().map(|step| step.window).collect();
                 found.push((
                     evidence.leak(recording.duration, &place.readings.series.kept, free_bytes),
@@ -192,7 +204,7 @@ struct Evidence<'a> {
 
 impl Evidence<'_> {
     fn leak(&self, duration: Nanos, readings: &[Reading], free_bytes: Option<Bytes>) -> Leak {
-        let Judgement { verdict, doubt, steps, survivors, .. } = self.judgement;
+        let Judgement { verdict, doubt, steps, survivors, blocks_gained, .. } = self.judgement;
         let windows = self.judge.clock.windows;
         let (first, last) = (steps[0].window, steps[steps.len() - 1].window);
         let (from, to) = (windows[first].start, windows[last].end);
@@ -212,14 +224,13 @@ impl Evidence<'_> {
             .filter(|(stack, _)| final_free != Some(Some(*stack)));
         let (site, path) = self.sites.of(self.stacks[0].stack);
         let (nvml, nvml_rise_bytes) = confirm(readings, from, to, rate.unwrap_or_default());
-        let gained = floor::gain(steps);
         Leak {
             site,
             steps: path,
             verdict: *verdict,
             doubt: *doubt,
-            bytes: gained.bytes,
-            count: (!survivors.is_empty()).then_some(gained.count),
+            bytes: floor::gain(steps).bytes,
+            count: *blocks_gained,
             bytes_per_second: rate,
             seconds_until_full: rate
                 .zip(free_bytes)

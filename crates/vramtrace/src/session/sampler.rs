@@ -182,6 +182,7 @@ impl Probe {
                 process,
                 pools_reserved: figures.pools.map(|(reserved, _)| reserved),
                 pool_high_water: figures.pools.map_or(Bytes(0), |(_, high)| high),
+                may_miss_a_pool: watch.has_lost_a_pool(),
                 graphs_reserved: figures.graphs,
                 contexts: 0,
                 // Checked last, when the sample already has its place among the events.

@@ -20,6 +20,7 @@ pub struct Watch {
     changes: AtomicU64,
     captures: AtomicU32,
     uses_graphs: AtomicBool,
+    has_lost_a_pool: AtomicBool,
 }
 
 pub struct WatchedDevice {
@@ -57,6 +58,7 @@ impl Watch {
             changes: AtomicU64::new(0),
             captures: AtomicU32::new(0),
             uses_graphs: AtomicBool::new(false),
+            has_lost_a_pool: AtomicBool::new(false),
         }
     }
 
@@ -79,8 +81,12 @@ impl Watch {
         let mut pools = self.pools.write().unwrap_or_else(PoisonError::into_inner);
         match pool {
             Some(pool) => pools.insert(handle, pool),
-            None => pools.remove(&handle),
+            None => pools.remove(&handle).inspect(|_| self.has_lost_a_pool.store(true, Release)),
         }
+    }
+
+    pub fn has_lost_a_pool(&self) -> bool {
+        self.has_lost_a_pool.load(Acquire)
     }
 
     #[inline]
