@@ -40,10 +40,12 @@ fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) 
             format!("one huge request, of {amount}"),
             "Split that work: a smaller batch, or a chunked prefill.",
         ),
-        Cause::Leak => (format!("a leak, which held {amount}"), "Fix the leak below."),
+        Cause::Leak => {
+            (format!("a leak, which held {amount}"), "Fix the leak, which has a finding of its own.")
+        }
         Cause::StillGrowing => (
             format!("{amount} at sites that were still growing: a leak, or a load that does not fit"),
-            "If the program was still loading, use less memory or a larger card. Otherwise look at the sites below.",
+            "If the program was still loading, use less memory or a larger card. Otherwise look at the largest holders.",
         ),
         Cause::Unexplained if is_inferred => (
             format!("{amount} that this process's calls do not explain, which may be another process's"),
