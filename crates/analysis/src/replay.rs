@@ -20,6 +20,14 @@ pub struct Recording {
     pub moments: Vec<Moment>,
 }
 
+impl Recording {
+    /// The time of the last allocation, in any place.
+    pub(crate) fn busy_until(&self) -> Nanos {
+        let stacks = self.summary.places.iter().flat_map(|place| &place.stacks);
+        stacks.map(|stack| stack.last_allocation).max().unwrap_or_default()
+    }
+}
+
 /// The state of the run at one time.
 pub struct Moment {
     pub time: Nanos,

@@ -4,7 +4,7 @@ use vramtrace_format::Bytes;
 
 use super::{Finding, FindingKind, name};
 use crate::words::{bytes, count, counted, rate, seconds};
-use crate::{Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdict, Verdicts};
+use crate::{Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
 
 /// Sites are named one by one up to this many, and then counted.
 const NAMED_SITES: usize = 4;
@@ -155,5 +155,5 @@ pub fn of_objects(objects: &ObjectReport) -> Vec<Finding> {
             .at(&leak.site)
             .next("Destroy them when they are done with, or bound the cache that holds them.")
     };
-    objects.verdicts.leaks.iter().filter(|leak| leak.verdict == Verdict::Growing).map(finding).collect()
+    objects.verdicts.growing().map(finding).collect()
 }

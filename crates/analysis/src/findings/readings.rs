@@ -80,17 +80,6 @@ pub fn of_device(
         .collect()
 }
 
-fn busy_until(recording: &Recording) -> Nanos {
-    recording
-        .summary
-        .places
-        .iter()
-        .flat_map(|place| &place.stacks)
-        .map(|stack| stack.last_allocation)
-        .max()
-        .unwrap_or_default()
-}
-
 fn line(entry: Entry) -> impl Fn(&Reading) -> f64 {
     move |reading| Ledger::new(reading).signed(entry) as f64
 }
@@ -103,7 +92,7 @@ fn untraced_growth(
 ) -> Option<Finding> {
     let process = |reading: &Reading| reading.process.unwrap_or_default().0 as f64;
     let climb = |figure: &dyn Fn(&Reading) -> f64| {
-        trend::climb(readings, |reading| reading.time, figure, MIN_DEVICE_CLIMB, busy_until(recording))
+        trend::climb(readings, |reading| reading.time, figure, MIN_DEVICE_CLIMB, recording.busy_until())
     };
     let is_traced_flat = |climb: &Climb<'_, Reading>| {
         let live = line(Entry::LiveAllocations);
@@ -256,7 +245,7 @@ pub fn of_host(recording: &Recording, so_far: &[Finding]) -> Option<Finding> {
         |reading| reading.time,
         anonymous,
         MIN_HOST_CLIMB,
-        busy_until(recording),
+        recording.busy_until(),
     )?;
     // A leak on no device is one of pinned memory, which is resident too.
     let is_explained = |finding: &Finding| finding.kind == FindingKind::Leak && finding.device.is_none();

@@ -62,8 +62,7 @@ struct Survivors {
 
 impl<'a> Judge<'a> {
     pub fn new(place: &'a PlaceSummary, duration: Nanos, busy_until: Nanos) -> Self {
-        let accumulates =
-            |stack: &&StackSummary| stack.most == stack.allocated.bytes && stack.allocated.count > 2;
+        let accumulates = |stack: &&StackSummary| only_accumulates(stack) && stack.allocated.count > 2;
         let accumulating_stacks = place.stacks.iter().filter(accumulates).count();
         Self {
             place,
@@ -122,17 +121,14 @@ impl<'a> Judge<'a> {
             return Some(judgement(Verdict::Growing, None, steps, &survivors.lifetimes));
         }
         // Where nothing is freed along the way, the survivors are the floor and have said it all.
-        let is_pure = stacks.iter().all(|stack| stack.most == stack.allocated.bytes);
+        let is_pure = stacks.iter().all(|stack| only_accumulates(stack));
         let is_settled =
             is_pure || matches!(by_survivors, Growth::Unsure(Doubt::LikeLoading | Doubt::LikeOneRequest, _));
         let rises = rises(lows);
         if let Some((doubt, steps, blocks_gained)) = self.by_lows(&rises, lows).filter(|_| !is_settled) {
-            let is_alive = |life: &&Lifetime| {
-                blocks_gained.is_some()
-                    && life.ended.is_none_or(|ending| usize::from(ending.window) >= shutdown)
-            };
+            let is_counted = |life: &&Lifetime| blocks_gained.is_some() && is_alive(life, shutdown);
             let alive: Vec<_> =
-                stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_alive).copied().collect();
+                stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_counted).copied().collect();
             return Some(Judgement { blocks_gained, ..judgement(in_doubt(doubt), doubt, steps, &alive) });
         }
         if let Growth::Unsure(doubt, steps) = by_survivors {
@@ -260,9 +256,6 @@ impl<'a> Judge<'a> {
 
     fn survivors(&self, stacks: &[&StackSummary]) -> Survivors {
         let clock = &self.clock;
-        let is_alive = |life: &Lifetime, window: usize| {
-            life.ended.is_none_or(|ending| usize::from(ending.window) >= window)
-        };
         let is_known = |life: &&Lifetime| usize::from(life.born) < clock.windows.len();
         let all = || stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_known);
         let earliest = *clock.shutdown_candidates().start();
@@ -291,7 +284,7 @@ impl<'a> Judge<'a> {
             };
             let longest = ordinary.iter().map(length).fold(0.0, f64::max);
             let mut horizon = shutdown;
-            if stack.most == stack.allocated.bytes && ordinary.is_empty() {
+            if only_accumulates(stack) && ordinary.is_empty() {
                 // It never freed before its last allocation. Its youngest blocks may have gone
                 // at shutdown too soon to be listed.
                 let last = clock
@@ -372,4 +365,14 @@ fn drawdown(lows: &[Holding]) -> Bytes {
         Some(*highest - low.bytes)
     });
     falls.max().unwrap_or_default()
+}
+
+/// Whether the blocks were still there when `window` began.
+fn is_alive(life: &Lifetime, window: usize) -> bool {
+    life.ended.is_none_or(|ending| usize::from(ending.window) >= window)
+}
+
+/// Whether the stack at one time held all that it ever allocated.
+fn only_accumulates(stack: &StackSummary) -> bool {
+    stack.most == stack.allocated.bytes
 }

@@ -111,16 +111,14 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// `free_bytes` is the room that was left when the run ended.
+    /// `free_bytes` is the room that the run's peak left on the card.
     pub(crate) fn new(
         recording: &Recording,
         place: &PlaceSummary,
         sites: &SiteIndex<'_>,
         free_bytes: Option<Bytes>,
     ) -> Self {
-        let all_stacks = recording.summary.places.iter().flat_map(|place| &place.stacks);
-        let busy_until = all_stacks.map(|stack| stack.last_allocation).max().unwrap_or_default();
-        let judge = Judge::new(place, recording.duration, busy_until);
+        let judge = Judge::new(place, recording.duration, recording.busy_until());
         let until_shortage = judge.until_shortage();
         let free_bytes =
             free_bytes.filter(|_| until_shortage.is_none() && place.out_of_memory.unrecovered.is_none());

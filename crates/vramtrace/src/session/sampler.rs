@@ -126,7 +126,7 @@ struct Probe {
 }
 
 /// What is cheap to read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Figures {
     card: Option<CardMemory>,
     /// What they have reserved, and their highest mark.
@@ -149,7 +149,7 @@ impl Probe {
 
     fn sample(&mut self, is_demanded: bool) {
         let watch = &self.session.watch;
-        let (mut mark, mut figures, mut is_steady) = (None, self.figures(), false);
+        let (mut mark, mut figures, mut is_steady) = (None, Figures::default(), false);
         for _ in 0..ATTEMPTS {
             mark = watch.quiet_mark();
             let before = self.figures();
