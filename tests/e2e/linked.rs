@@ -22,10 +22,15 @@ fn a_linked_program_records_itself_with_names() {
 #[test]
 fn linked_and_launched_at_once_there_is_one_recorder() {
     let lab = Lab::new();
-    let outcome = lab.sh("vramtrace record --simulate -o outer.vram -- linked").succeeded();
-    assert!(outcome.stderr.contains("`vramtrace record` is recording this process"), "{}", outcome.stderr);
+    let outcome = lab.sh("vramtrace record --simulate -o outer.vram -- allocator").succeeded();
+    assert!(outcome.stdout.contains("would exceed the budget"), "{}", outcome.stdout);
     assert_eq!(lab.snapshots(), ["outer.vram"]);
-    assert_matches_books(&lab.report("outer.vram"), &lab.take_books(), &ALL_FIGURES);
+    let report = lab.report("outer.vram");
+    assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
+    assert_eq!(
+        (&report["complete"], &tag(&report["devices"][0], "part=kv")["peak_bytes"]),
+        (&json!(true), &json!(40 << 20))
+    );
 }
 
 #[test]

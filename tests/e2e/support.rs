@@ -198,3 +198,11 @@ pub fn finding_kinds(report: &Value) -> Vec<&str> {
 }
 
 pub const ALL_FIGURES: [&str; 5] = ["allocations", "frees", "failed_allocations", "peak_bytes", "live_bytes"];
+
+/// A device's figures for the tag `KEY=VALUE`.
+#[track_caller]
+pub fn tag<'a>(device: &'a Value, wanted: &str) -> &'a Value {
+    let (key, value) = wanted.split_once('=').unwrap();
+    let found = list(&device["tags"]).iter().find(|tag| tag["key"] == key && tag["value"] == value);
+    found.unwrap_or_else(|| panic!("no {wanted} in {:#}", device["tags"]))
+}

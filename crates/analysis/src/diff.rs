@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, Holding};
+use vramtrace_format::{Bytes, Holding, Tag};
 
-use crate::ownership::file_name;
-use crate::{Site, SiteShare};
+use crate::{Site, SiteShare, TagShare};
+use vramtrace_sites::file_name;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
@@ -15,6 +15,17 @@ pub struct Comparison {
     pub change_bytes: i64,
     /// The sites that differ, largest change first. Their changes sum to `change_bytes`.
     pub sites: Vec<SiteChange>,
+    /// The tags that differ, largest change first.
+    pub tags: Vec<TagChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TagChange {
+    #[serde(flatten)]
+    pub tag: Tag,
+    pub before: Holding,
+    pub after: Holding,
+    pub change_bytes: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +44,7 @@ pub struct SiteChange {
 #[derive(Clone, Copy, Default)]
 pub struct Side<'a> {
     pub holders: &'a [SiteShare],
+    pub tags: &'a [TagShare],
     /// Every site that allocated, held or not. Matching on these keeps a site that holds nothing
     /// on one side from being taken for its neighbour.
     pub all_sites: &'a [SiteShare],
@@ -86,8 +98,32 @@ impl Comparison {
         sites.sort_by_key(|change| Reverse(change.change_bytes.unsigned_abs()));
         let [before_bytes, after_bytes] =
             [before, after].map(|side| side.holders.iter().map(|share| share.holding.bytes).sum());
-        Self { before_bytes, after_bytes, change_bytes: difference(before_bytes, after_bytes), sites }
+        Self {
+            before_bytes,
+            after_bytes,
+            change_bytes: difference(before_bytes, after_bytes),
+            sites,
+            tags: tag_changes(before.tags, after.tags),
+        }
     }
+}
+
+fn tag_changes(before: &[TagShare], after: &[TagShare]) -> Vec<TagChange> {
+    let mut by_tag = std::collections::BTreeMap::<&Tag, [Holding; 2]>::new();
+    for (side, shares) in [before, after].into_iter().enumerate() {
+        shares.iter().for_each(|share| by_tag.entry(&share.tag).or_default()[side] = share.holding);
+    }
+    let change = |(tag, [before, after]): (&Tag, [Holding; 2])| {
+        (before != after).then(|| TagChange {
+            tag: tag.clone(),
+            before,
+            after,
+            change_bytes: difference(before.bytes, after.bytes),
+        })
+    };
+    let mut changes: Vec<_> = by_tag.into_iter().filter_map(change).collect();
+    changes.sort_by_key(|change| Reverse(change.change_bytes.unsigned_abs()));
+    changes
 }
 
 fn difference(before: Bytes, after: Bytes) -> i64 {

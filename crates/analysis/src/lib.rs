@@ -1,35 +1,36 @@
 //! A recording in, plain data out. Every figure that a front end shows is computed here or in
 //! `vramtrace-tally`. This crate opens no file and draws nothing.
 
-mod catalog;
 mod cuda_error;
 mod diff;
 mod findings;
 mod flaw;
-mod function_name;
 mod leaks;
 mod ledger;
-mod ownership;
+mod moments;
 mod replay;
 mod report;
 mod shortage;
-mod site;
 mod site_index;
+mod steps;
+mod tags;
 mod timeline;
 mod trend;
-pub mod words;
 
-pub use catalog::Catalog;
 pub use cuda_error::CudaError;
-pub use diff::{Comparison, Side, SiteChange};
+pub use diff::{Comparison, Side, SiteChange, TagChange};
 pub use findings::{Finding, FindingKind};
 pub use flaw::Flaw;
-pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, Settled, Verdict, Verdicts};
+pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict, Verdicts};
 pub use ledger::{Basis, Entry, Ledger, LedgerLine};
-pub use ownership::OwnershipRules;
+pub use moments::{Occurrence, When};
 pub use replay::{Recording, Replay};
-pub use report::{Creator, FailedCalls, Held, HostReport, MemoryReport, MomentReport, ObjectReport, Report};
+pub use report::{
+    Creator, FailedCalls, Held, HostReport, MarkReport, MemoryReport, MomentReport, ObjectReport, Report,
+};
 pub use shortage::{Cause, OutOfMemoryReport};
-pub use site::{Site, StackLine};
 pub use site_index::{SiteShare, Via};
+pub use steps::{OutlivedSite, StepReport};
+pub use tags::{TagReport, TagShare};
 pub use timeline::Timeline;
+pub use vramtrace_sites::{Catalog, OwnershipRules, Site, StackLine};

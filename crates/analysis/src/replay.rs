@@ -1,11 +1,12 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Process, Reading, Source, Summary,
+    Bytes, Checkpoint, Chunk, End, EventRun, Item, Nanos, Place, Process, Source, State, Summary,
 };
 use vramtrace_tally::Tally;
 
-use crate::{Catalog, Flaw};
+use crate::moments::Moments;
+use crate::{Catalog, Flaw, When};
 
 /// A recording that has been read to its end.
 pub struct Recording {
@@ -17,7 +18,9 @@ pub struct Recording {
     pub duration: Nanos,
     pub flaws: Vec<Flaw>,
     /// The states that were asked for, in that order, as far as the recording has them.
-    pub moments: Vec<Moment>,
+    pub moments: Vec<(When, State)>,
+    /// The events until then have rolled off. The figures still cover them.
+    pub detail_from: Option<Nanos>,
 }
 
 impl Recording {
@@ -26,14 +29,6 @@ impl Recording {
         let stacks = self.summary.places.iter().flat_map(|place| &place.stacks);
         stacks.map(|stack| stack.last_allocation).max().unwrap_or_default()
     }
-}
-
-/// The state of the run at one time.
-pub struct Moment {
-    pub time: Nanos,
-    pub(crate) summary: Summary,
-    /// For each device, the one nearest in time.
-    pub(crate) readings: Vec<Reading>,
 }
 
 /// Takes a snapshot's items in order. It holds the live set and the stacks, and no events.
@@ -49,14 +44,16 @@ pub struct Replay {
     bridged_events: u64,
     /// Events are missing, and no checkpoint has come since.
     is_past_a_gap: bool,
-    /// Each with its state, once the replay has passed it.
-    wanted: Vec<(Nanos, Option<Moment>)>,
+    /// The file was trimmed, and the checkpoint that it starts from is yet to come.
+    awaits_base: bool,
+    detail_from: Option<Nanos>,
+    moments: Moments,
 }
 
 impl Replay {
-    /// Also keeps the state of the run at each of `times`.
-    pub fn with_moments(times: impl IntoIterator<Item = Nanos>) -> Self {
-        Self { wanted: times.into_iter().map(|time| (time, None)).collect(), ..Self::default() }
+    /// Also keeps the state of the run at each of `wanted`.
+    pub fn with_moments(wanted: impl IntoIterator<Item = When>) -> Self {
+        Self { moments: Moments::new(wanted), ..Self::default() }
     }
 
     pub fn feed(&mut self, item: Item) {
@@ -89,6 +86,10 @@ impl Replay {
             }
             Chunk::Names(names) => self.catalog.add_names(names.addresses),
             Chunk::Events(run) => self.apply(&run),
+            Chunk::Trimmed(_) => {
+                self.awaits_base = true;
+                self.moments.keep_times_before(Nanos(1), &self.tally);
+            }
             Chunk::Checkpoint(checkpoint) => self.bridge_gap(checkpoint),
             Chunk::End(end) => self.end = Some(end),
         }
@@ -99,15 +100,19 @@ impl Replay {
         let summary = self.tally.summary();
         let reached_end = self.end.filter(|end| end.events <= summary.events);
         let duration = reached_end.map_or(summary.time, |end| end.time.max(summary.time));
-        self.keep_moments_before(duration + Nanos(1));
+        self.moments.keep_times_before(duration + Nanos(1), &self.tally);
         let total = |count: fn(&vramtrace_format::PlaceSummary) -> u64| {
-            Some(summary.places.iter().map(count).fold(0, u64::saturating_add)).filter(|total| *total > 0)
+            // What a sub-allocator reports amiss is said in its own section.
+            let of_driver =
+                summary.places.iter().filter(|place| !matches!(place.place, Place::SubAllocator(_)));
+            Some(of_driver.map(count).fold(0, u64::saturating_add)).filter(|total| *total > 0)
         };
         let found = [
             self.end.is_none().then_some(Flaw::CutShort),
             (self.damaged.0 > 0).then_some(Flaw::Damaged { bytes: self.damaged }),
             (self.bridged_events > 0).then_some(Flaw::EventsBridged { count: self.bridged_events }),
-            (self.is_past_a_gap || self.end != reached_end).then_some(Flaw::EventsAfterGapIgnored),
+            (self.is_past_a_gap || self.awaits_base || self.end != reached_end)
+                .then_some(Flaw::EventsAfterGapIgnored),
             total(|place| place.unmatched_frees).map(|count| Flaw::UnmatchedFrees { count }),
             total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
         ];
@@ -116,7 +121,8 @@ impl Replay {
             process: self.process,
             catalog: self.catalog,
             duration,
-            moments: self.wanted.into_iter().filter_map(|(_, moment)| moment).collect(),
+            moments: self.moments.finish(),
+            detail_from: self.detail_from,
             flaws: self.flaws.into_iter().chain(found.into_iter().flatten()).collect(),
             summary,
         })
@@ -125,49 +131,25 @@ impl Replay {
     fn apply(&mut self, run: &EventRun) {
         // A write that was tried again can repeat a run.
         match self.tally.events().0.checked_sub(run.first.0) {
-            Some(repeated) => {
-                run.events.iter().skip(repeated as usize).for_each(|event| self.apply_one(event))
-            }
+            Some(repeated) => run
+                .events
+                .iter()
+                .skip(repeated as usize)
+                .for_each(|event| self.moments.pass(event, &mut self.tally)),
             None => self.is_past_a_gap = true,
-        }
-    }
-
-    fn apply_one(&mut self, event: &Event) {
-        if self.wanted.is_empty() {
-            return self.tally.apply(event);
-        }
-        self.keep_moments_before(event.time());
-        self.tally.apply(event);
-        if matches!(event, Event::Note(..)) {
-            for moment in self.wanted.iter_mut().flat_map(|(_, moment)| moment) {
-                let time = moment.time;
-                moment.readings.extend(self.tally.latest_readings());
-                moment
-                    .readings
-                    .sort_by_key(|reading| (reading.sample.device, reading.time.0.abs_diff(time.0)));
-                moment.readings.dedup_by_key(|reading| reading.sample.device);
-            }
-        }
-    }
-
-    fn keep_moments_before(&mut self, next: Nanos) {
-        // A time that the tally has jumped over lay in a gap.
-        let is_due = |time: &Nanos| (self.tally.time()..next).contains(time);
-        for (time, moment) in self.wanted.iter_mut().filter(|(time, moment)| moment.is_none() && is_due(time))
-        {
-            *moment = Some(Moment {
-                time: *time,
-                summary: self.tally.summary(),
-                readings: self.tally.latest_readings().copied().collect(),
-            });
         }
     }
 
     fn bridge_gap(&mut self, checkpoint: Checkpoint) {
         let missed = (checkpoint.summary.events - self.tally.events()).0;
-        if missed > 0 {
+        if std::mem::take(&mut self.awaits_base) {
+            self.detail_from = Some(checkpoint.summary.time);
+        } else {
             self.bridged_events = self.bridged_events.saturating_add(missed);
+        }
+        if missed > 0 {
             self.is_past_a_gap = false;
+            self.moments.catch_up(&checkpoint.summary.marks);
             self.tally = Tally::restore(checkpoint);
         }
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_format::{
-    Bytes, DeviceIndex, Failures, Holding, HostSample, ObjectKind, Place, PlaceSummary, Source, StackSummary,
+    Bytes, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary, Source,
+    StackSummary, State, TagSummary,
 };
 
 use crate::site_index::SiteIndex;
 use crate::{
     CudaError, Finding, Flaw, Ledger, OutOfMemoryReport, OwnershipRules, Recording, Site, SiteShare,
-    StackLine, Timeline, Verdicts, findings, shortage,
+    StackLine, StepReport, TagReport, TagShare, Timeline, Verdicts, When, findings, shortage, steps, tags,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,6 +23,11 @@ pub struct Report {
     pub program: Option<String>,
     pub started_unix_ns: Option<u64>,
     pub duration_seconds: f64,
+    /// The cap that it was recorded under.
+    pub max_size_bytes: Option<Bytes>,
+    /// The events until then have rolled off. The figures still cover them.
+    pub detail_from_seconds: Option<f64>,
+    pub marks: Vec<MarkReport>,
     /// The first `cuInit` that failed.
     pub init_failure: Option<FailedCalls>,
     /// Why NVML gave no readings.
@@ -40,6 +46,17 @@ pub struct Report {
     /// Other processes' memory that this one has mapped.
     #[serde(skip)]
     pub imported: Option<MemoryReport>,
+    /// The blocks inside slabs. A capacity is that of the slabs.
+    #[serde(skip)]
+    pub sub_allocators: Vec<MemoryReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct MarkReport {
+    pub name: String,
+    pub count: u64,
+    pub first_seconds: f64,
+    pub last_seconds: f64,
 }
 
 /// One device, or another place that holds memory.
@@ -55,6 +72,8 @@ pub struct MemoryReport {
     pub frees: u64,
     pub failed_allocations: u64,
     pub failed_frees: u64,
+    /// Frees of blocks that were not live, and allocations of blocks that were.
+    pub unmatched_calls: u64,
     pub allocated_bytes: Bytes,
     pub freed_bytes: Bytes,
     /// The most that NVML showed on the card, for all processes.
@@ -76,10 +95,14 @@ pub struct Held {
     pub peak: Holding,
     pub peak_seconds: f64,
     pub peak_sites: Vec<SiteShare>,
+    pub peak_tags: Vec<TagShare>,
     pub live: Holding,
     pub live_sites: Vec<SiteShare>,
+    pub live_tags: Vec<TagShare>,
     pub timeline: Timeline,
     pub verdicts: Verdicts,
+    pub tags: Vec<TagReport>,
+    pub steps: Vec<StepReport>,
     /// The most that allocations and pools are known to have taken from the card.
     pub peak_reserved: Option<Bytes>,
     /// From the reading with the most live bytes.
@@ -87,7 +110,7 @@ pub struct Held {
     /// From the last reading while the process was on the card.
     pub end_ledger: Option<Ledger>,
     /// One for each of the recording's `moments`.
-    pub moments: Vec<MomentReport>,
+    pub moments: Vec<(When, MomentReport)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -95,6 +118,7 @@ pub struct MomentReport {
     pub seconds: f64,
     pub live_bytes: Bytes,
     pub sites: Vec<SiteShare>,
+    pub tags: Vec<TagShare>,
     /// From the nearest reading.
     pub ledger: Option<Ledger>,
 }
@@ -173,6 +197,18 @@ impl Report {
             program: process.and_then(|process| process.program.clone()),
             started_unix_ns: process.map(|process| process.started_unix_ns),
             duration_seconds: recording.duration.as_seconds(),
+            max_size_bytes: process.and_then(|process| process.max_size),
+            detail_from_seconds: recording.detail_from.map(Nanos::as_seconds),
+            marks: summary
+                .marks
+                .iter()
+                .map(|marks| MarkReport {
+                    name: marks.name.clone(),
+                    count: marks.count,
+                    first_seconds: marks.first.time.as_seconds(),
+                    last_seconds: marks.latest.as_ref().unwrap_or(&marks.first).time.as_seconds(),
+                })
+                .collect(),
             init_failure: summary.init_failure.and_then(|first| {
                 builder.failures(&[Failures { first, count: 1, ..Failures::default() }]).pop()
             }),
@@ -191,18 +227,25 @@ impl Report {
             devices: Vec::new(),
             pinned_host: None,
             imported: None,
+            sub_allocators: Vec::new(),
         };
         for place in summary.places.iter().filter(|place| was_used(place)) {
             match place.place {
                 Place::Device(_) | Place::Unknown => report.devices.push(builder.memory(place)),
                 Place::PinnedHost => report.pinned_host = Some(builder.memory(place)),
                 Place::Imported => report.imported = Some(builder.memory(place)),
+                Place::SubAllocator(_) => report.sub_allocators.push(builder.memory(place)),
                 Place::Objects(kind) => report.objects.push(builder.objects(kind, place)),
             }
         }
         report.lacks_lines = report.lacks_lines();
         report.findings = findings::find(recording, &report, &builder.sites);
         report
+    }
+
+    /// The places whose leaks are this process's own.
+    pub fn memories(&self) -> impl Iterator<Item = &MemoryReport> {
+        self.devices.iter().chain(&self.sub_allocators).chain(&self.pinned_host)
     }
 
     fn lacks_lines(&self) -> bool {
@@ -220,7 +263,8 @@ impl Report {
 
 fn was_used(place: &PlaceSummary) -> bool {
     let failed = !place.failed_allocations.is_empty() || !place.failed_frees.is_empty();
-    place.allocated.count > 0 || failed || place.readings.latest.is_some()
+    let is_misreported = matches!(place.place, Place::SubAllocator(_)) && place.unmatched_frees > 0;
+    place.allocated.count > 0 || failed || is_misreported || place.readings.latest.is_some()
 }
 
 struct Builder<'a> {
@@ -232,19 +276,27 @@ impl Builder<'_> {
     fn memory(&self, place: &PlaceSummary) -> MemoryReport {
         let index = if let Place::Device(index) = place.place { Some(index) } else { None };
         let device = index.and_then(|index| self.recording.catalog.device(index));
-        let capacity = device.and_then(|device| device.capacity);
+        let summary = &self.recording.summary;
+        let (name, capacity) = match place.place {
+            Place::SubAllocator(id) => {
+                let name = self.recording.catalog.sub_allocators().get(&id);
+                (name.cloned(), name.and_then(|name| tags::slab_bytes(&summary.tags, &summary.places, name)))
+            }
+            _ => device.map_or((None, None), |device| (device.name.clone(), device.capacity)),
+        };
         let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
         let held = (!self.recording.flaws.iter().any(Flaw::hides_calls)).then(|| self.held(place, capacity));
         MemoryReport {
             place: place.place,
             index,
             uuid: device.and_then(|device| device.uuid.clone()),
-            name: device.and_then(|device| device.name.clone()),
+            name,
             capacity_bytes: capacity,
             allocations: place.allocated.count,
             frees: place.freed.count,
             failed_allocations: count(&place.failed_allocations),
             failed_frees: count(&place.failed_frees),
+            unmatched_calls: place.unmatched_frees.saturating_add(place.unmatched_allocations),
             allocated_bytes: place.allocated.bytes,
             freed_bytes: place.freed.bytes,
             peak_device_used_bytes: place.readings.peak_card_used,
@@ -270,27 +322,45 @@ impl Builder<'_> {
                 .sum()
         });
         let free_bytes = capacity.map(|capacity| capacity - place.peak.bytes - beside_allocations);
+        let summary = &self.recording.summary;
+        let by_tag = |pick: fn(&TagSummary) -> Holding| {
+            tags::shares(
+                &summary.tags,
+                place.tags.iter().map(|tag| (tag.tag, pick(tag))).filter(|(_, held)| held.count > 0),
+            )
+        };
+        let verdicts = Verdicts::new(self.recording, place, &self.sites, free_bytes);
         Held {
             peak: place.peak,
             peak_seconds: place.peak_time.as_seconds(),
             peak_sites: self.shares(place, |stack| stack.at_peak),
+            peak_tags: by_tag(|tag| tag.at_peak),
             live: place.live,
+            live_tags: by_tag(|tag| tag.live),
             live_sites: self.shares(place, |stack| stack.live),
             timeline: Timeline { history: place.history.clone(), duration: self.recording.duration },
-            verdicts: Verdicts::new(self.recording, place, &self.sites, free_bytes),
+            tags: tags::reports(&summary.tags, place, &verdicts),
+            steps: steps::reports(summary, place.place, &self.sites),
+            verdicts,
             peak_reserved: readings.latest.map(|_| readings.peak_reserved),
             end_ledger: readings.last_with_context.as_ref().or(readings.latest.as_ref()).map(Ledger::new),
             peak_ledger,
-            moments: self.recording.moments.iter().map(|moment| self.moment(moment, place.place)).collect(),
+            moments: self
+                .recording
+                .moments
+                .iter()
+                .map(|(when, state)| (when.clone(), self.moment(state, place.place)))
+                .collect(),
         }
     }
 
-    fn moment(&self, moment: &crate::replay::Moment, place: Place) -> MomentReport {
-        let then = moment.summary.places.iter().find(|then| then.place == place);
+    fn moment(&self, moment: &State, place: Place) -> MomentReport {
+        let then = moment.places.iter().find(|then| then.place == place).cloned().unwrap_or_default();
         MomentReport {
             seconds: moment.time.as_seconds(),
-            live_bytes: then.map_or(Bytes(0), |then| then.live.bytes),
-            sites: then.map_or(Vec::new(), |then| self.shares(then, |stack| stack.live)),
+            live_bytes: then.stacks.iter().map(|(_, holding)| holding.bytes).sum(),
+            sites: self.sites.shares(then.stacks),
+            tags: tags::shares(&self.recording.summary.tags, then.tags),
             ledger: moment
                 .readings
                 .iter()

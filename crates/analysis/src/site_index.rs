@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use vramtrace_format::{Holding, StackId};
 
-use crate::site::{Attribution, SiteKey};
 use crate::{Catalog, OwnershipRules, Site, StackLine};
+use vramtrace_sites::{Attribution, SiteKey};
 
 /// One site's part of some total. Lists of them are sorted, largest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use vramtrace_analysis::words::{bytes, count, counted, seconds, signed_bytes};
 use vramtrace_analysis::{Comparison, MemoryReport, Report, Side};
+use vramtrace_format::words::{bytes, count, counted, signed_bytes};
 use vramtrace_format::{DeviceIndex, Place, Source};
 
 use crate::load::{self, SiteOptions};
@@ -22,7 +22,8 @@ const EXIT_NOT_ENOUGH_EVIDENCE: u8 = 3;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vramtrace diff before.vram after.vram          # their peaks, and their ends
-  vramtrace diff run.vram --from 10s --to 60s    # two moments of one run")]
+  vramtrace diff run.vram --from 10s --to 60s    # two moments of one run
+  vramtrace diff run.vram --from 'loaded#1' --to 'loaded#last'   # two marks")]
 pub struct Arguments {
     /// The snapshot to compare from
     #[arg(value_name = "A")]
@@ -30,7 +31,7 @@ pub struct Arguments {
     /// The snapshot to compare to [default: A]
     #[arg(value_name = "B")]
     after: Option<PathBuf>,
-    /// The moment in A: start, peak, end, or a time such as 1.5s
+    /// The moment in A: start, peak, end, a mark, or a time such as 1.5s
     #[arg(long, value_name = "MOMENT", value_parser = parse::moment, required_unless_present = "after")]
     from: Option<Moment>,
     /// The moment in B [default: the same as in A, or the end if there is one file]
@@ -56,8 +57,9 @@ struct Document {
 
 #[derive(Serialize)]
 struct Compared {
-    /// `None` for pinned host memory.
+    /// Both are `None` for pinned host memory.
     index: Option<DeviceIndex>,
+    sub_allocator: Option<String>,
     from: String,
     to: String,
     #[serde(flatten)]
@@ -65,21 +67,27 @@ struct Compared {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let moments = match (arguments.from, arguments.to, &arguments.after) {
-        (None, None, _) => vec![[Moment::Peak; 2], [Moment::End; 2]],
-        (Some(from), None, None) => vec![[from, Moment::End]],
-        (Some(from), Some(to), _) => vec![[from, to]],
-        (Some(both), None, Some(_)) | (None, Some(both), _) => vec![[both; 2]],
+    let both = |moment: &Moment| [moment.clone(), moment.clone()];
+    let moments = match (&arguments.from, &arguments.to, &arguments.after) {
+        (None, None, _) => vec![both(&Moment::Peak), both(&Moment::End)],
+        (Some(from), None, None) => vec![[from.clone(), Moment::End]],
+        (Some(from), Some(to), _) => vec![[from.clone(), to.clone()]],
+        (Some(moment), None, Some(_)) | (None, Some(moment), _) => vec![both(moment)],
     };
     let files = [&*arguments.before, arguments.after.as_ref().unwrap_or(&arguments.before)];
-    let report = |side: usize| {
-        let times: Vec<_> = moments.iter().filter_map(|pair| pair[side].time()).collect();
-        let loaded = load::load(files[side], &arguments.sites.symbols, &times)?;
+    let report = |sides: &[usize]| {
+        let wanted: Vec<_> =
+            moments.iter().flat_map(|pair| sides.iter().filter_map(|side| pair[*side].when())).collect();
+        let loaded = load::load(files[sides[0]], &arguments.sites.symbols, &wanted)?;
         let report = Report::new(&loaded.recording, &arguments.sites.rules());
         caveats::symbol_notes(&loaded, &report).iter().for_each(terminal::say);
         anyhow::Ok(report)
     };
-    let reports = [report(0)?, report(1)?];
+    // A file that is still being written is read once, so that both sides see the same.
+    let reports = match files[0] == files[1] {
+        true => report(&[0, 1]).map(|report| [report.clone(), report])?,
+        false => [report(&[0])?, report(&[1])?],
+    };
     if let Some(side) = reports.iter().position(|report| memories(report).any(|memory| memory.held.is_none()))
     {
         terminal::say(format_args!(
@@ -89,15 +97,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE));
     }
 
-    let places: BTreeSet<_> = reports.iter().flat_map(memories).map(|memory| memory.place).collect();
+    let places: BTreeSet<_> = reports.iter().flat_map(memories).map(Subject::of).collect();
     ensure!(!places.is_empty(), "no CUDA allocation was recorded, so there is nothing to compare");
     let document = Document {
         schema: SCHEMA,
         source: reports[0].source.max(reports[1].source),
         complete: reports.iter().all(|report| report.complete),
         comparisons: places
-            .into_iter()
-            .flat_map(|place| moments.iter().map(move |pair| (place, *pair)))
+            .iter()
+            .flat_map(|place| moments.iter().map(move |pair| (place, pair)))
             .map(|(place, pair)| compare(&reports, place, pair))
             .collect(),
     };
@@ -110,28 +118,45 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn memories(report: &Report) -> impl Iterator<Item = &MemoryReport> {
-    report.devices.iter().chain(&report.pinned_host).filter(|memory| memory.allocations > 0)
+/// What is compared. Two runs may number their sub-allocators differently.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Subject {
+    Place(Place),
+    SubAllocator(String),
 }
 
-fn compare(reports: &[Report; 2], place: Place, moments: [Moment; 2]) -> Compared {
+impl Subject {
+    fn of(memory: &MemoryReport) -> Self {
+        match memory.place {
+            Place::SubAllocator(_) => Self::SubAllocator(memory.name.clone().unwrap_or_default()),
+            place => Self::Place(place),
+        }
+    }
+}
+
+fn memories(report: &Report) -> impl Iterator<Item = &MemoryReport> {
+    report.memories().filter(|memory| memory.allocations > 0)
+}
+
+fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> Compared {
     let [before, after] = [0, 1].map(|side| {
-        let memory = memories(&reports[side]).find(|memory| memory.place == place)?;
-        Some((memory, state_at(memory.held.as_ref()?, moments[side], reports[side].duration_seconds)?))
+        let memory = memories(&reports[side]).find(|memory| Subject::of(memory) == *subject)?;
+        Some((memory, state_at(memory.held.as_ref()?, &moments[side], reports[side].duration_seconds)?))
     });
     let [before, after] = [&before, &after].map(|found| {
         found.as_ref().map_or(Side::default(), |(memory, state)| Side {
             holders: &state.sites,
+            tags: &state.tags,
             all_sites: &memory.allocating_sites,
         })
     });
-    let [from, to] = moments.map(|moment| match moment {
-        Moment::Peak => "peak".to_owned(),
-        Moment::End => "end".to_owned(),
-        Moment::Time(time) => seconds(time.as_seconds()),
-    });
-    let index = if let Place::Device(index) = place { Some(index) } else { None };
-    Compared { index, from, to, comparison: Comparison::new(before, after) }
+    let [from, to] = moments.each_ref().map(Moment::to_string);
+    let (index, sub_allocator) = match subject {
+        Subject::Place(Place::Device(index)) => (Some(*index), None),
+        Subject::Place(_) => (None, None),
+        Subject::SubAllocator(name) => (None, Some(name.clone())),
+    };
+    Compared { index, sub_allocator, from, to, comparison: Comparison::new(before, after) }
 }
 
 fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: usize) -> String {
@@ -145,8 +170,12 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
             page.paragraph(format_args!("INCOMPLETE: {}: {}", file.display(), caveats::flaw(flaw, report)))
         });
     }
-    for Compared { index, from, to, comparison } in &document.comparisons {
-        let place = index.map_or("Pinned host memory".to_owned(), |index| format!("GPU {}", index.0));
+    for Compared { index, sub_allocator, from, to, comparison } in &document.comparisons {
+        let place = match (index, sub_allocator) {
+            (Some(index), _) => format!("GPU {}", index.0),
+            (_, Some(name)) => format!("Sub-allocator {name}"),
+            _ => "Pinned host memory".to_owned(),
+        };
         let (before, after) = (bytes(comparison.before_bytes), bytes(comparison.after_bytes));
         page.gap();
         page.line(format_args!(
@@ -170,6 +199,9 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
             }
             None if comparison.sites.is_empty() => page.line("  No site differs."),
             None => {}
+        }
+        for change in comparison.tags.iter().take(top) {
+            page.line(format_args!("{:>14}  tagged {}", signed_bytes(change.change_bytes), change.tag));
         }
     }
     page.into_text()

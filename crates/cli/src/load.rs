@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use vramtrace_analysis::{Catalog, OwnershipRules, Recording, Replay, words};
-use vramtrace_format::{Nanos, Reader};
+use vramtrace_analysis::{Catalog, Occurrence, OwnershipRules, Recording, Replay, When};
+use vramtrace_format::words;
+use vramtrace_format::{Marks, Reader};
 use vramtrace_symbols::{Resolver, Unavailable};
 
 /// The flags that decide how stacks become sites.
@@ -38,10 +39,10 @@ pub struct Loaded {
     pub symbols_were_useless: bool,
 }
 
-/// The recording has a moment for each of `times`.
-pub fn load(path: &Path, symbol_paths: &[PathBuf], times: &[Nanos]) -> Result<Loaded> {
+/// The recording has a moment for each of `moments`.
+pub fn load(path: &Path, symbol_paths: &[PathBuf], moments: &[When]) -> Result<Loaded> {
     check_symbol_paths(symbol_paths)?;
-    let mut recording = read(path, times).with_context(|| path.display().to_string())?;
+    let mut recording = read(path, moments).with_context(|| path.display().to_string())?;
     let catalog = &mut recording.catalog;
     let gaps = |catalog: &Catalog| (catalog.unnamed_frames().len(), catalog.frames_without_lines().len());
     let gaps_before = gaps(catalog);
@@ -57,21 +58,57 @@ pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn read(path: &Path, times: &[Nanos]) -> Result<Recording> {
-    let mut replay = Replay::with_moments(times.iter().copied());
+fn read(path: &Path, moments: &[When]) -> Result<Recording> {
+    let mut replay = Replay::with_moments(moments.iter().cloned());
     for item in Reader::new(File::open(path)?)? {
         replay.feed(item?);
     }
     let recording = replay
         .finish()
         .context("the snapshot is cut off or corrupt right after its header: nothing can be saved")?;
-    if let Some(time) = times.iter().find(|time| recording.moments.iter().all(|moment| moment.time != **time))
-    {
-        let [asked, end] = [*time, recording.duration].map(|time| words::seconds(time.as_seconds()));
-        ensure!(*time <= recording.duration, "that moment is after the recording ends, at {end}");
-        bail!("the events around {asked} are lost");
+    match moments.iter().find(|when| recording.moments.iter().all(|(found, _)| found != *when)) {
+        Some(missing) => bail!(why_missing(missing, &recording)),
+        None => Ok(recording),
     }
-    Ok(recording)
+}
+
+fn why_missing(when: &When, recording: &Recording) -> String {
+    let time = |time: vramtrace_format::Nanos| words::seconds(time.as_seconds());
+    let marks = &recording.summary.marks;
+    match when {
+        When::Time(asked) if *asked > recording.duration => {
+            format!("that moment is after the recording ends, at {}", time(recording.duration))
+        }
+        When::Time(asked) => match recording.detail_from.filter(|from| asked < from) {
+            Some(from) => format!(
+                "the events before {} have rolled off: name a later time, the peak or a mark",
+                time(from)
+            ),
+            None => format!("the events around {} are lost", time(*asked)),
+        },
+        When::Mark(name, occurrence) => match (marks.iter().find(|marks| marks.name == *name), occurrence) {
+            (Some(Marks { count, .. }), Occurrence::Nth(number)) if number > count => {
+                format!(
+                    "there {} only {} called {name:?}",
+                    if *count == 1 { "is" } else { "are" },
+                    words::counted(*count, "mark")
+                )
+            }
+            (Some(_), _) => {
+                format!("that mark's events are gone: only the first and the last {name:?} outlive theirs")
+            }
+            (None, _) => {
+                let names = marks
+                    .iter()
+                    .map(|marks| format!("{:?}", marks.name))
+                    .reduce(|all, name| format!("{all}, {name}"));
+                let known = names.map_or("it has none".to_owned(), |names| format!("it has {names}"));
+                format!(
+                    "{name:?} is not start, peak, end, a time such as 1.5s, or a mark in this recording ({known})"
+                )
+            }
+        },
+    }
 }
 
 fn complete_names(catalog: &mut Catalog, symbol_paths: &[PathBuf]) -> BTreeMap<String, Unavailable> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::terminal;
+use vramtrace_format::words;
 
 const PARAGRAPH_WIDTH: usize = 80;
 
@@ -11,7 +11,7 @@ pub struct Page(String);
 
 impl Page {
     pub fn line(&mut self, text: impl Display) {
-        self.0 += terminal::inert(text).trim_end();
+        self.0 += words::inert(text).trim_end();
         self.0.push('\n');
     }
 

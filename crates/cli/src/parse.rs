@@ -1,70 +1,62 @@
 //! Sizes and moments as people type them.
 
-use vramtrace_format::Nanos;
+use vramtrace_analysis::{Occurrence, When};
+use vramtrace_format::{Nanos, words};
 
 /// A moment in a recording.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Moment {
     Peak,
     End,
-    /// Since the recording began.
-    Time(Nanos),
+    /// One that a replay has to look out for.
+    At(When),
 }
 
 impl Moment {
-    pub fn time(self) -> Option<Nanos> {
-        if let Self::Time(time) = self { Some(time) } else { None }
+    pub fn when(&self) -> Option<When> {
+        if let Self::At(when) = self { Some(when.clone()) } else { None }
     }
 }
 
-pub fn moment(text: &str) -> Result<Moment, String> {
-    let text = text.trim().to_lowercase();
-    let (number, unit) = split_unit(&text);
-    let unit_seconds = match unit {
-        "peak" if number.is_empty() => return Ok(Moment::Peak),
-        "end" if number.is_empty() => return Ok(Moment::End),
-        "start" if number.is_empty() => return Ok(Moment::Time(Nanos(0))),
-        "us" | "µs" => Some(1e-6),
-        "ms" => Some(1e-3),
-        "" | "s" => Some(1.0),
-        "m" | "min" => Some(60.0),
-        "h" => Some(3600.0),
-        _ => None,
-    };
-    let seconds = number
-        .parse::<f64>()
-        .ok()
-        .zip(unit_seconds)
-        .map(|(number, unit)| number * unit)
-        .filter(|seconds| *seconds >= 0.0);
-    let seconds = seconds.ok_or("expected start, peak, end, or a time such as 1.5s, 200ms or 3min")?;
-    Ok(Moment::Time(Nanos((seconds * 1e9).round() as u64)))
+impl std::fmt::Display for Moment {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Peak => write!(formatter, "peak"),
+            Self::End => write!(formatter, "end"),
+            Self::At(When::Time(time)) => write!(formatter, "{}", words::seconds(time.as_seconds())),
+            Self::At(When::Mark(name, Occurrence::Nth(1))) => write!(formatter, "{name}"),
+            Self::At(When::Mark(name, Occurrence::Nth(number))) => write!(formatter, "{name}#{number}"),
+            Self::At(When::Mark(name, Occurrence::Last)) => write!(formatter, "{name}#last"),
+        }
+    }
 }
 
-fn split_unit(text: &str) -> (&str, &str) {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    (number.trim(), unit)
+/// Whatever is neither a keyword nor a time is a mark's name, and so is anything before a `#`.
+pub fn moment(text: &str) -> Result<Moment, String> {
+    let mark = |name: &str, occurrence| Ok(Moment::At(When::Mark(name.to_owned(), occurrence)));
+    match text.rsplit_once('#').map(|(name, which)| (name, which, which.parse())) {
+        Some((_, _, Ok(0))) => return Err("marks are counted from 1".to_owned()),
+        Some((name, _, Ok(number))) => return mark(name, Occurrence::Nth(number)),
+        Some((name, "last", _)) => return mark(name, Occurrence::Last),
+        _ => {}
+    }
+    match &*text.trim().to_lowercase() {
+        "" => Err("expected start, peak, end, a mark, or a time such as 1.5s, 200ms or 3min".to_owned()),
+        "peak" => Ok(Moment::Peak),
+        "end" => Ok(Moment::End),
+        "start" => Ok(Moment::At(When::Time(Nanos(0)))),
+        word => words::parse_duration(word)
+            .map_or(mark(text, Occurrence::Nth(1)), |time| Ok(Moment::At(When::Time(time)))),
+    }
 }
 
 /// A card's memory. Cards are sold in "GB" and hold that many GiB, so every unit is binary.
 #[cfg(target_os = "linux")]
 pub fn card_size(text: &str) -> Result<vramtrace_format::Bytes, String> {
     let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = split_unit(&text);
-    let power = ["", "k", "m", "g", "t"].iter().position(|prefix| {
-        unit.strip_prefix(prefix)
-            .is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && !prefix.is_empty()))
-    });
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024f64.powi(power as i32));
-    match bytes {
-        Some(bytes) if (2f64.powi(20)..=2f64.powi(40)).contains(&bytes) => {
-            Ok(vramtrace_format::Bytes(bytes as u64))
-        }
+    let binary = text.strip_suffix('b').filter(|rest| !rest.ends_with('i')).unwrap_or(&text);
+    match words::parse_bytes(binary) {
+        Some(bytes) if (1 << 20..=1 << 40).contains(&bytes.0) => Ok(bytes),
         Some(_) => Err("a card's size must be between 1 MiB and 1 TiB, as in 24GiB".to_owned()),
         None => Err("expected a size such as 24GiB or 512M".to_owned()),
     }
@@ -77,10 +69,24 @@ mod tests {
     #[test]
     fn moments_are_read_as_people_type_them() {
         for text in ["1.5", "1.5s", "1500 ms", "0.025min"] {
-            assert_eq!(moment(text), Ok(Moment::Time(Nanos(1_500_000_000))), "{text}");
+            assert_eq!(moment(text), Ok(Moment::At(When::Time(Nanos(1_500_000_000)))), "{text}");
         }
         assert_eq!(moment("Peak"), Ok(Moment::Peak));
-        assert!(["", "-1s", "soon", "2peak"].into_iter().all(|text| moment(text).is_err()));
+        assert!(["", "loaded#0"].into_iter().all(|text| moment(text).is_err()));
+    }
+
+    #[test]
+    fn any_mark_can_be_named() {
+        use Occurrence::*;
+        for (text, name, occurrence) in [
+            ("Warm up", "Warm up", Nth(1)),
+            ("loaded#2", "loaded", Nth(2)),
+            ("loaded#last", "loaded", Last),
+            ("peak#1", "peak", Nth(1)),
+            ("job#7#1", "job#7", Nth(1)),
+        ] {
+            assert_eq!(moment(text), Ok(Moment::At(When::Mark(name.to_owned(), occurrence))));
+        }
     }
 
     #[test]

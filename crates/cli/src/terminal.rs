@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use vramtrace_format::words::{acts_on_terminal, inert};
+
 /// Writes one line to standard error.
 pub fn say(message: impl Display) {
     // There is nowhere left to report a failure to.
@@ -18,19 +20,6 @@ pub fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// One line, with everything spelled out that could move the cursor or reorder the text.
-pub fn inert(text: impl Display) -> String {
-    let mut line = String::new();
-    for character in text.to_string().chars() {
-        match character {
-            '\t' => line.push(' '),
-            _ if acts_on_terminal(character) => line.extend(character.escape_default()),
-            _ => line.push(character),
-        }
-    }
-    line
-}
-
 /// JSON allows some characters in strings that a terminal would act on.
 pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let mut json = String::new();
@@ -44,10 +33,6 @@ pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     Ok(json)
 }
 
-fn acts_on_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
 /// A path or argument as one word that a shell takes literally.
 #[cfg(target_os = "linux")]
 pub fn shell_word(word: &std::path::Path) -> String {
@@ -58,17 +43,11 @@ pub fn shell_word(word: &std::path::Path) -> String {
     if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
 
     #[test]
-    fn escape_sequences_and_direction_marks_are_spelled_out() {
-        assert_eq!(inert("a\x1b[2J\n\u{9b}\u{202e}名前"), r"a\u{1b}[2J\n\u{9b}\u{202e}名前");
-    }
-
-    #[test]
-    #[cfg(target_os = "linux")]
     fn shell_words_are_quoted_only_where_needed() {
         assert_eq!(shell_word("out/run.vram".as_ref()), "out/run.vram");
         assert_eq!(shell_word("it's $(x)".as_ref()), r"'it'\''s $(x)'");

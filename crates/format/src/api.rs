@@ -75,6 +75,9 @@ apis! {
     StreamDestroy = 38, "cuStreamDestroy";
     ModuleLoad = 39, "cuModuleLoad";
     ModuleUnload = 40, "cuModuleUnload";
+    SubAllocate = 41, "SubAllocator::allocated";
+    SubFree = 42, "SubAllocator::freed";
+    SubAllocatorDrop = 43, "SubAllocator::drop";
 }
 
 impl From<Api> for u64 {

@@ -20,6 +20,7 @@ pub enum Chunk {
     Checkpoint(Checkpoint),
     Names(Names),
     End(End),
+    Trimmed(Trimmed),
 }
 
 /// Consecutive events.
@@ -37,6 +38,13 @@ pub struct End {
     pub events: EventIndex,
 }
 
+/// The oldest events were left out on purpose. The first checkpoint stands for them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trimmed {
+    /// Tells whoever follows the file that it has been rewritten.
+    pub times: u64,
+}
+
 /// The discriminants are the codes in the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChunkKind {
@@ -46,11 +54,19 @@ pub enum ChunkKind {
     Checkpoint = 4,
     Names = 5,
     End = 6,
+    Trimmed = 7,
 }
 
 impl ChunkKind {
-    pub const ALL: [Self; 6] =
-        [Self::Process, Self::Definitions, Self::Events, Self::Checkpoint, Self::Names, Self::End];
+    pub const ALL: [Self; 7] = [
+        Self::Process,
+        Self::Definitions,
+        Self::Events,
+        Self::Checkpoint,
+        Self::Names,
+        Self::End,
+        Self::Trimmed,
+    ];
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,6 +118,7 @@ impl Encoder {
             Chunk::Definitions(definitions) => self.json(ChunkKind::Definitions, definitions),
             Chunk::Names(names) => self.json(ChunkKind::Names, names),
             Chunk::End(end) => self.json(ChunkKind::End, end),
+            Chunk::Trimmed(trimmed) => self.json(ChunkKind::Trimmed, trimmed),
             Chunk::Events(run) => {
                 if run.events.len() > MAX_EVENTS_PER_CHUNK {
                     return Err(EncodeError::TooLarge(ChunkKind::Events));
@@ -117,7 +134,10 @@ impl Encoder {
                     return Err(EncodeError::TooLarge(ChunkKind::Checkpoint));
                 }
                 varint::put_bytes(&mut self.raw, &serde_json::to_vec(&checkpoint.summary)?);
-                for call in &checkpoint.live {
+                // In the order of their allocation, the differences are small.
+                let mut live: Vec<_> = checkpoint.live.iter().collect();
+                live.sort_by_key(|call| call.time);
+                for call in live {
                     self.columns.push(&Event::Allocation(*call))?;
                 }
                 self.columns.finish(&mut self.raw);
@@ -139,6 +159,7 @@ pub(crate) fn decode(kind: ChunkKind, raw: &[u8]) -> Result<Chunk, Malformed> {
         ChunkKind::Definitions => Chunk::Definitions(from_json(raw)?),
         ChunkKind::Names => Chunk::Names(from_json(raw)?),
         ChunkKind::End => Chunk::End(from_json(raw)?),
+        ChunkKind::Trimmed => Chunk::Trimmed(from_json(raw)?),
         ChunkKind::Events => Chunk::Events(EventRun {
             first: EventIndex(input.number()?),
             events: columns::read_events(input, MAX_EVENTS_PER_CHUNK)?,

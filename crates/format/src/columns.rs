@@ -2,7 +2,9 @@
 //! almost nothing.
 
 use crate::varint::{self, Cursor, Malformed};
-use crate::{Address, Bytes, Call, CallResult, Event, Nanos, Note, StackId, ThreadId};
+use crate::{
+    Address, Bytes, Call, CallResult, Event, Nanos, Note, StackId, StepId, StepKinds, TagSetId, ThreadId,
+};
 
 /// The discriminants are the column IDs in the file.
 #[derive(Clone, Copy)]
@@ -18,9 +20,12 @@ enum Column {
     Size,
     Result,
     Note,
+    Tags,
+    Step,
+    Outlived,
 }
 
-const COLUMN_COUNT: usize = Column::Note as usize + 1;
+const COLUMN_COUNT: usize = Column::Outlived as usize + 1;
 
 const ALLOCATION: u64 = 1;
 const FREE: u64 = 2;
@@ -73,6 +78,11 @@ impl ColumnWriter {
         self.difference(Column::Address, call.address.0);
         self.value(Column::Size, call.size.0);
         self.value(Column::Result, call.result.0.into());
+        if kind == ALLOCATION {
+            self.value(Column::Tags, call.tags.0.into());
+            self.difference(Column::Step, call.step.0.into());
+            self.value(Column::Outlived, call.outlived.0.into());
+        }
     }
 
     #[inline]
@@ -120,7 +130,12 @@ impl ColumnReader<'_> {
     fn event(&mut self) -> Result<Event, Malformed> {
         let time = Nanos(self.difference(Column::Time)?);
         match self.value(Column::Kind)? {
-            ALLOCATION => Ok(Event::Allocation(self.call(time)?)),
+            ALLOCATION => Ok(Event::Allocation(Call {
+                tags: TagSetId(narrow(self.value(Column::Tags)?)?),
+                step: StepId(narrow(self.difference(Column::Step)?)?),
+                outlived: StepKinds(narrow(self.value(Column::Outlived)?)?),
+                ..self.call(time)?
+            })),
             FREE => Ok(Event::Free(self.call(time)?)),
             NOTE => {
                 let json = self.columns[Column::Note as usize].as_mut().ok_or(Malformed)?.bytes()?;
@@ -132,7 +147,6 @@ impl ColumnReader<'_> {
     }
 
     fn call(&mut self, time: Nanos) -> Result<Call, Malformed> {
-        let narrow = |value: u64| u32::try_from(value).map_err(|_| Malformed);
         Ok(Call {
             time,
             thread: ThreadId(narrow(self.difference(Column::Thread)?)?),
@@ -143,6 +157,7 @@ impl ColumnReader<'_> {
             address: Address(self.difference(Column::Address)?),
             size: Bytes(self.value(Column::Size)?),
             result: CallResult(narrow(self.value(Column::Result)?)?),
+            ..Call::default()
         })
     }
 
@@ -158,6 +173,11 @@ impl ColumnReader<'_> {
         *previous = previous.wrapping_add(difference);
         Ok(*previous)
     }
+}
+
+#[inline]
+fn narrow<T: TryFrom<u64>>(value: u64) -> Result<T, Malformed> {
+    T::try_from(value).map_err(|_| Malformed)
 }
 
 #[cfg(test)]

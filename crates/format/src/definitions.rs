@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, DeviceIndex, ModuleId, StackId, ThreadId};
+use crate::{Bytes, DeviceIndex, ModuleId, StackId, SubAllocatorId, ThreadId};
 
 /// What produced the figures. Every chunk carries it, so damage cannot strip the label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,6 +27,8 @@ pub struct Process {
     /// The wall-clock time at which event times are zero.
     pub started_unix_ns: u64,
     pub recorder_version: String,
+    /// The cap on the disk used. Only a file that has one is ever trimmed or deleted to meet one.
+    pub max_size: Option<Bytes>,
 }
 
 /// The definitions that are new since the previous such chunk.
@@ -41,6 +43,8 @@ pub struct Definitions {
     pub threads: Vec<Thread>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<Device>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sub_allocators: Vec<SubAllocator>,
     /// CUDA was in use before the recording began, so calls may have gone around the hooks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub started_late: bool,
@@ -101,6 +105,23 @@ pub struct Stack {
     /// The outermost frames were beyond the recorder's depth limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Caller>,
+}
+
+/// The line that called the library, which the compiler supplies even to a stripped binary.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub file: String,
+    pub line: u32,
+    /// The earlier stack that has the frames.
+    pub frames_of: StackId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubAllocator {
+    pub id: SubAllocatorId,
+    pub name: String,
 }
 
 /// A return address, in the terms of its module's file.

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, ThreadId};
+use crate::{
+    Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, StepId, StepKinds, StepStart, Tag,
+    TagSetId, ThreadId,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -29,6 +32,19 @@ pub enum Note {
     InitFailed(Call),
     DeviceSample(DeviceSample),
     HostSample(HostSample),
+    /// Comes before the first use of the set.
+    TagSet {
+        id: TagSetId,
+        tags: Vec<Tag>,
+    },
+    Mark {
+        name: String,
+    },
+    StepBegan(StepStart),
+    /// The steps inside it have ended before.
+    StepEnded {
+        id: StepId,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -45,6 +61,15 @@ pub struct Call {
     pub address: Address,
     pub size: Bytes,
     pub result: CallResult,
+    /// These three are for allocations.
+    #[serde(default)]
+    pub tags: TagSetId,
+    /// In a checkpoint, the innermost of its steps that is still open.
+    #[serde(default)]
+    pub step: StepId,
+    /// Only in a checkpoint: the kinds of its steps that have ended.
+    #[serde(default)]
+    pub outlived: StepKinds,
 }
 
 /// A `CUresult`.

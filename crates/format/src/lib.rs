@@ -10,29 +10,43 @@ mod definitions;
 mod event;
 mod framing;
 mod names;
+mod outline;
 mod place;
 mod reader;
 mod sample;
+mod steps;
 mod summary;
+mod tags;
 mod units;
 mod varint;
 mod windows;
+pub mod words;
 
 pub use api::Api;
 pub use append::append;
-pub use chunk::{Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK};
-pub use definitions::{BinaryIdentity, Definitions, Device, Frame, Module, Process, Source, Stack, Thread};
+pub use chunk::{Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, Trimmed};
+pub use definitions::{
+    BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, SubAllocator, Thread,
+};
 pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framing::{FORMAT_VERSION, file_header};
 pub use names::{Location, NamedAddress, Names};
+pub use outline::Outline;
 pub use place::{ObjectKind, Place};
 pub use reader::{Damage, Item, OpenError, Reader};
 pub use sample::{
     Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, Reading, Readings, Series,
 };
+pub use steps::{
+    HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,
+};
 pub use summary::{
     Bucket, Checkpoint, Failures, History, Holding, OutOfMemory, PlaceSummary, Shortage, StackSummary,
     Summary,
 };
-pub use units::{Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, ThreadId};
+pub use tags::{Holders, Marks, State, Tag, TagSummary, Tags};
+pub use units::{
+    Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, StepId, SubAllocatorId, TagId,
+    TagSetId, ThreadId,
+};
 pub use windows::{Ending, Level, Lifetime, Window, Windows};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::DeviceIndex;
+use crate::{DeviceIndex, SubAllocatorId};
 
 /// Where memory lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub enum Place {
     Imported,
     /// Driver objects, whose cost is hidden. Each is a block of size one.
     Objects(ObjectKind),
+    /// Parts of slabs, which are themselves counted on their device.
+    SubAllocator(SubAllocatorId),
     /// The call had no current context, or named a block that was never seen.
     #[default]
     Unknown,
@@ -22,6 +24,7 @@ pub enum Place {
 impl Place {
     const FIRST_OBJECT_CODE: u64 = 3;
     const FIRST_DEVICE_CODE: u64 = 16;
+    const FIRST_SUB_ALLOCATOR_CODE: u64 = 1 << 15;
 }
 
 impl From<Place> for u64 {
@@ -32,16 +35,19 @@ impl From<Place> for u64 {
             Place::Imported => 2,
             Place::Objects(kind) => Place::FIRST_OBJECT_CODE + kind as u64,
             Place::Device(index) => Place::FIRST_DEVICE_CODE + u64::from(index.0),
+            Place::SubAllocator(id) => Place::FIRST_SUB_ALLOCATOR_CODE + u64::from(id.0),
         }
     }
 }
 
 impl From<u64> for Place {
     fn from(code: u64) -> Self {
-        match code.checked_sub(Self::FIRST_DEVICE_CODE).map(u32::try_from) {
-            Some(Ok(index)) => Self::Device(DeviceIndex(index)),
-            _ if code == 1 => Self::PinnedHost,
-            _ if code == 2 => Self::Imported,
+        match code {
+            Self::FIRST_SUB_ALLOCATOR_CODE.. => u8::try_from(code - Self::FIRST_SUB_ALLOCATOR_CODE)
+                .map_or(Self::Unknown, |id| Self::SubAllocator(SubAllocatorId(id))),
+            Self::FIRST_DEVICE_CODE.. => Self::Device(DeviceIndex((code - Self::FIRST_DEVICE_CODE) as u32)),
+            1 => Self::PinnedHost,
+            2 => Self::Imported,
             _ => ObjectKind::ALL
                 .into_iter()
                 .map(Self::Objects)

@@ -43,6 +43,14 @@ pub struct Damage {
     pub is_tail: bool,
 }
 
+pub(crate) struct Stored<'a> {
+    pub offset: u64,
+    /// `None` for a kind from a later version.
+    pub kind: Option<ChunkKind>,
+    pub item: Option<Item>,
+    pub bytes: &'a [u8],
+}
+
 pub struct Reader<R> {
     input: R,
     wanted: &'static [ChunkKind],
@@ -103,6 +111,17 @@ impl<R: Read> Reader<R> {
     /// The offset of the first byte not yet consumed.
     pub fn offset(&self) -> u64 {
         self.offset
+    }
+
+    /// The next intact chunk as it is stored, and its contents if they are wanted. Damage is
+    /// passed over.
+    pub(crate) fn next_stored(&mut self) -> io::Result<Option<Stored<'_>>> {
+        let Some(header) = self.find_chunk()? else { return Ok(None) };
+        let kind = ChunkKind::ALL.into_iter().find(|kind| *kind as u8 == header.kind);
+        let item = kind.filter(|kind| self.wanted.contains(kind)).and_then(|kind| self.decode(kind, &header));
+        let (offset, start, length) = (self.offset, self.start, CHUNK_HEADER_BYTES + header.stored_bytes);
+        self.consume(length);
+        Ok(Some(Stored { offset, kind, item, bytes: &self.buffer[start..][..length] }))
     }
 
     fn next_item(&mut self) -> io::Result<Option<Item>> {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Call, EventIndex, HostReading, Level, Lifetime, Nanos, Place, Reading, Readings, Series, StackId,
-    Windows,
+    Bytes, Call, EventIndex, HostReading, Level, Lifetime, Marks, Nanos, Place, Reading, Readings, Series,
+    StackId, Steps, TagSummary, Tags, Windows,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -26,6 +26,9 @@ pub struct Summary {
     pub init_failure: Option<Call>,
     pub places: Vec<PlaceSummary>,
     pub host: Series<HostReading>,
+    pub tags: Tags,
+    pub steps: Steps,
+    pub marks: Vec<Marks>,
 }
 
 /// Some blocks, counted and added up.
@@ -71,6 +74,7 @@ pub struct PlaceSummary {
     /// Blocks whose address was handed out again although no free was seen.
     pub unmatched_allocations: u64,
     pub stacks: Vec<StackSummary>,
+    pub tags: Vec<TagSummary>,
     pub failed_allocations: Vec<Failures>,
     pub failed_frees: Vec<Failures>,
     pub history: History,
@@ -91,6 +95,8 @@ pub struct StackSummary {
     /// The most that it ever held.
     pub most: Bytes,
     pub last_allocation: Nanos,
+    /// Its blocks that were allocated in a step, less those that outlived the outermost one.
+    pub within_steps: u64,
     /// One for each window in which its live bytes moved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<Level>,

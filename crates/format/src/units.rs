@@ -31,6 +31,22 @@ newtypes! {
     StackId(u32);
     /// Names a [`Module`](crate::Module).
     ModuleId(u32);
+    /// A [`Tag`](crate::Tag)'s position in a summary's list of them.
+    TagId(u32);
+    /// Names the tags that were in force together.
+    TagSetId(u32);
+    /// Names one request, batch or other step, for as long as it is open.
+    StepId(u32);
+    /// Names a [`SubAllocator`](crate::SubAllocator).
+    SubAllocatorId(u8);
+}
+
+impl TagSetId {
+    pub const NONE: Self = Self(0);
+}
+
+impl StepId {
+    pub const NONE: Self = Self(0);
 }
 
 impl StackId {

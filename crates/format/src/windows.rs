@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Holding, Nanos, StackId};
+use crate::{Holding, Nanos, StackId, TagSetId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,7 +33,7 @@ pub struct Level {
     pub last: Holding,
 }
 
-/// Blocks of one stack that began and ended together.
+/// Blocks of one stack that began and ended together, with the same tags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lifetime {
     /// The window of their allocation.
@@ -41,6 +41,8 @@ pub struct Lifetime {
     /// `None` while they are live.
     pub ended: Option<Ending>,
     pub blocks: Holding,
+    #[serde(default)]
+    pub tags: TagSetId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -16,13 +16,23 @@ fn call() -> impl Strategy<Value = Call> {
             address: Address(address),
             size: Bytes(size),
             result: CallResult(result),
+            ..Call::default()
         },
     )
 }
 
+fn allocation() -> impl Strategy<Value = Call> {
+    (call(), any::<(u32, u32, u16)>()).prop_map(|(call, (tags, step, outlived))| Call {
+        tags: TagSetId(tags),
+        step: StepId(step),
+        outlived: StepKinds(outlived),
+        ..call
+    })
+}
+
 fn chunk() -> impl Strategy<Value = Chunk> {
     let event = prop_oneof![
-        call().prop_map(Event::Allocation),
+        allocation().prop_map(Event::Allocation),
         call().prop_map(Event::Free),
         Just(Event::Allocation(Call::default())),
         call().prop_map(|call| Event::Note(call.time, Box::new(Note::InitFailed(call)))),
@@ -30,8 +40,10 @@ fn chunk() -> impl Strategy<Value = Chunk> {
     prop_oneof![
         (any::<u64>(), prop::collection::vec(event, 0..20))
             .prop_map(|(first, events)| Chunk::Events(EventRun { first: EventIndex(first), events })),
-        prop::collection::vec(call(), 0..5)
-            .prop_map(|live| Chunk::Checkpoint(Checkpoint { summary: Summary::default(), live })),
+        prop::collection::vec(allocation(), 0..5).prop_map(|mut live| {
+            live.sort_by_key(|call| call.time);
+            Chunk::Checkpoint(Checkpoint { summary: Summary::default(), live })
+        }),
         ".*".prop_map(|program| Chunk::Process(Process { program: Some(program), ..Process::default() })),
     ]
 }

@@ -40,3 +40,9 @@ extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
         launch::objects_consistent();
     }
 }
+
+/// Called by a program that links the library, to record in this one's place.
+#[unsafe(no_mangle)]
+extern "C" fn vramtrace_stand_down_v1() -> bool {
+    launch::stand_down()
+}

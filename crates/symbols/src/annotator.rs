@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use vramtrace_format::{
     Chunk, ChunkKind, Encoder, Frame, Item, Module, ModuleId, Names, OpenError, Process, Reader, Source,
+    Trimmed,
 };
 
 use crate::Resolver;
@@ -16,6 +17,8 @@ pub struct Annotator {
     resolver: Resolver,
     /// Tells this recording from a later one at the same path.
     recording: Option<(Source, Process)>,
+    /// A file that has been trimmed since has to be read from its start.
+    trimmed: Option<Trimmed>,
     /// How far the file has been read.
     offset: u64,
     modules: HashMap<ModuleId, Module>,
@@ -31,6 +34,7 @@ impl Annotator {
             path,
             resolver: Resolver::new(search_paths),
             recording: None,
+            trimmed: None,
             offset: 0,
             modules: HashMap::new(),
             seen: HashSet::new(),
@@ -40,6 +44,11 @@ impl Annotator {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Follows the same recording under another name.
+    pub fn move_to(&mut self, path: PathBuf) {
+        self.path = path;
     }
 
     /// What was recorded, once the file says so.
@@ -91,24 +100,42 @@ impl Annotator {
         let Some(Item::Chunk(source, Chunk::Process(process))) = reader.next().transpose()? else {
             return Ok(None);
         };
+        let after_process = reader.offset();
         if self.recording.is_none() {
-            self.offset = reader.offset();
+            self.offset = after_process;
             // Reaches the program's binary while it runs, even after a rebuild took its path.
             self.resolver.search_paths.push(format!("/proc/{}/exe", process.pid).into());
         }
         let (_, known) = self.recording.get_or_insert_with(|| (source, process.clone()));
-        Ok((*known == process).then_some(file))
+        if *known != process {
+            return Ok(None);
+        }
+        let trimmed = match reader.next().transpose()? {
+            Some(Item::Chunk(_, Chunk::Trimmed(trimmed))) => Some(trimmed),
+            _ => None,
+        };
+        if std::mem::replace(&mut self.trimmed, trimmed) != trimmed {
+            // Names that were added while it was being rewritten went to the old file.
+            (self.offset, self.seen) = (after_process, HashSet::new());
+        }
+        Ok(Some(file))
     }
 
     fn read_new_frames(&mut self, file: &File) -> io::Result<BTreeSet<Frame>> {
         let mut frames = BTreeSet::new();
-        let mut reader = Reader::resume(file, self.offset)?.only(&[ChunkKind::Definitions]);
+        let mut reader = Reader::resume(file, self.offset)?.only(&[ChunkKind::Definitions, ChunkKind::Names]);
         self.offset = loop {
             match reader.next().transpose()? {
                 Some(Item::Chunk(_, Chunk::Definitions(definitions))) => {
                     self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
                     let all = definitions.stacks.into_iter().flat_map(|stack| stack.frames);
                     frames.extend(all.filter(|frame| self.seen.insert(*frame)));
+                }
+                Some(Item::Chunk(_, Chunk::Names(names))) => {
+                    for named in names.addresses {
+                        frames.remove(&named.frame);
+                        self.seen.insert(named.frame);
+                    }
                 }
                 Some(Item::Damage(damage)) if damage.is_tail => break damage.offset,
                 Some(_) => {}

@@ -61,9 +61,11 @@ impl BackingTally {
             Api::ArrayCreate if block.size.0 > PAGE / 2 => {
                 Bytes(block.size.0.div_ceil(PAGE).saturating_mul(PAGE))
             }
-            Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::GraphLaunch | Api::MemAllocManaged => {
-                Bytes(0)
-            }
+            Api::MemAllocAsync
+            | Api::MemAllocFromPoolAsync
+            | Api::GraphLaunch
+            | Api::MemAllocManaged
+            | Api::SubAllocate => Bytes(0),
             _ => block.size,
         }
     }

@@ -1,25 +1,31 @@
-//! The one state machine over events: the live set, totals by stack, the peak with its holders,
-//! the readings, and a coarse history of each. The recorder and the analysis both run it, so they cannot disagree.
+//! The one state machine over events: the live set, totals by stack, tag and step, the peak with
+//! its holders, the readings, and a coarse history of each. The recorder and the analysis both run
+//! it, so they cannot disagree.
 //!
 //! Work per event is constant. Memory follows the live blocks and the stacks, not the events.
 
 mod backing;
 mod history;
+mod levels;
+mod marks;
 mod place;
 mod readings;
 mod shortage;
 mod stack;
+mod steps;
+mod tags;
 mod windows;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Call, Checkpoint, DeviceSample, Event, EventIndex, HostReading, Nanos, Note, ObjectKind, Place,
-    Reading, Series, Summary,
+    Address, Call, Checkpoint, DeviceSample, Event, EventIndex, HostReading, Marks, Nanos, Note, ObjectKind,
+    Place, Reading, Series, State, StepId, Summary, TagId, TagSetId, Tags,
 };
 
+pub use place::PlaceTally;
 pub use readings::reserved;
 
-use place::PlaceTally;
+use steps::StepTally;
 
 #[derive(Default)]
 pub struct Tally {
@@ -31,6 +37,9 @@ pub struct Tally {
     /// The allocation of each live block. Unified addressing keeps the places apart.
     live: HashMap<Address, Call>,
     host: Series<HostReading>,
+    tags: Tags,
+    steps: StepTally,
+    marks: Vec<Marks>,
 }
 
 impl Tally {
@@ -44,6 +53,9 @@ impl Tally {
         }
         Self {
             host: summary.host,
+            tags: summary.tags,
+            steps: StepTally::restore(summary.steps, &live),
+            marks: summary.marks,
             events: summary.events,
             time: summary.time,
             init_failure: summary.init_failure,
@@ -58,18 +70,28 @@ impl Tally {
         match event {
             Event::Allocation(call) => self.allocate(call),
             Event::Free(call) => self.free(call),
-            Event::Note(_, note) => match **note {
-                Note::InitFailed(call) => _ = self.init_failure.get_or_insert(call),
-                Note::DeviceSample(sample) => self.sample(sample),
+            Event::Note(_, note) => match &**note {
+                Note::InitFailed(call) => _ = self.init_failure.get_or_insert(*call),
+                Note::DeviceSample(sample) => self.sample(*sample),
                 Note::HostSample(sample) => {
                     let on_devices =
                         self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
                     let reading = HostReading {
                         time: self.time,
-                        sample,
+                        sample: *sample,
                         device_bytes: on_devices.map(|place| place.live().bytes).sum(),
                     };
                     readings::append(&mut self.host, reading);
+                }
+                Note::TagSet { id, tags } => tags::define_set(&mut self.tags, *id, tags),
+                Note::Mark { name } => {
+                    let state = self.state();
+                    marks::record(&mut self.marks, name, state);
+                }
+                Note::StepBegan(start) => self.steps.begin(start, self.time),
+                Note::StepEnded { id } => {
+                    let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
+                    self.steps.end(*id, &mut self.live, escape);
                 }
                 Note::Unknown => {}
             },
@@ -91,6 +113,43 @@ impl Tally {
         self.live.get(&address)
     }
 
+    /// The allocation of each live block, in no order.
+    pub fn blocks(&self) -> impl Iterator<Item = &Call> {
+        self.live.values()
+    }
+
+    pub fn places(&self) -> &[PlaceTally] {
+        &self.places
+    }
+
+    #[inline]
+    pub fn find_place(&self, place: Place) -> Option<&PlaceTally> {
+        self.places.iter().find(|tally| tally.place() == place)
+    }
+
+    pub fn tags(&self) -> &Tags {
+        &self.tags
+    }
+
+    pub fn marks(&self) -> &[Marks] {
+        &self.marks
+    }
+
+    /// Whether the open `step` is `outer`, or inside it.
+    pub fn is_within(&self, step: StepId, outer: StepId) -> bool {
+        self.steps.is_within(step, outer)
+    }
+
+    /// Who holds what now.
+    pub fn state(&self) -> State {
+        let in_memory = self.places.iter().filter(|place| !matches!(place.place(), Place::Objects(_)));
+        State {
+            time: self.time,
+            places: in_memory.map(PlaceTally::holders).collect(),
+            readings: self.latest_readings().copied().collect(),
+        }
+    }
+
     /// The latest reading of each device that a ledger can be drawn from.
     pub fn latest_readings(&self) -> impl Iterator<Item = &Reading> {
         self.places.iter().filter_map(PlaceTally::latest_reading)
@@ -98,7 +157,15 @@ impl Tally {
 
     /// The number of entries in a checkpoint, as a measure of its cost.
     pub fn checkpoint_entries(&self) -> usize {
-        self.live.len() + self.host.kept.len() + self.places.iter().map(PlaceTally::entries).sum::<usize>()
+        let states = self.marks.iter().flat_map(|marks| marks.latest.iter().chain([&marks.first]));
+        let at_marks: usize = states.flat_map(|state| &state.places).map(|place| place.stacks.len()).sum();
+        let in_places: usize = self.places.iter().map(PlaceTally::entries).sum();
+        self.live.len()
+            + self.host.kept.len()
+            + self.tags.sets.len()
+            + self.steps.entries()
+            + at_marks
+            + in_places
     }
 
     pub fn summary(&self) -> Summary {
@@ -112,6 +179,9 @@ impl Tally {
                 .map(|place| place.summary(self.live.values().filter(|block| block.place == place.place())))
                 .collect(),
             host: self.host.clone(),
+            tags: self.tags.clone(),
+            steps: self.steps.summary(),
+            marks: self.marks.clone(),
         }
     }
 
@@ -126,11 +196,15 @@ impl Tally {
         if !call.result.succeeded() {
             return self.place(call.place).fail_allocation(call);
         }
-        let time = self.time;
-        if let Some(stale) = self.live.insert(call.address, *call) {
-            self.place(stale.place).retire_unmatched(&stale, time);
+        if let Some(stale) = self.live.remove(&call.address) {
+            self.steps.free(&stale);
+            let tags = members(&self.tags, stale.tags);
+            place_in(&mut self.places, stale.place).retire_unmatched(&stale, tags, self.time);
         }
-        self.place(call.place).allocate(call, time);
+        let mut block = *call;
+        self.steps.allocate(&mut block);
+        self.live.insert(block.address, block);
+        place_in(&mut self.places, block.place).allocate(&block, members(&self.tags, block.tags), self.time);
     }
 
     fn free(&mut self, call: &Call) {
@@ -140,27 +214,35 @@ impl Tally {
         if !call.result.succeeded() {
             return self.place(call.place).fail_free(call);
         }
-        let time = self.time;
-        match self.live.remove(&call.address) {
-            Some(block) => self.place(block.place).free(&block, call.stack, time),
-            None => self.place(call.place).count_unmatched_free(),
-        }
+        let Some(block) = self.live.remove(&call.address) else {
+            return self.place(call.place).count_unmatched_free();
+        };
+        self.steps.free(&block);
+        let tags = members(&self.tags, block.tags);
+        place_in(&mut self.places, block.place).free(&block, tags, call.stack, self.time);
     }
 
     fn sample(&mut self, sample: DeviceSample) {
-        let live_objects = ObjectKind::ALL.map(|kind| {
-            let place = self.places.iter().find(|place| place.place() == Place::Objects(kind));
-            place.map_or(0, |place| place.live().count)
-        });
+        let live_objects = ObjectKind::ALL
+            .map(|kind| self.find_place(Place::Objects(kind)).map_or(0, |place| place.live().count));
         let time = self.time;
         self.place(Place::Device(sample.device)).sample(sample, live_objects, time);
     }
 
     fn place(&mut self, place: Place) -> &mut PlaceTally {
-        let index = self.places.binary_search_by_key(&place, PlaceTally::place).unwrap_or_else(|index| {
-            self.places.insert(index, PlaceTally::new(place));
-            index
-        });
-        &mut self.places[index]
+        place_in(&mut self.places, place)
     }
+}
+
+fn place_in(places: &mut Vec<PlaceTally>, place: Place) -> &mut PlaceTally {
+    let index = places.binary_search_by_key(&place, PlaceTally::place).unwrap_or_else(|index| {
+        places.insert(index, PlaceTally::new(place));
+        index
+    });
+    &mut places[index]
+}
+
+#[inline]
+fn members(tags: &Tags, set: TagSetId) -> &[TagId] {
+    if set == TagSetId::NONE { &[] } else { tags.members(set).unwrap_or_default() }
 }

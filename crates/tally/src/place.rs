@@ -4,43 +4,49 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Call, CallResult, DeviceSample, Ending, Failures, Holding, Nanos, Place, PlaceSummary, Reading, Shortage,
-    StackId,
+    Bytes, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
+    PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary,
 };
 
 use crate::backing::BackingTally;
 use crate::stack::StackTally;
+use crate::tags::TagTally;
 use crate::{history, readings, shortage, windows};
 
 pub struct PlaceTally {
-    /// Its lists of stacks and failures stay empty: the maps below hold their contents.
+    /// Its lists of stacks, tags and failures stay empty: the maps below hold their contents.
     totals: PlaceSummary,
     /// Counts the new peaks, so that a stack can tell whether it missed one.
     peak_number: u64,
     stacks: HashMap<StackId, StackTally>,
+    tags: TagTally,
     backing: BackingTally,
+    /// Steady or not. No checkpoint has it.
+    latest_sample: Option<DeviceSample>,
     failed_allocations: FailureTally,
     failed_frees: FailureTally,
 }
 
 impl PlaceTally {
-    pub fn new(place: Place) -> Self {
+    pub(crate) fn new(place: Place) -> Self {
         Self::restore(PlaceSummary { place, ..PlaceSummary::default() })
     }
 
-    pub fn restore(mut totals: PlaceSummary) -> Self {
+    pub(crate) fn restore(mut totals: PlaceSummary) -> Self {
         let stacks = std::mem::take(&mut totals.stacks).into_iter();
         Self {
             peak_number: 0,
             stacks: stacks.map(|figures| (figures.stack, StackTally::restore(figures))).collect(),
+            tags: TagTally::restore(std::mem::take(&mut totals.tags)),
             backing: BackingTally::default(),
+            latest_sample: None,
             failed_allocations: FailureTally::restore(std::mem::take(&mut totals.failed_allocations)),
             failed_frees: FailureTally::restore(std::mem::take(&mut totals.failed_frees)),
             totals,
         }
     }
 
-    pub fn restore_backing<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
+    pub(crate) fn restore_backing<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
         live.for_each(|block| self.backing.add(block));
     }
 
@@ -56,15 +62,54 @@ impl PlaceTally {
         self.totals.readings.latest.as_ref()
     }
 
-    pub fn entries(&self) -> usize {
-        let series = self.totals.history.buckets.len() + self.totals.readings.series.kept.len();
-        series + self.stacks.values().map(StackTally::entries).sum::<usize>()
+    pub fn latest_sample(&self) -> Option<&DeviceSample> {
+        self.latest_sample.as_ref()
     }
 
-    pub fn allocate(&mut self, call: &Call, time: Nanos) {
+    pub fn allocated(&self) -> Holding {
+        self.totals.allocated
+    }
+
+    pub fn freed(&self) -> Holding {
+        self.totals.freed
+    }
+
+    pub fn failed_allocations(&self) -> u64 {
+        self.failed_allocations.0.values().map(|group| group.count).fold(0, u64::saturating_add)
+    }
+
+    /// What the live blocks take from the card, with the pools as they were last sampled. `None`
+    /// if there are pools or graphs that could not be asked.
+    pub fn reserved(&self) -> Option<Bytes> {
+        let sample =
+            self.latest_sample.filter(|sample| sample.pools_reserved.and(sample.graphs_reserved).is_some());
+        sample.map(|sample| readings::reserved(&self.backing.totals, &sample))
+    }
+
+    /// Its `at_peak` may be out of date.
+    pub fn tag(&self, tag: TagId) -> Option<&TagSummary> {
+        self.tags.get(tag)
+    }
+
+    pub(crate) fn holders(&self) -> Holders {
+        let stacks = self.stacks.iter().map(|(stack, tally)| (*stack, tally.live()));
+        Holders { place: self.place(), stacks: holding_some(stacks), tags: holding_some(self.tags.holders()) }
+    }
+
+    pub(crate) fn escape(&mut self, block: &Call) {
+        self.stacks.entry(block.stack).and_modify(StackTally::escape);
+    }
+
+    pub(crate) fn entries(&self) -> usize {
+        let series = self.totals.history.buckets.len() + self.totals.readings.series.kept.len();
+        series + self.tags.entries() + self.stacks.values().map(StackTally::entries).sum::<usize>()
+    }
+
+    pub(crate) fn allocate(&mut self, call: &Call, tags: &[TagId], time: Nanos) {
         let block = Holding::block(call.size);
         let window = self.advance(time);
-        self.touch(call.stack).allocate(block, window, time);
+        self.touch(call.stack).allocate(call, window, time);
+        tags.iter().for_each(|tag| self.tags.allocate(*tag, block, window, self.peak_number));
         self.backing.add(call);
         let totals = &mut self.totals;
         totals.allocated += block;
@@ -83,67 +128,69 @@ impl PlaceTally {
         history::record(&mut totals.history, time, totals.live.bytes);
     }
 
-    pub fn free(&mut self, allocation: &Call, stack: StackId, time: Nanos) {
+    pub(crate) fn free(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos) {
         self.totals.freed += Holding::block(allocation.size);
-        self.release(allocation, stack, time);
+        self.release(allocation, tags, stack, time);
     }
 
     /// Ends a block that must have gone, since its address was handed out again.
-    pub fn retire_unmatched(&mut self, allocation: &Call, time: Nanos) {
+    pub(crate) fn retire_unmatched(&mut self, allocation: &Call, tags: &[TagId], time: Nanos) {
         self.totals.unmatched_allocations = self.totals.unmatched_allocations.saturating_add(1);
-        self.release(allocation, StackId::UNKNOWN, time);
+        self.release(allocation, tags, StackId::UNKNOWN, time);
     }
 
-    pub fn count_unmatched_free(&mut self) {
+    pub(crate) fn count_unmatched_free(&mut self) {
         self.totals.unmatched_frees = self.totals.unmatched_frees.saturating_add(1);
     }
 
-    pub fn fail_allocation(&mut self, call: &Call) {
+    pub(crate) fn fail_allocation(&mut self, call: &Call) {
         self.failed_allocations.add(call);
         if call.result == CallResult::OUT_OF_MEMORY {
             shortage::refuse(&mut self.totals.out_of_memory, call, || {
-                let all = self.stacks.iter().map(|(stack, tally)| (*stack, tally.live()));
-                let mut holders: Vec<_> = all.filter(|(_, live)| live.count > 0).collect();
-                holders.sort_by_key(|(stack, _)| *stack);
+                let holders = holding_some(self.stacks.iter().map(|(stack, tally)| (*stack, tally.live())));
                 Shortage { call: *call, fallout: 0, holders, reading: self.totals.readings.latest }
             });
         }
     }
 
-    pub fn fail_free(&mut self, call: &Call) {
+    pub(crate) fn fail_free(&mut self, call: &Call) {
         self.failed_frees.add(call);
     }
 
-    pub fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) {
+    pub(crate) fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) {
+        self.latest_sample = Some(sample);
         readings::record(&mut self.totals.readings, sample, self.backing.totals, live_objects, time);
     }
 
     /// `live` is the place's live blocks.
-    pub fn summary<'a>(&self, live: impl Iterator<Item = &'a Call>) -> PlaceSummary {
-        let mut by_birth = BTreeMap::<(StackId, u8), Holding>::new();
+    pub(crate) fn summary<'a>(&self, live: impl Iterator<Item = &'a Call>) -> PlaceSummary {
+        let mut by_birth = BTreeMap::<(StackId, u8, TagSetId), Holding>::new();
         for block in live {
-            *by_birth.entry((block.stack, windows::at(&self.totals.windows, block.time))).or_default() +=
-                Holding::block(block.size);
+            let born = windows::at(&self.totals.windows, block.time);
+            *by_birth.entry((block.stack, born, block.tags)).or_default() += Holding::block(block.size);
         }
         let summarise = |(stack, tally): (&StackId, &StackTally)| {
-            let live = by_birth.range((*stack, 0)..=(*stack, u8::MAX));
-            tally.summary(self.peak_number, live.map(|((_, born), blocks)| (*born, *blocks)))
+            let live = by_birth.range((*stack, 0, TagSetId(0))..=(*stack, u8::MAX, TagSetId(u32::MAX)));
+            let live = live.map(|(&(_, born, tags), &blocks)| Lifetime { born, ended: None, blocks, tags });
+            tally.summary(self.peak_number, live)
         };
         let mut stacks: Vec<_> = self.stacks.iter().map(summarise).collect();
         stacks.sort_by_key(|figures| figures.stack);
         PlaceSummary {
             stacks,
+            tags: self.tags.summary(self.peak_number),
             failed_allocations: self.failed_allocations.list(),
             failed_frees: self.failed_frees.list(),
             ..self.totals.clone()
         }
     }
 
-    fn release(&mut self, allocation: &Call, stack: StackId, time: Nanos) {
+    fn release(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos) {
         let block = Holding::block(allocation.size);
         let ending = Ending { window: self.advance(time), stack };
         let born = windows::at(&self.totals.windows, allocation.time);
-        self.touch(allocation.stack).free(block, born, ending);
+        self.touch(allocation.stack).free(allocation, born, ending);
+        tags.iter().for_each(|tag| self.tags.free(*tag, block, ending.window, self.peak_number));
         self.backing.remove(allocation);
         self.totals.live -= block;
         if let Some(window) = self.totals.windows.list.last_mut() {
@@ -156,6 +203,7 @@ impl PlaceTally {
     fn advance(&mut self, time: Nanos) -> u8 {
         if windows::advance(&mut self.totals.windows, time) {
             self.stacks.values_mut().for_each(StackTally::halve_windows);
+            self.tags.halve_windows();
         }
         windows::current(&self.totals.windows)
     }
@@ -167,6 +215,12 @@ impl PlaceTally {
         tally.catch_up(peak_number);
         tally
     }
+}
+
+fn holding_some<Id: Copy + Ord>(all: impl Iterator<Item = (Id, Holding)>) -> Vec<(Id, Holding)> {
+    let mut holders: Vec<_> = all.filter(|(_, live)| live.count > 0).collect();
+    holders.sort_by_key(|(id, _)| *id);
+    holders
 }
 
 struct FailureTally(BTreeMap<(StackId, CallResult), Failures>);

@@ -1,18 +1,25 @@
 //! Findings about calls that failed.
 
-use vramtrace_format::{Bytes, CallResult, PlaceSummary};
+use vramtrace_format::{Bytes, CallResult, Place, PlaceSummary};
 
 use super::{Finding, FindingKind, blocks, name};
-use crate::words::{bytes, count, counted, seconds};
 use crate::{Basis, Cause, FailedCalls, MemoryReport, ObjectReport, OutOfMemoryReport};
+use vramtrace_format::words::{bytes, count, counted, seconds};
 
 const NOT_INITIALIZED: u32 = 3;
 const DEINITIALIZED: u32 = 4;
 const INVALID_CONTEXT: u32 = 201;
 
 pub fn of_memory(memory: &MemoryReport, place: &PlaceSummary) -> Vec<Finding> {
-    let shortages =
-        memory.out_of_memory.iter().map(|report| shortage(memory, report, place.out_of_memory.recoveries));
+    // A paged cache turns requests away whenever it is busy.
+    let is_notable = |report: &&OutOfMemoryReport| {
+        !matches!(place.place, Place::SubAllocator(_)) || report.cause == Cause::Leak
+    };
+    let shortages = memory
+        .out_of_memory
+        .iter()
+        .filter(is_notable)
+        .map(|report| shortage(memory, report, place.out_of_memory.recoveries));
     // A driver that is shutting down, or never started, holds nothing.
     let matters = |failed: &&FailedCalls| ![NOT_INITIALIZED, DEINITIALIZED].contains(&failed.error_code);
     shortages.chain(memory.free_failures.iter().filter(matters).map(failed_frees)).collect()
@@ -25,7 +32,9 @@ fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) 
         .as_ref()
         .and_then(|ledger| ledger.free_bytes)
         .map_or(String::new(), |free| format!(", with {} free", bytes(free)));
-    let what = format!("{} ran out of memory at {when}: {site} asked for {request}{free}", name(memory));
+    let subject = name(memory);
+    let subject = subject[..1].to_uppercase() + &subject[1..];
+    let what = format!("{subject} ran out of memory at {when}: {site} asked for {request}{free}");
     let finding = match report.recovered {
         false => Finding::new(FindingKind::OutOfMemory, format!("{what}.")),
         true => Finding::new(

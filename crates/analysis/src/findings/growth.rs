@@ -1,13 +1,15 @@
 //! Findings about sites that grow.
 
-use vramtrace_format::Bytes;
+use vramtrace_format::{Bytes, Place, Tag};
 
 use super::{Finding, FindingKind, name};
-use crate::words::{bytes, count, counted, rate, seconds};
-use crate::{Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
+use crate::{Basis, Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
+use vramtrace_format::words::{bytes, count, counted, rate, seconds};
 
 /// Sites are named one by one up to this many, and then counted.
 const NAMED_SITES: usize = 4;
+const NAMED_STEPS: usize = 2;
+const NAMED_TAGS: usize = 6;
 
 pub fn of_memory(memory: &MemoryReport, verdicts: &Verdicts) -> Vec<Finding> {
     let leaders =
@@ -34,16 +36,17 @@ pub fn of_memory(memory: &MemoryReport, verdicts: &Verdicts) -> Vec<Finding> {
                 Finding::new(
                     FindingKind::Inconclusive,
                     format!(
-                        "Too early to say: {who} gained {} on {}, but {why}.",
+                        "Too early to say: {who} gained {} {}, but {why}.",
                         bytes(gained),
-                        name(memory)
+                        whereabouts(memory)
                     ),
                 )
                 .next(settle)
             }
             None => leak(memory, leader, &group, &who, gained),
         };
-        finding.at(&leader.site).with(members)
+        let details = tags(leader).into_iter().chain(finding.details.clone()).chain(members).collect();
+        Finding { details, ..finding.at(&leader.site) }
     };
     leaders.map(finding).collect()
 }
@@ -54,14 +57,18 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
         .seconds_until_full
         .zip(leader.bytes_per_second)
         .map(|(alone, own_speed)| alone * own_speed / speed);
+    let per_step = leader.per_step.iter().take(NAMED_STEPS).map(|first| {
+        let all = group.iter().flat_map(|leak| &leak.per_step).filter(|each| each.step == first.step);
+        format!(" or {} per {}", bytes(all.map(|each| each.bytes).sum()), first.step)
+    });
+    let room = if matches!(memory.place, Place::SubAllocator(_)) { "its slabs are" } else { "the card is" };
     let text = format!(
-        "Leak {} {}: {who} gained {}, at {}.{}",
-        if memory.index.is_some() { "on" } else { "in" },
-        name(memory),
+        "Leak {}: {who} gained {}, at {}{}.{}",
+        whereabouts(memory),
         bytes(gained),
         rate(speed),
-        until_full
-            .map_or(String::new(), |left| format!(" At that rate the card is full in {}.", seconds(left))),
+        per_step.collect::<String>(),
+        until_full.map_or(String::new(), |left| format!(" At that rate {room} full in {}.", seconds(left))),
     );
     let how = leader.count.map_or("as its blocks were replaced by larger ones".to_owned(), |blocks| {
         format!("by {}", counted(blocks, "block"))
@@ -94,7 +101,12 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
     };
     let cross_check = memory.index.map(|_| match (leader.nvml, leader.nvml_rise_bytes.unwrap_or_default()) {
         (Confirmation::Confirmed, rise) => {
-            format!("NVML confirms it: its floor rose by {} from the first quarter of that time to the last.", bytes(rise))
+            let mut ledgers = memory.held.iter().flat_map(|held| &held.end_ledger);
+            let caveat = match ledgers.any(|ledger| ledger.process_basis == Basis::Inferred) {
+                true => " That is the whole card's rise, as NVML has no figure for this process.",
+                false => "",
+            };
+            format!("NVML confirms it: its floor rose by {} from the first quarter of that time to the last.{caveat}", bytes(rise))
         }
         (Confirmation::InsidePool, _) => {
             "NVML does not show it yet: it is filling memory that its pool had reserved.".to_owned()
@@ -110,6 +122,29 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
     Finding::new(FindingKind::Leak, text)
         .with([Some(evidence), holder, cross_check].into_iter().flatten())
         .next(next_step)
+}
+
+fn whereabouts(memory: &MemoryReport) -> String {
+    format!(
+        "{} {}",
+        if matches!(memory.place, Place::Device(_) | Place::Unknown) { "on" } else { "in" },
+        name(memory)
+    )
+}
+
+/// The tags that at least a quarter of the gain has.
+fn tags(leak: &Leak) -> Option<String> {
+    let common = leak
+        .tags
+        .iter()
+        .filter(|share| share.holding.bytes.0 >= leak.bytes.0 / 4 && share.tag.value != Tag::OTHER);
+    let named = common.take(NAMED_TAGS).map(|share| {
+        match 100.0 * share.holding.bytes.0 as f64 / leak.bytes.0 as f64 {
+            percent if percent < 100.0 => format!("{} ({:.0}%)", share.tag, percent.min(99.0)),
+            _ => share.tag.to_string(),
+        }
+    });
+    named.reduce(|list, tag| format!("{list}, {tag}")).map(|list| format!("Its blocks are tagged {list}."))
 }
 
 fn freed(FreeSite { site, dropped_type }: &FreeSite) -> String {
@@ -135,6 +170,10 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
         Doubt::LikeLoading => (
             "with little else going on, as when weights are loaded".to_owned(),
             "Record the program while it serves some requests.",
+        ),
+        Doubt::WithinOneStep => (
+            "all of it within one step, which it did not outlive".to_owned(),
+            "Record several such steps. If that one spans the whole run, leave it out.",
         ),
         Doubt::LikeOneRequest => (
             "it all went together, as one long request's KV cache does".to_owned(),

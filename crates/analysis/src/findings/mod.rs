@@ -3,13 +3,14 @@
 mod failures;
 mod growth;
 mod readings;
+mod slabs;
 
 use serde::Serialize;
 use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary};
 
 use crate::site_index::SiteIndex;
-use crate::words::{bytes, counted, seconds};
 use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
+use vramtrace_format::words::{bytes, counted, seconds};
 
 /// A peak is a spike if one part in this many of it goes again.
 const SPIKE_DIVISOR: u64 = 4;
@@ -69,7 +70,7 @@ impl Finding {
 
 pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for memory in report.devices.iter().chain(&report.pinned_host) {
+    for memory in report.memories() {
         let Some(place) = recording.summary.places.iter().find(|place| place.place == memory.place) else {
             continue;
         };
@@ -78,7 +79,8 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
             found.extend(growth::of_memory(memory, &held.verdicts));
             if memory.index.is_some() {
                 found.extend(readings::of_device(report, memory, held, place, recording));
-                found.extend([slabs(memory, place, sites), peak(memory, held, place)].into_iter().flatten());
+                found.extend(slabs::of_device(report, memory, place, recording, sites));
+                found.extend(peak(memory, held, place));
             }
         }
         findings.extend(found.into_iter().map(|finding| Finding { device: memory.index, ..finding }));
@@ -87,7 +89,7 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
     if report.devices.iter().all(|device| device.held.is_some()) {
         findings.extend(report.objects.iter().flat_map(growth::of_objects));
         findings.extend(spare_contexts(report, recording));
-        let host_growth = readings::of_host(recording, &findings);
+        let host_growth = readings::of_host(recording, report, &findings);
         findings.extend(host_growth);
         findings.extend(no_leaks(report, recording, &findings));
     }
@@ -100,6 +102,9 @@ fn name(memory: &MemoryReport) -> String {
     match memory.place {
         Place::Device(index) => format!("GPU {}", index.0),
         Place::PinnedHost => "pinned host memory".to_owned(),
+        Place::SubAllocator(_) => {
+            format!("the sub-allocator {}", memory.name.as_deref().unwrap_or("of unknown name"))
+        }
         _ => "an unknown device".to_owned(),
     }
 }
@@ -150,7 +155,13 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
         total(Verdict::OneOff, "one-off, such as weights and workspaces"),
         total(Verdict::Plateau, "at sites that grew and then stayed level, as a full cache does"),
     ];
-    Some(Finding::new(NoLeaks, text).with(kept.into_iter().flatten()).with([cross_check]))
+    let unseen = (kept[0].is_some() && report.sub_allocators.is_empty()).then(|| {
+        "If any of that is a slab, as a paged KV cache is, only the slab is visible and not the blocks in it.".to_owned()
+    });
+    let [one_off, plateau] = kept;
+    Some(
+        Finding::new(NoLeaks, text).with([one_off, unseen, plateau, Some(cross_check)].into_iter().flatten()),
+    )
 }
 
 fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Finding> {
@@ -197,24 +208,6 @@ fn blocks(holding: vramtrace_format::Holding) -> String {
             format!("{} of {} on average", counted(count, "block"), bytes(Bytes(holding.bytes.0 / count)))
         }
     }
-}
-
-fn slabs(memory: &MemoryReport, place: &PlaceSummary, sites: &SiteIndex<'_>) -> Option<Finding> {
-    let holders = place.stacks.iter().filter(|stack| stack.at_peak.count > 0);
-    let slabs: Vec<_> = holders
-        .filter_map(|stack| Some((sites.attribution.caching_allocator(stack.stack)?, stack.at_peak.bytes)))
-        .collect();
-    let text = format!(
-        "Only slabs are visible for {} of the peak on {}: {} keeps them as a cache and hands out parts of them itself.",
-        bytes(slabs.iter().map(|(_, bytes)| *bytes).sum()),
-        name(memory),
-        slabs.first()?.0,
-    );
-    Some(
-        Finding::new(FindingKind::OnlySlabsVisible, text).next(
-            "Dropping a tensor will not free a slab. That allocator's own statistics tell what is in use.",
-        ),
-    )
 }
 
 /// Contexts beyond one for each device that the program allocates on.

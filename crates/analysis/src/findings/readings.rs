@@ -4,8 +4,8 @@ use vramtrace_format::{Bytes, HostReading, Nanos, ObjectKind, PlaceSummary, Read
 
 use super::{Finding, FindingKind, name};
 use crate::trend::{self, Climb};
-use crate::words::{bytes, count, rate, seconds};
 use crate::{Basis, Entry, Held, Ledger, MemoryReport, Recording, Report, SiteShare, Verdict};
+use vramtrace_format::words::{bytes, count, rate, seconds};
 
 const MIB: u64 = 1 << 20;
 /// A few pages.
@@ -238,7 +238,7 @@ fn context_remains(memory: &MemoryReport, readings: &[&Reading]) -> Option<Findi
     )
 }
 
-pub fn of_host(recording: &Recording, so_far: &[Finding]) -> Option<Finding> {
+pub fn of_host(recording: &Recording, report: &Report, so_far: &[Finding]) -> Option<Finding> {
     let anonymous = |reading: &HostReading| reading.sample.anonymous.0 as f64;
     let climb = trend::climb(
         &recording.summary.host.kept,
@@ -247,9 +247,10 @@ pub fn of_host(recording: &Recording, so_far: &[Finding]) -> Option<Finding> {
         MIN_HOST_CLIMB,
         recording.busy_until(),
     )?;
-    // A leak on no device is one of pinned memory, which is resident too.
-    let is_explained = |finding: &Finding| finding.kind == FindingKind::Leak && finding.device.is_none();
-    if so_far.iter().any(|finding| is_explained(finding) || finding.kind == FindingKind::UnexplainedGrowth)
+    // Pinned memory is resident too.
+    let mut pinned = report.pinned_host.iter().flat_map(|pinned| &pinned.held);
+    if pinned.any(|held| held.verdicts.growing().next().is_some())
+        || so_far.iter().any(|finding| finding.kind == FindingKind::UnexplainedGrowth)
         || climb.rise(|reading| reading.device_bytes.0 as f64) >= FLAT_SHARE * climb.rise(anonymous)
     {
         return None;

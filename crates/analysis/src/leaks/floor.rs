@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, Place, PlaceSummary, StackSummary};
+use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, Place, PlaceSummary, StackSummary, TagSetId};
 
 use super::Verdict;
 use super::growth::{self, Clock, Doubt, Growth, Step};
@@ -87,6 +87,7 @@ impl<'a> Judge<'a> {
         Some(Self {
             clock: Clock::new(windows),
             duration: first.call.time,
+            busy_until: self.busy_until.min(first.call.time),
             ends_out_of_memory: true,
             ..*self
         })
@@ -183,7 +184,7 @@ impl<'a> Judge<'a> {
             Growth::Unsure(Doubt::JustStopped, steps)
         } else if is_emptied_time_and_again(stacks, survivors, lows.get(first)) {
             Growth::Unsure(Doubt::LikeOneRequest, steps)
-        } else if is_on_a_device
+        } else if (is_on_a_device || matches!(self.place.place, Place::SubAllocator(_)))
             && gain(steps).count <= MAX_LOADED_BLOCKS * stacks.len() as u64
             && self.is_like_loading(steps)
         {
@@ -296,7 +297,12 @@ impl<'a> Judge<'a> {
                 if let Some(like) =
                     alive.last().copied().filter(|_| unlisted.count > 0 && last + 1 >= shutdown)
                 {
-                    alive.push(Lifetime { born: last.min(shutdown) as u8, blocks: unlisted, ..like });
+                    let tags = if alive.iter().all(|life| life.tags == like.tags) {
+                        like.tags
+                    } else {
+                        TagSetId::NONE
+                    };
+                    alive.push(Lifetime { tags, born: last.min(shutdown) as u8, blocks: unlisted, ..like });
                 }
             } else {
                 let is_overdue =
@@ -306,7 +312,9 @@ impl<'a> Judge<'a> {
                 alive.retain(|life| usize::from(life.born) <= youngest);
             }
             let weight: Bytes = alive.iter().map(|life| life.blocks.bytes).sum();
-            if alive.len() > 1 && weight > weightiest {
+            if alive.iter().any(|life| (life.born, life.ended) != (alive[0].born, alive[0].ended))
+                && weight > weightiest
+            {
                 (weightiest, found.horizon, found.longest_ordinary_life) = (weight, horizon, longest);
             }
             alive.iter().for_each(|life| *by_birth.entry(life.born.into()).or_default() += life.blocks);

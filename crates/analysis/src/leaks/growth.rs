@@ -103,6 +103,8 @@ pub enum Doubt {
     LikeLoading,
     /// Several blocks are regrown in step, or all went by the free that had emptied the site before.
     LikeOneRequest,
+    /// All of it belongs to one step of the program's, and none outlived that.
+    WithinOneStep,
 }
 
 /// `steps` are in order, and nothing is known of the windows after `horizon`.

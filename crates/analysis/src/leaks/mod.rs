@@ -1,5 +1,6 @@
 //! A verdict for each site that holds memory, with the evidence for those that grow.
 
+mod by_steps;
 mod floor;
 mod growth;
 
@@ -9,12 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use vramtrace_format::{Bytes, Holding, Nanos, PlaceSummary, Reading, StackId, StackSummary};
 
+pub use by_steps::PerStep;
 pub use growth::Doubt;
 
-use crate::site::SiteKey;
 use crate::site_index::SiteIndex;
-use crate::{Recording, Site, StackLine, trend};
+use crate::{Recording, Site, StackLine, TagShare, tags, trend};
 use floor::{Judge, Judgement};
+use vramtrace_sites::SiteKey;
 
 /// NVML moves in steps of up to a pool's growth.
 const NVML_RESOLUTION: f64 = (32 << 20) as f64;
@@ -45,6 +47,9 @@ pub struct Leak {
     /// `None` if its blocks are replaced by larger ones, and do not accumulate.
     pub count: Option<u64>,
     pub bytes_per_second: Option<f64>,
+    pub per_step: Vec<PerStep>,
+    /// The tags of the blocks that it gained.
+    pub tags: Vec<TagShare>,
     pub seconds_until_full: Option<f64>,
     pub from_seconds: f64,
     pub to_seconds: f64,
@@ -140,6 +145,9 @@ impl Verdicts {
             else {
                 continue;
             };
+            let Some(judgement) = by_steps::sharpen(judgement, &stacks, place, &recording.summary) else {
+                continue;
+            };
             stacks.sort_by_key(|stack| Reverse((stack.lifetimes.len(), stack.most)));
             if judgement.steps.is_empty() {
                 let site = sites.of(stacks[0].stack).0;
@@ -147,10 +155,7 @@ impl Verdicts {
             } else {
                 let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
                 let windows: BTreeSet<_> = judgement.steps.iter().map(|step| step.window).collect();
-                found.push((
-                    evidence.leak(recording.duration, &place.readings.series.kept, free_bytes),
-                    windows,
-                ));
+                found.push((evidence.leak(recording, place, free_bytes), windows));
             }
         }
         settled.sort_by_key(|settled| Reverse(settled.holding.bytes));
@@ -201,7 +206,8 @@ struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    fn leak(&self, duration: Nanos, readings: &[Reading], free_bytes: Option<Bytes>) -> Leak {
+    fn leak(&self, recording: &Recording, place: &PlaceSummary, free_bytes: Option<Bytes>) -> Leak {
+        let (duration, readings) = (recording.duration, &place.readings.series.kept);
         let Judgement { verdict, doubt, steps, survivors, blocks_gained, .. } = self.judgement;
         let windows = self.judge.clock.windows;
         let (first, last) = (steps[0].window, steps[steps.len() - 1].window);
@@ -230,6 +236,11 @@ impl Evidence<'_> {
             bytes: floor::gain(steps).bytes,
             count: *blocks_gained,
             bytes_per_second: rate,
+            per_step: by_steps::per_step(self.stacks, place, &recording.summary),
+            tags: tags::shares_of_sets(
+                &recording.summary.tags,
+                survivors.iter().map(|life| (life.tags, life.blocks)),
+            ),
             seconds_until_full: rate
                 .zip(free_bytes)
                 .filter(|_| doubt.is_none())

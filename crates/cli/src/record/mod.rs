@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
+use vramtrace::launch;
 use vramtrace_format::Source;
 
 pub use child::Ending;
@@ -28,6 +29,7 @@ use simulation::Simulation;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vramtrace record -o run.vram -- ./server --port 8080
+  vramtrace record --max-size 256MiB -- ./server   # to leave on for weeks
   vramtrace record -- cargo run --release
   vramtrace record --simulate --gpu-memory 24GiB -- ./server")]
 #[command(mut_group("simulated_gpus", |group| group.requires("simulate")))]
@@ -35,6 +37,9 @@ pub struct Arguments {
     /// The snapshot to write. Further processes that use CUDA add their process ID to the name
     #[arg(short, long, value_name = "FILE", default_value = "run.vram")]
     output: PathBuf,
+    /// Cap the disk used, as in 256MiB. Old events roll off, and every figure stays
+    #[arg(long, value_name = "SIZE", value_parser = max_size)]
+    max_size: Option<String>,
     /// Run on simulated GPUs. Kernels do not run
     #[arg(long)]
     simulate: bool,
@@ -70,10 +75,17 @@ impl Program {
     }
 }
 
+/// The text, if the recorder will understand it.
+fn max_size(text: &str) -> Result<String, String> {
+    launch::parse_max_size(text).map(|_| text.to_owned())
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let mut command = arguments.program.command();
+    command.envs(arguments.max_size.map(|size| (launch::MAX_SIZE_VARIABLE, size)));
     load::check_symbol_paths(&arguments.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
-    let (ending, written) = record(arguments.program.command(), &arguments.output, gpus, arguments.symbols)?;
+    let (ending, written) = record(command, &arguments.output, gpus, arguments.symbols)?;
     if written.is_empty() && ending.has_survivors() {
         say(format_args!(
             "nothing is recorded yet, but the program left processes running: they will record to {}",
@@ -100,6 +112,7 @@ pub fn record(
     gpus: Option<&Gpus>,
     symbol_paths: Vec<PathBuf>,
 ) -> Result<(Ending, Vec<Written>)> {
+    launch::check_variables()?;
     let libraries = Libraries::unpack()?;
     let _simulation = gpus.map(|gpus| Simulation::prepare(gpus, &libraries, &mut command)).transpose()?;
     let outputs = Outputs::prepare(output, symbol_paths)?;

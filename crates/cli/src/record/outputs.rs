@@ -111,7 +111,15 @@ impl Outputs {
             path: annotator.path().to_owned(),
             recording: annotator.recording().cloned(),
         };
-        self.files.iter().map(written).collect()
+        // The recorder has announced its snapshots itself. A cap may have deleted a file.
+        let is_recording = |(annotator, _): &&(Annotator, u64)| {
+            annotator.path().exists()
+                && !launch::is_automatic_snapshot(
+                    &self.path,
+                    annotator.path().file_name().unwrap_or_default(),
+                )
+        };
+        self.files.iter().filter(is_recording).map(written).collect()
     }
 
     fn discover(&mut self, with_siblings: bool) {
@@ -136,7 +144,9 @@ impl Outputs {
         entries
             .flatten()
             .map(|entry| entry.file_name())
-            .filter(|name| launch::is_sibling(&self.path, name))
+            .filter(|name| {
+                launch::is_sibling(&self.path, name) || launch::is_automatic_snapshot(&self.path, name)
+            })
             .collect()
     }
 

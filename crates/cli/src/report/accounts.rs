@@ -1,7 +1,7 @@
 //! The tables of what is not an allocation: ledgers, driver objects and host memory.
 
-use vramtrace_analysis::words::{bytes, count, seconds, signed_bytes};
 use vramtrace_analysis::{Basis, Entry, Held, Ledger, MemoryReport, Report};
+use vramtrace_format::words::{bytes, count, seconds, signed_bytes};
 
 use crate::page::Page;
 

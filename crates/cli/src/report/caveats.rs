@@ -1,6 +1,7 @@
 //! What a reader has to know before trusting the figures, in sentences.
 
-use vramtrace_analysis::{Flaw, Report, words};
+use vramtrace_analysis::{Flaw, Report};
+use vramtrace_format::words;
 
 use crate::load::Loaded;
 

@@ -1,7 +1,8 @@
 //! A small timeline in block characters.
 
-use vramtrace_analysis::{Timeline, words};
+use vramtrace_analysis::Timeline;
 use vramtrace_format::Bytes;
+use vramtrace_format::words;
 
 use crate::page::Page;
 

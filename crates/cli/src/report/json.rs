@@ -1,7 +1,9 @@
 //! The report for programs. `docs/report.md` lists the fields, none of which may go or change.
 
 use serde::Serialize;
-use vramtrace_analysis::{Finding, Leak, Ledger, MemoryReport, MomentReport, Report, Settled, SiteShare};
+use vramtrace_analysis::{
+    Finding, Leak, Ledger, MemoryReport, MomentReport, Report, Settled, SiteShare, StepReport, TagReport,
+};
 use vramtrace_format::{Bytes, Source};
 
 use super::{Reported, state_at};
@@ -20,6 +22,7 @@ struct Document<'a> {
     devices: Vec<Memory<'a>>,
     pinned_host: Vec<Memory<'a>>,
     imported: Vec<Memory<'a>>,
+    sub_allocators: Vec<Memory<'a>>,
 }
 
 #[derive(Serialize)]
@@ -48,6 +51,8 @@ struct Memory<'a> {
     peak_reserved_bytes: Option<Bytes>,
     leaks: Option<&'a [Leak]>,
     settled: Option<&'a [Settled]>,
+    tags: Option<&'a [TagReport]>,
+    steps: Option<&'a [StepReport]>,
     peak_ledger: Option<&'a Ledger>,
     end_ledger: Option<&'a Ledger>,
     at: Option<MomentReport>,
@@ -58,7 +63,7 @@ struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    fn new(recording: usize, report: &Report, figures: &'a MemoryReport, at: Option<Moment>) -> Self {
+    fn new(recording: usize, report: &Report, figures: &'a MemoryReport, at: Option<&Moment>) -> Self {
         let held = figures.held.as_ref();
         Self {
             recording,
@@ -70,6 +75,8 @@ impl<'a> Memory<'a> {
             peak_reserved_bytes: held.and_then(|held| held.peak_reserved),
             leaks: held.map(|held| &*held.verdicts.leaks),
             settled: held.map(|held| &*held.verdicts.settled),
+            tags: held.map(|held| &*held.tags),
+            steps: held.map(|held| &*held.steps),
             peak_ledger: held.and_then(|held| held.peak_ledger.as_ref()),
             end_ledger: held.and_then(|held| held.end_ledger.as_ref()),
             at: held.zip(at).and_then(|(held, at)| state_at(held, at, report.duration_seconds)),
@@ -80,7 +87,7 @@ impl<'a> Memory<'a> {
     }
 }
 
-pub fn render(reported: &[Reported<'_>], at: Option<Moment>) -> serde_json::Result<String> {
+pub fn render(reported: &[Reported<'_>], at: Option<&Moment>) -> serde_json::Result<String> {
     let reports = || reported.iter().map(|reported| &reported.report);
     let memories = |pick: fn(&Report) -> &[MemoryReport]| {
         let of_report =
@@ -103,6 +110,7 @@ pub fn render(reported: &[Reported<'_>], at: Option<Moment>) -> serde_json::Resu
             })
             .collect(),
         imported: memories(|report| report.imported.as_slice()),
+        sub_allocators: memories(|report| &report.sub_allocators),
         devices: memories(|report| &report.devices),
         pinned_host: memories(|report| report.pinned_host.as_slice()),
     };

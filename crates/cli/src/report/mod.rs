@@ -4,6 +4,7 @@ mod accounts;
 pub mod caveats;
 mod chart;
 mod json;
+mod labels;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -38,7 +39,7 @@ pub struct Arguments {
     /// Show the largest stack of each site
     #[arg(long, conflicts_with = "json")]
     stacks: bool,
-    /// Also show the holders and the ledger at a moment: peak, end, or a time such as 1.5s
+    /// Also show the holders and the ledger at a moment: peak, end, a mark, or a time such as 1.5s
     #[arg(long, value_name = "MOMENT", value_parser = parse::moment)]
     at: Option<Moment>,
     #[command(flatten)]
@@ -71,30 +72,40 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let rules = arguments.sites.rules();
     let mut reports = Vec::new();
     for file in &arguments.files {
-        let loaded =
-            load::load(file, &arguments.sites.symbols, arguments.at.and_then(Moment::time).as_slice())?;
+        let loaded = load::load(
+            file,
+            &arguments.sites.symbols,
+            arguments.at.as_ref().and_then(Moment::when).as_slice(),
+        )?;
         let report = Report::new(&loaded.recording, &rules);
         reports.push(Reported { file, symbol_notes: caveats::symbol_notes(&loaded, &report), report });
     }
     let output = if arguments.json {
         reports.iter().flat_map(|reported| &reported.symbol_notes).for_each(terminal::say);
-        json::render(&reports, arguments.at)?
+        json::render(&reports, arguments.at.as_ref())?
     } else {
-        let options = text::Options { top: arguments.top, stacks: arguments.stacks, at: arguments.at };
+        let options =
+            text::Options { top: arguments.top, stacks: arguments.stacks, at: arguments.at.as_ref() };
         reports.iter().map(|reported| text::render(reported, options)).collect::<Vec<_>>().join("\n\n")
     };
     terminal::print(&output).context("cannot write the report")?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The holders and the ledger at a moment. A time must be one that the file was loaded with.
-pub fn state_at(held: &Held, moment: Moment, duration_seconds: f64) -> Option<MomentReport> {
-    let (seconds, holding, sites, ledger) = match moment {
-        Moment::Peak => (held.peak_seconds, held.peak, &held.peak_sites, &held.peak_ledger),
-        Moment::End => (duration_seconds, held.live, &held.live_sites, &held.end_ledger),
-        Moment::Time(time) => {
-            return held.moments.iter().find(|state| state.seconds == time.as_seconds()).cloned();
+/// The holders and the ledger at a moment. A time or mark must be one that the file was loaded with.
+pub fn state_at(held: &Held, moment: &Moment, duration_seconds: f64) -> Option<MomentReport> {
+    let (seconds, holding, sites, tags, ledger) = match moment {
+        Moment::Peak => (held.peak_seconds, held.peak, &held.peak_sites, &held.peak_tags, &held.peak_ledger),
+        Moment::End => (duration_seconds, held.live, &held.live_sites, &held.live_tags, &held.end_ledger),
+        Moment::At(when) => {
+            return held.moments.iter().find(|(found, _)| found == when).map(|(_, state)| state.clone());
         }
     };
-    Some(MomentReport { seconds, live_bytes: holding.bytes, sites: sites.clone(), ledger: ledger.clone() })
+    Some(MomentReport {
+        seconds,
+        live_bytes: holding.bytes,
+        sites: sites.clone(),
+        tags: tags.clone(),
+        ledger: ledger.clone(),
+    })
 }

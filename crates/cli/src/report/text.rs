@@ -1,10 +1,12 @@
 //! The report for people.
 
-use vramtrace_analysis::words::{bytes, count, counted, seconds};
-use vramtrace_analysis::{FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdict, Verdicts};
-use vramtrace_format::{Bytes, Holding, Source};
+use vramtrace_analysis::{
+    FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdict, Verdicts, When,
+};
+use vramtrace_format::words::{bytes, count, counted, seconds};
+use vramtrace_format::{Bytes, Holding, Place, Source};
 
-use super::{Reported, accounts, caveats, chart, state_at};
+use super::{Reported, accounts, caveats, chart, labels, state_at};
 use crate::page::Page;
 use crate::parse::Moment;
 
@@ -12,13 +14,13 @@ const PATHS_PER_SITE: usize = 3;
 const DETAIL_INDENT: &str = "               ";
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct Options<'a> {
     pub top: usize,
     pub stacks: bool,
-    pub at: Option<Moment>,
+    pub at: Option<&'a Moment>,
 }
 
-pub fn render(reported: &Reported<'_>, options: Options) -> String {
+pub fn render(reported: &Reported<'_>, options: Options<'_>) -> String {
     let mut writer = Writer { page: Page::default(), options, reported };
     writer.heading();
     let report = &reported.report;
@@ -26,12 +28,16 @@ pub fn render(reported: &Reported<'_>, options: Options) -> String {
     for device in &report.devices {
         writer.memory(&device_title(device), device);
     }
+    for inner in &report.sub_allocators {
+        writer.memory(&sub_allocator_title(inner), inner);
+    }
     if let Some(host) = &report.pinned_host {
         writer.memory("Pinned host memory (not VRAM)", host);
     }
     if let Some(imported) = &report.imported {
         writer.memory("Imported memory (other processes own it)", imported);
     }
+    labels::marks(&mut writer.page, &report.marks);
     accounts::objects(&mut writer.page, report);
     if report.devices.is_empty() && report.pinned_host.is_none() {
         writer.page.gap();
@@ -46,9 +52,19 @@ fn device_title(device: &MemoryReport) -> String {
     format!("GPU {}: {}", index.0, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
+fn sub_allocator_title(inner: &MemoryReport) -> String {
+    let slabs = inner
+        .capacity_bytes
+        .map_or("slabs of unknown size".to_owned(), |size| format!("{} of slabs", bytes(size)));
+    format!(
+        "Sub-allocator {}: inside {slabs}, and not counted again",
+        inner.name.as_deref().unwrap_or("of unknown name")
+    )
+}
+
 struct Writer<'a> {
     page: Page,
-    options: Options,
+    options: Options<'a>,
     reported: &'a Reported<'a>,
 }
 
@@ -67,6 +83,12 @@ impl Writer<'_> {
         }
         for flaw in &report.flaws {
             self.page.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
+        }
+        if let Some(from) = report.detail_from_seconds {
+            self.page.paragraph(format_args!(
+                "The single events before {} are not in this file. The figures cover them too.",
+                seconds(from)
+            ));
         }
         if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {
             self.page.paragraph(format_args!("cuInit failed with {error} at {}.", arrows(site, steps)));
@@ -99,6 +121,13 @@ impl Writer<'_> {
     fn memory(&mut self, title: &str, memory: &MemoryReport) {
         self.page.gap();
         self.page.line(title);
+        let is_sub_allocator = matches!(memory.place, Place::SubAllocator(_));
+        if is_sub_allocator && memory.unmatched_calls > 0 {
+            self.page.hanging("  ", format_args!(
+                "{} freed a block that was not live, or allocated one that was, so these figures may be wrong.",
+                counted(memory.unmatched_calls, "report")
+            ));
+        }
         if memory.allocations > 0 {
             self.table(memory);
         }
@@ -117,7 +146,9 @@ impl Writer<'_> {
             let outcome = if shortage.recovered { "recovered from" } else { "not recovered from" };
             let when = format!(", at {} ({outcome})", seconds(shortage.seconds));
             self.sites("Live when memory ran out", shortage.live_bytes, &when, &shortage.holders, None);
-            accounts::ledger(&mut self.page, "Ledger when memory ran out", shortage.ledger.as_ref());
+            if !is_sub_allocator {
+                accounts::ledger(&mut self.page, "Ledger when memory ran out", shortage.ledger.as_ref());
+            }
         }
         match &memory.held {
             Some(held) if memory.allocations == 0 => {
@@ -165,19 +196,23 @@ impl Writer<'_> {
             &held.peak_sites,
             verdicts,
         );
-        if let Some(state) = self
-            .options
-            .at
-            .filter(|at| at.time().is_some())
-            .and_then(|at| state_at(held, at, report.duration_seconds))
+        if let Some(at @ Moment::At(asked)) = self.options.at
+            && let Some(state) = state_at(held, at, report.duration_seconds)
         {
             let when = seconds(state.seconds);
-            self.sites(&format!("Live at {when}"), state.live_bytes, "", &state.sites, verdicts);
+            let title = match asked {
+                When::Time(_) => format!("Live at {when}"),
+                When::Mark(..) => format!("Live at {at} ({when})"),
+            };
+            self.sites(&title, state.live_bytes, "", &state.sites, verdicts);
+            labels::tag_shares(&mut self.page, &state.tags, self.options.top);
             if memory.index.is_some() {
                 accounts::ledger(&mut self.page, &format!("Ledger nearest to {when}"), state.ledger.as_ref());
             }
         }
         self.sites("Live at the end", held.live.bytes, "", &held.live_sites, verdicts);
+        labels::tags(&mut self.page, &held.tags, self.options.top);
+        labels::steps(&mut self.page, &held.steps, self.options.top);
         accounts::ledgers(&mut self.page, report, memory, held);
     }
 

@@ -31,6 +31,13 @@ pub enum InstallError {
     Protected(#[from] io::Error),
 }
 
+/// What to do if the driver's table points at another recorder's hooks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ForeignHooks {
+    Refuse,
+    ForwardTo,
+}
+
 pub struct Installed {
     /// The program may then hold pointers to the driver's functions, and call past the hooks.
     pub cuda_was_in_use: bool,
@@ -42,7 +49,8 @@ pub fn is_driver_name(path: &CStr, soname: Option<&CStr>) -> bool {
 }
 
 /// Loads the driver if need be, hooks it, and rebinds the imports that are already bound.
-pub fn install_in_running_process() -> Result<Installed, InstallError> {
+/// `may_chain` is asked if another recorder is there, and says whether that one has stood down.
+pub fn install_in_running_process(may_chain: fn() -> bool) -> Result<Installed, InstallError> {
     os::pin_own_module();
     let drivers = || {
         let mut names = Vec::new();
@@ -59,11 +67,19 @@ pub fn install_in_running_process() -> Result<Installed, InstallError> {
     }
     names.iter().for_each(|name| os::load_library(name));
 
-    let mut outcomes = Vec::new();
-    os::for_each_object::<()>(|object| {
-        outcomes.extend(is_driver_name(object.name, object.soname()).then(|| Recorder::OWN.hook(object)));
-        ControlFlow::Continue(())
-    });
+    let hook_all = |foreign_hooks| {
+        let mut outcomes = Vec::new();
+        os::for_each_object::<()>(|object| {
+            let is_driver = is_driver_name(object.name, object.soname());
+            outcomes.extend(is_driver.then(|| Recorder::OWN.hook(object, foreign_hooks)));
+            ControlFlow::Continue(())
+        });
+        outcomes
+    };
+    let mut outcomes = hook_all(ForeignHooks::Refuse);
+    if outcomes.iter().any(|outcome| matches!(outcome, Err(InstallError::Taken))) && may_chain() {
+        outcomes = hook_all(ForeignHooks::ForwardTo);
+    }
     if !outcomes.iter().any(Result::is_ok) {
         return Err(outcomes.into_iter().find_map(Result::err).unwrap_or(InstallError::NoDriver));
     }
@@ -134,7 +150,7 @@ impl Recorder {
         unsafe { &*(self.translate(std::ptr::from_ref(own) as usize) as *const T) }
     }
 
-    pub fn hook(&self, object: &LoadedObject<'_>) -> Result<(), InstallError> {
+    pub fn hook(&self, object: &LoadedObject<'_>, foreign_hooks: ForeignHooks) -> Result<(), InstallError> {
         let drivers = self.drivers();
         let slot_at =
             |bias| drivers.slots.iter().position(|driver| driver.bias.load(Ordering::Acquire) == bias);
@@ -147,7 +163,8 @@ impl Recorder {
         if let Some(missing) = REQUIRED.into_iter().find(|function| exports[*function as usize].is_none()) {
             return Err(InstallError::MissingSymbol(missing.name()));
         }
-        if exports.iter().flatten().any(|export| !object.extent().contains(&export.address)) {
+        let is_taken = exports.iter().flatten().any(|export| !object.extent().contains(&export.address));
+        if is_taken && foreign_hooks == ForeignHooks::Refuse {
             return Err(InstallError::Taken);
         }
         let slot = slot_at(0).ok_or(InstallError::TooManyDrivers)?;

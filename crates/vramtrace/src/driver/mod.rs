@@ -17,7 +17,7 @@ use vramtrace_format::Source;
 
 use functions::Function;
 
-pub use install::{InstallError, Recorder, install_in_running_process, is_driver_name};
+pub use install::{ForeignHooks, InstallError, Recorder, install_in_running_process, is_driver_name};
 
 /// A process can load several copies of the driver, such as a compatibility one beside the
 /// system's. Each gets a slot, and a set of hooks that forwards to that slot.

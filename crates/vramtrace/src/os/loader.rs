@@ -81,3 +81,15 @@ pub fn load_among_program_libraries(path: &CStr) {
     // SAFETY: `path` is a valid string.
     unsafe { libc::dlmopen(libc::LM_ID_BASE, path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
 }
+
+/// The address of an export of the program or of a library that it started with.
+pub fn find_symbol(name: &CStr) -> Option<usize> {
+    // SAFETY: `name` is a valid string. A failure's message is taken, as in `open`.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+        }
+        Some(address as usize).filter(|address| *address != 0)
+    }
+}

@@ -3,26 +3,31 @@
 #![allow(unsafe_code)]
 
 mod elf;
+mod in_use;
 mod leaked;
 mod loader;
 mod process;
 mod restart;
+mod signal;
 mod slot;
 mod thread;
 
 pub use elf::{LinkMap, LoadedObject};
+pub use in_use::{is_marked_in_use, mark_in_use};
 pub use leaked::LeakedSlot;
 pub use loader::{
-    for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module, unload_count,
+    find_symbol, for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module,
+    unload_count,
 };
 pub use process::{
     ForkBlocker, before_driver_exits, clear_nonblocking, contain_panic, on_exit, on_fork, say,
 };
 pub use restart::require_static_tls;
+pub use signal::{listen_for, take_signal};
 pub use slot::ThreadSlot;
 pub use thread::{
-    NoCancel, SavedErrno, only_own_threads_remain, spawn_without_signals, stack_bounds, thread_id,
-    thread_name,
+    NoCancel, SavedErrno, only_own_threads_remain, since_boot, spawn_without_signals, stack_bounds,
+    thread_id, thread_name,
 };
 
 /// Locks without caring for poison: after a panic the recorder only winds down.

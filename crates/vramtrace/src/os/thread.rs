@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use vramtrace_format::ThreadId;
+use vramtrace_format::{Nanos, ThreadId};
 
 /// Restores `errno` when dropped.
 pub struct SavedErrno(i32);
@@ -25,6 +25,16 @@ impl Drop for SavedErrno {
         // SAFETY: As in `new`.
         unsafe { *libc::__errno_location() = self.0 };
     }
+}
+
+/// The clock of the events. Unlike `Instant` it runs on while the machine is suspended, so times
+/// in a recording of weeks still line up with the server's logs.
+#[inline]
+pub fn since_boot() -> Nanos {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: Writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
+    Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
 pub fn thread_id() -> ThreadId {

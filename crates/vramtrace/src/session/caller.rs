@@ -7,6 +7,7 @@ use vramtrace_format::{Call, Thread, ThreadId};
 
 use super::{Session, lifecycle};
 use crate::os::{self, SavedErrno, ThreadSlot};
+use crate::scope;
 use crate::stack::{Registers, StackCache};
 
 const MAX_SPARE_CACHES: usize = 8;
@@ -74,7 +75,7 @@ impl Drop for Entered {
 }
 
 impl Session {
-    /// Fills in a call's time, thread and stack.
+    /// Fills in a call's time, thread, stack, tags and step.
     #[inline]
     pub fn stamp(&'static self, call: &mut Call, registers: &Registers) {
         CALLER.with(|caller| {
@@ -83,6 +84,11 @@ impl Session {
             let caller = caller.get_or_insert_with(|| Caller::new(self));
             call.stack =
                 caller.stacks.capture(registers, &caller.stack_bounds, &self.stacks, &self.definitions);
+            let (labels, site) = scope::in_force();
+            if let Some(site) = site {
+                call.stack = caller.stacks.with_caller(call.stack, site, &self.stacks, &self.definitions);
+            }
+            (call.tags, call.step) = (labels.tags, labels.step);
             (call.thread, call.time) = (caller.thread, self.now());
         });
     }

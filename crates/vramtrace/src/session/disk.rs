@@ -2,11 +2,15 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::output::Output;
+use vramtrace_format::{Bytes, EventIndex};
+
 use super::ring::Position;
+use crate::files::{Output, Roller};
 use crate::os;
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -20,19 +24,24 @@ pub struct Batch {
     pub bytes: Vec<u8>,
     /// The ring's entries before this position are in this batch or an earlier one.
     pub covers_until: Position,
+    /// The events that those entries came to.
+    pub events: EventIndex,
 }
 
-#[derive(Default)]
 pub struct Disk {
+    /// What the file may take, in bytes.
+    allowance: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
+    path: Option<PathBuf>,
     queue: VecDeque<Batch>,
     queued_bytes: usize,
     written_until: Position,
+    events_written: EventIndex,
     /// When the write in progress began.
     busy_since: Option<Instant>,
     is_full: bool,
@@ -54,16 +63,32 @@ impl State {
 }
 
 impl Disk {
+    pub fn new(allowance: Option<Bytes>) -> Self {
+        let allowance = AtomicU64::new(allowance.map_or(u64::MAX, |allowance| allowance.0));
+        Self { allowance, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    pub fn allowance(&self) -> Bytes {
+        Bytes(self.allowance.load(Ordering::Relaxed))
+    }
+
+    /// `None` until something has been written.
+    pub fn path(&self) -> Option<PathBuf> {
+        os::lock(&self.state).path.clone()
+    }
+
     pub fn send(&self, batch: Batch) {
         self.update(|state| {
-            state.queued_bytes += batch.bytes.len();
-            state.queue.push_back(batch);
+            if !state.writer_ended {
+                state.queued_bytes += batch.bytes.len();
+                state.queue.push_back(batch);
+            }
         });
     }
 
     /// Waits for as long as the disk makes progress. False if the next batch has to be dropped.
     pub fn wait_for_room(&self) -> bool {
-        let has_room = |state: &State| state.queued_bytes < MAX_QUEUED_BYTES;
+        let has_room = |state: &State| state.queued_bytes < MAX_QUEUED_BYTES && !state.writer_ended;
         let mut state = self.wait(Duration::MAX, |state| has_room(state) || state.is_stuck());
         let has_room = has_room(&state);
         if !has_room && !state.writer_ended && state.first_warning() {
@@ -73,11 +98,13 @@ impl Disk {
         has_room
     }
 
-    pub fn wait_until_written(&self, position: Position, limit: Duration) {
+    /// False if the entry at `position` is not in the file by then.
+    pub fn wait_until_written(&self, position: Position, limit: Duration) -> bool {
         let is_written = |state: &State| state.written_until > position;
         let mut state =
             self.wait(limit, |state| is_written(state) || state.is_stuck() || state.kept_a_caller_waiting);
         state.kept_a_caller_waiting |= !is_written(&state);
+        is_written(&state)
     }
 
     #[cfg(feature = "symbols")]
@@ -85,7 +112,10 @@ impl Disk {
         os::lock(&self.state).written_until
     }
 
-    #[cfg(feature = "symbols")]
+    pub fn events_written(&self) -> EventIndex {
+        os::lock(&self.state).events_written
+    }
+
     pub fn has_ended(&self) -> bool {
         os::lock(&self.state).writer_ended
     }
@@ -95,7 +125,7 @@ impl Disk {
     }
 
     pub fn writer_ended(&self) {
-        self.update(|state| state.writer_ended = true);
+        self.update(|state| (state.writer_ended, state.queue) = (true, VecDeque::new()));
     }
 
     /// Waits, within bounds, for the last batch to be written.
@@ -110,7 +140,8 @@ impl Disk {
     }
 
     /// The disk thread's work. An error ends it for good.
-    pub fn write_all(&self, output: &mut Output) -> io::Result<()> {
+    pub fn write_all(&self, output: &mut Output, mut roller: Option<Roller>) -> io::Result<()> {
+        let progress = || os::lock(&self.state).busy_since = Some(Instant::now());
         loop {
             let state = os::lock(&self.state);
             let idle = |state: &mut State| state.queue.is_empty() && !state.no_more_batches;
@@ -120,10 +151,16 @@ impl Disk {
             state.busy_since = Some(Instant::now());
             drop(state);
 
-            match output.append(&batch.bytes) {
+            let room = roller.as_mut().map_or(Ok(()), |roller| {
+                roller.make_room(output, Bytes(batch.bytes.len() as u64), &progress)?;
+                self.allowance.store(roller.allowance().0, Ordering::Relaxed);
+                Ok(())
+            });
+            match room.and_then(|()| output.append(&batch.bytes)) {
                 Ok(()) => self.update(|state| {
+                    state.path = Some(output.path().to_owned());
                     state.queued_bytes -= batch.bytes.len();
-                    state.written_until = batch.covers_until;
+                    (state.written_until, state.events_written) = (batch.covers_until, batch.events);
                     (state.busy_since, state.is_full, state.kept_a_caller_waiting) = (None, false, false);
                 }),
                 Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {

@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use vramtrace_format::{Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place};
+use vramtrace_format::{
+    Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place, StepId, TagSetId,
+};
 use vramtrace_tally::Tally;
 
+use super::observer::Observer;
 use super::raw::RawCall;
+use crate::scope;
 
 #[derive(Default)]
 pub struct Interpreter {
     tally: Tally,
+    observer: Observer,
     unwritten: EventRun,
     contexts: HashMap<Address, Context>,
     /// The context of each block that goes when its context does.
@@ -36,6 +41,10 @@ impl Interpreter {
         &self.tally
     }
 
+    pub fn observer(&mut self) -> (&mut Observer, &Tally) {
+        (&mut self.observer, &self.tally)
+    }
+
     pub fn unwritten_count(&self) -> usize {
         self.unwritten.events.len()
     }
@@ -46,6 +55,9 @@ impl Interpreter {
     }
 
     pub fn note(&mut self, time: Nanos, mut note: Note) {
+        if let Note::StepBegan(start) = &note {
+            self.define_tags(start.tags, time);
+        }
         if let Note::DeviceSample(sample) = &mut note {
             let device = Place::Device(sample.device);
             sample.contexts =
@@ -102,7 +114,8 @@ impl Interpreter {
     /// A call that may take effect as soon as it is made.
     pub fn release(&mut self, raw: RawCall) {
         let call = raw.call;
-        let frees_memory = matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost);
+        let frees_memory =
+            matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost | Api::SubFree);
         match call.api {
             _ if frees_memory => self.free(call),
             _ if !call.result.succeeded() => {
@@ -118,6 +131,12 @@ impl Interpreter {
                 for context in self.contexts_ended_by(&raw) {
                     self.end_context(context, &call);
                 }
+            }
+            Api::SubAllocatorDrop => {
+                let blocks = self.tally.blocks().filter(|block| block.place == call.place);
+                let mut addresses: Vec<_> = blocks.map(|block| block.address).collect();
+                addresses.sort();
+                addresses.into_iter().for_each(|address| self.free(Call { address, ..call }));
             }
             Api::MemUnmap => {
                 let range = call.address..Address(call.address.0.saturating_add(call.size.0));
@@ -243,13 +262,23 @@ impl Interpreter {
         self.nodes.insert(launch.address, nodes);
     }
 
+    /// Only the sets that are used get into the file.
+    #[inline]
+    fn define_tags(&mut self, id: TagSetId, time: Nanos) {
+        if id != TagSetId::NONE && self.tally.tags().members(id).is_none() {
+            self.note(time, Note::TagSet { id, tags: scope::table::describe(id) });
+        }
+    }
+
     fn allocate(&mut self, call: Call) {
+        self.define_tags(call.tags, call.time);
         self.emit(Event::Allocation(Call { time: self.in_order(call.time), ..call }));
     }
 
     fn free(&mut self, mut call: Call) {
         (call.place, call.size) =
-            self.tally.block(call.address).map_or(Default::default(), |block| (block.place, block.size));
+            self.tally.block(call.address).map_or((call.place, Bytes(0)), |block| (block.place, block.size));
+        (call.tags, call.step) = (TagSetId::NONE, StepId::NONE);
         if call.result.succeeded() {
             self.owners.remove(&call.address);
         }
@@ -263,6 +292,7 @@ impl Interpreter {
 
     fn emit(&mut self, event: Event) {
         self.tally.apply(&event);
+        self.observer.see(&event, &self.tally);
         self.unwritten.events.push(event);
     }
 }

@@ -3,59 +3,21 @@
 //! Everything global here is atomic, because a child inherits locks without their holders.
 
 use std::ffi::CStr;
-use std::io;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use vramtrace_format::Place;
 
 use super::collector::Collector;
-use super::output::Output;
 use super::watch::WatchedDevice;
-use super::{Session, caller};
+use super::{Origin, Plan, Session, caller, triggers};
+use crate::files::Roller;
 use crate::launch;
 use crate::os::{self, LeakedSlot, SavedErrno};
 
 /// How long a call waits for another thread to begin the session.
 const MAX_START_WAIT: Duration = Duration::from_secs(5);
-
-/// How to record, once there is something to record.
-pub struct Plan {
-    path: PathBuf,
-    started_late: bool,
-    linked: Option<Linked>,
-}
-
-/// The part of a plan that `start` makes, as opposed to `vramtrace record`.
-struct Linked {
-    /// The process that `file` is for. A forked child has to make its own.
-    pid: u32,
-    file: Mutex<Option<Output>>,
-}
-
-impl Plan {
-    pub fn linked(path: PathBuf, file: Output, started_late: bool) -> Self {
-        Self {
-            path,
-            started_late,
-            linked: Some(Linked { pid: std::process::id(), file: Mutex::new(Some(file)) }),
-        }
-    }
-
-    fn launched(started_late: bool) -> Option<Self> {
-        Some(Self { path: launch::output()?, started_late, linked: None })
-    }
-
-    fn own_file(&self) -> Option<&Mutex<Option<Output>>> {
-        self.linked.as_ref().filter(|linked| linked.pid == std::process::id()).map(|linked| &linked.file)
-    }
-
-    fn open(&self) -> io::Result<Output> {
-        self.own_file().and_then(|file| os::lock(file).take()).map_or_else(|| Output::claim(&self.path), Ok)
-    }
-}
 
 /// The next CUDA call begins a session, if there is a plan or `record` left one.
 const READY: u8 = 0;
@@ -72,15 +34,21 @@ static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
 /// being single-threaded while it sets itself up.
 pub fn arm(plan: Plan) {
     watch_process();
+    triggers::listen(&plan.settings);
     PLAN.set(Some(Box::leak(Box::new(plan))));
     SESSION.set(None);
     PHASE.store(READY, Ordering::Release);
 }
 
 pub fn arm_launched(started_late: bool) {
-    if let Some(plan) = Plan::launched(started_late) {
+    if let Some(plan) = launch::plan(started_late) {
         arm(plan);
     }
+}
+
+/// Leaves the recording to another copy of this library. False if it has begun.
+pub fn stand_down() -> bool {
+    matches!(PHASE.compare_exchange(READY, OFF, Ordering::AcqRel, Ordering::Acquire), Ok(_) | Err(OFF))
 }
 
 pub fn is_recording() -> bool {
@@ -113,12 +81,19 @@ pub fn demand_sample() {
 }
 
 pub extern "C" fn stop_sampling() {
-    running().filter(|session| session.pid == std::process::id()).inspect(|session| session.sampling.stop());
+    running()
+        .filter(|session| session.process.pid == std::process::id())
+        .inspect(|session| session.sampling.stop());
 }
 
 #[inline]
 fn running() -> Option<&'static Session> {
     SESSION.get().filter(|session| !session.is_closed())
+}
+
+/// The session, even if it has ended.
+pub fn latest() -> Option<&'static Session> {
+    SESSION.get()
 }
 
 /// Completes the file, with a bounded wait.
@@ -128,7 +103,9 @@ pub fn finish() {
     let session = SESSION.get().or_else(|| promised.then(begin)?);
     let was_running = PHASE.swap(OFF, Ordering::AcqRel) == RUNNING;
     // A child made without the fork handlers has the session and not its threads.
-    if let Some(session) = session.filter(|session| was_running && session.pid == std::process::id()) {
+    if let Some(session) = session.filter(|session| was_running && session.process.pid == std::process::id())
+    {
+        session.triggers.finish();
         stop_sampling();
         session.close();
         session.disk.wait_until_finished();
@@ -139,6 +116,9 @@ pub fn finish() {
 
 #[cold]
 fn begin() -> Option<&'static Session> {
+    if PHASE.load(Ordering::Acquire) == OFF {
+        return SESSION.get();
+    }
     let _unchanged = (SavedErrno::new(), os::NoCancel::new());
     let mut waiting_since = None;
     loop {
@@ -151,7 +131,10 @@ fn begin() -> Option<&'static Session> {
         }
     }
     let session = os::contain_panic(|| {
-        let plan = PLAN.get().or_else(|| Some(Box::leak(Box::new(Plan::launched(false)?))))?;
+        let plan = PLAN.get().or_else(|| Some(Box::leak(Box::new(launch::plan(false)?))))?;
+        if PLAN.get().is_none() {
+            triggers::listen(&plan.settings);
+        }
         watch_process();
         Some(start_session(plan))
     });
@@ -174,11 +157,17 @@ fn watch_process() {
 }
 
 fn start_session(plan: &'static Plan) -> &'static Session {
-    let session: &'static Session = Box::leak(Box::new(Session::new()));
-    os::lock(&session.definitions).started_late = plan.started_late;
-    if spawn(session, c"vramtrace-disk", move || write(session, plan), || session.disk.writer_ended()) {
-        spawn(session, c"vramtrace", move || Collector::run(session), || session.disk.no_more_batches());
+    let session: &'static Session = Box::leak(Box::new(Session::new(plan)));
+    let writer_ended = || session.disk.writer_ended();
+    match &plan.settings.output {
+        Some(path) if !spawn(session, c"vramtrace-disk", move || write(session, path), writer_ended) => {
+            return session;
+        }
+        Some(_) => {}
+        None => writer_ended(),
     }
+    spawn(session, c"vramtrace", move || Collector::run(session), || session.disk.no_more_batches());
+    session.triggers.start(session);
     session
 }
 
@@ -204,18 +193,25 @@ pub(super) fn spawn(
     spawned.map_err(give_up).is_ok()
 }
 
-fn write(session: &'static Session, plan: &Plan) {
-    let mut output = match plan.open() {
-        Ok(output) => output,
-        Err(error) => return session.abandon(format_args!("cannot create {:?}: {error}", plan.path)),
+fn write(session: &'static Session, path: &Path) {
+    let plan = session.plan;
+    let give_up = |problem: std::fmt::Arguments<'_>| match plan.origin {
+        Origin::Launcher => session.abandon(problem),
+        // Budgets and metrics need no file.
+        Origin::Program { .. } => {
+            os::say(format_args!("the file ends here, and the program and its live figures go on: {problem}"))
+        }
     };
-    // `vramtrace record` does the naming from outside.
+    let mut output = match plan.open(path) {
+        Ok(output) => output,
+        Err(error) => return give_up(format_args!("cannot create {path:?}: {error}")),
+    };
     #[cfg(feature = "symbols")]
-    if plan.linked.is_some() {
+    if matches!(plan.origin, Origin::Program { .. }) {
         session.naming.start(session, output.path().to_owned());
     }
-    if let Err(error) = session.disk.write_all(&mut output) {
-        session.abandon(format_args!("cannot write {:?}: {error}", output.path()));
+    let roller = plan.cap().map(|cap| Roller::new(cap, path.to_owned()));
+    if let Err(error) = session.disk.write_all(&mut output, roller) {
+        give_up(format_args!("cannot write {:?}: {error}", output.path()));
     }
-    output.close();
 }

@@ -10,38 +10,48 @@ mod alarm;
 mod caller;
 mod collector;
 mod disk;
+mod drain;
 mod host;
 mod interpreter;
 pub mod lifecycle;
 #[cfg(feature = "symbols")]
 mod naming;
-pub mod output;
+mod observer;
+mod plan;
 mod raw;
 mod ring;
 mod sampler;
 mod sequencer;
+mod snapshot;
+mod triggers;
 mod watch;
 
 use std::fmt::Display;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use foldhash::HashMap;
-use vramtrace_format::{Call, CallResult, Definitions, Nanos, Note, Place};
+use vramtrace_format::{
+    Api, Call, CallResult, Definitions, Nanos, Note, Place, Process, StackId, StepId, SubAllocator,
+};
 
 pub use caller::Entered;
-pub use lifecycle::Plan;
+pub use observer::Observer;
+pub use plan::{Origin, Plan};
 pub use raw::{HandleKind, RawCall};
 pub use watch::Pool;
 
 use crate::driver::Driver;
 use crate::os;
+use crate::scope::{CallSite, Labels, StepName};
 use crate::stack::{StackCache, StackTable};
 use alarm::Alarm;
 use disk::Disk;
+use drain::Drain;
 use ring::{Entry, Position, Ring};
 use sampler::Sampling;
+use triggers::Triggers;
 use watch::{Changing, Watch, WatchedDevice};
 
 /// How long a failed allocation may wait to reach the file.
@@ -51,9 +61,14 @@ const MAX_RING_WAIT: Duration = Duration::from_secs(5);
 const RING_WAIT_PAUSE: Duration = Duration::from_micros(100);
 
 pub struct Session {
-    epoch: Instant,
-    pid: u32,
+    plan: &'static Plan,
+    process: Process,
+    began: Instant,
+    /// When event times are zero, on their clock.
+    epoch: Nanos,
     ring: Ring,
+    drain: Mutex<Drain>,
+    triggers: Triggers,
     disk: Disk,
     #[cfg(feature = "symbols")]
     naming: naming::Naming,
@@ -65,6 +80,10 @@ pub struct Session {
     collector_alarm: Alarm,
     /// What the collector has yet to write. Filled before the events that refer to it.
     definitions: Mutex<Definitions>,
+    /// What it has written of them, encoded, for snapshots and assertions. Locked first.
+    archive: Mutex<Vec<u8>>,
+    /// One bit for each sub-allocator that is among them.
+    defined_sub_allocators: AtomicU64,
     /// The notes whose entries are in the ring, where they do not fit.
     notes: Mutex<HashMap<Position, Note>>,
     stacks: Mutex<StackTable>,
@@ -78,19 +97,37 @@ pub struct Session {
 pub struct PendingFree(Position);
 
 impl Session {
-    fn new() -> Self {
-        Self {
-            epoch: Instant::now(),
+    fn new(plan: &'static Plan) -> Self {
+        let program = std::fs::read_link("/proc/thread-self/exe").ok();
+        let process = Process {
             pid: std::process::id(),
+            program: program.map(|path| path.to_string_lossy().into_owned()),
+            started_unix_ns: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+                as u64,
+            recorder_version: env!("CARGO_PKG_VERSION").to_owned(),
+            max_size: plan.cap().map(|cap| cap.total),
+        };
+        Self {
+            plan,
+            process,
+            began: Instant::now(),
+            epoch: os::since_boot(),
             ring: Ring::new(),
-            disk: Disk::default(),
+            drain: Mutex::default(),
+            triggers: Triggers::default(),
+            disk: Disk::new(plan.cap().map(|cap| cap.allowance(1))),
             #[cfg(feature = "symbols")]
             naming: naming::Naming::default(),
             closed: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
             flush_wanted: AtomicBool::new(false),
             collector_alarm: Alarm::default(),
-            definitions: Mutex::default(),
+            definitions: Mutex::new(Definitions {
+                started_late: plan.started_late,
+                ..Definitions::default()
+            }),
+            archive: Mutex::default(),
+            defined_sub_allocators: AtomicU64::new(0),
             notes: Mutex::default(),
             stacks: Mutex::default(),
             spare_caches: Mutex::default(),
@@ -110,6 +147,41 @@ impl Session {
         let position = self.push(Entry::Allocation(raw));
         drop(changing);
         self.wait_until_written(position.filter(|_| !raw.call.result.succeeded() && raw.call.size.0 > 0));
+        if raw.call.result == CallResult::OUT_OF_MEMORY {
+            self.triggers.out_of_memory(self);
+        }
+    }
+
+    /// A sub-allocator's call. A refusal is routine there, and waits for nothing.
+    pub fn sub_allocation(&self, owner: &SubAllocator, call: Call) {
+        let bit = 1 << owner.id.0;
+        if self.defined_sub_allocators.load(Ordering::Acquire) & bit == 0 {
+            os::lock(&self.definitions).sub_allocators.push(owner.clone());
+            self.defined_sub_allocators.fetch_or(bit, Ordering::AcqRel);
+        }
+        let raw = RawCall { call, ..RawCall::default() };
+        self.push(if call.api == Api::SubAllocate { Entry::Allocation(raw) } else { Entry::Free(raw) });
+    }
+
+    pub fn step_began(&self, name: StepName, labels: Labels, parent: StepId) {
+        self.push(Entry::StepBegan { time: self.now(), name, labels, parent });
+    }
+
+    pub fn step_ended(&self, step: StepId) {
+        self.push(Entry::StepEnded(self.now(), step));
+    }
+
+    pub fn mark(&self, name: String) {
+        self.note(|| Note::Mark { name });
+    }
+
+    pub fn started_late(&self) -> bool {
+        self.plan.started_late
+    }
+
+    /// The line that each stack from the allocator was called from.
+    pub fn callers(&self) -> HashMap<StackId, CallSite> {
+        os::lock(&self.stacks).callers()
     }
 
     pub fn init_failure(&self, call: Call) {
@@ -120,10 +192,21 @@ impl Session {
     #[inline]
     fn wait_until_written(&self, failure: Option<Position>) {
         if let Some(position) = failure {
-            self.flush_wanted.store(true, Ordering::Release);
-            self.wake_collector();
-            self.disk.wait_until_written(position, MAX_FAILURE_WAIT);
+            self.flush_until(position, MAX_FAILURE_WAIT);
         }
+    }
+
+    /// False if the entry at `position` is not in the file within `limit`.
+    fn flush_until(&self, position: Position, limit: Duration) -> bool {
+        self.flush_wanted.store(true, Ordering::Release);
+        self.wake_collector();
+        self.disk.wait_until_written(position, limit)
+    }
+
+    /// Under a small cap, a chunk has to be small too.
+    fn events_per_chunk(&self) -> usize {
+        const ALLOWANCE_PER_EVENT: u64 = 1024;
+        (self.disk.allowance().0 / ALLOWANCE_PER_EVENT).clamp(1 << 8, 1 << 15) as usize
     }
 
     #[inline]
@@ -153,10 +236,15 @@ impl Session {
         let slot = self.watch.device(index)?;
         slot.get().or_else(|| {
             let device = slot.get_or_init(|| {
-                let device = driver.describe(index);
-                let uuid = device.uuid.clone();
-                os::lock(&self.definitions).devices.push(device);
-                WatchedDevice { index, uuid, driver, uses_pools: false.into(), primary_retains: 0.into() }
+                let description = driver.describe(index);
+                os::lock(&self.definitions).devices.push(description.clone());
+                WatchedDevice {
+                    index,
+                    description,
+                    driver,
+                    uses_pools: false.into(),
+                    primary_retains: 0.into(),
+                }
             });
             self.sampling.start(self);
             Some(device)
@@ -164,7 +252,7 @@ impl Session {
     }
 
     /// Stops recording for good, and says why. What was recorded so far is still written.
-    fn abandon(&self, reason: impl Display) {
+    pub fn abandon(&self, reason: impl Display) {
         if !self.abandoned.swap(true, Ordering::AcqRel) {
             os::say(format_args!("recording stopped, and the program goes on: {reason}"));
         }
@@ -183,7 +271,7 @@ impl Session {
 
     #[inline]
     fn now(&self) -> Nanos {
-        Nanos(self.epoch.elapsed().as_nanos() as u64)
+        os::since_boot() - self.epoch
     }
 
     #[inline]

@@ -49,6 +49,7 @@ impl Naming {
             let is_last_round = session.disk.has_ended();
             let written_until = Some(session.disk.written_until());
             if is_last_round || read_until != written_until {
+                session.disk.path().into_iter().for_each(|path| annotator.move_to(path));
                 // The disk thread reports trouble with the file, and a reader can finish the job.
                 if let Ok(found_new) = annotator.catch_up() {
                     read_until = written_until;

@@ -23,6 +23,7 @@ pub enum HandleKind {
     VirtualMemory,
     Array,
     RegisteredHostMemory,
+    SubAllocation,
 }
 
 impl HandleKind {

@@ -3,11 +3,12 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, ThreadId};
+use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
 use super::raw::RawCall;
+use crate::scope::{Labels, StepName};
 
-/// 4 MiB.
+/// 4.5 MiB.
 const SLOTS: u64 = 1 << 16;
 
 /// An entry's place in the order of the whole run.
@@ -34,6 +35,13 @@ pub enum Entry {
         result: CallResult,
     },
     Note(Nanos),
+    StepBegan {
+        time: Nanos,
+        name: StepName,
+        labels: Labels,
+        parent: StepId,
+    },
+    StepEnded(Nanos, StepId),
 }
 
 /// The low bits of a slot's stamp. The rest is its position, plus one.
@@ -45,15 +53,16 @@ mod kind {
     pub const FREE_DEFERRED: u64 = 3;
     pub const FREE_RESULT: u64 = 4;
     pub const NOTE: u64 = 5;
+    pub const STEP_BEGAN: u64 = 6;
+    pub const STEP_ENDED: u64 = 7;
 }
 
-type Words = [u64; 7];
+type Words = [u64; 8];
 
 #[derive(Default)]
-#[repr(align(64))]
 struct Slot {
     stamp: AtomicU64,
-    words: [AtomicU64; 7],
+    words: [AtomicU64; 8],
 }
 
 #[derive(Default)]
@@ -103,9 +112,14 @@ impl Ring {
             Entry::PendingFree(call) => (kind::FREE_IN_DRIVER, pack(&call)),
             Entry::Free(call) => (kind::FREE_DONE, pack(&call)),
             Entry::FreeResult { time, begun, result } => {
-                (kind::FREE_RESULT, [time.0, begun.0, result.0.into(), 0, 0, 0, 0])
+                (kind::FREE_RESULT, [time.0, begun.0, result.0.into(), 0, 0, 0, 0, 0])
             }
-            Entry::Note(time) => (kind::NOTE, [time.0, 0, 0, 0, 0, 0, 0]),
+            Entry::Note(time) => (kind::NOTE, [time.0, 0, 0, 0, 0, 0, 0, 0]),
+            Entry::StepBegan { time, name, labels: Labels { tags, step }, parent } => (
+                kind::STEP_BEGAN,
+                [time.0, step.0.into(), parent.0.into(), tags.0.into(), name.0.into(), 0, 0, 0],
+            ),
+            Entry::StepEnded(time, step) => (kind::STEP_ENDED, [time.0, step.0.into(), 0, 0, 0, 0, 0, 0]),
         };
         let slot = self.slot(position);
         slot.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
@@ -140,6 +154,13 @@ impl Ring {
                 begun: Position(words[1]),
                 result: CallResult(words[2] as u32),
             },
+            kind::STEP_BEGAN => Entry::StepBegan {
+                time: Nanos(words[0]),
+                name: StepName(words[4] as u8),
+                labels: Labels { tags: TagSetId(words[3] as u32), step: StepId(words[1] as u32) },
+                parent: StepId(words[2] as u32),
+            },
+            kind::STEP_ENDED => Entry::StepEnded(Nanos(words[0]), StepId(words[1] as u32)),
             _ => Entry::Note(Nanos(words[0])),
         };
         position.0 += 1;
@@ -164,7 +185,7 @@ fn stamp(position: Position, kind: u64) -> u64 {
 
 #[inline]
 fn pack(RawCall { call, related, context_place }: &RawCall) -> Words {
-    // No machine has 65,520 devices, and no result has more than three digits.
+    // No machine has 32,752 devices, and no result has more than three digits.
     let quarters = [call.api.into(), call.place.into(), u64::from(*context_place), call.result.0.into()];
     [
         call.time.0,
@@ -174,11 +195,14 @@ fn pack(RawCall { call, related, context_place }: &RawCall) -> Words {
         related.0,
         u64::from(call.thread.0) << 32 | u64::from(call.stack.0),
         quarters.into_iter().fold(0, |word, quarter: u64| word << 16 | quarter.min(0xffff)),
+        u64::from(call.tags.0) << 32 | u64::from(call.step.0),
     ]
 }
 
 #[inline]
-fn unpack([time, address, size, stream, related, thread_and_stack, quarters]: Words) -> RawCall {
+fn unpack(
+    [time, address, size, stream, related, thread_and_stack, quarters, tags_and_step]: Words,
+) -> RawCall {
     let [api, place, context_place, result] = [48, 32, 16, 0].map(|shift| quarters >> shift & 0xffff);
     let call = Call {
         time: Nanos(time),
@@ -190,6 +214,9 @@ fn unpack([time, address, size, stream, related, thread_and_stack, quarters]: Wo
         address: Address(address),
         size: Bytes(size),
         result: CallResult(result as u32),
+        tags: TagSetId((tags_and_step >> 32) as u32),
+        step: StepId(tags_and_step as u32),
+        ..Call::default()
     };
     RawCall { call, related: Address(related), context_place: context_place.into() }
 }

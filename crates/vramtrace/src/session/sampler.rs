@@ -109,7 +109,7 @@ impl Sampling {
             (demands.served, demands.is_stuck) = (made, false);
             drop(demands);
             self.served.notify_all();
-            self.alarm.sleep((session.epoch.elapsed() / SAMPLES_PER_RUN).clamp(MIN_INTERVAL, MAX_INTERVAL));
+            self.alarm.sleep((session.began.elapsed() / SAMPLES_PER_RUN).clamp(MIN_INTERVAL, MAX_INTERVAL));
         }
     }
 }
@@ -136,7 +136,7 @@ struct Figures {
 
 impl Probe {
     fn new(session: &'static Session, device: &'static WatchedDevice, nvml: Option<&'static Nvml>) -> Self {
-        let found = nvml.zip(device.uuid.as_deref()).map(|(nvml, uuid)| nvml.gpu(uuid));
+        let found = nvml.zip(device.description.uuid.as_deref()).map(|(nvml, uuid)| nvml.gpu(uuid));
         let problem = |error| {
             os::lock(&session.definitions).nvml_error =
                 Some(format!("NVML does not know this device ({error})"))
@@ -221,8 +221,9 @@ impl Probe {
         let processes = self.gpu.as_ref().and_then(|gpu| gpu.compute_processes().ok()).unwrap_or_default();
         self.next_listing = started + started.elapsed() * LISTING_DUTY;
         // Some drivers list a process under the ID of the thread that made its context.
-        let is_own =
-            |pid: u32| pid == self.session.pid || Path::new(&format!("/proc/self/task/{pid}")).exists();
+        let is_own = |pid: u32| {
+            pid == self.session.process.pid || Path::new(&format!("/proc/self/task/{pid}")).exists()
+        };
         let own =
             processes.iter().filter(|process| is_own(process.pid)).filter_map(|process| process.used_bytes);
         own.map(Bytes)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use foldhash::HashMap;
-use vramtrace_format::{DeviceIndex, Place};
+use vramtrace_format::{Device, DeviceIndex, Place};
 
 use crate::driver::Driver;
 
@@ -25,7 +25,7 @@ pub struct Watch {
 
 pub struct WatchedDevice {
     pub index: DeviceIndex,
-    pub uuid: Option<String>,
+    pub description: Device,
     pub driver: &'static Driver,
     /// Its pools are asked about only once the program has used one.
     pub uses_pools: AtomicBool,

@@ -17,12 +17,14 @@ mod trie;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use foldhash::HashMap;
 use vramtrace_format::{Definitions, StackId};
 
 pub use registers::Registers;
 pub use table::StackTable;
 
 use crate::os::{self, ForkBlocker};
+use crate::scope::CallSite;
 use step::StackMemory;
 use trie::{Trie, Walk};
 
@@ -32,6 +34,8 @@ pub struct StackCache {
     trie: Trie,
     /// The loader's count of unloads when the trie was built.
     unload_count: u64,
+    /// By the address of the caller's location.
+    with_callers: HashMap<(StackId, usize), StackId>,
 }
 
 impl StackCache {
@@ -48,6 +52,18 @@ impl StackCache {
         let memory = StackMemory::above(registers, bounds);
         let known = memory.as_ref().and_then(|memory| self.recall(registers, memory));
         known.unwrap_or_else(|| self.capture_slowly(registers, memory, table, definitions))
+    }
+
+    /// A stack that has the frames of `stack`, and says that `site` made the call.
+    pub fn with_caller(
+        &mut self,
+        stack: StackId,
+        site: CallSite,
+        table: &Mutex<StackTable>,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let known = self.with_callers.entry((stack, std::ptr::from_ref(site) as usize));
+        *known.or_insert_with(|| os::lock(table).with_caller(stack, site, definitions))
     }
 
     #[inline]
@@ -73,7 +89,7 @@ impl StackCache {
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
         if self.unload_count != unload_count || self.trie.is_full() {
-            *self = Self { trie: Trie::default(), unload_count };
+            *self = Self { unload_count, ..Self::default() };
         }
         let mut table = os::lock(table);
         let walk = table.intern(&trace, unload_count, definitions);

@@ -6,18 +6,21 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use framehop::FrameAddress;
-use vramtrace_format::{Definitions, Frame, Module, ModuleId, Stack, StackId};
+use vramtrace_format::{Caller, Definitions, Frame, Module, ModuleId, Stack, StackId};
 
 use super::modules::ModuleFile;
 use super::reference::Trace;
 use super::rules::{Rule, Rules};
 use super::trie::Walk;
 use crate::os;
+use crate::scope::CallSite;
 
 #[derive(Default)]
 pub struct StackTable {
     /// By 128-bit fingerprint, so that memory does not grow with the stacks' depth.
     stacks: HashMap<[u64; 2], StackId>,
+    /// The stacks that are another one with a caller's line.
+    with_callers: HashMap<(StackId, CallSite), StackId>,
     module_ids: HashMap<ModuleFile, ModuleId>,
     /// Modules that have an ID and are not yet in the definitions.
     new_modules: Vec<Module>,
@@ -53,15 +56,37 @@ impl StackTable {
             Frame { module, offset: frame.return_address.wrapping_sub(bias as u64) }
         });
         let frames: Vec<_> = frames.collect();
-        let next_id = StackId(self.stacks.len() as u32 + 1);
+        let next_id = self.next_id();
         let stack = *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
             let mut definitions = os::lock(definitions);
             let is_used = |module: &mut Module| frames.iter().any(|frame| frame.module == module.id);
             definitions.modules.extend(self.new_modules.extract_if(.., is_used));
-            definitions.stacks.push(Stack { id: next_id, frames, truncated: trace.truncated });
+            definitions.stacks.push(Stack { id: next_id, frames, truncated: trace.truncated, caller: None });
             next_id
         });
         Walk { stack, may_be_unloaded }
+    }
+
+    pub(super) fn with_caller(
+        &mut self,
+        stack: StackId,
+        site: CallSite,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let id = self.next_id();
+        *self.with_callers.entry((stack, site)).or_insert_with(|| {
+            let caller = Some(Caller { file: site.file().to_owned(), line: site.line(), frames_of: stack });
+            os::lock(definitions).stacks.push(Stack { id, frames: Vec::new(), truncated: false, caller });
+            id
+        })
+    }
+
+    pub fn callers(&self) -> HashMap<StackId, CallSite> {
+        self.with_callers.iter().map(|((_, site), id)| (*id, *site)).collect()
+    }
+
+    fn next_id(&self) -> StackId {
+        StackId((self.stacks.len() + self.with_callers.len()) as u32 + 1)
     }
 
     /// The rule for an address on the calling thread's stack.

@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vramtrace_format::{
     Definitions, Device, DeviceIndex, Frame, Location, Module, ModuleId, NamedAddress, Stack, StackId,
-    ThreadId,
+    SubAllocatorId, ThreadId,
 };
 
 #[derive(Default)]
 pub struct Catalog {
     modules: BTreeMap<ModuleId, Module>,
     stacks: BTreeMap<StackId, Stack>,
+    /// For the stacks that came with their caller's line.
+    callers: HashMap<StackId, Location>,
+    sub_allocators: BTreeMap<SubAllocatorId, String>,
     devices: BTreeMap<DeviceIndex, Device>,
     threads: HashMap<ThreadId, String>,
     nvml_error: Option<String>,
@@ -18,12 +21,23 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn define(&mut self, definitions: Definitions) {
+    pub fn define(&mut self, definitions: Definitions) {
         self.threads
             .extend(definitions.threads.into_iter().filter_map(|thread| Some((thread.id, thread.name?))));
         self.nvml_error = definitions.nvml_error.or(self.nvml_error.take());
         self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
-        self.stacks.extend(definitions.stacks.into_iter().map(|stack| (stack.id, stack)));
+        for mut stack in definitions.stacks {
+            if let Some(caller) = stack.caller.take() {
+                if let Some(base) = self.stacks.get(&caller.frames_of) {
+                    stack = Stack { id: stack.id, ..base.clone() };
+                }
+                let location =
+                    Location { path: Some(caller.file), line: Some(caller.line), ..Location::default() };
+                self.callers.insert(stack.id, location);
+            }
+            self.stacks.insert(stack.id, stack);
+        }
+        self.sub_allocators.extend(definitions.sub_allocators.into_iter().map(|each| (each.id, each.name)));
         self.devices.extend(definitions.devices.into_iter().map(|device| (device.index, device)));
     }
 
@@ -51,19 +65,27 @@ impl Catalog {
         self.modules.get(&id)
     }
 
-    pub(crate) fn device(&self, index: DeviceIndex) -> Option<&Device> {
+    pub fn device(&self, index: DeviceIndex) -> Option<&Device> {
         self.devices.get(&index)
     }
 
-    pub(crate) fn thread_name(&self, id: ThreadId) -> Option<&str> {
+    pub fn sub_allocators(&self) -> &BTreeMap<SubAllocatorId, String> {
+        &self.sub_allocators
+    }
+
+    pub(crate) fn caller(&self, stack: StackId) -> Option<&Location> {
+        self.callers.get(&stack)
+    }
+
+    pub fn thread_name(&self, id: ThreadId) -> Option<&str> {
         self.threads.get(&id).map(String::as_str)
     }
 
-    pub(crate) fn nvml_error(&self) -> Option<&str> {
+    pub fn nvml_error(&self) -> Option<&str> {
         self.nvml_error.as_deref()
     }
 
-    pub(crate) fn stack(&self, id: StackId) -> Option<&Stack> {
+    pub fn stack(&self, id: StackId) -> Option<&Stack> {
         self.stacks.get(&id)
     }
 

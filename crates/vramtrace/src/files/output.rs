@@ -1,12 +1,13 @@
 //! Which file a process records to, and writing to that file and no other.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::mem::ManuallyDrop;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use super::family::around_process_id;
 use crate::os;
 
 const MODE: u32 = 0o644;
@@ -22,49 +23,10 @@ pub fn follow_links(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), target).take(MAX_LINKS).last().unwrap_or_default()
 }
 
-/// Renames an earlier recording at `path` to `path.1`, or the next free number, and returns that
-/// name. A device or a pipe stays where it is.
-pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
-    match fs::metadata(path) {
-        Ok(found) if found.is_dir() => return Err(ErrorKind::IsADirectory.into()),
-        Ok(found) if !found.is_file() => return Ok(None),
-        Ok(found) if found.len() == 0 => return fs::remove_file(path).map(|()| None),
-        Ok(_) => {}
-        Err(_) => return Ok(None),
-    }
-    let numbered = |number: u32| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(format!(".{number}"));
-        PathBuf::from(name)
-    };
-    let free = (1..)
-        .map(numbered)
-        .find(|name| fs::symlink_metadata(name).is_err())
-        .ok_or(ErrorKind::AlreadyExists)?;
-    fs::rename(path, &free).map(|()| Some(free))
-}
-
-/// Whether `name` is what a further process would call its file, beside the one at `path`.
-pub fn is_sibling(path: &Path, name: &OsStr) -> bool {
-    let (prefix, suffix) = around_process_id(path);
-    let middle = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
-    let middle = middle.and_then(|rest| rest.strip_suffix(suffix.as_encoded_bytes()));
-    middle.is_some_and(|id| !id.is_empty() && id.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-'))
-}
-
-/// `run.vram` becomes `run.` and `.vram`.
-fn around_process_id(path: &Path) -> (OsString, OsString) {
-    let mut prefix = path.file_stem().unwrap_or_default().to_owned();
-    prefix.push(".");
-    let mut suffix = OsString::from(".");
-    suffix.push(path.extension().unwrap_or("vram".as_ref()));
-    (prefix, suffix)
-}
-
 pub struct Output {
     path: PathBuf,
-    /// Not closed unless it is still ours.
-    file: ManuallyDrop<File>,
+    /// `None` only once the program has closed it.
+    file: Option<File>,
     inode: (u64, u64),
 }
 
@@ -95,25 +57,49 @@ impl Output {
     }
 
     pub fn append(&mut self, chunks: &[u8]) -> io::Result<()> {
-        // A daemon may close every descriptor, and open a file of its own under the same number.
-        if !self.is_still_ours() {
+        vramtrace_format::append(self.file()?, chunks)
+    }
+
+    pub(super) fn inode(&self) -> (u64, u64) {
+        self.inode
+    }
+
+    pub(super) fn file(&mut self) -> io::Result<&File> {
+        self.let_go_if_closed();
+        if self.file.is_none() {
             let reopened = Self::reopen(&self.path)?;
             if reopened.inode != self.inode {
-                reopened.close();
                 return Err(io::Error::other("the program closed the file, and it has been replaced"));
             }
             *self = reopened;
         }
-        vramtrace_format::append(&self.file, chunks)
+        Ok(self.file.as_ref().ok_or(ErrorKind::NotFound)?)
     }
 
-    fn create(path: &Path) -> io::Result<Self> {
-        Self::new(path, File::options().append(true).create_new(true).mode(MODE).open(path)?)
+    /// Where the file is now, which is elsewhere if it has been renamed. `None` if it was deleted.
+    pub(super) fn find(&self) -> Option<PathBuf> {
+        let renamed = fs::read_link(format!("/proc/thread-self/fd/{}", self.file.as_ref()?.as_raw_fd()));
+        let is_ours =
+            |path: &PathBuf| fs::metadata(path).is_ok_and(|found| (found.dev(), found.ino()) == self.inode);
+        [self.path.clone()].into_iter().chain(renamed).find(is_ours)
+    }
+
+    /// Takes the place of the file at `path` in one step.
+    pub(super) fn rename(&mut self, path: &Path) -> io::Result<()> {
+        fs::rename(&self.path, path).map(|()| self.path = path.to_owned())
+    }
+
+    pub(super) fn create(path: &Path) -> io::Result<Self> {
+        Self::new(path, File::options().read(true).append(true).create_new(true).mode(MODE).open(path)?)
     }
 
     fn reopen(path: &Path) -> io::Result<Self> {
         // Opening a pipe that nobody reads would otherwise block.
-        let file = File::options().append(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+        let file = File::options()
+            .read(path.is_file())
+            .append(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(path)?;
         os::clear_nonblocking(&file);
         Self::new(path, file)
     }
@@ -121,18 +107,19 @@ impl Output {
     fn new(path: &Path, file: File) -> io::Result<Self> {
         // A clone is numbered 3 or above, where a program with closed stdio cannot print into it.
         let file = file.try_clone()?;
-        Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: ManuallyDrop::new(file) })
+        os::mark_in_use(&file);
+        Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file) })
     }
 
-    fn is_still_ours(&self) -> bool {
-        inode(&self.file).is_ok_and(|found| found == self.inode)
+    /// A daemon may close every descriptor, and open a file of its own under the same number.
+    fn let_go_if_closed(&mut self) {
+        std::mem::forget(self.file.take_if(|file| inode(file).ok() != Some(self.inode)));
     }
+}
 
-    /// Closes the file, unless the program has done so.
-    pub fn close(self) {
-        if self.is_still_ours() {
-            drop(ManuallyDrop::into_inner(self.file));
-        }
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.let_go_if_closed();
     }
 }
 

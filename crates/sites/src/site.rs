@@ -1,7 +1,7 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
 use serde::Serialize;
-use vramtrace_format::{Frame, Location, Module, StackId};
+use vramtrace_format::{Frame, Location, Module, ModuleId, StackId};
 
 use crate::Catalog;
 use crate::function_name::{dropped_type, first_segment, last_segment};
@@ -44,7 +44,7 @@ pub enum SiteKey {
 }
 
 impl Site {
-    pub(crate) fn key(&self) -> SiteKey {
+    pub fn key(&self) -> SiteKey {
         match (&self.full_path, self.line, &self.function) {
             (Some(path), Some(line), _) => SiteKey::Line(path.clone(), line),
             (_, _, Some(function)) => SiteKey::Function(function.clone()),
@@ -205,7 +205,27 @@ impl<'a> Attribution<'a> {
                 is_claimed: location.line.is_none() && self.ownership.is_claimed(location, module),
             })
         });
-        calls.collect()
+        let mut calls: Vec<_> = calls.collect();
+        let Some(location) = self.catalog.caller(stack) else { return calls };
+        let is_caller = |call: &Call<'_>| {
+            let [file, callers] = [call.location, location].map(|at| at.path.as_deref().map(file_name));
+            (file, call.location.line) == (callers, location.line)
+        };
+        match calls.iter().position(is_caller) {
+            // The functions in between have `#[track_caller]`, and so have asked to be passed over.
+            Some(index) if calls[index].role == Role::User => {
+                for call in calls[..index].iter_mut().filter(|call| call.role == Role::User) {
+                    call.role = Role::Library;
+                }
+            }
+            Some(_) => {}
+            None => {
+                let (frame, role) =
+                    (Frame { module: ModuleId::UNKNOWN, offset: 0 }, self.ownership.role(location, None));
+                calls.insert(0, Call { frame, module: None, location, role, is_claimed: false });
+            }
+        }
+        calls
     }
 
     fn site(&self, call: &Call<'_>) -> Site {

@@ -1,0 +1,123 @@
+//! The tables of what a program said of its own memory: tags, steps and marks.
+
+use std::collections::BTreeMap;
+
+use vramtrace_analysis::{MarkReport, StepReport, TagReport, TagShare};
+use vramtrace_format::words::{bytes, count, counted, seconds, signed_bytes};
+use vramtrace_format::{Bytes, Tag};
+
+use crate::page::Page;
+
+/// A key with values beyond the recorder's limit is an ID, whose first few values say little.
+const VALUES_OF_AN_ID: usize = 3;
+
+pub fn tags(page: &mut Page, tags: &[TagReport], top: usize) {
+    if tags.is_empty() {
+        return;
+    }
+    let mut by_key = BTreeMap::<&str, Vec<&TagReport>>::new();
+    tags.iter().for_each(|report| by_key.entry(&report.tag.key).or_default().push(report));
+    page.gap();
+    page.line(format_args!(
+        "{:>13}{:>14}{:>13}{:>13}  By tag",
+        "At the peak", "Its own peak", "At the end", "Leaked"
+    ));
+    for (key, values) in &by_key {
+        let is_id = values.iter().any(|report| report.tag.value == Tag::OTHER) && top < values.len();
+        let shown = if is_id { top.min(VALUES_OF_AN_ID) } else { top };
+        for report in values.iter().take(shown) {
+            let cell = |size: Bytes| if size.0 == 0 { "-".to_owned() } else { bytes(size) };
+            let [at_peak, peak, live, leaked] =
+                [report.at_peak_bytes, report.peak_bytes, report.live_bytes, report.leaked_bytes].map(cell);
+            page.line(format_args!("{at_peak:>13}{peak:>14}{live:>13}{leaked:>13}  {}", report.tag));
+        }
+        if values.len() > shown {
+            page.line(format_args!(
+                "{:55}{} of {key}",
+                "",
+                counted((values.len() - shown) as u64, "more value")
+            ));
+        }
+    }
+    if by_key.contains_key(Tag::OTHER) {
+        page.hanging("  ", "There were too many keys or combinations of tags. Blocks under (other)=(other) lost some of theirs, so the other rows may be too low.");
+    }
+}
+
+pub fn tag_shares(page: &mut Page, shares: &[TagShare], top: usize) {
+    for TagShare { tag, holding } in shares.iter().take(top) {
+        page.line(format_args!(
+            "{:>13}  tagged {tag}  ({})",
+            bytes(holding.bytes),
+            counted(holding.count, "block")
+        ));
+    }
+}
+
+pub fn steps(page: &mut Page, steps: &[StepReport], top: usize) {
+    if steps.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line(format_args!(
+        "{:>13}{:>14}{:>14}{:>16}  By step",
+        "Steps", "Mean peak", "Highest peak", "Growth a step"
+    ));
+    for step in steps {
+        let growth = step.growth_bytes_per_step.map_or("unknown".to_owned(), signed_bytes);
+        let open =
+            if step.open > 0 { format!(" (and {} not ended)", count(step.open)) } else { String::new() };
+        let (mean, peak) = (bytes(step.mean_peak_bytes), bytes(step.peak_bytes));
+        page.line(format_args!(
+            "{:>13}{mean:>14}{peak:>14}{growth:>16}  {}{open}",
+            count(step.count),
+            step.name
+        ));
+    }
+    for step in steps {
+        let tags = step.peak_tags.iter().map(Tag::to_string).reduce(|all, tag| format!("{all}, {tag}"));
+        let tags = tags.map_or(String::new(), |tags| format!(", tagged {tags}"));
+        page.hanging(
+            "  ",
+            format_args!("The highest {} began at {}{tags}.", step.name, seconds(step.peak_began_seconds)),
+        );
+    }
+    for StepReport { name, outlived, .. } in steps {
+        page.gap();
+        if outlived.is_empty() {
+            page.line(format_args!("Outlived their {name}: nothing"));
+            continue;
+        }
+        page.line(format_args!("Outlived their {name}, and still held when the last one ended:"));
+        for blocks in outlived.iter().take(top) {
+            let (held, of) = (count(blocks.held_count), counted(blocks.total.count, "block"));
+            page.line(format_args!(
+                "{:>13}  {}  ({held} of {of})",
+                bytes(blocks.held_bytes),
+                blocks.site.label()
+            ));
+            blocks.site.source_text.iter().for_each(|text| page.line(format_args!("{:15}│ {text}", "")));
+        }
+        if outlived.len() > top {
+            page.line(format_args!(
+                "{:15}{}: --top shows them",
+                "",
+                counted((outlived.len() - top) as u64, "more site")
+            ));
+        }
+    }
+}
+
+pub fn marks(page: &mut Page, marks: &[MarkReport]) {
+    if !marks.is_empty() {
+        page.gap();
+        page.line("Marks, for --at and diff");
+    }
+    for mark in marks {
+        let repeats = match mark.count {
+            1 => String::new(),
+            times => format!("  ({} times, the last at {})", count(times), seconds(mark.last_seconds)),
+        };
+        page.line(format_args!("{:>13}  {}{repeats}", seconds(mark.first_seconds), mark.name));
+    }
+}

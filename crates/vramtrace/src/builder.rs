@@ -1,0 +1,113 @@
+//! Settings from code.
+
+use std::path::Path;
+use std::time::Duration;
+
+use vramtrace_format::Bytes;
+
+use crate::settings::Settings;
+use crate::{Recording, StartError, linked};
+
+/// Begins to configure a recording.
+///
+/// ```
+/// use vramtrace::Trigger;
+///
+/// # vramtrace_doctest::on_simulator();
+/// let _recording = vramtrace::builder()
+///     .output("server.vram")
+///     .max_size(256 << 20)
+///     .snapshot_on(Trigger::OutOfMemory)
+///     .snapshot_on(Trigger::CardPercent(90))
+///     .start()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn builder() -> Builder {
+    Builder::default()
+}
+
+/// The settings of a recording.
+///
+/// A variable in the environment wins over the builder, so that whoever runs the program has the
+/// last word.
+///
+/// | Variable | Example | Overrides |
+/// |---|---|---|
+/// | `VRAMTRACE_ENABLED` | `0`, `1` | [`enabled`](Self::enabled) |
+/// | `VRAMTRACE_OUTPUT` | `/data/server.vram` | [`output`](Self::output) |
+/// | `VRAMTRACE_MAX_SIZE` | `256MiB`, `none` | [`max_size`](Self::max_size) |
+/// | `VRAMTRACE_SNAPSHOT_ON` | `oom,usr2,90%,70GiB`, `none` | [`snapshot_on`](Self::snapshot_on) |
+/// | `VRAMTRACE_SNAPSHOT_INTERVAL` | `5min` | [`snapshot_interval`](Self::snapshot_interval) |
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing is recorded until `start` is called"]
+pub struct Builder(Settings);
+
+impl Builder {
+    /// With `false`, nothing is hooked, loaded or written, unless `VRAMTRACE_ENABLED=1`.
+    pub fn enabled(mut self, enabled: bool) -> Self {
+        self.0.enabled = enabled;
+        self
+    }
+
+    /// The file to record to. Without one, there are only live figures, and
+    /// [`snapshot`](crate::snapshot)s that have every figure and no single events.
+    pub fn output(mut self, path: impl AsRef<Path>) -> Self {
+        self.0.output = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Caps the disk that the recording, its earlier runs and its automatic snapshots take
+    /// together. The default is 1 GiB, the least is 1 MiB, and `None` lifts the cap.
+    ///
+    /// The oldest events roll off, and every figure stays: counts, live blocks, the peak with its
+    /// holders, the first failure, and the history that leaks are judged by. Earlier runs lose their
+    /// events too, and are deleted only if that is not enough.
+    pub fn max_size(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        (self.0.max_size, self.0.has_chosen_max_size) = (bytes.into().map(Bytes), true);
+        self
+    }
+
+    /// Also writes a snapshot beside the output whenever `trigger` fires, with a name such as
+    /// `server.oom-1.vram`. It can be called more than once. At most eight are kept.
+    pub fn snapshot_on(mut self, trigger: Trigger) -> Self {
+        self.0.triggers.push(trigger);
+        self
+    }
+
+    /// The least time between two snapshots for running out of memory, and between two for a
+    /// threshold. The default is a minute.
+    pub fn snapshot_interval(mut self, interval: Duration) -> Self {
+        self.0.snapshot_interval = interval;
+        self
+    }
+
+    /// Starts recording. All that is said of [`start`](crate::start) applies.
+    ///
+    /// # Errors
+    ///
+    /// As for [`start`](crate::start), and for a setting that makes no sense.
+    pub fn start(self) -> Result<Recording, StartError> {
+        let Self(mut settings) = self;
+        settings.apply_environment()?;
+        let owner = if settings.enabled { linked::start(settings)? } else { None };
+        Ok(Recording { owner })
+    }
+}
+
+/// A reason to write a snapshot.
+///
+/// A threshold fires once, and again only after the level has been 5% below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// The driver refused an allocation. The call waits for the file, for at most a second.
+    OutOfMemory,
+    /// The process's allocations on one device reached this many bytes.
+    AllocatedBytes(u64),
+    /// A card was this full, by all its processes together.
+    CardPercent(u8),
+    /// The process got `SIGUSR1`. A handler of the program's own is left alone, with a message.
+    Sigusr1,
+    /// The same for `SIGUSR2`.
+    Sigusr2,
+}

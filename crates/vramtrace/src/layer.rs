@@ -1,0 +1,130 @@
+//! Turns `tracing` spans into scopes.
+
+use std::fmt::Debug;
+
+use tracing_core::Subscriber;
+use tracing_core::field::{Field, Visit};
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::Scope;
+use crate::recording::is_on;
+use crate::scope::table::SPAN_KEY;
+use crate::scope::thread::{self, Ticket};
+
+/// A `tracing` layer that tags each allocation with `span=NAME` for every span that it is in.
+///
+/// Fields can hold prompts and secrets, so only those that are asked for become tags.
+///
+/// ```
+/// use tracing_subscriber::prelude::*;
+///
+/// # vramtrace_doctest::on_simulator();
+/// # let _recording = vramtrace::builder().start()?;
+/// # let stream = vramtrace::cudarc::driver::CudaContext::new(0)?.default_stream();
+/// let layer = vramtrace::TracingLayer::new().field("model").step("request");
+/// tracing_subscriber::registry().with(layer).init();
+///
+/// let _request = tracing::info_span!("request", model = "llama", prompt = "private").entered();
+/// let scores = tracing::trace_span!("attention").in_scope(|| stream.alloc_zeros::<u8>(64))?;
+///
+/// let stats = vramtrace::stats()?;
+/// let tags: Vec<_> = stats.devices[0].tags.iter().map(|tag| format!("{}={}", tag.key, tag.value)).collect();
+/// assert_eq!(tags, ["span=request", "model=llama", "span=attention"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TracingLayer {
+    fields: Vec<&'static str>,
+    steps: Vec<&'static str>,
+}
+
+impl TracingLayer {
+    /// A layer that uses the names of spans, and nothing else.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the field called `name`, in any span, a tag.
+    pub fn field(mut self, name: &'static str) -> Self {
+        self.fields.push(name);
+        self
+    }
+
+    /// Makes each span called `name` a [`step`](crate::step), which ends when the span closes.
+    pub fn step(mut self, name: &'static str) -> Self {
+        self.steps.push(name);
+        self
+    }
+}
+
+struct SpanScope(Scope);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let Some(span) = is_on().then(|| context.span(id)).flatten() else { return };
+        let outer = match attributes.is_contextual() {
+            // The current scope has the entered span's tags, and any that were added by hand.
+            true => Scope::current(),
+            false => span
+                .scope()
+                .skip(1)
+                .find_map(|outer| Some(outer.extensions().get::<SpanScope>()?.0.clone()))
+                .unwrap_or_else(Scope::root),
+        };
+        let mut tagger = Tagger { fields: &self.fields, scope: outer.tag(SPAN_KEY, span.name()) };
+        attributes.record(&mut tagger);
+        let scope =
+            if self.steps.contains(&span.name()) { tagger.scope.step(span.name()) } else { tagger.scope };
+        span.extensions_mut().replace(SpanScope(scope));
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let Some((span, scope)) = context.span(id).zip(scope_of(id, &context)) else { return };
+        let mut tagger = Tagger { fields: &self.fields, scope };
+        values.record(&mut tagger);
+        thread::replace(Ticket::Span(id.into_u64()), tagger.scope.clone());
+        span.extensions_mut().replace(SpanScope(tagger.scope));
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        if let Some(scope) = scope_of(id, &context) {
+            thread::enter(Ticket::Span(id.into_u64()), scope);
+        }
+    }
+
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
+        if is_on() {
+            thread::leave(Ticket::Span(id.into_u64()));
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        if let Some(span) = is_on().then(|| context.span(&id)).flatten() {
+            span.extensions_mut().remove::<SpanScope>();
+        }
+    }
+}
+
+fn scope_of<S: Subscriber + for<'a> LookupSpan<'a>>(id: &Id, context: &Context<'_, S>) -> Option<Scope> {
+    Some(is_on().then(|| context.span(id))??.extensions().get::<SpanScope>()?.0.clone())
+}
+
+struct Tagger<'a> {
+    fields: &'a [&'static str],
+    scope: Scope,
+}
+
+impl Visit for Tagger<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.record_debug(field, &format_args!("{value}"));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        if self.fields.contains(&field.name()) {
+            self.scope = self.scope.clone().tag(field.name(), format_args!("{value:?}"));
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What the program tells the recorder: steps, marks and sub-allocations.
+
+use vramtrace_format::{Api, Bytes, Call, CallResult, Place, StepId, SubAllocator};
+
+use crate::scope::{Labels, StepName};
+use crate::session::{Entered, HandleKind};
+use crate::stack::Registers;
+
+/// The bits of a block's key that hold its ID. The sub-allocator's own ID is above them.
+const ID_BITS: u32 = 54;
+
+pub fn step_began(name: StepName, labels: Labels, parent: StepId) {
+    Entered::new().map(|entered| entered.run(|session| session.step_began(name, labels, parent)));
+}
+
+pub fn step_ended(step: StepId) {
+    Entered::for_release().map(|entered| entered.run(|session| session.step_ended(step)));
+}
+
+pub fn mark(name: String) {
+    Entered::new().map(|entered| entered.run(|session| session.mark(name)));
+}
+
+#[inline(never)]
+pub fn sub_allocation(owner: &SubAllocator, api: Api, id: u64, size: Bytes, result: CallResult) {
+    let registers = Registers::here();
+    let Some(entered) = (if api == Api::SubAllocate { Entered::new() } else { Entered::for_release() })
+    else {
+        return;
+    };
+    // Page numbers and addresses fit as they are. Larger IDs are scattered among them.
+    let folded = (id ^ (id >> ID_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15)) % (1 << ID_BITS);
+    let address = HandleKind::SubAllocation.key((u64::from(owner.id.0) << ID_BITS | folded) as usize);
+    let mut call =
+        Call { api, address, size, result, place: Place::SubAllocator(owner.id), ..Call::default() };
+    entered.run(|session| {
+        session.stamp(&mut call, &registers);
+        session.sub_allocation(owner, call);
+    });
+}

@@ -1,0 +1,153 @@
+//! The memory that one closure takes, and assertions about it.
+
+use vramtrace_format::{Holding, StackId};
+
+use crate::{Holder, Unavailable, holder, linked, step};
+
+/// Runs `work`, and tells the most device memory that its allocations took at once, and what they
+/// still take.
+///
+/// Only blocks from this thread count, and from wherever it hands its [`Scope`](crate::Scope), so
+/// tests that run in parallel do not see each other. For a library that allocates on threads of
+/// its own, use [`measure_process`].
+///
+/// ```
+/// # vramtrace_doctest::on_simulator();
+/// vramtrace::ensure_started();
+/// let stream = vramtrace::cudarc::driver::CudaContext::new(0)?.default_stream();
+///
+/// let (outcome, memory) = vramtrace::measure(|| stream.alloc_zeros::<f32>(1000).map(drop));
+/// outcome?;
+/// assert_eq!(memory.peak_bytes()?, 4000);
+/// memory.assert_peak_at_most(1 << 20);
+/// memory.assert_nothing_left();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Measurement) {
+    run(work, Reach::Scope)
+}
+
+/// As [`measure`], but every allocation of the process counts while `work` runs.
+pub fn measure_process<T>(work: impl FnOnce() -> T) -> (T, Measurement) {
+    run(work, Reach::Process)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    Scope,
+    Process,
+}
+
+fn run<T>(work: impl FnOnce() -> T, reach: Reach) -> (T, Measurement) {
+    let scope = step(crate::scope::MEASURE);
+    let probe = linked::Probe::begin(scope.labels().step, reach);
+    let outcome = scope.run(work);
+    (outcome, Measurement(probe.and_then(linked::Probe::finish)))
+}
+
+/// What a closure allocated, in requested bytes on all GPUs together. Blocks that were there before
+/// it do not count.
+///
+/// If the figures are [`Unavailable`], the getters say why, and the assertions fail.
+#[derive(Clone, Debug)]
+pub struct Measurement(Result<Measured, Unavailable>);
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Measured {
+    pub at_peak: Vec<(StackId, Holding)>,
+    pub left: Vec<(StackId, Holding)>,
+}
+
+impl Measurement {
+    /// The most that its blocks took at one time.
+    ///
+    /// # Errors
+    ///
+    /// If nothing was recording, or the figure could be wrong.
+    pub fn peak_bytes(&self) -> Result<u64, Unavailable> {
+        self.measured().map(|measured| total(&measured.at_peak))
+    }
+
+    /// What its blocks took when it returned, those in its result included.
+    ///
+    /// # Errors
+    ///
+    /// As for [`peak_bytes`](Self::peak_bytes).
+    pub fn left_bytes(&self) -> Result<u64, Unavailable> {
+        self.measured().map(|measured| total(&measured.left))
+    }
+
+    /// The lines that held the peak. This reads the program's debug information, which takes a moment.
+    ///
+    /// # Errors
+    ///
+    /// As for [`peak_bytes`](Self::peak_bytes).
+    pub fn peak_holders(&self) -> Result<Vec<Holder>, Unavailable> {
+        self.measured().map(|measured| linked::name_holders(&measured.at_peak))
+    }
+
+    /// The lines whose blocks were left. It takes as long as [`peak_holders`](Self::peak_holders).
+    ///
+    /// # Errors
+    ///
+    /// As for [`peak_bytes`](Self::peak_bytes).
+    pub fn left_holders(&self) -> Result<Vec<Holder>, Unavailable> {
+        self.measured().map(|measured| linked::name_holders(&measured.left))
+    }
+
+    /// Checks the peak against a limit.
+    ///
+    /// # Panics
+    ///
+    /// If it was higher, naming the lines that held it, or if it is unknown.
+    #[track_caller]
+    pub fn assert_peak_at_most(&self, limit_bytes: u64) {
+        let at_peak = &self.expect_measured().at_peak;
+        let [peak, limit] = [total(at_peak), limit_bytes].map(holder::exactly);
+        assert!(
+            total(at_peak) <= limit_bytes,
+            "the peak{} was {peak}, over the limit of {limit}:{}",
+            linked::origin(),
+            describe(at_peak)
+        );
+    }
+
+    /// Checks that the closure freed all that it allocated.
+    ///
+    /// # Panics
+    ///
+    /// If it did not, naming the lines, or if that is unknown.
+    #[track_caller]
+    pub fn assert_nothing_left(&self) {
+        let left = &self.expect_measured().left;
+        assert!(
+            left.is_empty(),
+            "{} stayed allocated{}:{}",
+            holder::exactly(total(left)),
+            linked::origin(),
+            describe(left)
+        );
+    }
+
+    fn measured(&self) -> Result<&Measured, Unavailable> {
+        self.0.as_ref().map_err(|reason| *reason)
+    }
+
+    #[track_caller]
+    fn expect_measured(&self) -> &Measured {
+        match self.measured() {
+            Ok(measured) => measured,
+            Err(reason) => panic!(
+                "nothing was measured: {reason}. Call vramtrace::ensure_started() first in every test."
+            ),
+        }
+    }
+}
+
+fn total(stacks: &[(StackId, Holding)]) -> u64 {
+    stacks.iter().map(|(_, holding)| holding.bytes.0).sum()
+}
+
+fn describe(stacks: &[(StackId, Holding)]) -> String {
+    holder::list(&linked::name_holders(stacks))
+}

@@ -1,0 +1,199 @@
+//! Gives each set of tags an ID, within bounds. The table lasts as long as the process.
+
+use std::fmt::{self, Display, Write};
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use foldhash::HashMap;
+use vramtrace_format::{Tag, TagSetId};
+
+use crate::linked;
+
+const MAX_KEYS: usize = 64;
+/// A key with more values than this is an ID, and the rest of them count as one.
+pub const MAX_VALUES: usize = 64;
+/// A model has hundreds of weights, each with its name.
+const MAX_NAMES: usize = 1024;
+const MAX_SETS: usize = 1 << 14;
+const MAX_TRANSITIONS: usize = 1 << 16;
+const MAX_TEXT_BYTES: usize = 128;
+
+/// Tags with this key add up, where others replace each other.
+pub const SPAN_KEY: &str = "span";
+
+static TABLE: LazyLock<RwLock<Table>> = LazyLock::new(RwLock::default);
+
+type TagIndex = usize;
+
+#[derive(Default)]
+struct Table {
+    by_key: HashMap<String, HashMap<String, TagIndex>>,
+    tags: Vec<Entry>,
+    /// A set's ID is its position plus one. Its members are sorted.
+    sets: Vec<Vec<TagIndex>>,
+    set_ids: HashMap<Vec<TagIndex>, TagSetId>,
+    transitions: HashMap<(TagSetId, TagIndex), TagSetId>,
+}
+
+struct Entry {
+    tag: Tag,
+    /// A budget depends on it, so no limit drops it.
+    is_pinned: bool,
+}
+
+/// `set`, with one more tag.
+pub fn extend(set: TagSetId, key: &str, value: impl Display) -> TagSetId {
+    let (key, value) = (&key[..floor_boundary(key, MAX_TEXT_BYTES)], bounded(value));
+    let _no_fork = linked::hold_forks();
+    let known = TABLE.read().unwrap_or_else(PoisonError::into_inner).recall(set, key, &value);
+    known.unwrap_or_else(|| TABLE.write().unwrap_or_else(PoisonError::into_inner).extend(set, key, &value))
+}
+
+/// Returns the tag as it is stored.
+#[cfg(feature = "cudarc")]
+pub fn pin(key: &str, value: impl Display) -> Tag {
+    let (key, value) = (&key[..floor_boundary(key, MAX_TEXT_BYTES)], bounded(value));
+    let _no_fork = linked::hold_forks();
+    TABLE.write().unwrap_or_else(PoisonError::into_inner).pin(key, &value);
+    Tag::new(key, &value)
+}
+
+pub fn describe(set: TagSetId) -> Vec<Tag> {
+    let _no_fork = linked::hold_forks();
+    TABLE.read().unwrap_or_else(PoisonError::into_inner).describe(set)
+}
+
+/// The text of `value`, cut short if it is long.
+pub fn bounded(value: impl Display) -> String {
+    struct Bounded(String);
+    impl Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += &text[..floor_boundary(text, (MAX_TEXT_BYTES + 4).saturating_sub(self.0.len()))];
+            Ok(())
+        }
+    }
+    let mut text = Bounded(String::new());
+    // A `Display` that fails has still written something.
+    let _ = write!(text, "{value}");
+    let Bounded(mut text) = text;
+    if text.len() > MAX_TEXT_BYTES {
+        text.truncate(floor_boundary(&text, MAX_TEXT_BYTES - '…'.len_utf8()));
+        text.push('…');
+    }
+    text
+}
+
+fn floor_boundary(text: &str, limit: usize) -> usize {
+    (0..=limit.min(text.len())).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0)
+}
+
+impl Table {
+    fn recall(&self, set: TagSetId, key: &str, value: &str) -> Option<TagSetId> {
+        let (key, value) = self.within_limits(key, value);
+        self.transitions.get(&(set, *self.by_key.get(key)?.get(value)?)).copied()
+    }
+
+    fn extend(&mut self, set: TagSetId, key: &str, value: &str) -> TagSetId {
+        let (key, value) = self.within_limits(key, value);
+        let added = self.intern(key, value);
+        let mut members = self.members(set).to_vec();
+        members.retain(|index| *index != added && (key == SPAN_KEY || self.tags[*index].tag.key != key));
+        members.push(added);
+        members.sort_unstable();
+        if self.sets.len() >= MAX_SETS && !self.set_ids.contains_key(&members) {
+            members.retain(|index| self.tags[*index].is_pinned);
+            members.push(self.intern(Tag::OTHER, Tag::OTHER));
+            members.sort_unstable();
+        }
+        let id = *self.set_ids.entry(members).or_insert_with_key(|members| {
+            self.sets.push(members.clone());
+            TagSetId(self.sets.len() as u32)
+        });
+        if self.transitions.len() >= MAX_TRANSITIONS {
+            self.transitions.clear();
+        }
+        self.transitions.insert((set, added), id);
+        id
+    }
+
+    #[cfg(any(test, feature = "cudarc"))]
+    fn pin(&mut self, key: &str, value: &str) {
+        let index = self.intern(key, value);
+        if !std::mem::replace(&mut self.tags[index].is_pinned, true) {
+            // Some may have dropped it.
+            self.transitions.clear();
+        }
+    }
+
+    fn describe(&self, set: TagSetId) -> Vec<Tag> {
+        self.members(set).iter().map(|index| self.tags[*index].tag.clone()).collect()
+    }
+
+    fn members(&self, set: TagSetId) -> &[TagIndex] {
+        set.0.checked_sub(1).and_then(|index| self.sets.get(index as usize)).map_or(&[], Vec::as_slice)
+    }
+
+    fn within_limits<'a>(&self, key: &'a str, value: &'a str) -> (&'a str, &'a str) {
+        let limit = if key == Tag::NAME { MAX_NAMES } else { MAX_VALUES };
+        let is_built_in = [Tag::NAME, Tag::SLAB].contains(&key);
+        match self.by_key.get(key) {
+            None if self.by_key.len() >= MAX_KEYS && !is_built_in => (Tag::OTHER, Tag::OTHER),
+            Some(values) if values.len() >= limit && !values.contains_key(value) => (key, Tag::OTHER),
+            _ => (key, value),
+        }
+    }
+
+    fn intern(&mut self, key: &str, value: &str) -> TagIndex {
+        *self.by_key.entry(key.to_owned()).or_default().entry(value.to_owned()).or_insert_with(|| {
+            self.tags.push(Entry { tag: Tag::new(key, value), is_pinned: false });
+            self.tags.len() - 1
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn texts(table: &mut Table, tags: &[(&str, &str)]) -> Vec<String> {
+        let set = tags.iter().fold(TagSetId::NONE, |set, (key, value)| table.extend(set, key, value));
+        table.describe(set).iter().map(Tag::to_string).collect()
+    }
+
+    #[test]
+    fn an_inner_value_replaces_an_outer_one_but_spans_add_up() {
+        let tags = [("phase", "load"), ("span", "a"), ("phase", "serve"), ("span", "b"), ("span", "a")];
+        assert_eq!(texts(&mut Table::default(), &tags), ["span=a", "phase=serve", "span=b"]);
+    }
+
+    #[test]
+    fn endless_values_and_keys_do_not_grow_the_table() {
+        let mut table = Table::default();
+        (0..10_000).for_each(|id| _ = table.extend(TagSetId::NONE, "request", &id.to_string()));
+        assert_eq!((table.tags.len(), table.sets.len()), (MAX_VALUES + 1, MAX_VALUES + 1));
+        assert_eq!(texts(&mut table, &[("request", "new")]), ["request=(other)"]);
+        assert_eq!(texts(&mut table, &[("request", "7")]), ["request=7"]);
+        (0..10_000).for_each(|id| _ = table.extend(TagSetId::NONE, &id.to_string(), "x"));
+        assert_eq!(table.by_key.len(), MAX_KEYS + 1);
+    }
+
+    #[test]
+    fn when_there_are_too_many_sets_only_budgeted_tags_are_kept() {
+        let mut table = Table::default();
+        table.pin("tenant", "a");
+        for number in 0..2 * MAX_SETS {
+            let [x, y, z] = [0, 5, 10].map(|shift| (number >> shift & 31).to_string());
+            texts(&mut table, &[("x", &x), ("y", &y), ("z", &z)]);
+        }
+        assert_eq!(texts(&mut table, &[("x", "1"), ("tenant", "a")]), ["tenant=a", "(other)=(other)"]);
+        assert_eq!(table.sets.len(), MAX_SETS + 2);
+    }
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        let cut = bounded("名".repeat(100));
+        assert_eq!(
+            (cut.len() <= MAX_TEXT_BYTES, cut.ends_with("名…"), bounded(&cut) == cut),
+            (true, true, true)
+        );
+    }
+}

@@ -1,0 +1,152 @@
+//! The thread that takes snapshots by itself: at a signal, at a threshold, and when memory runs out.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use vramtrace_format::{Bytes, DeviceIndex, Place};
+
+use super::alarm::Alarm;
+use super::{Session, lifecycle};
+use crate::files::{self, Reason};
+use crate::settings::Settings;
+use crate::{Trigger, os};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A person sends a signal, and expects a file.
+const MIN_SIGNAL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a failed allocation, or the exit, waits for a snapshot.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+/// A threshold fires again only once the level has been below this share of it.
+const REARM_SHARE: f64 = 0.95;
+
+#[derive(Default)]
+pub struct Triggers {
+    /// One for each reason.
+    state: Mutex<[Requests; Reason::ALL.len()]>,
+    taken: Condvar,
+    alarm: Alarm,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Requests {
+    last_granted: Option<Instant>,
+    is_pending: bool,
+}
+
+/// Installs the handlers that `settings` ask for.
+pub fn listen(settings: &Settings) {
+    for (trigger, number, name) in
+        [(Trigger::Sigusr1, libc::SIGUSR1, "SIGUSR1"), (Trigger::Sigusr2, libc::SIGUSR2, "SIGUSR2")]
+    {
+        if settings.triggers.contains(&trigger) && !os::listen_for(number) {
+            os::say(format_args!("no snapshots on {name}: the program handles that signal itself"));
+        }
+    }
+}
+
+impl Triggers {
+    pub fn start(&'static self, session: &'static Session) {
+        let settings = &session.plan.settings;
+        if let Some(path) = settings.output.as_ref().filter(|_| !settings.triggers.is_empty()) {
+            lifecycle::spawn(session, c"vramtrace-snap", move || self.run(session, path), || {});
+        }
+    }
+
+    /// The program may abort as soon as the call returns, so it waits.
+    pub fn out_of_memory(&self, session: &Session) {
+        let settings = &session.plan.settings;
+        if settings.triggers.contains(&Trigger::OutOfMemory)
+            && self.request(Reason::OutOfMemory, settings.snapshot_interval)
+        {
+            self.finish();
+        }
+    }
+
+    /// Waits, within bounds, for the snapshots that are due.
+    pub fn finish(&self) {
+        self.alarm.ring();
+        let is_busy = |state: &mut [Requests; _]| state.iter().any(|requests| requests.is_pending);
+        drop(
+            self.taken
+                .wait_timeout_while(os::lock(&self.state), MAX_WAIT, is_busy)
+                .unwrap_or_else(PoisonError::into_inner),
+        );
+    }
+
+    /// False if the last one for this reason is too recent.
+    fn request(&self, reason: Reason, interval: Duration) -> bool {
+        let requests = &mut os::lock(&self.state)[reason as usize];
+        let is_allowed = requests.last_granted.is_none_or(|last| last.elapsed() >= interval);
+        if is_allowed {
+            *requests = Requests { last_granted: Some(Instant::now()), is_pending: true };
+        }
+        is_allowed
+    }
+
+    fn run(&self, session: &Session, path: &Path) {
+        let (mut fired, mut was_signalled) = (HashSet::default(), false);
+        let mut firsts: [Option<PathBuf>; Reason::ALL.len()] = Default::default();
+        while !session.is_closed() {
+            self.alarm.sleep(POLL_INTERVAL);
+            was_signalled |= os::take_signal();
+            was_signalled = was_signalled && !self.request(Reason::Signal, MIN_SIGNAL_INTERVAL);
+            self.check_thresholds(session, &mut fired);
+            for reason in
+                Reason::ALL.into_iter().filter(|reason| os::lock(&self.state)[*reason as usize].is_pending)
+            {
+                let protected: Vec<_> = firsts.iter().flatten().cloned().collect();
+                let written = session.contents(reason.word()).and_then(|contents| {
+                    files::write_automatic_snapshot(contents, path, reason, session.plan.cap(), &protected)
+                });
+                match &written {
+                    Ok(path) => os::say(format_args!("wrote the snapshot {path:?}")),
+                    Err(error) => os::say(format_args!("cannot write a snapshot beside {path:?}: {error}")),
+                }
+                if let Ok(path) = written {
+                    session.name_snapshot(&path);
+                    firsts[reason as usize].get_or_insert(path);
+                }
+                os::lock(&self.state)[reason as usize].is_pending = false;
+                self.taken.notify_all();
+            }
+        }
+    }
+
+    /// `fired` holds the thresholds that have not been re-armed since.
+    fn check_thresholds(&self, session: &Session, fired: &mut HashSet<(DeviceIndex, Trigger)>) {
+        let settings = &session.plan.settings;
+        // After a late start frees may be unseen, and the level would only ever rise.
+        for device in session.watch.devices().filter(|_| !session.started_late()) {
+            let place = Place::Device(device.index);
+            let Ok((allocated, card)) = session.query(|observer, tally| {
+                let sample = tally.find_place(place).and_then(|place| place.latest_sample());
+                (observer.poll(place, tally), sample.and_then(|sample| sample.card))
+            }) else {
+                return;
+            };
+            let in_use = card.map_or(allocated, |card| allocated.max(card.used + card.reserved));
+            let capacity =
+                card.map(|card| card.total).or(device.description.capacity).unwrap_or(Bytes(u64::MAX));
+            for trigger in &settings.triggers {
+                let (level, threshold) = match *trigger {
+                    Trigger::AllocatedBytes(bytes) => (allocated.0 as f64, bytes as f64),
+                    Trigger::CardPercent(percent) => {
+                        (in_use.0 as f64, capacity.0 as f64 * f64::from(percent) / 100.0)
+                    }
+                    _ => continue,
+                };
+                let key = (device.index, *trigger);
+                if level < threshold * REARM_SHARE {
+                    fired.remove(&key);
+                } else if level >= threshold
+                    && !fired.contains(&key)
+                    && self.request(Reason::Threshold, settings.snapshot_interval)
+                {
+                    fired.insert(key);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Blocks inside a slab, as a program's own allocator reports them.
+
+use std::panic::Location;
+use std::sync::{Mutex, Once, PoisonError};
+
+use vramtrace_format::{self as format, Api, Bytes, CallResult, SubAllocatorId, Tag};
+
+use crate::recording::is_on;
+use crate::scope::{self, table};
+use crate::{linked, tag};
+
+/// Each has a value of the tag `slab`.
+const MAX_SUB_ALLOCATORS: usize = table::MAX_VALUES;
+
+/// By ID: its name, and whether one by that name exists now.
+static REGISTRY: Mutex<Vec<(String, bool)>> = Mutex::new(Vec::new());
+
+/// Reports the blocks that a paged KV cache or an arena hands out of its slabs.
+///
+/// The driver sees only the slabs, so a leak of pages would never show. Reported blocks get a peak,
+/// tags, steps and leak verdicts of their own. They are not added to their device's totals, which
+/// have the slabs already.
+///
+/// ```
+/// # vramtrace_doctest::on_simulator();
+/// # let _recording = vramtrace::builder().start()?;
+/// # let stream = vramtrace::cudarc::driver::CudaContext::new(0)?.default_stream();
+/// const PAGE_BYTES: u64 = 4096;
+/// let pages = vramtrace::SubAllocator::new("kv-cache");
+/// let slab = pages.slab(|| stream.alloc_zeros::<u8>(100 * 4096))?;
+///
+/// pages.allocated(7, PAGE_BYTES);
+/// pages.allocated(8, PAGE_BYTES);
+/// pages.freed(7);
+///
+/// let stats = vramtrace::stats()?;
+/// assert_eq!(stats.sub_allocators[0].allocated_bytes, PAGE_BYTES);
+/// assert_eq!(stats.devices[0].allocated_bytes, 100 * PAGE_BYTES);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Dropping it frees all its blocks. Report a block while holding the lock that guards it, so that
+/// the reports come in the order in which things happened.
+#[derive(Debug)]
+pub struct SubAllocator(
+    /// `None` if there were too many.
+    Option<format::SubAllocator>,
+);
+
+impl SubAllocator {
+    /// A name that is in use gets a number, as in `kv-cache #2`. One that was dropped is taken up
+    /// again, with its history. A process can use 64 names.
+    pub fn new(name: &str) -> Self {
+        static WARNED: Once = Once::new();
+        let _no_fork = linked::hold_forks();
+        let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
+        let numbered =
+            (2..=MAX_SUB_ALLOCATORS).map(|number| table::bounded(format_args!("{name} #{number}")));
+        let found = [table::bounded(name)].into_iter().chain(numbered).find_map(|name| {
+            let index = registry.iter().position(|(known, _)| *known == name).unwrap_or(registry.len());
+            if index == registry.len() && index < MAX_SUB_ALLOCATORS {
+                registry.push((name.clone(), false));
+            }
+            let was_taken = std::mem::replace(&mut registry.get_mut(index)?.1, true);
+            (!was_taken).then_some(format::SubAllocator { id: SubAllocatorId(index as u8), name })
+        });
+        if found.is_none() && is_on() {
+            WARNED.call_once(|| {
+                linked::say(format_args!(
+                    "{name:?} is not recorded: sub-allocators can have {MAX_SUB_ALLOCATORS} names"
+                ))
+            });
+        }
+        Self(found)
+    }
+
+    /// Counts what `allocate` takes from the driver, on this thread, as this allocator's slabs. The
+    /// report can then say how full they are.
+    #[inline]
+    pub fn slab<T>(&self, allocate: impl FnOnce() -> T) -> T {
+        let _entered = self.0.as_ref().map(|own| tag(Tag::SLAB, &own.name).enter());
+        allocate()
+    }
+
+    /// A block was handed out. `id` is anything that tells it from the other live ones, such as its
+    /// page number or its address.
+    #[inline]
+    #[track_caller]
+    pub fn allocated(&self, id: u64, bytes: u64) {
+        self.report(Api::SubAllocate, id, bytes, CallResult::SUCCESS);
+    }
+
+    /// A block was taken back.
+    #[inline]
+    #[track_caller]
+    pub fn freed(&self, id: u64) {
+        self.report(Api::SubFree, id, 0, CallResult::SUCCESS);
+    }
+
+    /// There was no room for a block. Without this, a leak that has filled the slabs looks like a
+    /// cache that has.
+    #[inline]
+    #[track_caller]
+    pub fn refused(&self, bytes: u64) {
+        self.report(Api::SubAllocate, 0, bytes, CallResult::OUT_OF_MEMORY);
+    }
+
+    #[inline]
+    #[track_caller]
+    fn report(&self, api: Api, id: u64, bytes: u64, result: CallResult) {
+        if is_on()
+            && let Some(own) = &self.0
+        {
+            scope::called_from(Location::caller(), || {
+                linked::sub_allocation(own, api, id, Bytes(bytes), result)
+            });
+        }
+    }
+}
+
+impl Drop for SubAllocator {
+    fn drop(&mut self) {
+        let Some(own) = &self.0 else { return };
+        if is_on() {
+            linked::sub_allocation(own, Api::SubAllocatorDrop, 0, Bytes(0), CallResult::SUCCESS);
+        }
+        let _no_fork = linked::hold_forks();
+        REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(own.id.0)].1 = false;
+    }
+}
+
+pub(crate) fn name_of(id: SubAllocatorId) -> Option<String> {
+    let _no_fork = linked::hold_forks();
+    Some(REGISTRY.lock().unwrap_or_else(PoisonError::into_inner).get(usize::from(id.0))?.0.clone())
+}
