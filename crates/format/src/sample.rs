@@ -50,6 +50,8 @@ pub struct HostSample {
     pub resident: Bytes,
     /// The part of `resident` that no file backs.
     pub anonymous: Bytes,
+    /// The part of that which the recorder took to read debug information.
+    pub recorders: Bytes,
     pub cgroup_used: Option<Bytes>,
     /// `None` also if there is no limit.
     pub cgroup_limit: Option<Bytes>,

@@ -89,6 +89,8 @@ pub struct Outlived {
     pub steps: u64,
     pub first_step: u64,
     pub last_step: u64,
+    /// The sum of all their numbers, which tells whether they came evenly.
+    pub sum_of_steps: u64,
 }
 
 impl Outlived {

@@ -52,6 +52,17 @@ pub fn signed_bytes(change: i64) -> String {
     format!("{}{}", ["-", "", "+"][(change.signum() + 1) as usize], bytes(Bytes(change.unsigned_abs())))
 }
 
+/// `crates/cli/../../examples/main.rs` as `examples/main.rs`.
+pub fn plain_path(path: &str) -> String {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in path.split('/') {
+        if part != ".." || parts.pop_if(|last| !["", ".", ".."].contains(last)).is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
+}
+
 /// A number and the unit after it.
 pub fn split_unit(text: &str) -> (&str, &str) {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

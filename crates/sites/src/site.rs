@@ -1,7 +1,7 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
 use serde::Serialize;
-use vramtrace_format::{Frame, Location, Module, ModuleId, StackId};
+use vramtrace_format::{Frame, Location, Module, ModuleId, StackId, words};
 
 use crate::Catalog;
 use crate::function_name::{dropped_type, first_segment, last_segment};
@@ -237,7 +237,7 @@ impl<'a> Attribution<'a> {
         };
         let binary = call.module.map_or("unknown", |module| file_name(&module.path));
         Site {
-            file: path.as_deref().map(|path| shorten(path, build_dir.as_deref()).to_owned()),
+            file: path.as_deref().map(|path| words::plain_path(shorten(path, build_dir.as_deref()))),
             line: *line,
             function: function.as_deref().map(without_main_crate),
             source_text: source.clone(),

@@ -161,6 +161,7 @@ fn outlive(figures: &mut StepFigures, block: &Call, step_number: u64) {
     }
     if std::mem::replace(&mut outlived.last_step, step_number) != step_number {
         outlived.steps = outlived.steps.saturating_add(1);
+        outlived.sum_of_steps = outlived.sum_of_steps.saturating_add(step_number);
     }
 }
 

@@ -53,4 +53,14 @@ fn llama_with_start_linked_in() {
     let lab = Lab::new();
     lab.sh(&format!("vramtrace simulate -- '{}/linked'", installed("VRAMTRACE_CANDLE_DIR"))).succeeded();
     check_llama(&lab);
+    assert_eq!(tag(&lab.report("run.vram")["devices"][0], "model=llama")["peak_bytes"], 16_299_862_016u64);
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn llama_with_start_linked_in_and_under_record() {
+    let lab = Lab::new();
+    lab.record(&format!("'{}/linked'", installed("VRAMTRACE_CANDLE_DIR"))).succeeded();
+    check_llama(&lab);
+    assert_eq!(tag(&lab.report("run.vram")["devices"][0], "model=llama")["peak_bytes"], 16_299_862_016u64);
 }

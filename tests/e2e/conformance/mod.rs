@@ -1,6 +1,7 @@
 //! Checks against outside witnesses. `conformance/run` installs them and runs these tests.
 
 mod candle;
+mod hosts;
 mod nvidia;
 mod nvml;
 

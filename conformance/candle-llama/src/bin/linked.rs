@@ -1,4 +1,4 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let _recording = vramtrace::start("run.vram")?;
-    Ok(candle_llama::serve()?)
+    Ok(vramtrace::tag("model", "llama").run(candle_llama::serve)?)
 }

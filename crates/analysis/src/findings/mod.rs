@@ -6,7 +6,7 @@ mod readings;
 mod slabs;
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary};
+use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary, Tag};
 
 use crate::site_index::SiteIndex;
 use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
@@ -180,11 +180,18 @@ fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Find
     let passing: Vec<_> =
         held.peak_sites.iter().filter(|share| held.verdicts.of(&share.site).is_none()).collect();
     let spike: Bytes = passing.iter().map(|share| share.holding.bytes).sum();
+    // A program that works only inside its slabs makes too few calls for them to have a verdict.
+    let slabs: Bytes = held
+        .peak_tags
+        .iter()
+        .filter(|share| share.tag.key == Tag::SLAB)
+        .map(|share| share.holding.bytes)
+        .sum();
+    let is_all_slabs = spike <= slabs && place.allocated.count == held.peak.count;
     Some(
-        match passing
-            .first()
-            .filter(|_| spike.0 >= held.peak.bytes.0 / SPIKE_DIVISOR && place.freed.count > 0)
-        {
+        match passing.first().filter(|_| {
+            spike.0 >= held.peak.bytes.0 / SPIKE_DIVISOR && place.freed.count > 0 && !is_all_slabs
+        }) {
             Some(largest) => finding
                 .with([format!(
                     "{} of the peak is short-lived and not retained: the level returns to {}.",

@@ -239,7 +239,7 @@ fn context_remains(memory: &MemoryReport, readings: &[&Reading]) -> Option<Findi
 }
 
 pub fn of_host(recording: &Recording, report: &Report, so_far: &[Finding]) -> Option<Finding> {
-    let anonymous = |reading: &HostReading| reading.sample.anonymous.0 as f64;
+    let anonymous = |reading: &HostReading| (reading.sample.anonymous - reading.sample.recorders).0 as f64;
     let climb = trend::climb(
         &recording.summary.host.kept,
         |reading| reading.time,

@@ -4,12 +4,20 @@
 use serde::Serialize;
 use vramtrace_format::{Bytes, Outlived, PlaceSummary, StackSummary, StepFigures, StepId, Summary};
 
-use super::floor::Judgement;
+use super::floor::{Judge, Judgement};
 use super::{Doubt, Verdict};
 use crate::steps;
 
 /// So many requests in a row that each leave something for good are a leak.
 const MIN_STEPS_IN_A_ROW: u64 = 3;
+/// If only some do, it takes this many to see that they come evenly.
+const MIN_SCATTERED_STEPS: u64 = 30;
+/// Where in their span such steps lie on average: one half if they come evenly.
+const MIN_MEAN_POSITION: f64 = 0.45;
+/// They have stopped after this many times their usual pause.
+const PAUSES_TO_STOP: f64 = 3.0;
+/// They must span this share of all steps.
+const MIN_SPAN: f64 = 0.15;
 
 /// What a site kept for each step of one name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,15 +30,13 @@ pub struct PerStep {
 
 /// `None` if the site only holds blocks for as long as their steps last.
 pub fn sharpen(
+    judge: &Judge<'_>,
     judgement: Judgement,
     stacks: &[&StackSummary],
     place: &PlaceSummary,
     summary: &Summary,
 ) -> Option<Judgement> {
-    if judgement.steps.is_empty() {
-        return Some(judgement);
-    }
-    if stacks.iter().all(|stack| stack.within_steps == stack.allocated.count) {
+    if !judgement.steps.is_empty() && stacks.iter().all(|stack| stack.within_steps == stack.allocated.count) {
         let ended = summary.steps.kinds.iter().map(|kind| kind.ended_outermost).fold(0, u64::saturating_add);
         let open = summary.steps.open.iter().filter(|step| step.parent == StepId::NONE).count();
         return match stacks.iter().all(|stack| stack.live.count == 0) {
@@ -44,21 +50,42 @@ pub fn sharpen(
             }),
         };
     }
-    let each_leaves_something =
-        steps::in_place(summary, place.place).into_iter().any(|(_, kind, figures)| {
-            kind.ended == kind.ended_outermost
-                && of_stacks(figures, stacks).any(|blocks| {
-                    blocks.steps >= MIN_STEPS_IN_A_ROW
-                        && blocks.steps > kind.ended.saturating_sub(blocks.first_step)
-                        && blocks.held_after(kind.ended) == blocks.total
-                })
-        });
-    Some(match judgement.doubt {
-        Some(Doubt::TooFewSteps) if each_leaves_something => {
-            Judgement { verdict: Verdict::Growing, doubt: None, ..judgement }
+    // Steps are a better clock than calls, which other kinds of work make too.
+    let grows_by_step = || {
+        let mut outermost = steps::in_place(summary, place.place)
+            .into_iter()
+            .filter(|(_, kind, _)| kind.ended == kind.ended_outermost);
+        outermost.any(|(_, kind, figures)| {
+            of_stacks(figures, stacks).any(|blocks| is_kept_steadily(blocks, kind.ended))
+        })
+    };
+    let may_be_misjudged = match judgement.doubt {
+        Some(doubt) => doubt != Doubt::LikeLoading,
+        None => judgement.verdict == Verdict::Plateau,
+    };
+    Some(
+        (may_be_misjudged && grows_by_step())
+            .then(|| judge.as_growing(stacks))
+            .flatten()
+            .unwrap_or(judgement),
+    )
+}
+
+/// Steps left blocks behind at an even pace until the last of them, and none was given back.
+fn is_kept_steadily(blocks: &Outlived, ended: u64) -> bool {
+    let span = ended.saturating_sub(blocks.first_step).saturating_add(1);
+    let mean_position =
+        (blocks.sum_of_steps as f64 / blocks.steps as f64 - blocks.first_step as f64) / span as f64;
+    let is_even = match blocks.steps >= span {
+        true => blocks.steps >= MIN_STEPS_IN_A_ROW,
+        false => {
+            let usual_pause = span as f64 / blocks.steps as f64;
+            blocks.steps >= MIN_SCATTERED_STEPS
+                && mean_position >= MIN_MEAN_POSITION
+                && ended.saturating_sub(blocks.last_step) as f64 <= PAUSES_TO_STOP * usual_pause
         }
-        _ => judgement,
-    })
+    };
+    is_even && span as f64 >= MIN_SPAN * ended as f64 && blocks.held_after(ended) == blocks.total
 }
 
 pub fn per_step(stacks: &[&StackSummary], place: &PlaceSummary, summary: &Summary) -> Vec<PerStep> {

@@ -52,6 +52,27 @@ pub struct Judgement {
     pub survivors: Vec<Lifetime>,
 }
 
+impl Judgement {
+    fn new(
+        verdict: Verdict,
+        doubt: Option<Doubt>,
+        held: Holding,
+        steps: &[Step],
+        survivors: &[Lifetime],
+    ) -> Self {
+        let first = steps.first().map_or(usize::MAX, |step| step.window);
+        let survivors = survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect();
+        Self {
+            verdict,
+            doubt,
+            steps: steps.to_vec(),
+            held,
+            blocks_gained: Some(gain(steps).count),
+            survivors,
+        }
+    }
+}
+
 struct Survivors {
     lifetimes: Vec<Lifetime>,
     steps: Vec<Step>,
@@ -102,17 +123,7 @@ impl<'a> Judge<'a> {
         let lows = &lows[..=shutdown];
         let held = [lows[shutdown], gain(&survivors.steps)].into_iter().max_by_key(|held| held.bytes)?;
         let judgement = |verdict, doubt, steps: &[Step], survivors: &[Lifetime]| {
-            let first = steps.first().map_or(usize::MAX, |step| step.window);
-            let survivors =
-                survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect();
-            Judgement {
-                verdict,
-                doubt,
-                steps: steps.to_vec(),
-                held,
-                blocks_gained: Some(gain(steps).count),
-                survivors,
-            }
+            Judgement::new(verdict, doubt, held, steps, survivors)
         };
         let in_doubt =
             |doubt: Option<Doubt>| if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing };
@@ -156,6 +167,13 @@ impl<'a> Judge<'a> {
         let is_cache = held.count > FEW_BLOCKS
             && (!is_pure || evictions.len() >= EVICTING_WINDOWS || filled_while_working);
         Some(judgement(if is_cache { Verdict::Plateau } else { Verdict::OneOff }, None, &[], &[]))
+    }
+
+    /// For a site that is known to grow by other evidence. `None` if it has too few survivors to show it.
+    pub fn as_growing(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+        let survivors = self.survivors(stacks);
+        let steps = Some(growth::without_warm_up(&survivors.steps)).filter(|steps| steps.len() > 1)?;
+        Some(Judgement::new(Verdict::Growing, None, gain(&survivors.steps), steps, &survivors.lifetimes))
     }
 
     fn by_survivors<'s>(

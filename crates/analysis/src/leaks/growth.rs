@@ -145,7 +145,7 @@ pub fn classify<'s>(clock: &Clock<'_>, steps: &'s [Step], horizon: usize) -> Gro
     Growth::Unsure(doubt, steps)
 }
 
-fn without_warm_up(steps: &[Step]) -> &[Step] {
+pub fn without_warm_up(steps: &[Step]) -> &[Step] {
     let mut sizes: Vec<_> = steps.iter().map(|step| step.gain.bytes.0).collect();
     sizes.sort_unstable();
     let limit = sizes

@@ -145,7 +145,8 @@ impl Verdicts {
             else {
                 continue;
             };
-            let Some(judgement) = by_steps::sharpen(judgement, &stacks, place, &recording.summary) else {
+            let Some(judgement) = by_steps::sharpen(judge, judgement, &stacks, place, &recording.summary)
+            else {
                 continue;
             };
             stacks.sort_by_key(|stack| Reverse((stack.lifetimes.len(), stack.most)));
@@ -218,14 +219,16 @@ impl Evidence<'_> {
 
         let mut by_free_stack = BTreeMap::<Option<StackId>, Bytes>::new();
         survivors.iter().for_each(|life| {
-            *by_free_stack.entry(life.ended.map(|ending| ending.stack)).or_default() += life.blocks.bytes
+            // A block that went with its sub-allocator was not freed by anyone.
+            let free = life.ended.map(|ending| ending.stack).filter(|stack| *stack != StackId::UNKNOWN);
+            *by_free_stack.entry(free).or_default() += life.blocks.bytes
         });
         let final_free = by_free_stack.iter().max_by_key(|(_, bytes)| **bytes).map(|(stack, _)| *stack);
         let frees = self
             .stacks
             .iter()
             .flat_map(|stack| &stack.freed_by)
-            .filter(|(stack, _)| final_free != Some(Some(*stack)));
+            .filter(|(stack, _)| final_free != Some(Some(*stack)) && *stack != StackId::UNKNOWN);
         let (site, path) = self.sites.of(self.stacks[0].stack);
         let (nvml, nvml_rise_bytes) = confirm(readings, from, to, rate.unwrap_or_default());
         Leak {

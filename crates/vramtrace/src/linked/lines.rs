@@ -1,6 +1,6 @@
 //! Finds the lines of stacks, for a message inside the program.
 
-use vramtrace_format::{Holding, StackId};
+use vramtrace_format::{Holding, StackId, words};
 
 use crate::Holder;
 use crate::session::{Session, lifecycle};
@@ -11,7 +11,8 @@ pub fn by_callers(
     parts: impl IntoIterator<Item = (StackId, Option<String>, Holding)>,
 ) -> Vec<Holder> {
     let callers = session.callers();
-    let location = |stack| callers.get(&stack).map(|site| format!("{}:{}", site.file(), site.line()));
+    let location =
+        |stack| callers.get(&stack).map(|site| format!("{}:{}", words::plain_path(site.file()), site.line()));
     Holder::group(parts.into_iter().map(|(stack, name, holding)| (location(stack), name, holding)))
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use vramtrace_format::{Bytes, HostSample};
 
@@ -19,20 +20,49 @@ impl HostMemory {
         Self { cgroup: cgroup_files(&membership, Path::new("/sys/fs/cgroup")) }
     }
 
-    pub fn sample(&self) -> Option<HostSample> {
-        let status = fs::read_to_string("/proc/thread-self/status").ok()?;
-        let kibibytes = |field: &str| {
-            let value = status.lines().find_map(|line| line.strip_prefix(field))?;
-            Some(Bytes(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10))
-        };
+    fn sample(&self) -> Option<HostSample> {
+        let (resident, anonymous) = resident_and_anonymous()?;
         let number = |file: usize| fs::read_to_string(&self.cgroup.as_ref()?[file]).ok()?.trim().parse().ok();
-        let resident = kibibytes("VmRSS:")?;
         Some(HostSample {
             resident,
-            anonymous: kibibytes("RssAnon:").unwrap_or(resident),
+            anonymous,
+            recorders: Bytes(0),
             cgroup_used: number(0).map(Bytes),
             cgroup_limit: number(1).filter(|limit| *limit < NO_LIMIT).map(Bytes),
         })
+    }
+}
+
+fn resident_and_anonymous() -> Option<(Bytes, Bytes)> {
+    let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+    let kibibytes = |field: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+        Some(Bytes(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10))
+    };
+    let resident = kibibytes("VmRSS:")?;
+    Some((resident, kibibytes("RssAnon:").unwrap_or(resident)))
+}
+
+/// The memory that debug information takes, which must not pass for the program's growth.
+#[derive(Default)]
+pub struct OwnMemory(Mutex<Bytes>);
+
+impl OwnMemory {
+    /// Counts the change in the process's memory during `work` as the recorder's.
+    #[cfg(feature = "symbols")]
+    pub fn charge<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (mut own, before) = (crate::os::lock(&self.0), resident_and_anonymous());
+        let outcome = work();
+        if let Some(((_, before), (_, after))) = before.zip(resident_and_anonymous()) {
+            *own = *own + after - before;
+        }
+        outcome
+    }
+
+    /// `None` while it is changing.
+    pub fn sample(&self, host: &HostMemory) -> Option<HostSample> {
+        let own = self.0.try_lock().ok()?;
+        Some(HostSample { recorders: *own, ..host.sample()? })
     }
 }
 

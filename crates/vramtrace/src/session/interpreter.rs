@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place, StepId, TagSetId,
+    Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place, StackId, StepId, TagSetId,
 };
 use vramtrace_tally::Tally;
 
@@ -136,7 +136,9 @@ impl Interpreter {
                 let blocks = self.tally.blocks().filter(|block| block.place == call.place);
                 let mut addresses: Vec<_> = blocks.map(|block| block.address).collect();
                 addresses.sort();
-                addresses.into_iter().for_each(|address| self.free(Call { address, ..call }));
+                addresses
+                    .into_iter()
+                    .for_each(|address| self.free(Call { address, stack: StackId::UNKNOWN, ..call }));
             }
             Api::MemUnmap => {
                 let range = call.address..Address(call.address.0.saturating_add(call.size.0));

@@ -89,6 +89,7 @@ pub struct Session {
     stacks: Mutex<StackTable>,
     /// Left by threads that ended, so that new ones need not learn every stack again.
     spare_caches: Mutex<Vec<StackCache>>,
+    own_memory: host::OwnMemory,
     pub watch: Watch,
     pub sampling: Sampling,
 }
@@ -131,6 +132,7 @@ impl Session {
             notes: Mutex::default(),
             stacks: Mutex::default(),
             spare_caches: Mutex::default(),
+            own_memory: host::OwnMemory::default(),
             watch: Watch::new(),
             sampling: Sampling::default(),
         }

@@ -51,7 +51,7 @@ impl Naming {
             if is_last_round || read_until != written_until {
                 session.disk.path().into_iter().for_each(|path| annotator.move_to(path));
                 // The disk thread reports trouble with the file, and a reader can finish the job.
-                if let Ok(found_new) = annotator.catch_up() {
+                if let Ok(found_new) = session.own_memory.charge(|| annotator.catch_up()) {
                     read_until = written_until;
                     last_new_address = found_new.then(Instant::now).or(last_new_address);
                 }
@@ -60,7 +60,7 @@ impl Naming {
                 return;
             }
             if last_new_address.take_if(|time| time.elapsed() > IDLE_TIME).is_some() {
-                annotator.release();
+                session.own_memory.charge(|| annotator.release());
             }
         }
     }

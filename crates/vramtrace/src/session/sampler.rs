@@ -102,7 +102,7 @@ impl Sampling {
                     .or_insert_with(|| Probe::new(session, device, nvml))
                     .sample(is_demanded);
             }
-            if let Some(sample) = host.sample() {
+            if let Some(sample) = session.own_memory.sample(&host) {
                 session.note(|| Note::HostSample(sample));
             }
             let mut demands = os::lock(&self.demands);

@@ -47,7 +47,9 @@ impl Session {
     /// Adds the names that the recording's own file did not have yet. A reader can do it too.
     pub fn name_snapshot(&self, _path: &Path) {
         #[cfg(feature = "symbols")]
-        let _ = vramtrace_symbols::Annotator::new(_path.to_owned(), Vec::new()).catch_up();
+        let _ = self
+            .own_memory
+            .charge(|| vramtrace_symbols::Annotator::new(_path.to_owned(), Vec::new()).catch_up());
     }
 }
 
