@@ -44,11 +44,12 @@ fn soak(dir: &Path) -> Result<()> {
 
     let most = |samples: &[Sample], figure: fn(&Sample) -> u64| samples.iter().map(figure).max().unwrap_or(0);
     let added = |samples: &[Sample], figure| most(samples, figure).saturating_sub(most(&without, figure));
-    let quarters: Vec<_> = samples
-        .chunks(samples.len().div_ceil(4))
-        .map(|quarter| added(quarter, |sample| sample.anonymous))
-        .collect();
-    let (disk, resident) = (most(&samples, |sample| sample.disk), added(&samples, |sample| sample.resident));
+    let by_quarter = |figure| {
+        samples.chunks(samples.len().div_ceil(4)).map(|quarter| added(quarter, figure)).collect::<Vec<_>>()
+    };
+    let (quarters, resident) = (by_quarter(|sample| sample.anonymous), by_quarter(|sample| sample.resident));
+    let disk = most(&samples, |sample| sample.disk);
+    let sizes = |all: &[u64]| all.iter().copied().map(size).collect::<Vec<_>>().join(", ");
     let (report, books) = (report(dir, "run.vram")?, serde_json::from_slice::<Value>(&fs::read(books)?)?);
     let figures = |device: &Value| {
         json!([device["allocations"], device["frees"], device["peak_bytes"], device["live_bytes"]])
@@ -60,11 +61,8 @@ fn soak(dir: &Path) -> Result<()> {
         words::count(workload::requests(CALLS))
     );
     println!("most on the disk: {} of {}", size(disk), size(CAP));
-    println!(
-        "memory added, most in each quarter: {}",
-        quarters.iter().copied().map(size).collect::<Vec<_>>().join(", ")
-    );
-    println!("with mapped files, at most: {}", size(resident));
+    println!("memory added, most in each quarter: {}", sizes(&quarters));
+    println!("the same with mapped files:         {}", sizes(&resident));
     println!("allocations, frees, peak, live: {}", figures(&report["devices"][0]));
     println!("by the simulator's books:       {}", figures(&books["devices"][0]));
     ensure!(disk <= CAP, "the cap was exceeded");

@@ -24,6 +24,7 @@ pub fn run(calls: u64) -> Result<()> {
         .map(|_| stream.alloc_zeros::<u8>(WEIGHT_BYTES as usize))
         .collect::<Result<Vec<_>, _>>()?;
     drop(stream.alloc_zeros::<u8>(SPIKE_BYTES as usize)?);
+    stream.synchronize()?;
     println!("{}", std::process::id());
 
     let (mut cache, mut random) = (VecDeque::new(), 1u64);

@@ -28,11 +28,10 @@ pub struct Annotator {
 }
 
 impl Annotator {
-    /// `search_paths` are as for [`Resolver::new`].
-    pub fn new(path: PathBuf, search_paths: Vec<PathBuf>) -> Self {
+    pub fn new(path: PathBuf, resolver: Resolver) -> Self {
         Self {
             path,
-            resolver: Resolver::new(search_paths),
+            resolver,
             recording: None,
             trimmed: None,
             offset: 0,

@@ -27,6 +27,7 @@ pub struct Resolver {
     search_paths: Vec<PathBuf>,
     binaries: HashMap<ModuleId, Result<Binary, Unavailable>>,
     sources: SourceFiles,
+    passes_over_libc: bool,
 }
 
 impl Resolver {
@@ -35,8 +36,17 @@ impl Resolver {
         Self { search_paths, ..Self::default() }
     }
 
+    /// For use inside the recorded program, whose memory it takes. libc gets no names: its frames
+    /// are never shown, and its debug information unpacks to tens of megabytes.
+    pub fn inside_program() -> Self {
+        Self { passes_over_libc: true, ..Self::new(vec!["/proc/self/exe".into()]) }
+    }
+
     /// Names the return address at `offset` in `module`.
     pub fn resolve(&mut self, module: &Module, offset: u64) -> Result<NamedAddress, &Unavailable> {
+        if self.passes_over_libc && module.path.ends_with("/libc.so.6") {
+            return Ok(NamedAddress { frame: Frame { module: module.id, offset }, locations: Vec::new() });
+        }
         if matches!(self.binaries.get(&module.id), Some(Ok(binary)) if binary.was_overwritten()) {
             self.binaries.remove(&module.id);
         }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use vramtrace::launch;
 use vramtrace_format::{Process, Source};
-use vramtrace_symbols::Annotator;
+use vramtrace_symbols::{Annotator, Resolver};
 
 use crate::terminal::say;
 
@@ -133,7 +133,7 @@ impl Outputs {
         for name in names {
             let path = self.path.with_file_name(&name);
             if self.known.insert(name) {
-                self.files.push((Annotator::new(path, self.symbol_paths.clone()), 0));
+                self.files.push((Annotator::new(path, Resolver::new(self.symbol_paths.clone())), 0));
             }
         }
     }

@@ -39,7 +39,7 @@ fn by_debug_information(session: &Session, stacks: &[(StackId, Holding)]) -> std
             catalog.define(definitions);
         }
     }
-    let mut resolver = vramtrace_symbols::Resolver::new(vec!["/proc/self/exe".into()]);
+    let mut resolver = vramtrace_symbols::Resolver::inside_program();
     let frames: std::collections::BTreeSet<_> = stacks
         .iter()
         .filter_map(|(stack, _)| catalog.stack(*stack))

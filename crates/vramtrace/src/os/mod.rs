@@ -19,6 +19,8 @@ pub use loader::{
     find_symbol, for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module,
     unload_count,
 };
+#[cfg(feature = "symbols")]
+pub use process::trim_heaps;
 pub use process::{
     ForkBlocker, before_driver_exits, clear_nonblocking, contain_panic, on_exit, on_fork, say,
 };

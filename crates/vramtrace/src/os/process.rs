@@ -26,6 +26,13 @@ pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
+/// Gives free heap pages back to the system.
+#[cfg(feature = "symbols")]
+pub fn trim_heaps() {
+    // SAFETY: Has no precondition, and moves no live block.
+    unsafe { libc::malloc_trim(0) };
+}
+
 pub fn clear_nonblocking(file: &File) {
     // SAFETY: Changes only the status flags of a descriptor that `file` owns.
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };

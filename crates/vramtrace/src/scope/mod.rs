@@ -9,7 +9,6 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use vramtrace_format::{StepId, TagSetId};
 
@@ -40,7 +39,7 @@ use thread::Ticket;
 /// cut at 128 bytes. Tags are stored in the file, so keep prompts and secrets out of them.
 #[inline]
 pub fn tag(key: &str, value: impl Display) -> Scope {
-    Scope::current().tag(key, value)
+    if is_on() { Scope::current().tag(key, value) } else { Scope(None) }
 }
 
 /// Begins a unit of work, such as a request, a batch or a token, inside the current scope.
@@ -65,7 +64,7 @@ pub fn tag(key: &str, value: impl Display) -> Scope {
 /// ```
 #[inline]
 pub fn step(name: &'static str) -> Scope {
-    Scope::current().step(name)
+    if is_on() { Scope::current().step(name) } else { Scope(None) }
 }
 
 /// Names this moment, for `vramtrace report --at NAME` and `vramtrace diff --from NAME`.
@@ -138,7 +137,7 @@ impl Scope {
     #[inline]
     pub fn tag(mut self, key: &str, value: impl Display) -> Self {
         if let Some(contents) = &mut self.0 {
-            contents.tags = table::extend(contents.tags, key, value);
+            contents.tags = table::extend(contents.tags, key, &value);
         }
         self
     }
@@ -159,12 +158,7 @@ impl Scope {
     /// Otherwise the thread's other tasks would get its tags.
     #[inline]
     pub fn enter(self) -> Entered {
-        static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
-        let ticket = self.0.is_some().then(|| {
-            let ticket = Ticket::Guard(NEXT_TICKET.fetch_add(1, Ordering::Relaxed));
-            thread::enter(ticket, self);
-            ticket
-        });
+        let ticket = self.0.map(|contents| thread::enter_with_guard(Self(Some(contents))));
         Entered { ticket, stays_on_its_thread: PhantomData }
     }
 

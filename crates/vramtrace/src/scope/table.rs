@@ -41,7 +41,7 @@ struct Entry {
 }
 
 /// `set`, with one more tag.
-pub fn extend(set: TagSetId, key: &str, value: impl Display) -> TagSetId {
+pub fn extend(set: TagSetId, key: &str, value: &dyn Display) -> TagSetId {
     let (key, value) = (&key[..floor_boundary(key, MAX_TEXT_BYTES)], bounded(value));
     let _no_fork = linked::hold_forks();
     let known = TABLE.read().unwrap_or_else(PoisonError::into_inner).recall(set, key, &value);

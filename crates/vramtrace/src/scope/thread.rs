@@ -31,6 +31,7 @@ pub type Entries = Vec<(Ticket, Scope)>;
 
 thread_local! {
     static ENTRIES: RefCell<Entries> = const { RefCell::new(Vec::new()) };
+    static GUARDS: Cell<u64> = const { Cell::new(0) };
     // The hooks read only these two, which have no destructor.
     static LABELS: Cell<Labels> = const { Cell::new(Labels { tags: TagSetId::NONE, step: StepId::NONE }) };
     static CALL_SITE: Cell<Option<CallSite>> = const { Cell::new(None) };
@@ -55,6 +56,12 @@ pub fn called_from<T>(site: CallSite, work: impl FnOnce() -> T) -> T {
 
 pub fn innermost() -> Option<Scope> {
     ENTRIES.try_with(|entries| Some(entries.borrow().last()?.1.clone())).ok()?
+}
+
+pub fn enter_with_guard(scope: Scope) -> Ticket {
+    let ticket = Ticket::Guard(GUARDS.replace(GUARDS.get() + 1));
+    enter(ticket, scope);
+    ticket
 }
 
 pub fn enter(ticket: Ticket, scope: Scope) {

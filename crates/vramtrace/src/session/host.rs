@@ -59,6 +59,17 @@ impl OwnMemory {
         outcome
     }
 
+    /// Runs `release`, and has libc return what it would keep for a thread that needs it no more.
+    #[cfg(feature = "symbols")]
+    pub fn give_back(&self, release: impl FnOnce()) {
+        /// Trimming briefly locks each of the program's heaps, so it has to be worth that.
+        const WORTH_TRIMMING: Bytes = Bytes(8 << 20);
+        self.charge(release);
+        if *crate::os::lock(&self.0) >= WORTH_TRIMMING {
+            self.charge(crate::os::trim_heaps);
+        }
+    }
+
     /// `None` while it is changing.
     pub fn sample(&self, host: &HostMemory) -> Option<HostSample> {
         let own = self.0.try_lock().ok()?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use vramtrace_symbols::Annotator;
+use vramtrace_symbols::{Annotator, Resolver};
 
 use super::alarm::Alarm;
 use super::{Session, lifecycle};
@@ -20,6 +20,13 @@ pub struct Naming {
     is_running: AtomicBool,
     hurry: Alarm,
     ended: Alarm,
+}
+
+/// Adds the names that the recording's own file did not have yet. If it fails, a reader can.
+pub fn name_snapshot(session: &Session, path: PathBuf) {
+    let mut annotator = Annotator::new(path, Resolver::inside_program());
+    let _ = session.own_memory.charge(|| annotator.catch_up());
+    session.own_memory.give_back(|| drop(annotator));
 }
 
 impl Naming {
@@ -42,7 +49,7 @@ impl Naming {
     }
 
     fn follow(&self, session: &Session, path: PathBuf) {
-        let mut annotator = Annotator::new(path, Vec::new());
+        let mut annotator = Annotator::new(path, Resolver::inside_program());
         let (mut read_until, mut last_new_address) = (None, None);
         loop {
             self.hurry.sleep(INTERVAL);
@@ -60,7 +67,7 @@ impl Naming {
                 return;
             }
             if last_new_address.take_if(|time| time.elapsed() > IDLE_TIME).is_some() {
-                session.own_memory.charge(|| annotator.release());
+                session.own_memory.give_back(|| annotator.release());
             }
         }
     }

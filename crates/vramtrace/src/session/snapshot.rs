@@ -44,12 +44,9 @@ impl Session {
         Ok([archive.clone(), encode([Chunk::Definitions(newest)])?].concat())
     }
 
-    /// Adds the names that the recording's own file did not have yet. A reader can do it too.
     pub fn name_snapshot(&self, _path: &Path) {
         #[cfg(feature = "symbols")]
-        let _ = self
-            .own_memory
-            .charge(|| vramtrace_symbols::Annotator::new(_path.to_owned(), Vec::new()).catch_up());
+        super::naming::name_snapshot(self, _path.to_owned());
     }
 }
 
