@@ -23,7 +23,7 @@ const CALLS: u64 = 200_000_000;
 const CAP: u64 = 64 * MIB;
 const MAX_MEMORY: u64 = 64 * MIB;
 /// Between the second quarter of the run and the last.
-const MAX_MEMORY_RISE: u64 = 4 * MIB;
+const MAX_MEMORY_RISE: u64 = 2 * MIB;
 const KILLS: u64 = 60;
 /// Small, so that there is a roll-over every second or so.
 const CAP_FOR_KILLS: u64 = 8 * MIB;
@@ -43,13 +43,16 @@ fn soak(dir: &Path) -> Result<()> {
     let (samples, seconds) = (watch(dir, run)?, started.elapsed().as_secs_f64());
 
     let most = |samples: &[Sample], figure: fn(&Sample) -> u64| samples.iter().map(figure).max().unwrap_or(0);
-    let added = |samples: &[Sample], figure| most(samples, figure).saturating_sub(most(&without, figure));
-    let by_quarter = |figure| {
-        samples.chunks(samples.len().div_ceil(4)).map(|quarter| added(quarter, figure)).collect::<Vec<_>>()
+    let added = |bytes: u64, figure| bytes.saturating_sub(most(&without, figure));
+    let median = |quarter: &[Sample]| {
+        let mut values: Vec<_> = quarter.iter().map(|sample| sample.anonymous).collect();
+        values.sort_unstable();
+        added(values[values.len() / 2], |sample| sample.anonymous)
     };
-    let (quarters, resident) = (by_quarter(|sample| sample.anonymous), by_quarter(|sample| sample.resident));
+    let quarters: Vec<_> = samples.chunks(samples.len().div_ceil(4)).map(median).collect();
+    let figures: [fn(&Sample) -> u64; 2] = [|sample| sample.anonymous, |sample| sample.resident];
+    let [anonymous, resident] = figures.map(|figure| added(most(&samples, figure), figure));
     let disk = most(&samples, |sample| sample.disk);
-    let sizes = |all: &[u64]| all.iter().copied().map(size).collect::<Vec<_>>().join(", ");
     let (report, books) = (report(dir, "run.vram")?, serde_json::from_slice::<Value>(&fs::read(books)?)?);
     let figures = |device: &Value| {
         json!([device["allocations"], device["frees"], device["peak_bytes"], device["live_bytes"]])
@@ -61,12 +64,15 @@ fn soak(dir: &Path) -> Result<()> {
         words::count(workload::requests(CALLS))
     );
     println!("most on the disk: {} of {}", size(disk), size(CAP));
-    println!("memory added, most in each quarter: {}", sizes(&quarters));
-    println!("the same with mapped files:         {}", sizes(&resident));
+    println!(
+        "memory added, median of each quarter: {}",
+        quarters.iter().copied().map(size).collect::<Vec<_>>().join(", ")
+    );
+    println!("at most {}, or {} with mapped debug information", size(anonymous), size(resident));
     println!("allocations, frees, peak, live: {}", figures(&report["devices"][0]));
     println!("by the simulator's books:       {}", figures(&books["devices"][0]));
     ensure!(disk <= CAP, "the cap was exceeded");
-    ensure!(quarters.iter().all(|added| *added < MAX_MEMORY), "the recorder takes too much memory");
+    ensure!(anonymous < MAX_MEMORY, "the recorder takes too much memory");
     ensure!(quarters[3] <= quarters[1] + MAX_MEMORY_RISE, "the recorder's memory is not flat");
     ensure!(figures(&report["devices"][0]) == figures(&books["devices"][0]), "the figures are not exact");
     ensure!(

@@ -148,7 +148,10 @@ fn tags(leak: &Leak) -> Option<String> {
 }
 
 fn freed(FreeSite { site, dropped_type }: &FreeSite) -> String {
-    let dropping = dropped_type.as_ref().map_or(String::new(), |name| format!(", by the drop of a {name}"));
+    let article = |name: &str| if name.starts_with(['A', 'E', 'I', 'O']) { "an" } else { "a" };
+    let dropping = dropped_type
+        .as_ref()
+        .map_or(String::new(), |name| format!(", by the drop of {} {name}", article(name)));
     format!("at {}{dropping}", site.label())
 }
 

@@ -29,6 +29,9 @@ const FAILURES_OF_A_FULL_CARD: u64 = 3;
 /// A cache evicts in at least this many windows.
 const EVICTING_WINDOWS: usize = 6;
 
+/// On blocks that went too soon for their tags to be listed.
+pub const UNKNOWN_TAGS: TagSetId = TagSetId(u32::MAX);
+
 pub struct Judge<'a> {
     place: &'a PlaceSummary,
     pub clock: Clock<'a>,
@@ -315,12 +318,12 @@ impl<'a> Judge<'a> {
                 if let Some(like) =
                     alive.last().copied().filter(|_| unlisted.count > 0 && last + 1 >= shutdown)
                 {
-                    let tags = if alive.iter().all(|life| life.tags == like.tags) {
-                        like.tags
-                    } else {
-                        TagSetId::NONE
-                    };
-                    alive.push(Lifetime { tags, born: last.min(shutdown) as u8, blocks: unlisted, ..like });
+                    alive.push(Lifetime {
+                        tags: UNKNOWN_TAGS,
+                        born: last.min(shutdown) as u8,
+                        blocks: unlisted,
+                        ..like
+                    });
                 }
             } else {
                 let is_overdue =

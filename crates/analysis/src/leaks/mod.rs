@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, Holding, Nanos, PlaceSummary, Reading, StackId, StackSummary};
+use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, PlaceSummary, Reading, StackId, StackSummary, Tags};
 
 pub use by_steps::PerStep;
 pub use growth::Doubt;
@@ -240,10 +240,7 @@ impl Evidence<'_> {
             count: *blocks_gained,
             bytes_per_second: rate,
             per_step: by_steps::per_step(self.stacks, place, &recording.summary),
-            tags: tags::shares_of_sets(
-                &recording.summary.tags,
-                survivors.iter().map(|life| (life.tags, life.blocks)),
-            ),
+            tags: tags_of(survivors, &recording.summary.tags),
             seconds_until_full: rate
                 .zip(free_bytes)
                 .filter(|_| doubt.is_none())
@@ -268,6 +265,16 @@ impl Evidence<'_> {
     fn free_site(&self, stack: StackId) -> FreeSite {
         FreeSite { site: self.sites.of(stack).0, dropped_type: self.sites.attribution.dropped_type(stack) }
     }
+}
+
+/// A tag that all the listed blocks have is taken to be on the youngest too.
+fn tags_of(survivors: &[Lifetime], tags: &Tags) -> Vec<TagShare> {
+    let (mut listed, mut all) = <(Holding, Holding)>::default();
+    survivors.iter().for_each(|life| all += life.blocks);
+    survivors.iter().filter(|life| life.tags != floor::UNKNOWN_TAGS).for_each(|life| listed += life.blocks);
+    let mut shares = tags::shares_of_sets(tags, survivors.iter().map(|life| (life.tags, life.blocks)));
+    shares.iter_mut().filter(|share| share.holding == listed).for_each(|share| share.holding = all);
+    shares
 }
 
 /// Compares floors, so that a reading that caught a spike is not taken for growth.
