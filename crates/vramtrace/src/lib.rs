@@ -49,7 +49,7 @@
 //! | `tracing` | No | `TracingLayer`, which turns spans into tags and steps |
 
 #![warn(missing_docs)]
-#![cfg_attr(not(can_record), allow(dead_code))]
+#![cfg_attr(not(can_record), allow(dead_code, unused_imports, clippy::forget_non_drop))]
 
 #[cfg(feature = "cudarc")]
 mod allocator;
