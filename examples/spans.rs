@@ -12,7 +12,9 @@ use tracing_subscriber::prelude::*;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let _recording = vramtrace::start("run.vram")?;
-    tracing_subscriber::registry().with(vramtrace::TracingLayer::new().field("model").step("request")).init();
+    tracing_subscriber::registry()
+        .with(vramtrace::TracingLayer::new().field("model").step("request").build())
+        .init();
     let stream = CudaContext::new(0)?.default_stream();
 
     for model in ["small", "large"] {

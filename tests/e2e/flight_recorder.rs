@@ -133,6 +133,17 @@ fn restarts_share_one_cap_and_every_kill_leaves_a_file_that_opens() {
 }
 
 #[test]
+fn a_users_copies_are_not_taken_for_earlier_runs() {
+    let lab = lab();
+    let record = "vramtrace record --simulate --max-size 1M -- ./long_runs for_a_while";
+    let copies = "run.2026-12-24.vram run.20261224.vram run.vram.20261224";
+    lab.sh(&format!("{record}; for copy in original {copies}; do cp run.vram $copy; done; {record}"))
+        .succeeded();
+    lab.sh(&format!("for copy in {copies}; do cmp original $copy || exit; done; test -e run.vram.1"))
+        .succeeded();
+}
+
+#[test]
 fn the_processes_of_one_run_both_roll_and_stay_complete() {
     let lab = lab();
     lab.sh("vramtrace record --simulate --max-size 2M -- ./long_runs two_ranks").succeeded();

@@ -162,12 +162,25 @@ fn steps_sharpen_the_verdicts() {
         Value::from_iter(list(&report["devices"][0]["leaks"]).iter().map(summarise))
     };
     assert_eq!(leaks("one-long-request"), json!([["inconclusive", "within_one_step"]]));
-    assert_eq!(leaks("last-request-is-the-longest"), json!([]));
+    assert_eq!(leaks("last-request-is-the-longest"), json!([["inconclusive", "within_one_step"]]));
+    assert_eq!(leaks("connections"), json!([["inconclusive", "within_one_step"]]));
+    assert_eq!(leaks("without-token-steps"), json!([]));
+    assert_eq!(leaks("warm-up"), json!([]));
     assert!(list(&leaks("cache-by-shape")).iter().all(|leak| leak[0] != "growing"));
     let leak = &report_of("leak-then-other-work")["devices"][0]["leaks"][0];
     assert_eq!(
-        json!([leak["verdict"], leak["line"], leak["per_step"]]),
-        json!(["growing", line_of(SOURCE, "log"), [{"step": "request", "bytes": 5000, "count": 300}]])
+        json!([leak["doubt"], leak["line"], leak["per_step"][0]["bytes"]]),
+        json!(["steps_stopped", line_of(SOURCE, "kept"), 5000])
+    );
+}
+
+#[test]
+fn neither_a_wait_before_the_traffic_nor_requests_after_it_dilute_a_leak() {
+    let leak = &report_of("after-a-wait")["devices"][0]["leaks"][0];
+    assert!(leak["from_seconds"].as_f64().unwrap() >= 2.0);
+    assert_eq!(
+        json!([leak["verdict"], leak["nvml"], leak["per_step"][0]["bytes"]]),
+        json!(["growing", "confirmed", 4 << 20])
     );
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use anyhow::Result;
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream};
 use tracing::Instrument;
 use tracing_subscriber::prelude::*;
 use vramtrace::{AllocError, Allocator, Scope, SubAllocator, Unavailable, measure, stats, step, tag};
@@ -31,10 +31,14 @@ fn main() -> Result<()> {
         "mixed" | "no-file" => mixed(stream),
         "tasks" => tasks(stream),
         "measure" => measurements(stream),
-        "one-long-request" => paged_requests(stream, &[2000]),
-        "last-request-is-the-longest" => paged_requests(stream, &[10, 10, 10, 4000]),
+        "one-long-request" => paged_requests(stream, &[2000], || step("token")),
+        "last-request-is-the-longest" => paged_requests(stream, &[10, 10, 10, 4000], || step("token")),
+        "without-token-steps" => paged_requests(stream, &[10, 10, 10, 4000], Scope::current),
         "cache-by-shape" => cache_by_shape(stream),
         "leak-then-other-work" => leak_then_other_work(stream),
+        "warm-up" => warm_up(stream),
+        "connections" => connections(stream),
+        "after-a-wait" => after_a_wait(stream),
         "pages-run-out" => pages_run_out(stream),
         "reloads" => reloads(stream),
         "hostile-text" => hostile_text(stream),
@@ -102,6 +106,8 @@ fn budget(stream: &Stream) -> Result<()> {
 
     let second_gpu = Allocator::new(CudaContext::new(1)?.default_stream()).with_budget("tenant", "a", 1000);
     let _elsewhere = second_gpu.zeros::<u8>("keys", 1000)?;
+    let _beyond_the_limit = tag("tenant", "late").enter();
+    assert!(gpu.clone().with_budget("tenant", "late", 10).zeros::<u8>("keys", 11).is_err());
     assert!(matches!(gpu.zeros::<u64>("overflow", usize::MAX / 4), Err(AllocError::Driver(_))));
     Ok(())
 }
@@ -147,7 +153,9 @@ fn mixed(stream: &Stream) -> Result<()> {
 
 /// Tasks that take turns on the same threads, each with a tag of its own.
 fn tasks(stream: &Stream) -> Result<()> {
-    tracing_subscriber::registry().with(vramtrace::TracingLayer::new().field("task").step("job")).init();
+    tracing_subscriber::registry()
+        .with(vramtrace::TracingLayer::new().field("task").step("job").build())
+        .init();
     let work = |size: usize, stream: Stream| async move {
         let mut kept = Vec::new();
         for _ in 0..50 {
@@ -174,18 +182,25 @@ fn tasks(stream: &Stream) -> Result<()> {
             holding_a_guard(6, stream.clone()),
             work(1000, stream.clone())
         );
-        let stream = stream.clone();
-        let cancelled = step("cancelled").wrap(async move {
+        let cancelled = step("cancelled").wrap(async {
             let _block = stream.alloc_zeros::<u8>(77);
             std::future::pending::<()>().await
         });
         tokio::select! { biased; () = cancelled => {}, () = async {} => {} }
-        let mut kept = vec![local.0, local.1, local.2];
+        let (inner, span) = (tag("inner", 1), tracing::info_span!("made before"));
+        let nested = tag("outer", 1).wrap(inner.wrap(work(7, stream.clone()).instrument(span))).await;
+        let mut kept = vec![local.0, local.1, local.2, nested];
         for task in wrapped.into_iter().chain(in_spans) {
             kept.push(task.await.unwrap());
         }
         kept
     });
+    assert_eq!(
+        [("outer", "1"), ("inner", "1"), ("span", "made before")]
+            .map(|(key, value)| tagged_bytes(key, value)),
+        [350; 3]
+    );
+    assert!(!tracing::enabled!(tracing::Level::TRACE));
     (1..=6).for_each(|size| assert_eq!(tagged_bytes("task", &size.to_string()), 50 * size));
     assert_eq!((tagged_bytes("span", "job"), tagged_bytes("prompt", "secret")), (50 * (3 + 4), 0));
     Ok(())
@@ -207,18 +222,21 @@ fn measurements(stream: &Stream) -> Result<()> {
     let (_result, of_scope) = measure(|| (drop(earlier), work()));
     let (_result, of_process) = vramtrace::measure_process(work);
     assert_eq!((of_scope.peak_bytes()?, of_scope.left_bytes()?, of_process.peak_bytes()?), (230, 30, 730));
+    let (made_before, pages) = (step("made before"), SubAllocator::new("pages"));
+    assert_eq!(measure(|| made_before.run(|| stream.alloc_zeros::<u8>(64))).1.peak_bytes()?, 64);
+    assert!(std::panic::catch_unwind(|| measure(|| pages.allocated(1, 8)).1.assert_nothing_left()).is_err());
     of_scope.assert_peak_at_most(230);
     assert!(std::panic::catch_unwind(|| of_scope.assert_peak_at_most(229)).is_err());
     Ok(())
 }
 
-fn paged_requests(stream: &Stream, lengths: &[usize]) -> Result<()> {
+fn paged_requests(stream: &Stream, lengths: &[usize], token: fn() -> Scope) -> Result<()> {
     let _weights = stream.alloc_zeros::<u8>(1 << 30)?;
     for tokens in lengths {
         let _request = step("request").enter();
         let mut pages = Vec::new();
         for _ in 0..*tokens {
-            let _token = step("token").enter();
+            let _token = token().enter();
             (0..4).try_for_each(|_| stream.alloc_zeros::<u8>(1 << 20).map(drop))?;
             pages.push(stream.alloc_zeros::<u8>(1 << 16)?);
         }
@@ -238,13 +256,43 @@ fn cache_by_shape(stream: &Stream) -> Result<()> {
 }
 
 fn leak_then_other_work(stream: &Stream) -> Result<()> {
-    let mut log = Vec::new();
-    for _ in 0..300 {
-        let _request = step("request").enter();
-        (0..4).try_for_each(|_| stream.alloc_zeros::<u8>(1 << 20).map(drop))?;
-        log.push(stream.alloc_zeros::<u8>(5000)?); // site: log
-    }
+    let _log = (0..300).map(|_| request(stream, "request", 5000)).collect::<Result<Vec<_>>>()?;
     (0..2000).try_for_each(|_| step("embedding").run(|| stream.alloc_zeros::<u8>(1 << 20).map(drop)))?;
+    Ok(())
+}
+
+fn request(stream: &Stream, name: &'static str, kept_bytes: usize) -> Result<CudaSlice<u8>> {
+    let _request = step(name).enter();
+    (0..4).try_for_each(|_| stream.alloc_zeros::<u8>(kept_bytes * 4).map(drop))?;
+    Ok(stream.alloc_zeros(kept_bytes)?) // site: kept
+}
+
+fn warm_up(stream: &Stream) -> Result<()> {
+    let _workspaces = (0..8).map(|_| request(stream, "warm-up", 8 << 20)).collect::<Result<Vec<_>>>()?;
+    (0..2000).try_for_each(|_| step("request").run(|| stream.alloc_zeros::<u8>(1 << 20).map(drop)))?;
+    Ok(())
+}
+
+fn connections(stream: &Stream) -> Result<()> {
+    let mut connections = [(); 2].map(|()| (Vec::new(), step("connection")));
+    for turn in 0..2000 {
+        let (kept, connection) = &mut connections[turn % 2];
+        kept.push(connection.run(|| request(stream, "request", 1 << 20))?);
+    }
+    Ok(())
+}
+
+/// The holder goes while requests still come.
+fn after_a_wait(stream: &Stream) -> Result<()> {
+    let _weights = stream.alloc_zeros::<u8>(1 << 30)?;
+    std::thread::sleep(Duration::from_secs(2));
+    let mut kept = Vec::new();
+    for _ in 0..400 {
+        kept.push(request(stream, "request", 4 << 20)?);
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    drop(kept);
+    (0..50).for_each(|_| drop(step("request")));
     Ok(())
 }
 
@@ -268,7 +316,9 @@ fn reloads(stream: &Stream) -> Result<()> {
     for _ in 0..4 {
         std::mem::forget(tag("part", "workspace").run(|| stream.alloc_zeros::<u8>(1000))?); // site: workspace
         vramtrace::mark("loaded");
-        (1..=30_000).try_for_each(|size| stream.alloc_zeros::<u8>(size).map(drop))?;
+        // Sizes that compress badly, so that a small cap is soon reached.
+        (1..=40_000usize)
+            .try_for_each(|turn| stream.alloc_zeros::<u8>(1 + turn.pow(3) % 99_999_989).map(drop))?;
     }
     Ok(())
 }

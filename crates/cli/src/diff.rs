@@ -16,6 +16,7 @@ use crate::parse::{self, Moment};
 use crate::report::{caveats, state_at};
 use crate::terminal;
 
+const VALUES_PER_KEY: usize = 3;
 const SCHEMA: u32 = 1;
 const EXIT_NOT_ENOUGH_EVIDENCE: u8 = 3;
 
@@ -200,7 +201,12 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
             None if comparison.sites.is_empty() => page.line("  No site differs."),
             None => {}
         }
-        for change in comparison.tags.iter().take(top) {
+        // The largest few of each key, since one such as a request's ID has dozens.
+        let by_key = comparison.tags.iter().enumerate().filter(|(index, change)| {
+            comparison.tags[..*index].iter().filter(|other| other.tag.key == change.tag.key).count()
+                < VALUES_PER_KEY
+        });
+        for (_, change) in by_key.take(top) {
             page.line(format_args!("{:>14}  tagged {}", signed_bytes(change.change_bytes), change.tag));
         }
     }

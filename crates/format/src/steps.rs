@@ -91,6 +91,10 @@ pub struct Outlived {
     pub last_step: u64,
     /// The sum of all their numbers, which tells whether they came evenly.
     pub sum_of_steps: u64,
+    /// The most that was held as a step ended, with that step's number and `steps` then.
+    pub most: Holding,
+    pub most_at_step: u64,
+    pub most_after_steps: u64,
 }
 
 impl Outlived {

@@ -94,6 +94,7 @@ pub struct StackSummary {
     pub at_peak: Holding,
     /// The most that it ever held.
     pub most: Bytes,
+    pub first_allocation: Nanos,
     pub last_allocation: Nanos,
     /// Its blocks that were allocated in a step, less those that outlived the outermost one.
     pub within_steps: u64,

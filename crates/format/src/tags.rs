@@ -17,9 +17,11 @@ impl Tag {
     pub const NAME: &str = "name";
     /// The key on a slab. Its value is the name of the sub-allocator that owns it.
     pub const SLAB: &str = "slab";
-    /// The value for all that came after a key had reached its limit of values. As a key, it
-    /// stands for tags that were dropped.
+    /// The value for all that came after a key had reached its limit of values.
     pub const OTHER: &str = "(other)";
+    /// The value on blocks that lost their own, there being too many combinations. The key's other
+    /// values then count too little. As a key, it says that of all keys.
+    pub const DROPPED: &str = "(dropped)";
 
     pub fn new(key: &str, value: &str) -> Self {
         Self { key: key.to_owned(), value: value.to_owned() }

@@ -69,14 +69,14 @@ pub fn split_unit(text: &str) -> (&str, &str) {
     (number.trim(), unit.trim())
 }
 
-/// `64M` and `64 MiB` are binary, and `64MB` is decimal.
+/// `64M`, `64Mi` and `64 MiB` are binary, and `64MB` is decimal.
 pub fn parse_bytes(text: &str) -> Option<Bytes> {
     let text = text.to_ascii_lowercase();
     let (number, unit) = split_unit(&text);
     let scale = ["", "k", "m", "g", "t"].into_iter().zip(0..).find_map(|(prefix, power)| {
         match unit.strip_prefix(prefix)? {
             "" => Some(1024f64.powi(power)),
-            "ib" if power > 0 => Some(1024f64.powi(power)),
+            "i" | "ib" if power > 0 => Some(1024f64.powi(power)),
             "b" => Some(1000f64.powi(power)),
             _ => None,
         }
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn sizes_are_read_as_people_type_them() {
-        for text in ["64M", " 64 MiB ", "64mib", "65536k", "0.0625G", "67108864"] {
+        for text in ["64M", " 64 MiB ", "64mib", "64Mi", "65536k", "0.0625G", "67108864"] {
             assert_eq!(parse_bytes(text), Some(Bytes(64 << 20)), "{text}");
         }
         assert_eq!(parse_bytes("1.5gb"), Some(Bytes(1_500_000_000)));

@@ -50,6 +50,9 @@ impl StackTally {
 
     pub fn allocate(&mut self, call: &Call, window: u8, time: Nanos) {
         let block = Holding::block(call.size);
+        if self.figures.allocated.count == 0 {
+            self.figures.first_allocation = time;
+        }
         self.figures.allocated += block;
         self.figures.within_steps =
             self.figures.within_steps.saturating_add((call.step != StepId::NONE).into());

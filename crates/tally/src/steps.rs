@@ -163,6 +163,10 @@ fn outlive(figures: &mut StepFigures, block: &Call, step_number: u64) {
         outlived.steps = outlived.steps.saturating_add(1);
         outlived.sum_of_steps = outlived.sum_of_steps.saturating_add(step_number);
     }
+    if outlived.held.bytes > outlived.most.bytes {
+        (outlived.most, outlived.most_at_step, outlived.most_after_steps) =
+            (outlived.held, step_number, outlived.steps);
+    }
 }
 
 fn figures_of(kind: &mut StepKind, place: Place) -> &mut StepFigures {

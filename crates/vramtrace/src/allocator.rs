@@ -15,8 +15,8 @@ use crate::scope::{self, table};
 use crate::{Holder, Scope, holder, linked};
 
 /// Held from the check of a budget until the driver has answered, so that two threads cannot both
-/// take its last bytes.
-static BUDGETED_ALLOCATION: Mutex<()> = Mutex::new(());
+/// take its last bytes. By device.
+static TURNS: [Mutex<()>; 16] = [const { Mutex::new(()) }; _];
 
 /// Allocates ordinary `CudaSlice`s on a stream, each with a name, tags and the caller's line.
 ///
@@ -91,10 +91,14 @@ impl Allocator {
         let size = len.checked_mul(size_of::<T>()).ok_or(DriverError(CUresult::CUDA_ERROR_INVALID_VALUE))?;
         let with_own_tags =
             self.tags.iter().fold(Scope::current(), |scope, (key, value)| scope.tag(key, value));
-        let scope = with_own_tags.tag(Tag::NAME, name);
+        let scope =
+            with_own_tags.tag(Tag::NAME, name).restore(|tag| self.budgets.iter().any(|(own, _)| own == tag));
         let budgets = self.budgets_for(&scope);
-        let _turn =
-            (!budgets.is_empty()).then(|| BUDGETED_ALLOCATION.lock().unwrap_or_else(PoisonError::into_inner));
+        let _turn = (!budgets.is_empty()).then(|| {
+            TURNS[self.stream.context().ordinal() % TURNS.len()]
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        });
         for (tag, limit) in budgets {
             self.check(tag, *limit, Bytes(size as u64))?;
         }
@@ -168,8 +172,14 @@ impl Allocator {
 }
 
 fn say_budgets_are_off(reason: crate::Unavailable) {
-    static SAID: Once = Once::new();
-    SAID.call_once(|| linked::say(format_args!("budgets are not enforced: {reason}")));
+    static SAID: [Once; 2] = [const { Once::new() }; _];
+    let is_passing = reason == crate::Unavailable::Busy;
+    let what = if is_passing {
+        "an allocation was not held to its budget, and others may not be"
+    } else {
+        "budgets are not enforced"
+    };
+    SAID[usize::from(is_passing)].call_once(|| linked::say(format_args!("{what}: {reason}")));
 }
 
 /// Why an [`Allocator`] made no slice.

@@ -15,7 +15,7 @@ const LISTED: usize = 8;
 pub struct Holder {
     /// Such as `src/main.rs:27`, or else a function. `None` if neither is known.
     pub location: Option<String>,
-    /// The name that the blocks were given by the allocator, where it is known.
+    /// The name that the blocks were given by the allocator. Only a budget's refusal has it.
     pub name: Option<String>,
     /// Their requested bytes.
     pub bytes: u64,

@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use tracing_core::Subscriber;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing_core::{Interest, LevelFilter, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::Scope;
@@ -13,7 +13,7 @@ use crate::recording::is_on;
 use crate::scope::table::SPAN_KEY;
 use crate::scope::thread::{self, Ticket};
 
-/// A `tracing` layer that tags each allocation with `span=NAME` for every span that it is in.
+/// Builds a `tracing` layer that tags each allocation with `span=NAME` for every span that it is in.
 ///
 /// Fields can hold prompts and secrets, so only those that are asked for become tags.
 ///
@@ -23,7 +23,7 @@ use crate::scope::thread::{self, Ticket};
 /// # vramtrace_doctest::on_simulator();
 /// # let _recording = vramtrace::builder().start()?;
 /// # let stream = vramtrace::cudarc::driver::CudaContext::new(0)?.default_stream();
-/// let layer = vramtrace::TracingLayer::new().field("model").step("request");
+/// let layer = vramtrace::TracingLayer::new().field("model").step("request").build();
 /// tracing_subscriber::registry().with(layer).init();
 ///
 /// let _request = tracing::info_span!("request", model = "llama", prompt = "private").entered();
@@ -58,11 +58,37 @@ impl TracingLayer {
         self.steps.push(name);
         self
     }
+
+    /// The layer. It asks for spans of every level while vramtrace is on, and never for events. To
+    /// ask for fewer, add a filter with `with_filter`.
+    pub fn build<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> impl Layer<S> {
+        Spans(self).with_filter(SpansWhileOn)
+    }
 }
+
+/// Without it, the layer would switch on every `trace!` in the program.
+struct SpansWhileOn;
+
+impl<S> Filter<S> for SpansWhileOn {
+    fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        metadata.is_span() && is_on()
+    }
+
+    /// The answer is cached until a recording starts or ends.
+    fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if metadata.is_span() && is_on() { Interest::always() } else { Interest::never() }
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        (!is_on()).then_some(LevelFilter::OFF)
+    }
+}
+
+struct Spans(TracingLayer);
 
 struct SpanScope(Scope);
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Spans {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let Some(span) = is_on().then(|| context.span(id)).flatten() else { return };
         let outer = match attributes.is_contextual() {
@@ -74,16 +100,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for TracingLayer {
                 .find_map(|outer| Some(outer.extensions().get::<SpanScope>()?.0.clone()))
                 .unwrap_or_else(Scope::root),
         };
-        let mut tagger = Tagger { fields: &self.fields, scope: outer.tag(SPAN_KEY, span.name()) };
+        let mut tagger = Tagger { fields: &self.0.fields, scope: outer.tag(SPAN_KEY, span.name()) };
         attributes.record(&mut tagger);
         let scope =
-            if self.steps.contains(&span.name()) { tagger.scope.step(span.name()) } else { tagger.scope };
+            if self.0.steps.contains(&span.name()) { tagger.scope.step(span.name()) } else { tagger.scope };
         span.extensions_mut().replace(SpanScope(scope));
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
         let Some((span, scope)) = context.span(id).zip(scope_of(id, &context)) else { return };
-        let mut tagger = Tagger { fields: &self.fields, scope };
+        let mut tagger = Tagger { fields: &self.0.fields, scope };
         values.record(&mut tagger);
         thread::replace(Ticket::Span(id.into_u64()), tagger.scope.clone());
         span.extensions_mut().replace(SpanScope(tagger.scope));

@@ -44,7 +44,7 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `cudarc` | Yes | [`Allocator`], on cudarc 0.19. It leaves the choice of CUDA version and of linking to the host. |
+//! | `cudarc` | Yes | [`Allocator`], on cudarc 0.19, now and in later releases. It leaves the choice of CUDA version and of linking to the host. |
 //! | `symbols` | Yes | Function names and lines, stored in the file and shown by assertions |
 //! | `tracing` | No | `TracingLayer`, which turns spans into tags and steps |
 
@@ -93,7 +93,7 @@ pub use layer::TracingLayer;
 pub use measure::{Measurement, measure, measure_process};
 pub use prometheus::{PROMETHEUS_CONTENT_TYPE, prometheus};
 pub use recording::{Recording, StartError, Unavailable, ensure_started, start};
-pub use scope::{Entered, Scope, mark, step, tag};
+pub use scope::{Entered, Scope, Scoped, mark, step, tag};
 pub use snapshot::{SnapshotError, snapshot};
 pub use stats::{DeviceStats, Stats, SubAllocatorStats, TagStats, reset_peak, stats};
 pub use sub_allocator::SubAllocator;

@@ -56,6 +56,7 @@ pub struct Measurement(Result<Measured, Unavailable>);
 pub(crate) struct Measured {
     pub at_peak: Vec<(StackId, Holding)>,
     pub left: Vec<(StackId, Holding)>,
+    pub left_in_slabs: Vec<(StackId, Holding)>,
 }
 
 impl Measurement {
@@ -112,21 +113,19 @@ impl Measurement {
         );
     }
 
-    /// Checks that the closure freed all that it allocated.
+    /// Checks that the closure freed all that it allocated, from the driver and from
+    /// [`SubAllocator`](crate::SubAllocator)s.
     ///
     /// # Panics
     ///
     /// If it did not, naming the lines, or if that is unknown.
     #[track_caller]
     pub fn assert_nothing_left(&self) {
-        let left = &self.expect_measured().left;
-        assert!(
-            left.is_empty(),
-            "{} stayed allocated{}:{}",
-            holder::exactly(total(left)),
-            linked::origin(),
-            describe(left)
-        );
+        let Measured { left, left_in_slabs, .. } = self.expect_measured();
+        for (left, place) in [(left, ""), (left_in_slabs, " inside slabs")] {
+            let size = holder::exactly(total(left));
+            assert!(left.is_empty(), "{size} stayed allocated{place}{}:{}", linked::origin(), describe(left));
+        }
     }
 
     fn measured(&self) -> Result<&Measured, Unavailable> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::Tag;
 
-use crate::scope::table::MAX_VALUES;
+use crate::scope::table::{self, MAX_VALUES};
 use crate::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};
 
 /// The `Content-Type` to serve [`prometheus`] with.
@@ -25,9 +25,9 @@ pub const PROMETHEUS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=ut
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// Each series has the label `source`, which is `driver` or `simulator`. A figure that is unknown is
+/// Each figure has the label `source`, which is `driver` or `simulator`. A figure that is unknown is
 /// left out, and without any there is only `vramtrace_up 0`. A key has series for its first 64
-/// values, and one for the sum of the rest.
+/// values and for those with a budget, and one for the sum of the rest.
 pub fn prometheus() -> String {
     let mut text = Exposition::default();
     let stats = stats();
@@ -130,8 +130,9 @@ fn by_tag(owner: String, tags: &[TagStats]) -> impl Iterator<Item = (String, Opt
     let (mut series, mut values_by_key) = (BTreeMap::<_, u64>::new(), BTreeMap::<&str, usize>::new());
     for tag in tags {
         let values = values_by_key.entry(&tag.key).or_default();
-        *values += usize::from(tag.value != Tag::OTHER);
-        let value = if *values <= MAX_VALUES { &tag.value } else { Tag::OTHER };
+        let is_always_kept = tag.value == Tag::OTHER || table::is_pinned(&tag.key, &tag.value);
+        *values += usize::from(!is_always_kept);
+        let value = if is_always_kept || *values <= MAX_VALUES { &tag.value } else { Tag::OTHER };
         *series.entry((&*tag.key, value)).or_default() += tag.allocated_bytes;
     }
     series.into_iter().map(move |((key, value), bytes)| {

@@ -17,6 +17,8 @@ pub(crate) fn is_on() -> bool {
 
 pub(crate) fn switch(on: bool) {
     IS_ON.store(on, Ordering::Relaxed);
+    #[cfg(feature = "tracing")]
+    tracing_core::callsite::rebuild_interest_cache();
 }
 
 /// Records this process's CUDA allocations into `path` until the returned value is dropped or

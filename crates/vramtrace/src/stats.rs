@@ -19,7 +19,7 @@ const TAGS_IN_TABLE: usize = 20;
 /// let kept = stream.alloc_zeros::<u8>(1000)?;
 ///
 /// let stats = vramtrace::stats()?;
-/// assert_eq!((stats.devices[0].allocated_bytes, stats.devices[0].peak_bytes), (1000, 3000));
+/// assert_eq!(stats.device(0).map(|gpu| (gpu.allocated_bytes, gpu.peak_bytes)), Some((1000, 3000)));
 /// println!("{stats}");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -65,7 +65,7 @@ pub fn reset_peak() {
 pub struct Stats {
     /// They come from vramtrace's simulator, and not from a GPU.
     pub is_simulated: bool,
-    /// Those that the process has used, by ordinal.
+    /// Those that the process has used so far, which may be none. See [`device`](Self::device).
     pub devices: Vec<DeviceStats>,
     /// Those that have reported a block.
     pub sub_allocators: Vec<SubAllocatorStats>,
@@ -113,7 +113,7 @@ pub struct DeviceStats {
 }
 
 impl DeviceStats {
-    /// `None` if no block on this device has had that tag.
+    /// `None` if no block on this device has had that tag, or if its figures are unknown.
     pub fn tag(&self, key: &str, value: &str) -> Option<&TagStats> {
         self.tags.iter().find(|tag| tag.key == key && tag.value == value)
     }
@@ -123,9 +123,10 @@ impl DeviceStats {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct TagStats {
-    /// The tag's key. `(other)` stands for tags that were dropped, there being too many.
+    /// The tag's key.
     pub key: String,
-    /// The tag's value. `(other)` stands for those beyond the key's limit.
+    /// The tag's value. `(other)` stands for those beyond the key's limit. If there is a
+    /// `(dropped)`, there were too many combinations of tags, and the key's other values are unknown.
     pub value: String,
     /// The requested bytes of the live ones.
     pub allocated_bytes: u64,

@@ -41,6 +41,14 @@ pub fn of_memory(memory: &MemoryReport, verdicts: &Verdicts) -> Vec<Finding> {
                         whereabouts(memory)
                     ),
                 )
+                .with(leader.per_step.first().map(|kept| {
+                    format!(
+                        "It kept {} per {}, over {}.",
+                        bytes(kept.bytes),
+                        kept.step,
+                        counted(kept.count, "step")
+                    )
+                }))
                 .next(settle)
             }
             None => leak(memory, leader, &group, &who, gained),
@@ -134,10 +142,9 @@ fn whereabouts(memory: &MemoryReport) -> String {
 
 /// The tags that at least a quarter of the gain has.
 fn tags(leak: &Leak) -> Option<String> {
-    let common = leak
-        .tags
-        .iter()
-        .filter(|share| share.holding.bytes.0 >= leak.bytes.0 / 4 && share.tag.value != Tag::OTHER);
+    let common = leak.tags.iter().filter(|share| {
+        share.holding.bytes.0 >= leak.bytes.0 / 4 && ![Tag::OTHER, Tag::DROPPED].contains(&&*share.tag.value)
+    });
     let named = common.take(NAMED_TAGS).map(|share| {
         match 100.0 * share.holding.bytes.0 as f64 / leak.bytes.0 as f64 {
             percent if percent < 100.0 => format!("{} ({:.0}%)", share.tag, percent.min(99.0)),
@@ -172,11 +179,18 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
         ),
         Doubt::LikeLoading => (
             "with little else going on, as when weights are loaded".to_owned(),
-            "Record the program while it serves some requests.",
+            match leak.per_step.is_empty() {
+                true => "Record the program while it serves some requests.",
+                false => "Unless those steps load the model, this is a leak.",
+            },
         ),
         Doubt::WithinOneStep => (
-            "all of it within one step, which it did not outlive".to_owned(),
-            "Record several such steps. If that one spans the whole run, leave it out.",
+            "none of it outlived the outermost step around it".to_owned(),
+            "If that step may keep it, as a request keeps its KV pages, all is well. If it lasts long, as a connection does, this is a leak.",
+        ),
+        Doubt::StepsStopped => (
+            "the steps that left it behind stopped coming".to_owned(),
+            "If those were a warm-up, all is well. Otherwise record more of them.",
         ),
         Doubt::LikeOneRequest => (
             "it all went together, as one long request's KV cache does".to_owned(),

@@ -16,6 +16,8 @@ const MIN_SCATTERED_STEPS: u64 = 30;
 const MIN_MEAN_POSITION: f64 = 0.45;
 /// They have stopped after this many times their usual pause.
 const PAUSES_TO_STOP: f64 = 3.0;
+/// A warm-up, one step for each batch size, takes fewer than this.
+const MAX_WARM_UP_STEPS: u64 = 100;
 /// They must span this share of all steps.
 const MIN_SPAN: f64 = 0.15;
 
@@ -23,7 +25,7 @@ const MIN_SPAN: f64 = 0.15;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PerStep {
     pub step: String,
-    /// The mean over `count` steps: those since the first that left something.
+    /// The mean over `count` steps: from the first that left something until the site held most.
     pub bytes: Bytes,
     pub count: u64,
 }
@@ -39,8 +41,12 @@ pub fn sharpen(
     if !judgement.steps.is_empty() && stacks.iter().all(|stack| stack.within_steps == stack.allocated.count) {
         let ended = summary.steps.kinds.iter().map(|kind| kind.ended_outermost).fold(0, u64::saturating_add);
         let open = summary.steps.open.iter().filter(|step| step.parent == StepId::NONE).count();
+        // A token's KV pages and a connection's leak look alike: both outlive only the inner step.
+        let outlives_inner_steps = steps::in_place(summary, place.place)
+            .into_iter()
+            .any(|(_, _, figures)| of_stacks(figures, stacks).next().is_some());
         return match stacks.iter().all(|stack| stack.live.count == 0) {
-            true if ended > 1 => None,
+            true if ended > 1 && !outlives_inner_steps => None,
             // Steps that pile up are a queue that backs up.
             false if open > 1 => Some(judgement),
             _ => Some(Judgement {
@@ -51,24 +57,18 @@ pub fn sharpen(
         };
     }
     // Steps are a better clock than calls, which other kinds of work make too.
-    let grows_by_step = || {
-        let mut outermost = steps::in_place(summary, place.place)
-            .into_iter()
-            .filter(|(_, kind, _)| kind.ended == kind.ended_outermost);
-        outermost.any(|(_, kind, figures)| {
-            of_stacks(figures, stacks).any(|blocks| is_kept_steadily(blocks, kind.ended))
-        })
+    let outermost = steps::in_place(summary, place.place)
+        .into_iter()
+        .filter(|(_, kind, _)| kind.ended == kind.ended_outermost);
+    let steady = outermost.flat_map(|(_, kind, figures)| {
+        of_stacks(figures, stacks).filter(|blocks| is_kept_steadily(blocks, kind.ended))
+    });
+    let doubt = match (steady.map(|blocks| blocks.steps).max(), judgement.verdict, judgement.doubt) {
+        (Some(_), _, Some(doubt)) if doubt != Doubt::LikeLoading => None,
+        (Some(steps), Verdict::Plateau, _) if steps > MAX_WARM_UP_STEPS => Some(Doubt::StepsStopped),
+        _ => return Some(judgement),
     };
-    let may_be_misjudged = match judgement.doubt {
-        Some(doubt) => doubt != Doubt::LikeLoading,
-        None => judgement.verdict == Verdict::Plateau,
-    };
-    Some(
-        (may_be_misjudged && grows_by_step())
-            .then(|| judge.as_growing(stacks))
-            .flatten()
-            .unwrap_or(judgement),
-    )
+    Some(judge.by_its_survivors(stacks, doubt).unwrap_or(judgement))
 }
 
 /// Steps left blocks behind at an even pace until the last of them, and none was given back.
@@ -88,20 +88,27 @@ fn is_kept_steadily(blocks: &Outlived, ended: u64) -> bool {
     is_even && span as f64 >= MIN_SPAN * ended as f64 && blocks.held_after(ended) == blocks.total
 }
 
-pub fn per_step(stacks: &[&StackSummary], place: &PlaceSummary, summary: &Summary) -> Vec<PerStep> {
-    let kinds = steps::in_place(summary, place.place).into_iter();
-    let found = kinds.filter_map(|(_, kind, figures)| {
-        let holding: Vec<_> =
-            of_stacks(figures, stacks).filter(|blocks| blocks.held_after(kind.ended).count > 0).collect();
-        let held: Bytes = holding.iter().map(|blocks| blocks.held_after(kind.ended).bytes).sum();
-        // Once memory has run out, later steps had nothing left to keep.
-        let last = match place.out_of_memory.first {
-            Some(_) => holding.iter().map(|blocks| blocks.last_step).max()?,
-            None => kind.ended,
-        };
-        let count =
-            last.checked_sub(holding.iter().map(|blocks| blocks.first_step).min()?)?.checked_add(1)?;
-        Some(PerStep { step: kind.name.clone(), bytes: Bytes(held.0 / count), count })
+/// For the kinds of step that account for at least half of `gained`.
+pub fn per_step(
+    stacks: &[&StackSummary],
+    gained: Bytes,
+    place: &PlaceSummary,
+    summary: &Summary,
+) -> Vec<PerStep> {
+    let found = steps::in_place(summary, place.place).into_iter().filter_map(|(_, kind, figures)| {
+        let piles: Vec<_> = of_stacks(figures, stacks).filter(|blocks| blocks.most.count > 1).collect();
+        let held: Bytes = piles.iter().map(|blocks| blocks.most.bytes).sum();
+        let first = piles.iter().map(|blocks| blocks.first_step).min()?;
+        let span = piles.iter().map(|blocks| blocks.most_at_step).max()?.checked_sub(first)?;
+        let leaving = piles
+            .iter()
+            .map(|blocks| blocks.most_after_steps)
+            .fold(0, u64::saturating_add)
+            .min(span.saturating_add(1));
+        // The last step that left something gets the usual pause after it, as the others have.
+        let count = span.checked_add(span.checked_div(leaving.checked_sub(1)?)?)?;
+        let bytes = Bytes(held.0.checked_div(count)?);
+        (held.0 >= gained.0 / 2).then(|| PerStep { step: kind.name.clone(), bytes, count })
     });
     found.collect()
 }

@@ -128,8 +128,6 @@ impl<'a> Judge<'a> {
         let judgement = |verdict, doubt, steps: &[Step], survivors: &[Lifetime]| {
             Judgement::new(verdict, doubt, held, steps, survivors)
         };
-        let in_doubt =
-            |doubt: Option<Doubt>| if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing };
 
         let by_survivors = self.by_survivors(stacks, &survivors, lows);
         if let Growth::Steady(steps) = by_survivors {
@@ -173,10 +171,10 @@ impl<'a> Judge<'a> {
     }
 
     /// For a site that is known to grow by other evidence. `None` if it has too few survivors to show it.
-    pub fn as_growing(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+    pub fn by_its_survivors(&self, stacks: &[&StackSummary], doubt: Option<Doubt>) -> Option<Judgement> {
         let survivors = self.survivors(stacks);
         let steps = Some(growth::without_warm_up(&survivors.steps)).filter(|steps| steps.len() > 1)?;
-        Some(Judgement::new(Verdict::Growing, None, gain(&survivors.steps), steps, &survivors.lifetimes))
+        Some(Judgement::new(in_doubt(doubt), doubt, gain(&survivors.steps), steps, &survivors.lifetimes))
     }
 
     fn by_survivors<'s>(
@@ -371,6 +369,10 @@ fn is_emptied_time_and_again(
         |stack: &&StackSummary| stack.freed_by.len() == 1 && stack.most < stack.allocated.bytes;
     let were_freed = survivors.lifetimes.iter().all(|life| life.ended.is_some());
     stacks.iter().all(has_one_free) && were_freed && at_start.is_some_and(|low| low.count == 0)
+}
+
+fn in_doubt(doubt: Option<Doubt>) -> Verdict {
+    if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing }
 }
 
 pub fn gain(steps: &[Step]) -> Holding {

@@ -103,8 +103,10 @@ pub enum Doubt {
     LikeLoading,
     /// Several blocks are regrown in step, or all went by the free that had emptied the site before.
     LikeOneRequest,
-    /// All of it belongs to one step of the program's, and none outlived that.
+    /// None of it outlived the outermost step that it belongs to.
     WithinOneStep,
+    /// It grew with each step of one kind, and then no more of those came.
+    StepsStopped,
 }
 
 /// `steps` are in order, and nothing is known of the windows after `horizon`.

@@ -6,6 +6,7 @@ mod growth;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::Serialize;
 use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, PlaceSummary, Reading, StackId, StackSummary, Tags};
@@ -212,7 +213,9 @@ impl Evidence<'_> {
         let Judgement { verdict, doubt, steps, survivors, blocks_gained, .. } = self.judgement;
         let windows = self.judge.clock.windows;
         let (first, last) = (steps[0].window, steps[steps.len() - 1].window);
-        let (from, to) = (windows[first].start, windows[last].end);
+        // A window can hold the loading, a long wait, and the first requests.
+        let began = self.stacks.iter().map(|stack| stack.first_allocation).min().unwrap_or_default();
+        let (from, to) = (windows[first].start.max(began), windows[last].end);
         // The last step has no interval after it to be spread over.
         let seconds = (windows[last].start - from).as_seconds();
         let rate = (seconds > 0.0).then(|| floor::gain(&steps[..steps.len() - 1]).bytes.0 as f64 / seconds);
@@ -230,7 +233,13 @@ impl Evidence<'_> {
             .flat_map(|stack| &stack.freed_by)
             .filter(|(stack, _)| final_free != Some(Some(*stack)) && *stack != StackId::UNKNOWN);
         let (site, path) = self.sites.of(self.stacks[0].stack);
-        let (nvml, nvml_rise_bytes) = confirm(readings, from, to, rate.unwrap_or_default());
+        let (nvml, nvml_rise_bytes) = confirm(readings, from, to, |span| {
+            steps
+                .iter()
+                .filter(|step| span.contains(&windows[step.window].end))
+                .map(|step| step.gain.bytes)
+                .sum()
+        });
         Leak {
             site,
             steps: path,
@@ -239,7 +248,7 @@ impl Evidence<'_> {
             bytes: floor::gain(steps).bytes,
             count: *blocks_gained,
             bytes_per_second: rate,
-            per_step: by_steps::per_step(self.stacks, place, &recording.summary),
+            per_step: by_steps::per_step(self.stacks, floor::gain(steps).bytes, place, &recording.summary),
             tags: tags_of(survivors, &recording.summary.tags),
             seconds_until_full: rate
                 .zip(free_bytes)
@@ -278,11 +287,18 @@ fn tags_of(survivors: &[Lifetime], tags: &Tags) -> Vec<TagShare> {
 }
 
 /// Compares floors, so that a reading that caught a spike is not taken for growth.
-fn confirm(readings: &[Reading], from: Nanos, to: Nanos, rate: f64) -> (Confirmation, Option<Bytes>) {
-    let during: Vec<_> = readings
+fn confirm(
+    readings: &[Reading],
+    from: Nanos,
+    to: Nanos,
+    gained_in: impl Fn(Range<Nanos>) -> Bytes,
+) -> (Confirmation, Option<Bytes>) {
+    let mut during: Vec<_> = readings
         .iter()
         .filter(|reading| reading.process.is_some() && (from..=to).contains(&reading.time))
         .collect();
+    // An idle spell says nothing, however many readings it has.
+    during.dedup_by_key(|reading| (reading.backing, reading.process));
     let Some((early, late)) = trend::outer_quarters(&during) else { return (Confirmation::Unknown, None) };
     let floor = |readings: &[&Reading], pick: fn(&Reading) -> Bytes| {
         readings.iter().map(|reading| pick(reading)).min().unwrap_or_default()
@@ -290,7 +306,7 @@ fn confirm(readings: &[Reading], from: Nanos, to: Nanos, rate: f64) -> (Confirma
     let process = |reading: &Reading| reading.process.unwrap_or_default();
     let idle = |reading: &Reading| reading.sample.pools_reserved.unwrap_or_default() - reading.backing.pools;
     let rise = floor(late, process) - floor(early, process);
-    let expected = rate * (late[0].time - early[0].time).as_seconds();
+    let expected = gained_in(early[0].time..late[0].time).0 as f64;
     let confirmation = if rise.0 as f64 >= expected / 2.0 && rise.0 > 0 {
         Confirmation::Confirmed
     } else if expected < NVML_RESOLUTION {

@@ -23,7 +23,8 @@ pub fn tags(page: &mut Page, tags: &[TagReport], top: usize) {
         "At the peak", "Its own peak", "At the end", "Leaked"
     ));
     for (key, values) in &by_key {
-        let is_id = values.iter().any(|report| report.tag.value == Tag::OTHER) && top < values.len();
+        let is_id = values.iter().any(|report| [Tag::OTHER, Tag::DROPPED].contains(&&*report.tag.value))
+            && top < values.len();
         let shown = if is_id { top.min(VALUES_OF_AN_ID) } else { top };
         for report in values.iter().take(shown) {
             let cell = |size: Bytes| if size.0 == 0 { "-".to_owned() } else { bytes(size) };
@@ -39,8 +40,13 @@ pub fn tags(page: &mut Page, tags: &[TagReport], top: usize) {
             ));
         }
     }
-    if by_key.contains_key(Tag::OTHER) {
-        page.hanging("  ", "There were too many keys or combinations of tags. Blocks under (other)=(other) lost some of theirs, so the other rows may be too low.");
+    for TagReport { tag, .. } in tags.iter().filter(|report| report.tag.value == Tag::DROPPED) {
+        let rows = if tag.key == Tag::DROPPED {
+            "all other rows".to_owned()
+        } else {
+            format!("the other rows of {}", tag.key)
+        };
+        page.hanging("  ", format_args!("There were too many combinations of tags. Blocks under {tag} lost theirs, so {rows} may be too low."));
     }
 }
 

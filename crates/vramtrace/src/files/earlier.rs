@@ -26,10 +26,10 @@ pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 
     for member in family::members(path).into_iter().filter(is_other) {
         match (member.kin, family::is_in_use(&member.path)) {
             (Kin::Rolling, false) => _ = fs::remove_file(&member.path),
-            (Kin::Run | Kin::SetAside(_), true) => running += 1,
+            (Kin::Run(_) | Kin::SetAside(_), true) => running += 1,
             // Snapshots that an earlier run took have no part of their own if this one takes none.
             (Kin::Snapshot(_), false) if !cap.has_automatic_snapshots => ended.extend(capped_run(member)),
-            (Kin::Run | Kin::SetAside(_), false) => ended.extend(capped_run(member)),
+            (Kin::Run(_) | Kin::SetAside(_), false) => ended.extend(capped_run(member)),
             (Kin::Rolling | Kin::Snapshot(_), _) => {}
         }
     }
@@ -47,8 +47,11 @@ pub fn capped_process(path: &Path) -> Option<Process> {
     }
 }
 
-fn capped_run(Member { path, metadata, .. }: Member) -> Option<Run> {
-    let started = Duration::from_nanos(capped_process(&path)?.started_unix_ns);
+fn capped_run(Member { path, metadata, kin }: Member) -> Option<Run> {
+    // A number that is not the process's ID is on a copy that somebody made.
+    let process = capped_process(&path)
+        .filter(|process| !matches!(kin, Kin::Run(Some(id)) if id != u64::from(process.pid)))?;
+    let started = Duration::from_nanos(process.started_unix_ns);
     let lasted = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.saturating_sub(started);
     Some(Run { path, size: in_blocks(Bytes(metadata.len())), started, lasted })
 }

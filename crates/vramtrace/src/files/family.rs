@@ -17,6 +17,8 @@ use vramtrace_format::Bytes;
 use crate::os;
 
 const ROLLING: &str = ".rolling";
+/// A longer number is a date, on a copy that somebody made.
+const MAX_SET_ASIDE: u64 = 99_999;
 const BLOCK_BYTES: u64 = 4096;
 
 /// Why a snapshot was taken without being asked for.
@@ -41,8 +43,8 @@ impl Reason {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kin {
-    /// The recording itself, or another process's.
-    Run,
+    /// The recording itself, or that of the process with this ID.
+    Run(Option<u64>),
     SetAside(u64),
     Snapshot(u64),
     Rolling,
@@ -82,7 +84,8 @@ pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     }
     let number = |member: Member| if let Kin::SetAside(number) = member.kin { number } else { 0 };
     let highest = members(path).into_iter().map(number).max().unwrap_or(0);
-    let mut names = (highest + 1..).map(|number| with_suffix(path, &format!(".{number}")));
+    let mut names =
+        (highest + 1..=MAX_SET_ASIDE).chain(1..).map(|number| with_suffix(path, &format!(".{number}")));
     let free = names.find(|name| fs::symlink_metadata(name).is_err()).ok_or(ErrorKind::AlreadyExists)?;
     fs::rename(path, &free).map(|()| Some(free))
 }
@@ -94,7 +97,7 @@ pub fn is_in_use(path: &Path) -> bool {
 
 /// Whether `name` is what a further process would call its file, beside the one at `path`.
 pub fn is_sibling(path: &Path, name: &OsStr) -> bool {
-    path.file_name() != Some(name) && kin(path, name.as_encoded_bytes()) == Some(Kin::Run)
+    matches!(kin(path, name.as_encoded_bytes()), Some(Kin::Run(Some(_))))
 }
 
 /// Whether `name` is that of an automatic snapshot of the recording at `path`.
@@ -131,9 +134,12 @@ fn kin(path: &Path, name: &[u8]) -> Option<Kin> {
     };
     let after_own_name = name.strip_prefix(path.file_name()?.as_encoded_bytes());
     if after_own_name.is_some_and(<[u8]>::is_empty) {
-        return Some(Kin::Run);
+        return Some(Kin::Run(None));
     }
-    if let Some(number) = after_own_name.and_then(|rest| number(rest.strip_prefix(b".")?)) {
+    if let Some(number) = after_own_name
+        .and_then(|rest| number(rest.strip_prefix(b".")?))
+        .filter(|number| *number <= MAX_SET_ASIDE)
+    {
         return Some(Kin::SetAside(number));
     }
     if let Some(rolled) = name.strip_suffix(ROLLING.as_bytes()) {
@@ -141,8 +147,8 @@ fn kin(path: &Path, name: &[u8]) -> Option<Kin> {
     }
     let (prefix, suffix) = around_process_id(path);
     let middle = name.strip_prefix(prefix.as_encoded_bytes())?.strip_suffix(suffix.as_encoded_bytes())?;
-    if !middle.is_empty() && middle.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') {
-        return Some(Kin::Run);
+    if middle.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-') {
+        return number(middle.split(|byte| *byte == b'-').next()?).map(|pid| Kin::Run(Some(pid)));
     }
     let numbered =
         Reason::ALL.into_iter().find_map(|reason| middle.strip_prefix(reason.word().as_bytes()))?;
@@ -158,11 +164,17 @@ mod tests {
         let kin_of = |name: &str| kin("logs/run.vram".as_ref(), name.as_bytes());
         assert_eq!(
             ["run.vram", "run.47-2.vram", "run.vram.12", "run.oom-3.vram", "run.vram.1.rolling"].map(kin_of),
-            [Kin::Run, Kin::Run, Kin::SetAside(12), Kin::Snapshot(3), Kin::Rolling].map(Some)
+            [Kin::Run(None), Kin::Run(Some(47)), Kin::SetAside(12), Kin::Snapshot(3), Kin::Rolling].map(Some)
         );
-        for name in
-            ["run.vram.bak", "run.vram.+1", "run.old.vram", "run..vram", "other.vram", "notes.rolling"]
-        {
+        for name in [
+            "run.vram.bak",
+            "run.vram.+1",
+            "run.vram.20261224",
+            "run.old.vram",
+            "run..vram",
+            "other.vram",
+            "notes.rolling",
+        ] {
             assert_eq!(kin_of(name), None, "{name}");
         }
     }

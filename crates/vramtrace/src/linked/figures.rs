@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use vramtrace_format::{Holding, Place, Source, StackSummary, StepId, Tag, TagId};
+use vramtrace_format::{Holding, Place, PlaceSummary, Source, StackSummary, StepId, Tag, TagId};
 use vramtrace_tally::{PlaceTally, Tally};
 
 use crate::measure::{Measured, Reach};
+use crate::scope::table;
 use crate::session::{Observer, Session, lifecycle};
 use crate::{
     DeviceStats, SnapshotError, Stats, SubAllocatorStats, TagStats, Unavailable, driver, files, recording,
@@ -100,7 +101,13 @@ fn tag_stats(tally: &Tally, place: &PlaceTally) -> Vec<TagStats> {
             peak_bytes: figures.most.0,
         })
     };
-    tally.tags().list.iter().zip(0..).filter_map(stats).collect()
+    let mut all: Vec<_> = tally.tags().list.iter().zip(0..).filter_map(stats).collect();
+    // A value that some blocks have lost would count too little.
+    let lossy: Vec<_> =
+        all.iter().filter(|tag| tag.value == Tag::DROPPED).map(|tag| tag.key.clone()).collect();
+    let is_lossy = |tag: &TagStats| lossy.iter().any(|key| *key == tag.key || key == Tag::DROPPED);
+    all.retain(|tag| !is_lossy(tag) || tag.value == Tag::DROPPED || table::is_pinned(&tag.key, &tag.value));
+    all
 }
 
 pub fn reset_peak() {
@@ -153,7 +160,9 @@ pub struct Probe {
 impl Probe {
     pub fn begin(step: StepId, reach: Reach) -> Result<Self, Unavailable> {
         let session = exact_session()?;
-        session.query(|observer, _| observer.add_probe(step, reach == Reach::Process))?;
+        session.query(|observer, _| {
+            observer.add_probe(step, (reach == Reach::Scope).then(crate::os::thread_id))
+        })?;
         Ok(Self { session, step })
     }
 
@@ -161,16 +170,17 @@ impl Probe {
         exact_session()?;
         let tally =
             self.session.query(|observer, _| observer.take_probe(self.step))?.ok_or(Unavailable::Stopped)?;
-        let stacks: Vec<_> = tally.summary().places.into_iter().flat_map(|place| place.stacks).collect();
-        let holders = |pick: fn(&StackSummary) -> Holding| {
-            stacks
-                .iter()
-                .map(|stack| (stack.stack, pick(stack)))
-                .filter(|(_, holding)| holding.count > 0)
-                .collect()
+        let (on_devices, in_slabs): (Vec<_>, Vec<_>) =
+            tally.summary().places.into_iter().partition(|place| matches!(place.place, Place::Device(_)));
+        let holders = |places: &[PlaceSummary], pick: fn(&StackSummary) -> Holding| {
+            let stacks = places.iter().flat_map(|place| &place.stacks);
+            stacks.map(|stack| (stack.stack, pick(stack))).filter(|(_, holding)| holding.count > 0).collect()
         };
-        let measured =
-            Measured { at_peak: holders(|stack| stack.at_peak), left: holders(|stack| stack.live) };
+        let measured = Measured {
+            at_peak: holders(&on_devices, |stack| stack.at_peak),
+            left: holders(&on_devices, |stack| stack.live),
+            left_in_slabs: holders(&in_slabs, |stack| stack.live),
+        };
         std::mem::forget(self);
         Ok(measured)
     }

@@ -106,7 +106,9 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartError> {
         Origin::Program { pid: std::process::id(), file: Mutex::new(file) }
     };
     if started_late {
-        say("CUDA was in use before `vramtrace::start`, so the recording will be incomplete: call it first");
+        say(
+            "CUDA was in use before this `vramtrace::start`, so the recording will be incomplete: call it first, and once",
+        );
     }
     lifecycle::arm(Plan { settings, started_late, origin });
     recording::switch(true);

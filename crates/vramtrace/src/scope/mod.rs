@@ -1,17 +1,17 @@
 //! Tags, steps and marks: what a program says of its own allocations.
 
+mod future;
 mod step;
 pub(crate) mod table;
 pub(crate) mod thread;
 
 use std::fmt::{self, Display};
-use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::pin::pin;
 use std::sync::Arc;
 
-use vramtrace_format::{StepId, TagSetId};
+use vramtrace_format::{StepId, Tag, TagSetId};
 
+pub use future::Scoped;
 pub(crate) use step::{MEASURE, StepName};
 pub(crate) use thread::{CallSite, Labels, called_from, in_force};
 
@@ -90,6 +90,9 @@ pub fn mark(name: impl Display) {
 /// a future in it, or send it to another thread and [`run`](Self::run) the work there. Clones are
 /// cheap.
 ///
+/// Scopes nest as they are entered, wherever they were made: the inner one keeps the outer one's
+/// other tags, and its step if it has none of its own.
+///
 /// ```
 /// # vramtrace_doctest::on_simulator();
 /// # let _recording = vramtrace::builder().start()?;
@@ -118,6 +121,25 @@ pub struct Scope(
 struct Contents {
     tags: TagSetId,
     step: Option<Arc<Step>>,
+    /// The tags that are in `tags` only as `(other)`, one for each key. They may yet get a budget.
+    beyond_limits: Option<Arc<[Tag]>>,
+    /// It takes nothing from the scope that it is entered in.
+    is_root: bool,
+}
+
+impl Contents {
+    fn add_tag(&mut self, key: &str, value: &dyn Display) {
+        let beyond_limit;
+        (self.tags, beyond_limit) = table::extend(self.tags, key, value);
+        if beyond_limit.is_some() || self.beyond_limits().iter().any(|tag| tag.key == key) {
+            let others = self.beyond_limits().iter().filter(|tag| tag.key != key).cloned();
+            self.beyond_limits = Some(others.chain(beyond_limit).collect());
+        }
+    }
+
+    fn beyond_limits(&self) -> &[Tag] {
+        self.beyond_limits.as_deref().unwrap_or_default()
+    }
 }
 
 impl Scope {
@@ -127,17 +149,18 @@ impl Scope {
         if is_on() { thread::innermost().unwrap_or(Self(Some(Contents::default()))) } else { Self(None) }
     }
 
-    /// A scope with no tags and no step, for work that does not belong to what started it.
+    /// A scope with no tags and no step, for work that does not belong to what started it. It takes
+    /// none from the scope that it is entered in, either.
     #[inline]
     pub fn root() -> Self {
-        Self(is_on().then(Contents::default))
+        Self(is_on().then(|| Contents { is_root: true, ..Contents::default() }))
     }
 
     /// This scope with one more [`tag`].
     #[inline]
     pub fn tag(mut self, key: &str, value: impl Display) -> Self {
         if let Some(contents) = &mut self.0 {
-            contents.tags = table::extend(contents.tags, key, &value);
+            contents.add_tag(key, &value);
         }
         self
     }
@@ -184,20 +207,37 @@ impl Scope {
     /// assert_eq!(vramtrace::stats()?.devices[0].tag("route", "/generate").unwrap().allocated_bytes, 64);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub async fn wrap<F: IntoFuture>(self, future: F) -> F::Output {
-        let is_live = self.0.is_some();
-        // Declared first, so that a cancelled future frees its blocks before its step ends.
-        let mut entries = if is_live { vec![(Ticket::Future, self)] } else { Vec::new() };
-        let mut future = pin!(future.into_future());
-        poll_fn(|context| match is_live {
-            true => thread::with_entries(&mut entries, || future.as_mut().poll(context)),
-            false => future.as_mut().poll(context),
-        })
-        .await
+    pub fn wrap<F: IntoFuture>(self, future: F) -> Scoped<F::IntoFuture> {
+        Scoped::new(self, future.into_future())
+    }
+
+    /// This scope, as it is once it has been entered in `outer`.
+    fn inside(mut self, outer: Option<&Self>) -> Self {
+        let Some(inner) = &mut self.0 else { return self };
+        if let (false, Some(Self(Some(outer)))) = (std::mem::take(&mut inner.is_root), outer) {
+            inner.tags = table::union(outer.tags, inner.tags);
+            inner.step = inner.step.take().or_else(|| outer.step.clone());
+            inner.beyond_limits = inner.beyond_limits.take().or_else(|| outer.beyond_limits.clone());
+        }
+        self
+    }
+
+    /// Tags again with each of `budgeted` that came before its budget, and so was counted as `(other)`.
+    #[cfg(feature = "cudarc")]
+    pub(crate) fn restore(mut self, budgeted: impl Fn(&Tag) -> bool) -> Self {
+        let Some(contents) = &mut self.0 else { return self };
+        for tag in
+            contents.beyond_limits.clone().iter().flat_map(|tags| tags.iter()).filter(|tag| budgeted(tag))
+        {
+            if table::describe(contents.tags).contains(&Tag::new(&tag.key, Tag::OTHER)) {
+                contents.add_tag(&tag.key, &tag.value);
+            }
+        }
+        self
     }
 
     pub(crate) fn labels(&self) -> Labels {
-        self.0.as_ref().map_or(Labels::default(), |Contents { tags, step }| Labels {
+        self.0.as_ref().map_or(Labels::default(), |Contents { tags, step, .. }| Labels {
             tags: *tags,
             step: step.as_ref().map_or(StepId::NONE, |step| step.id),
         })

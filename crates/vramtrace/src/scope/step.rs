@@ -12,7 +12,7 @@ use crate::linked;
 const MAX_DEPTH: u8 = 32;
 
 /// The library's own name, which the program's cannot crowd out.
-pub const MEASURE: &str = "measure";
+pub const MEASURE: &str = "vramtrace::measure";
 
 static NAMES: [OnceLock<&'static str>; StepKinds::CAPACITY] = [const { OnceLock::new() }; _];
 

@@ -1,6 +1,7 @@
 //! Gives each set of tags an ID, within bounds. The table lasts as long as the process.
 
 use std::fmt::{self, Display, Write};
+use std::hash::Hash;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use foldhash::HashMap;
@@ -13,7 +14,10 @@ const MAX_KEYS: usize = 64;
 pub const MAX_VALUES: usize = 64;
 /// A model has hundreds of weights, each with its name.
 const MAX_NAMES: usize = 1024;
-const MAX_SETS: usize = 1 << 14;
+/// Beyond so many sets, new ones lose the values of keys that look like IDs. Beyond twice as many
+/// they lose their names too, and beyond three times everything.
+const MAX_SETS: usize = 1 << 13;
+const VALUES_OF_AN_ID: usize = 16;
 const MAX_TRANSITIONS: usize = 1 << 16;
 const MAX_TEXT_BYTES: usize = 128;
 
@@ -32,6 +36,7 @@ struct Table {
     sets: Vec<Vec<TagIndex>>,
     set_ids: HashMap<Vec<TagIndex>, TagSetId>,
     transitions: HashMap<(TagSetId, TagIndex), TagSetId>,
+    unions: HashMap<(TagSetId, TagSetId), TagSetId>,
 }
 
 struct Entry {
@@ -40,12 +45,38 @@ struct Entry {
     is_pinned: bool,
 }
 
-/// `set`, with one more tag.
-pub fn extend(set: TagSetId, key: &str, value: &dyn Display) -> TagSetId {
+/// `set` with one more tag, and that tag if it had to be counted as `(other)`.
+pub fn extend(set: TagSetId, key: &str, value: &dyn Display) -> (TagSetId, Option<Tag>) {
     let (key, value) = (&key[..floor_boundary(key, MAX_TEXT_BYTES)], bounded(value));
     let _no_fork = linked::hold_forks();
-    let known = TABLE.read().unwrap_or_else(PoisonError::into_inner).recall(set, key, &value);
-    known.unwrap_or_else(|| TABLE.write().unwrap_or_else(PoisonError::into_inner).extend(set, key, &value))
+    let (known, is_kept) = {
+        let table = TABLE.read().unwrap_or_else(PoisonError::into_inner);
+        (table.recall(set, key, &value), table.within_limits(key, &value).1 == value)
+    };
+    let extended = known
+        .unwrap_or_else(|| TABLE.write().unwrap_or_else(PoisonError::into_inner).extend(set, key, &value));
+    (extended, (!is_kept).then(|| Tag { key: key.to_owned(), value }))
+}
+
+/// `outer`, with the tags of `inner` put on it.
+pub fn union(outer: TagSetId, inner: TagSetId) -> TagSetId {
+    if outer == TagSetId::NONE || outer == inner {
+        return inner;
+    }
+    let _no_fork = linked::hold_forks();
+    let known = TABLE.read().unwrap_or_else(PoisonError::into_inner).unions.get(&(outer, inner)).copied();
+    known.unwrap_or_else(|| TABLE.write().unwrap_or_else(PoisonError::into_inner).union(outer, inner))
+}
+
+/// Whether a budget depends on the tag.
+pub fn is_pinned(key: &str, value: &str) -> bool {
+    let _no_fork = linked::hold_forks();
+    let table = TABLE.read().unwrap_or_else(PoisonError::into_inner);
+    table
+        .by_key
+        .get(key)
+        .and_then(|values| values.get(value))
+        .is_some_and(|index| table.tags[*index].is_pinned)
 }
 
 /// Returns the tag as it is stored.
@@ -82,6 +113,13 @@ pub fn bounded(value: impl Display) -> String {
     text
 }
 
+fn remember<Key: Eq + Hash>(cache: &mut HashMap<Key, TagSetId>, key: Key, id: TagSetId) -> TagSetId {
+    if cache.len() >= MAX_TRANSITIONS {
+        cache.clear();
+    }
+    *cache.entry(key).or_insert(id)
+}
+
 fn floor_boundary(text: &str, limit: usize) -> usize {
     (0..=limit.min(text.len())).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0)
 }
@@ -95,24 +133,46 @@ impl Table {
     fn extend(&mut self, set: TagSetId, key: &str, value: &str) -> TagSetId {
         let (key, value) = self.within_limits(key, value);
         let added = self.intern(key, value);
-        let mut members = self.members(set).to_vec();
-        members.retain(|index| *index != added && (key == SPAN_KEY || self.tags[*index].tag.key != key));
-        members.push(added);
+        let id = self.with(set, &[added]);
+        remember(&mut self.transitions, (set, added), id)
+    }
+
+    fn union(&mut self, outer: TagSetId, inner: TagSetId) -> TagSetId {
+        let added = self.members(inner).to_vec();
+        let id = self.with(outer, &added);
+        remember(&mut self.unions, (outer, inner), id)
+    }
+
+    fn with(&mut self, set: TagSetId, added: &[TagIndex]) -> TagSetId {
+        let key = |index: &TagIndex| &*self.tags[*index].tag.key;
+        let stays = |old: &TagIndex| key(old) == SPAN_KEY || added.iter().all(|new| key(new) != key(old));
+        let mut members: Vec<_> =
+            self.members(set).iter().copied().filter(stays).chain(added.iter().copied()).collect();
         members.sort_unstable();
+        members.dedup();
         if self.sets.len() >= MAX_SETS && !self.set_ids.contains_key(&members) {
-            members.retain(|index| self.tags[*index].is_pinned);
-            members.push(self.intern(Tag::OTHER, Tag::OTHER));
+            members = members.into_iter().map(|index| self.stand_in_for(index)).collect();
             members.sort_unstable();
+            members.dedup();
         }
-        let id = *self.set_ids.entry(members).or_insert_with_key(|members| {
+        *self.set_ids.entry(members).or_insert_with_key(|members| {
             self.sets.push(members.clone());
             TagSetId(self.sets.len() as u32)
-        });
-        if self.transitions.len() >= MAX_TRANSITIONS {
-            self.transitions.clear();
+        })
+    }
+
+    /// What a new set has in place of a tag, now that there are too many sets.
+    fn stand_in_for(&mut self, index: TagIndex) -> TagIndex {
+        let Entry { tag: Tag { key, .. }, is_pinned } = &self.tags[index];
+        let has_many_values = self.by_key[key].len() > VALUES_OF_AN_ID;
+        match self.sets.len() / MAX_SETS {
+            _ if *is_pinned => index,
+            3.. => self.intern(Tag::DROPPED, Tag::DROPPED),
+            stage if has_many_values && (stage == 2 || key != Tag::NAME) => {
+                self.intern(&key.clone(), Tag::DROPPED)
+            }
+            _ => index,
         }
-        self.transitions.insert((set, added), id);
-        id
     }
 
     #[cfg(any(test, feature = "cudarc"))]
@@ -120,7 +180,7 @@ impl Table {
         let index = self.intern(key, value);
         if !std::mem::replace(&mut self.tags[index].is_pinned, true) {
             // Some may have dropped it.
-            self.transitions.clear();
+            (self.transitions, self.unions) = Default::default();
         }
     }
 
@@ -177,15 +237,25 @@ mod tests {
     }
 
     #[test]
-    fn when_there_are_too_many_sets_only_budgeted_tags_are_kept() {
+    fn when_there_are_too_many_sets_the_ids_go_first() {
+        let mut table = Table::default();
+        let mut allocate = |id: usize, name: usize| {
+            texts(&mut table, &[("route", "/a"), ("id", &id.to_string()), ("name", &name.to_string())])
+        };
+        (0..60 * 300).for_each(|number| _ = allocate(number / 300, number % 300));
+        assert_eq!(allocate(59, 7), ["route=/a", "name=7", "id=(dropped)"]);
+    }
+
+    #[test]
+    fn in_the_end_only_budgeted_tags_are_kept() {
         let mut table = Table::default();
         table.pin("tenant", "a");
-        for number in 0..2 * MAX_SETS {
-            let [x, y, z] = [0, 5, 10].map(|shift| (number >> shift & 31).to_string());
-            texts(&mut table, &[("x", &x), ("y", &y), ("z", &z)]);
+        for number in 0..4 * MAX_SETS {
+            let [w, x, y, z] = [0, 4, 8, 12].map(|shift| (number >> shift & 15).to_string());
+            texts(&mut table, &[("w", &w), ("x", &x), ("y", &y), ("z", &z)]);
         }
-        assert_eq!(texts(&mut table, &[("x", "1"), ("tenant", "a")]), ["tenant=a", "(other)=(other)"]);
-        assert_eq!(table.sets.len(), MAX_SETS + 2);
+        assert_eq!(texts(&mut table, &[("x", "1"), ("tenant", "a")]), ["tenant=a", "(dropped)=(dropped)"]);
+        assert_eq!(table.sets.len(), 3 * MAX_SETS + 2);
     }
 
     #[test]

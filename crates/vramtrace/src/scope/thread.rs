@@ -65,7 +65,10 @@ pub fn enter_with_guard(scope: Scope) -> Ticket {
 }
 
 pub fn enter(ticket: Ticket, scope: Scope) {
-    change(|entries| entries.push((ticket, scope)));
+    change(|entries| {
+        let scope = scope.inside(entries.last().map(|(_, outer)| outer));
+        entries.push((ticket, scope));
+    });
 }
 
 pub fn leave(ticket: Ticket) {
@@ -76,7 +79,8 @@ pub fn leave(ticket: Ticket) {
 #[cfg(feature = "tracing")]
 pub fn replace(ticket: Ticket, scope: Scope) {
     change(|entries| {
-        Some(std::mem::replace(&mut entries.iter_mut().rfind(|(entered, _)| *entered == ticket)?.1, scope))
+        let (_, entered) = entries.iter_mut().rfind(|(entered, _)| *entered == ticket)?;
+        Some(std::mem::replace(entered, scope.inside(Some(entered))))
     });
 }
 

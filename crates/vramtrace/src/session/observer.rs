@@ -1,7 +1,7 @@
 //! The figures that only the running program asks for: peaks since some moment, and measurements.
 
 use foldhash::HashMap;
-use vramtrace_format::{Bytes, Call, DeviceIndex, Event, Place, StepId};
+use vramtrace_format::{Bytes, Call, DeviceIndex, Event, Place, StepId, ThreadId};
 use vramtrace_tally::Tally;
 
 #[derive(Default)]
@@ -16,10 +16,11 @@ struct Highs {
     since_poll: Bytes,
 }
 
-/// Follows the device blocks of one step, or all that are allocated while it is open.
+/// Follows the blocks of one step and one thread, on devices and in slabs.
 struct Probe {
     step: StepId,
-    takes_everything: bool,
+    /// `None` for all threads.
+    thread: Option<ThreadId>,
     tally: Tally,
 }
 
@@ -34,13 +35,17 @@ impl Observer {
         }
         for probe in &mut self.probes {
             match event {
-                Event::Allocation(call @ Call { place: Place::Device(_), .. })
-                    if probe.takes_everything || tally.is_within(call.step, probe.step) =>
+                Event::Allocation(call @ Call { place: Place::Device(_) | Place::SubAllocator(_), .. })
+                    if probe.thread.is_none_or(|thread| thread == call.thread)
+                        || tally.is_within(call.step, probe.step) =>
                 {
-                    // All on one device, so that the peak is that of their sum.
-                    probe
-                        .tally
-                        .apply(&Event::Allocation(Call { place: Place::Device(DeviceIndex(0)), ..*call }));
+                    // All devices as one, so that the peak is that of their sum.
+                    let place = if let Place::Device(_) = call.place {
+                        Place::Device(DeviceIndex(0))
+                    } else {
+                        call.place
+                    };
+                    probe.tally.apply(&Event::Allocation(Call { place, ..*call }));
                 }
                 Event::Free(call) if probe.tally.block(call.address).is_some() => probe.tally.apply(event),
                 _ => {}
@@ -61,8 +66,8 @@ impl Observer {
         std::mem::replace(&mut self.highs.entry(place).or_default().since_poll, live_bytes(tally, place))
     }
 
-    pub fn add_probe(&mut self, step: StepId, takes_everything: bool) {
-        self.probes.push(Probe { step, takes_everything, tally: Tally::default() });
+    pub fn add_probe(&mut self, step: StepId, thread: Option<ThreadId>) {
+        self.probes.push(Probe { step, thread, tally: Tally::default() });
     }
 
     pub fn take_probe(&mut self, step: StepId) -> Option<Tally> {
