@@ -317,7 +317,7 @@ fn reloads(stream: &Stream) -> Result<()> {
         std::mem::forget(tag("part", "workspace").run(|| stream.alloc_zeros::<u8>(1000))?); // site: workspace
         vramtrace::mark("loaded");
         // Sizes that compress badly, so that a small cap is soon reached.
-        (1..=40_000usize)
+        (1..=65_000usize)
             .try_for_each(|turn| stream.alloc_zeros::<u8>(1 + turn.pow(3) % 99_999_989).map(drop))?;
     }
     Ok(())
