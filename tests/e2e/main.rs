@@ -21,3 +21,5 @@ mod simulator;
 mod support;
 mod symbols;
 mod verdicts;
+#[cfg(feature = "viewer")]
+mod viewer;

@@ -77,6 +77,8 @@ impl Lab {
             .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
             .env("VRAMTRACE_SIM_BOOKS", self.path("books"))
             .env_remove("CUDA_VISIBLE_DEVICES")
+            .env_remove("DISPLAY")
+            .env_remove("WAYLAND_DISPLAY")
             .env_remove("LD_LIBRARY_PATH");
         command
     }

@@ -59,6 +59,13 @@ static void for_a_while(void) {
     churn(60000);
 }
 
+static void on_cue(void) {
+    use_device(0);
+    ALLOC(GIB);
+    checkpoint();
+    churn(120000);
+}
+
 static void two_ranks(void) {
     pid_t child = fork();
     for_a_while();
@@ -89,6 +96,7 @@ int main(int count, char **arguments) {
     SCENARIO(eight_hours);
     SCENARIO(for_ever);
     SCENARIO(for_a_while);
+    SCENARIO(on_cue);
     SCENARIO(two_ranks);
     SCENARIO(too_many_blocks);
     SCENARIO(troubles);

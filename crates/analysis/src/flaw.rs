@@ -29,7 +29,7 @@ pub enum Flaw {
 
 impl Flaw {
     /// Whether any number of calls may be missing, which makes the peak and the live bytes unknown.
-    pub(crate) fn hides_calls(&self) -> bool {
+    pub fn hides_calls(&self) -> bool {
         matches!(self, Self::StartedLate | Self::Unhooked { .. })
     }
 }

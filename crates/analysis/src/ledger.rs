@@ -63,6 +63,17 @@ pub enum Basis {
     Unknown,
 }
 
+impl Basis {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Inferred => "inferred",
+            Self::Remainder => "what is left",
+            Self::Unknown => "",
+        }
+    }
+}
+
 impl Ledger {
     pub fn new(reading: &Reading) -> Self {
         let Reading { sample, backing, process, contexts, .. } = *reading;

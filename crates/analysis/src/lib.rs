@@ -1,8 +1,10 @@
 //! A recording in, plain data out. Every figure that a front end shows is computed here or in
 //! `vramtrace-tally`. This crate opens no file and draws nothing.
 
+pub mod caveats;
 mod cuda_error;
 mod diff;
+pub mod explore;
 mod findings;
 mod flaw;
 mod leaks;
@@ -24,7 +26,7 @@ pub use flaw::Flaw;
 pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict, Verdicts};
 pub use ledger::{Basis, Entry, Ledger, LedgerLine};
 pub use moments::{Occurrence, When};
-pub use replay::{Recording, Replay};
+pub use replay::{NothingIntact, Recording, Replay};
 pub use report::{
     Creator, FailedCalls, Held, HostReport, MarkReport, MemoryReport, MomentReport, ObjectReport, Report,
 };
@@ -33,4 +35,4 @@ pub use site_index::{SiteShare, Via};
 pub use steps::{OutlivedSite, StepReport};
 pub use tags::{TagReport, TagShare};
 pub use timeline::Timeline;
-pub use vramtrace_sites::{Catalog, OwnershipRules, Site, StackLine};
+pub use vramtrace_sites::{Catalog, OwnershipRules, Site, StackLine, file_name};

@@ -18,9 +18,10 @@ pub enum Occurrence {
     Last,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Moments(Vec<Wanted>);
 
+#[derive(Clone)]
 struct Wanted {
     when: When,
     /// The marks of its name so far.

@@ -1,14 +1,14 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, End, EventRun, Item, Nanos, Place, Process, Source, State, Summary,
+    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Place, Process, Source, State, Summary,
 };
 use vramtrace_tally::Tally;
 
 use crate::moments::Moments;
 use crate::{Catalog, Flaw, When};
 
-/// A recording that has been read to its end.
+/// A recording that has been read, as far as it goes.
 pub struct Recording {
     pub source: Source,
     pub process: Option<Process>,
@@ -30,6 +30,19 @@ impl Recording {
         stacks.map(|stack| stack.last_allocation).max().unwrap_or_default()
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the snapshot is cut off or corrupt right after its header: nothing can be saved")]
+pub struct NothingIntact;
+
+/// Hears what a replay does to its tally.
+pub(crate) trait Listener {
+    fn applied(&mut self, _event: &Event, _tally: &Tally) {}
+    /// The tally has jumped to a checkpoint.
+    fn restored(&mut self, _tally: &Tally) {}
+}
+
+impl Listener for () {}
 
 /// Takes a snapshot's items in order. It holds the live set and the stacks, and no events.
 #[derive(Default)]
@@ -57,6 +70,14 @@ impl Replay {
     }
 
     pub fn feed(&mut self, item: Item) {
+        self.feed_with(item, &mut ());
+    }
+
+    pub(crate) fn catalog_mut(&mut self) -> &mut Catalog {
+        &mut self.catalog
+    }
+
+    pub(crate) fn feed_with(&mut self, item: Item, listener: &mut impl Listener) {
         if self.flaws.contains(&Flaw::SecondRecordingIgnored) {
             return;
         }
@@ -85,22 +106,23 @@ impl Replay {
                 self.catalog.define(definitions);
             }
             Chunk::Names(names) => self.catalog.add_names(names.addresses),
-            Chunk::Events(run) => self.apply(&run),
+            Chunk::Events(run) => self.apply(&run, listener),
             Chunk::Trimmed(_) => {
                 self.awaits_base = true;
                 self.moments.keep_times_before(Nanos(1), &self.tally);
             }
-            Chunk::Checkpoint(checkpoint) => self.bridge_gap(checkpoint),
+            Chunk::Checkpoint(checkpoint) => self.bridge_gap(checkpoint, listener),
             Chunk::End(end) => self.end = Some(end),
         }
     }
 
-    /// `None` if not one chunk was intact.
-    pub fn finish(mut self) -> Option<Recording> {
+    /// What has been fed so far.
+    pub fn recording(&self) -> Result<Recording, NothingIntact> {
         let summary = self.tally.summary();
         let reached_end = self.end.filter(|end| end.events <= summary.events);
         let duration = reached_end.map_or(summary.time, |end| end.time.max(summary.time));
-        self.moments.keep_times_before(duration + Nanos(1), &self.tally);
+        let mut moments = self.moments.clone();
+        moments.keep_times_before(duration + Nanos(1), &self.tally);
         let total = |count: fn(&vramtrace_format::PlaceSummary) -> u64| {
             // What a sub-allocator reports amiss is said in its own section.
             let of_driver =
@@ -116,31 +138,32 @@ impl Replay {
             total(|place| place.unmatched_frees).map(|count| Flaw::UnmatchedFrees { count }),
             total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
         ];
-        Some(Recording {
-            source: self.source?,
-            process: self.process,
-            catalog: self.catalog,
+        Ok(Recording {
+            source: self.source.ok_or(NothingIntact)?,
+            process: self.process.clone(),
+            catalog: self.catalog.clone(),
             duration,
-            moments: self.moments.finish(),
+            moments: moments.finish(),
             detail_from: self.detail_from,
-            flaws: self.flaws.into_iter().chain(found.into_iter().flatten()).collect(),
+            flaws: self.flaws.iter().cloned().chain(found.into_iter().flatten()).collect(),
             summary,
         })
     }
 
-    fn apply(&mut self, run: &EventRun) {
+    fn apply(&mut self, run: &EventRun, listener: &mut impl Listener) {
         // A write that was tried again can repeat a run.
         match self.tally.events().0.checked_sub(run.first.0) {
-            Some(repeated) => run
-                .events
-                .iter()
-                .skip(repeated as usize)
-                .for_each(|event| self.moments.pass(event, &mut self.tally)),
+            Some(repeated) => {
+                for event in run.events.iter().skip(repeated as usize) {
+                    self.moments.pass(event, &mut self.tally);
+                    listener.applied(event, &self.tally);
+                }
+            }
             None => self.is_past_a_gap = true,
         }
     }
 
-    fn bridge_gap(&mut self, checkpoint: Checkpoint) {
+    fn bridge_gap(&mut self, checkpoint: Checkpoint, listener: &mut impl Listener) {
         let missed = (checkpoint.summary.events - self.tally.events()).0;
         if std::mem::take(&mut self.awaits_base) {
             self.detail_from = Some(checkpoint.summary.time);
@@ -151,6 +174,7 @@ impl Replay {
             self.is_past_a_gap = false;
             self.moments.catch_up(&checkpoint.summary.marks);
             self.tally = Tally::restore(checkpoint);
+            listener.restored(&self.tally);
         }
     }
 }

@@ -248,6 +248,15 @@ impl Report {
         self.devices.iter().chain(&self.sub_allocators).chain(&self.pinned_host)
     }
 
+    /// This recording's figures for what is `memory` in another. Two runs may number their
+    /// sub-allocators differently.
+    pub fn counterpart(&self, memory: &MemoryReport) -> Option<&MemoryReport> {
+        match memory.place {
+            Place::SubAllocator(_) => self.sub_allocators.iter().find(|own| own.name == memory.name),
+            place => self.memories().chain(&self.imported).find(|own| own.place == place),
+        }
+    }
+
     fn lacks_lines(&self) -> bool {
         let (mut with_lines, mut without) = (Bytes(0), Bytes(0));
         for memory in self.devices.iter().chain(&self.pinned_host) {

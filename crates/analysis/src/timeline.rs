@@ -9,6 +9,19 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// The highest level in the buckets that a span touches. `None` after the end of the run.
+    pub fn high(&self, from: Nanos, to: Nanos) -> Option<Bytes> {
+        let History { width_log2, buckets } = &self.history;
+        let bucket_at = |time: Nanos| {
+            time.0.checked_shr((*width_log2).into()).unwrap_or(0).min(buckets.len() as u64) as usize
+        };
+        let touched =
+            buckets.get(bucket_at(from)..(bucket_at(to) + 1).min(buckets.len())).unwrap_or_default();
+        let high =
+            touched.iter().map(|bucket| bucket.high).max().or(buckets.last().map(|bucket| bucket.last));
+        high.filter(|_| from <= self.duration)
+    }
+
     /// The highest level in each of `count` equal spans of the run, so that no spike is lost.
     pub fn highs(&self, count: usize) -> Vec<Bytes> {
         let History { width_log2, buckets } = &self.history;

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use vramtrace_analysis::{Comparison, MemoryReport, Report, Side};
+use vramtrace_analysis::{Comparison, MemoryReport, Report, Side, caveats};
 use vramtrace_format::words::{bytes, count, counted, signed_bytes};
 use vramtrace_format::{DeviceIndex, Place, Source};
 
 use crate::load::{self, SiteOptions};
 use crate::page::Page;
 use crate::parse::{self, Moment};
-use crate::report::{caveats, state_at};
+use crate::report::state_at;
 use crate::terminal;
 
 const VALUES_PER_KEY: usize = 3;
@@ -79,10 +79,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let report = |sides: &[usize]| {
         let wanted: Vec<_> =
             moments.iter().flat_map(|pair| sides.iter().filter_map(|side| pair[*side].when())).collect();
-        let loaded = load::load(files[sides[0]], &arguments.sites.symbols, &wanted)?;
-        let report = Report::new(&loaded.recording, &arguments.sites.rules());
-        caveats::symbol_notes(&loaded, &report).iter().for_each(terminal::say);
-        anyhow::Ok(report)
+        let loaded = load::load(files[sides[0]], &arguments.sites, &wanted)?;
+        loaded.symbol_notes.iter().for_each(terminal::say);
+        anyhow::Ok(loaded.report)
     };
     // A file that is still being written is read once, so that both sides see the same.
     let reports = match files[0] == files[1] {

@@ -1,15 +1,14 @@
 //! Reads a snapshot, and finishes naming its addresses from whatever binaries are at hand.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use vramtrace_analysis::{Catalog, Occurrence, OwnershipRules, Recording, Replay, When};
+use vramtrace_analysis::{Occurrence, OwnershipRules, Recording, Replay, Report, When};
 use vramtrace_format::words;
 use vramtrace_format::{Marks, Reader};
-use vramtrace_symbols::{Resolver, Unavailable};
+use vramtrace_symbols::Completer;
 
 /// The flags that decide how stacks become sites.
 #[derive(Default, clap::Args)]
@@ -32,23 +31,19 @@ impl SiteOptions {
 }
 
 pub struct Loaded {
-    pub recording: Recording,
-    /// The binaries whose names are neither in the snapshot nor to be had, and why.
-    pub unnamed_binaries: BTreeMap<String, Unavailable>,
-    /// Symbol files were given, and none of them added anything.
-    pub symbols_were_useless: bool,
+    pub report: Report,
+    /// What stands between the figures and line numbers.
+    pub symbol_notes: Vec<String>,
 }
 
-/// The recording has a moment for each of `moments`.
-pub fn load(path: &Path, symbol_paths: &[PathBuf], moments: &[When]) -> Result<Loaded> {
-    check_symbol_paths(symbol_paths)?;
+/// The report has a moment for each of `moments`.
+pub fn load(path: &Path, options: &SiteOptions, moments: &[When]) -> Result<Loaded> {
+    check_symbol_paths(&options.symbols)?;
     let mut recording = read(path, moments).with_context(|| path.display().to_string())?;
-    let catalog = &mut recording.catalog;
-    let gaps = |catalog: &Catalog| (catalog.unnamed_frames().len(), catalog.frames_without_lines().len());
-    let gaps_before = gaps(catalog);
-    let unnamed_binaries = complete_names(catalog, symbol_paths);
-    let symbols_were_useless = !symbol_paths.is_empty() && gaps(catalog) == gaps_before;
-    Ok(Loaded { recording, unnamed_binaries, symbols_were_useless })
+    let mut completer = Completer::new(options.symbols.clone());
+    completer.complete(&mut recording.catalog);
+    let report = Report::new(&recording, &options.rules());
+    Ok(Loaded { symbol_notes: if report.lacks_lines { completer.advice() } else { Vec::new() }, report })
 }
 
 pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
@@ -63,9 +58,7 @@ fn read(path: &Path, moments: &[When]) -> Result<Recording> {
     for item in Reader::new(File::open(path)?)? {
         replay.feed(item?);
     }
-    let recording = replay
-        .finish()
-        .context("the snapshot is cut off or corrupt right after its header: nothing can be saved")?;
+    let recording = replay.recording()?;
     match moments.iter().find(|when| recording.moments.iter().all(|(found, _)| found != *when)) {
         Some(missing) => bail!(why_missing(missing, &recording)),
         None => Ok(recording),
@@ -109,24 +102,4 @@ fn why_missing(when: &When, recording: &Recording) -> String {
             }
         },
     }
-}
-
-fn complete_names(catalog: &mut Catalog, symbol_paths: &[PathBuf]) -> BTreeMap<String, Unavailable> {
-    let unnamed = catalog.unnamed_frames();
-    // A debug file may know more than the stripped binary that the stored names came from.
-    let wanted = if symbol_paths.is_empty() { unnamed.clone() } else { catalog.frames_without_lines() };
-    let mut resolver = Resolver::new(symbol_paths.to_vec());
-    let (mut names, mut unavailable) = (Vec::new(), BTreeMap::new());
-    for frame in wanted {
-        let Some(module) = catalog.module(frame.module) else { continue };
-        match resolver.resolve(module, frame.offset) {
-            Ok(named) => names.push(named),
-            Err(reason) if unnamed.contains(&frame) => {
-                _ = unavailable.insert(module.path.clone(), reason.clone())
-            }
-            Err(_) => {}
-        }
-    }
-    catalog.add_names(names);
-    unavailable
 }

@@ -10,6 +10,8 @@ mod parse;
 mod record;
 mod report;
 mod terminal;
+#[cfg(feature = "viewer")]
+mod view;
 
 use std::process::ExitCode;
 
@@ -28,7 +30,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Record a small inference loop with a leak, and print its report
+    /// Record a small inference loop with a leak, print its report, and open it if there is a display
     #[cfg(target_os = "linux")]
     Demo(demo::Arguments),
     /// Run a program and record its CUDA allocations
@@ -36,6 +38,15 @@ enum Command {
     Record(record::Arguments),
     /// Show what leaks, who held the peak, and where the rest of the card went
     Report(report::Arguments),
+    /// Open a recording in a window: timeline, flame graph, leaks and allocations
+    #[cfg(feature = "viewer")]
+    View(view::Arguments),
+    #[cfg(not(feature = "viewer"))]
+    #[command(hide = true)]
+    View {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _ignored: Vec<std::ffi::OsString>,
+    },
     /// Compare two recordings, or two moments of one, by site
     Diff(diff::Arguments),
     /// Run a program on simulated GPUs without recording it, as for one that records itself
@@ -54,6 +65,12 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Record(arguments) => record::run(arguments),
         Command::Report(arguments) => report::run(&arguments),
+        #[cfg(feature = "viewer")]
+        Command::View(arguments) => view::run(arguments),
+        #[cfg(not(feature = "viewer"))]
+        Command::View { .. } => {
+            Err(anyhow::anyhow!("this vramtrace was built without the viewer: use `vramtrace report`"))
+        }
         Command::Diff(arguments) => diff::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Simulate(arguments) => record::simulate(&arguments),

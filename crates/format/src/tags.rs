@@ -17,6 +17,8 @@ impl Tag {
     pub const NAME: &str = "name";
     /// The key on a slab. Its value is the name of the sub-allocator that owns it.
     pub const SLAB: &str = "slab";
+    /// The key of a `tracing` span. Its values add up, where those of other keys replace each other.
+    pub const SPAN: &str = "span";
     /// The value for all that came after a key had reached its limit of values.
     pub const OTHER: &str = "(other)";
     /// The value on blocks that lost their own, there being too many combinations. The key's other

@@ -7,7 +7,7 @@ use vramtrace_format::{
     SubAllocatorId, ThreadId,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     modules: BTreeMap<ModuleId, Module>,
     stacks: BTreeMap<StackId, Stack>,
@@ -59,6 +59,14 @@ impl Catalog {
     /// The addresses that a debug file could say more about.
     pub fn frames_without_lines(&self) -> BTreeSet<Frame> {
         self.frames().filter(|frame| !has_line(self.locations(*frame))).collect()
+    }
+
+    /// The text that came from the program, for whoever has to find fonts for it.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let locations = self.names.values().flatten().chain(self.callers.values());
+        let of_code =
+            locations.flat_map(|location| [&location.function, &location.path, &location.source]).flatten();
+        of_code.chain(self.threads.values()).chain(self.sub_allocators.values()).map(String::as_str)
     }
 
     pub fn module(&self, id: ModuleId) -> Option<&Module> {

@@ -36,7 +36,7 @@ pub struct Site {
 }
 
 /// Stacks with equal keys share a site.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SiteKey {
     Line(String, u32),
     Function(String),
@@ -58,6 +58,22 @@ impl Site {
         by_line
             .or_else(|| self.function.clone().or(self.address.clone()))
             .unwrap_or_else(|| "an unknown site".to_owned())
+    }
+
+    /// `src/main.rs:27 in main`, or as much of that as is known.
+    pub fn description(&self) -> String {
+        match (self.file.as_ref().and(self.line), &self.function) {
+            (Some(_), Some(function)) => format!("{} in {function}", self.label()),
+            _ => self.label(),
+        }
+    }
+
+    /// `main.rs:27 main`, for where there is little room.
+    pub fn brief_description(&self) -> String {
+        match (self.file.as_ref().and(self.line), &self.function) {
+            (Some(_), Some(function)) => format!("{} {}", self.short_label(), last_segment(function)),
+            _ => self.short_label(),
+        }
     }
 
     /// The shortest text that identifies it: `main.rs:27`, or else a function or an address.

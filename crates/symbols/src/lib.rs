@@ -5,6 +5,7 @@
 
 mod annotator;
 mod binary;
+mod completer;
 mod elf;
 mod locate;
 mod source_text;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use vramtrace_format::{Frame, Module, ModuleId, NamedAddress};
 
 pub use annotator::Annotator;
+pub use completer::Completer;
 pub use locate::Unavailable;
 
 use binary::Binary;

@@ -7,10 +7,10 @@ use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
+use vramtrace_format::Tag;
 
 use crate::Scope;
 use crate::recording::is_on;
-use crate::scope::table::SPAN_KEY;
 use crate::scope::thread::{self, Ticket};
 
 /// Builds a `tracing` layer that tags each allocation with `span=NAME` for every span that it is in.
@@ -100,7 +100,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Spans {
                 .find_map(|outer| Some(outer.extensions().get::<SpanScope>()?.0.clone()))
                 .unwrap_or_else(Scope::root),
         };
-        let mut tagger = Tagger { fields: &self.0.fields, scope: outer.tag(SPAN_KEY, span.name()) };
+        let mut tagger = Tagger { fields: &self.0.fields, scope: outer.tag(Tag::SPAN, span.name()) };
         attributes.record(&mut tagger);
         let scope =
             if self.0.steps.contains(&span.name()) { tagger.scope.step(span.name()) } else { tagger.scope };

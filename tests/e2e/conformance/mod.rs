@@ -4,6 +4,8 @@ mod candle;
 mod hosts;
 mod nvidia;
 mod nvml;
+#[cfg(feature = "viewer")]
+mod real_window;
 
 fn installed(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use conformance/run"))

@@ -1,6 +1,6 @@
 //! Findings about sites that grow.
 
-use vramtrace_format::{Bytes, Place, Tag};
+use vramtrace_format::{Bytes, ObjectKind, Place, Tag};
 
 use super::{Finding, FindingKind, name};
 use crate::{Basis, Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
@@ -8,6 +8,7 @@ use vramtrace_format::words::{bytes, count, counted, rate, seconds};
 
 /// Sites are named one by one up to this many, and then counted.
 const NAMED_SITES: usize = 4;
+const MAX_LAZY_MODULES: u64 = 32;
 const NAMED_STEPS: usize = 2;
 const NAMED_TAGS: usize = 6;
 
@@ -211,5 +212,7 @@ pub fn of_objects(objects: &ObjectReport) -> Vec<Finding> {
             .at(&leak.site)
             .next("Destroy them when they are done with, or bound the cache that holds them.")
     };
-    objects.verdicts.growing().map(finding).collect()
+    // Frameworks load a dozen or two of modules as their kernels are first used.
+    let is_notable = |leak: &&Leak| objects.kind != ObjectKind::Module || leak.bytes.0 > MAX_LAZY_MODULES;
+    objects.verdicts.growing().filter(is_notable).map(finding).collect()
 }

@@ -21,6 +21,8 @@ pub struct Finding {
     pub kind: FindingKind,
     /// `None` for one about the whole process.
     pub device: Option<DeviceIndex>,
+    #[serde(skip)]
+    pub place: Option<Place>,
     pub site: Option<Site>,
     pub text: String,
     /// Further sentences: the evidence, the holder, the cross-check.
@@ -51,7 +53,7 @@ pub enum FindingKind {
 
 impl Finding {
     fn new(kind: FindingKind, text: String) -> Self {
-        Self { kind, device: None, site: None, text, details: Vec::new(), next_step: None }
+        Self { kind, device: None, place: None, site: None, text, details: Vec::new(), next_step: None }
     }
 
     fn at(self, site: &Site) -> Self {
@@ -83,7 +85,11 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
                 found.extend(peak(memory, held, place));
             }
         }
-        findings.extend(found.into_iter().map(|finding| Finding { device: memory.index, ..finding }));
+        findings.extend(found.into_iter().map(|finding| Finding {
+            device: memory.index,
+            place: Some(memory.place),
+            ..finding
+        }));
     }
     findings.extend(report.objects.iter().flat_map(failures::of_objects));
     if report.devices.iter().all(|device| device.held.is_some()) {

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, Place, PlaceSummary, StackSummary, TagSetId};
+use vramtrace_format::{Bytes, Holding, Level, Lifetime, Nanos, Place, PlaceSummary, StackSummary, TagSetId};
 
 use super::Verdict;
 use super::growth::{self, Clock, Doubt, Growth, Step};
@@ -120,7 +120,10 @@ impl<'a> Judge<'a> {
     /// `None` for a site that holds nothing for long.
     pub fn judge(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
         self.clock.windows.last()?;
-        let (survivors, lows) = (self.survivors(stacks), self.lows(stacks));
+        let (survivors, lows) = (
+            self.survivors(stacks),
+            lows(self.clock.windows.len(), stacks.iter().map(|stack| &*stack.levels)),
+        );
         // The highest, so that a window in which the site was already being emptied is left out.
         let shutdown = self.clock.shutdown_candidates().max_by_key(|window| lows[*window].bytes)?;
         let lows = &lows[..=shutdown];
@@ -343,20 +346,20 @@ impl<'a> Judge<'a> {
         found.horizon = found.horizon.max(found.steps.last().map_or(0, |step| step.window));
         found
     }
+}
 
-    /// The least that the stacks held in each window.
-    fn lows(&self, stacks: &[&StackSummary]) -> Vec<Holding> {
-        let mut lows = vec![Holding::default(); self.clock.windows.len()];
-        for stack in stacks {
-            let (mut levels, mut carried) = (stack.levels.iter().peekable(), Holding::default());
-            for (window, low) in lows.iter_mut().enumerate() {
-                let level = levels.next_if(|level| usize::from(level.window) <= window);
-                *low += level.map_or(carried, |level| level.low);
-                carried = level.map_or(carried, |level| level.last);
-            }
+/// The least that some stacks or tags held together in each window.
+pub fn lows<'a>(windows: usize, all_levels: impl Iterator<Item = &'a [Level]>) -> Vec<Holding> {
+    let mut lows = vec![Holding::default(); windows];
+    for levels in all_levels {
+        let (mut levels, mut carried) = (levels.iter().peekable(), Holding::default());
+        for (window, low) in lows.iter_mut().enumerate() {
+            let level = levels.next_if(|level| usize::from(level.window) <= window);
+            *low += level.map_or(carried, |level| level.low);
+            carried = level.map_or(carried, |level| level.last);
         }
-        lows
     }
+    lows
 }
 
 /// The survivors ended by the one free that had already taken the site down to nothing.

@@ -12,6 +12,7 @@ use serde::Serialize;
 use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, PlaceSummary, Reading, StackId, StackSummary, Tags};
 
 pub use by_steps::PerStep;
+pub(crate) use floor::lows;
 pub use growth::Doubt;
 
 use crate::site_index::SiteIndex;
@@ -33,6 +34,17 @@ pub enum Verdict {
     Plateau,
     /// Weights, or a workspace.
     OneOff,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Growing => "growing",
+            Self::Inconclusive => "inconclusive",
+            Self::Plateau => "plateau",
+            Self::OneOff => "one-off",
+        }
+    }
 }
 
 /// A site that grows, or may.

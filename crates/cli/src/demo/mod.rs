@@ -22,6 +22,9 @@ pub struct Arguments {
     /// Use the simulator even if there is a GPU
     #[arg(long)]
     simulate: bool,
+    /// Only print the report, even if there is a display
+    #[arg(long)]
+    no_viewer: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -53,7 +56,22 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let snapshot = &written.first().context("the demo was not recorded")?.path;
     let code = report::run(&report::Arguments::of(snapshot.clone()))?;
     say(format_args!("to see more: vramtrace report {} --stacks", shell_word(snapshot)));
+    #[cfg(feature = "viewer")]
+    if !arguments.no_viewer {
+        show(snapshot);
+    }
     Ok(code)
+}
+
+/// The report has been printed, so a window that cannot open is no failure.
+#[cfg(feature = "viewer")]
+fn show(snapshot: &std::path::Path) {
+    if !vramtrace_viewer::has_display() {
+        return say(format_args!("where there is a display: vramtrace view {}", shell_word(snapshot)));
+    }
+    say("opening the viewer: close its window to exit");
+    let options = vramtrace_viewer::Options { file: Some(snapshot.to_owned()), ..Default::default() };
+    vramtrace_viewer::open_window(options).unwrap_or_else(say);
 }
 
 pub fn run_workload() -> Result<ExitCode> {

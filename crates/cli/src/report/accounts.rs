@@ -46,12 +46,7 @@ fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)]) {
         let cells = columns
             .iter()
             .map(|(heading, ledger)| cell(heading, ledger).unwrap_or_else(|| "unknown".to_owned()));
-        let basis = match basis {
-            Basis::Measured => "measured",
-            Basis::Inferred => "inferred",
-            Basis::Remainder => "what is left",
-            Basis::Unknown => "",
-        };
+        let basis = basis.label();
         page.line(format_args!(
             "{label:<28}{}  {basis}",
             cells.map(|cell| format!("{cell:>15}")).collect::<String>()

@@ -1,7 +1,6 @@
 //! `vramtrace report`.
 
 mod accounts;
-pub mod caveats;
 mod chart;
 mod json;
 mod labels;
@@ -13,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use vramtrace_analysis::{Held, MomentReport, Report};
 
-use crate::load::{self, SiteOptions};
+use crate::load::{self, Loaded, SiteOptions};
 use crate::parse::{self, Moment};
 use crate::terminal;
 
@@ -69,16 +68,11 @@ struct Reported<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let rules = arguments.sites.rules();
     let mut reports = Vec::new();
     for file in &arguments.files {
-        let loaded = load::load(
-            file,
-            &arguments.sites.symbols,
-            arguments.at.as_ref().and_then(Moment::when).as_slice(),
-        )?;
-        let report = Report::new(&loaded.recording, &rules);
-        reports.push(Reported { file, symbol_notes: caveats::symbol_notes(&loaded, &report), report });
+        let moment = arguments.at.as_ref().and_then(Moment::when);
+        let Loaded { report, symbol_notes } = load::load(file, &arguments.sites, moment.as_slice())?;
+        reports.push(Reported { file, report, symbol_notes });
     }
     let output = if arguments.json {
         reports.iter().flat_map(|reported| &reported.symbol_notes).for_each(terminal::say);

@@ -1,12 +1,12 @@
 //! The report for people.
 
 use vramtrace_analysis::{
-    FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdict, Verdicts, When,
+    FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
 use vramtrace_format::words::{bytes, count, counted, seconds};
 use vramtrace_format::{Bytes, Holding, Place, Source};
 
-use super::{Reported, accounts, caveats, chart, labels, state_at};
+use super::{Reported, accounts, chart, labels, state_at};
 use crate::page::Page;
 use crate::parse::Moment;
 
@@ -84,12 +84,7 @@ impl Writer<'_> {
         for flaw in &report.flaws {
             self.page.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
         }
-        if let Some(from) = report.detail_from_seconds {
-            self.page.paragraph(format_args!(
-                "The single events before {} are not in this file. The figures cover them too.",
-                seconds(from)
-            ));
-        }
+        caveats::rolled_off(report).iter().for_each(|note| self.page.paragraph(note));
         if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {
             self.page.paragraph(format_args!("cuInit failed with {error} at {}.", arrows(site, steps)));
         }
@@ -236,14 +231,9 @@ impl Writer<'_> {
         };
         let (shown, rest) = shares.split_at(self.options.top.min(shares.len()));
         for share in shown {
-            let verdict = match verdicts.and_then(|verdicts| verdicts.of(&share.site)) {
-                Some(Verdict::Growing) => "  growing",
-                Some(Verdict::Inconclusive) => "  inconclusive",
-                Some(Verdict::Plateau) => "  plateau",
-                Some(Verdict::OneOff) => "  one-off",
-                None => "",
-            };
-            self.page.line(row(share.holding, describe(&share.site)) + verdict);
+            let verdict = verdicts.and_then(|verdicts| verdicts.of(&share.site));
+            let verdict = verdict.map_or(String::new(), |verdict| format!("  {}", verdict.word()));
+            self.page.line(row(share.holding, share.site.description()) + &verdict);
             self.source_text(&share.site);
             self.paths(share);
             self.stack(&share.stack);
@@ -284,7 +274,7 @@ impl Writer<'_> {
         self.page.line(format_args!("{title}: {}", count(total)));
         for failed in groups.iter().take(self.options.top) {
             let size = failed.first_bytes.map_or("size unknown".to_owned(), bytes);
-            self.page.line(format_args!("{size:>13}  {}", describe(&failed.site)));
+            self.page.line(format_args!("{size:>13}  {}", failed.site.description()));
             self.source_text(&failed.site);
             self.path(&failed.site, &failed.steps);
             let repeats = if failed.count > 1 {
@@ -318,23 +308,13 @@ impl Writer<'_> {
         for line in lines.iter().filter(|_| self.options.stacks) {
             let text = match line {
                 StackLine::Frame(site) => {
-                    format!("{} {}", if site.is_own { '*' } else { ' ' }, describe(site))
+                    format!("{} {}", if site.is_own { '*' } else { ' ' }, site.description())
                 }
                 StackLine::Folded(frames) => format!("  … {}", counted(*frames as u64, "folded frame")),
                 StackLine::Truncated => "  … deeper than the recorder's limit".to_owned(),
             };
             self.page.line(format_args!("{DETAIL_INDENT}  {text}"));
         }
-    }
-}
-
-/// `src/main.rs:27 in main`, or as much of that as is known.
-fn describe(site: &Site) -> String {
-    match (site.file.as_ref().zip(site.line), &site.function) {
-        (Some((file, line)), Some(function)) => format!("{file}:{line} in {function}"),
-        (Some((file, line)), None) => format!("{file}:{line}"),
-        (None, Some(function)) => function.clone(),
-        (None, None) => site.address.clone().unwrap_or_else(|| "unknown site".to_owned()),
     }
 }
 

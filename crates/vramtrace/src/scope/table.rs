@@ -21,9 +21,6 @@ const VALUES_OF_AN_ID: usize = 16;
 const MAX_TRANSITIONS: usize = 1 << 16;
 const MAX_TEXT_BYTES: usize = 128;
 
-/// Tags with this key add up, where others replace each other.
-pub const SPAN_KEY: &str = "span";
-
 static TABLE: LazyLock<RwLock<Table>> = LazyLock::new(RwLock::default);
 
 type TagIndex = usize;
@@ -145,7 +142,7 @@ impl Table {
 
     fn with(&mut self, set: TagSetId, added: &[TagIndex]) -> TagSetId {
         let key = |index: &TagIndex| &*self.tags[*index].tag.key;
-        let stays = |old: &TagIndex| key(old) == SPAN_KEY || added.iter().all(|new| key(new) != key(old));
+        let stays = |old: &TagIndex| key(old) == Tag::SPAN || added.iter().all(|new| key(new) != key(old));
         let mut members: Vec<_> =
             self.members(set).iter().copied().filter(stays).chain(added.iter().copied()).collect();
         members.sort_unstable();

@@ -1,9 +1,8 @@
 //! What a reader has to know before trusting the figures, in sentences.
 
-use vramtrace_analysis::{Flaw, Report};
 use vramtrace_format::words;
 
-use crate::load::Loaded;
+use crate::{Flaw, Report};
 
 pub const SIMULATED: &str = "SIMULATED: these figures come from vramtrace's simulator, not from a GPU. Kernels did not \
     run, and libraries' own workspaces are not modelled.";
@@ -47,21 +46,8 @@ pub fn flaw(flaw: &Flaw, report: &Report) -> String {
     }
 }
 
-pub fn symbol_notes(loaded: &Loaded, report: &Report) -> Vec<String> {
-    if !report.lacks_lines {
-        return Vec::new();
-    }
-    let unnamed =
-        loaded.unnamed_binaries.iter().map(|(path, reason)| format!("No names for {path}: {reason}."));
-    let mut notes: Vec<_> = unnamed.collect();
-    let advice = if loaded.symbols_were_useless {
-        "No line numbers: what --symbols names is not the build that ran, or has no line tables."
-    } else if notes.is_empty() {
-        "No line numbers. Build with `debug = \"line-tables-only\"` under [profile.release] in Cargo.toml (-g for \
-         C and C++), or name the debug file with --symbols."
-    } else {
-        "Name the binary that ran, or its debug file, with --symbols."
-    };
-    notes.push(advice.to_owned());
-    notes
+/// `None` if the file has every event.
+pub fn rolled_off(report: &Report) -> Option<String> {
+    let from = words::seconds(report.detail_from_seconds?);
+    Some(format!("The single events before {from} are not in this file. The figures cover them too."))
 }

@@ -1,0 +1,106 @@
+//! `vramtrace view`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use vramtrace_viewer::{Options, Tab, Theme, ViewError};
+
+use crate::load::{self, SiteOptions};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramtrace view run.vram
+  vramtrace view new.vram --baseline old.vram
+  vramtrace view run.vram --screenshot run.png   # needs no display")]
+pub struct Arguments {
+    /// The snapshot to open. It may still be growing
+    file: Option<PathBuf>,
+    /// An earlier snapshot to compare with
+    #[arg(long, value_name = "FILE", requires = "file")]
+    baseline: Option<PathBuf>,
+    /// Save the opening view as a PNG, and exit
+    #[arg(long, value_name = "OUT.png", requires = "file")]
+    screenshot: Option<PathBuf>,
+    /// The size of that picture
+    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = picture_size, default_value = "1280x720", requires = "screenshot")]
+    size: [usize; 2],
+    /// [default: as last time, or the system's]
+    #[arg(long, value_enum)]
+    theme: Option<ThemeName>,
+    /// The lower panel to open on
+    #[arg(long, value_enum)]
+    panel: Option<Panel>,
+    #[command(flatten)]
+    sites: SiteOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ThemeName {
+    Light,
+    Dark,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Panel {
+    FlameGraph,
+    CallTree,
+    Leaks,
+    Ledger,
+    Allocations,
+    Compare,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    load::check_symbol_paths(&arguments.sites.symbols)?;
+    let options = Options {
+        file: arguments.file,
+        baseline: arguments.baseline,
+        rules: arguments.sites.rules(),
+        symbol_paths: arguments.sites.symbols,
+        theme: arguments.theme.map(|theme| match theme {
+            ThemeName::Light => Theme::Light,
+            ThemeName::Dark => Theme::Dark,
+        }),
+        tab: arguments.panel.map(|panel| match panel {
+            Panel::FlameGraph => Tab::FlameGraph,
+            Panel::CallTree => Tab::CallTree,
+            Panel::Leaks => Tab::Leaks,
+            Panel::Ledger => Tab::Ledger,
+            Panel::Allocations => Tab::Allocations,
+            Panel::Compare => Tab::Compare,
+        }),
+    };
+    let outcome = match &arguments.screenshot {
+        Some(path)
+            if [&options.file, &options.baseline]
+                .into_iter()
+                .flatten()
+                .any(|file| is_same_file(file, path)) =>
+        {
+            bail!("--screenshot would overwrite the recording {}", path.display())
+        }
+        Some(path) => vramtrace_viewer::screenshot(options, arguments.size, path),
+        None => vramtrace_viewer::open_window(options),
+    };
+    match outcome {
+        Err(error @ (ViewError::NoDisplay | ViewError::Window(_))) => {
+            bail!(
+                "{error}. `vramtrace report FILE` prints the same figures, and `view FILE --screenshot OUT.png` needs no display"
+            )
+        }
+        outcome => Ok(outcome.map(|()| ExitCode::SUCCESS)?),
+    }
+}
+
+fn is_same_file(first: &std::path::Path, second: &std::path::Path) -> bool {
+    first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
+}
+
+fn picture_size(text: &str) -> Result<[usize; 2], String> {
+    let (width, height) = text.split_once(['x', 'X', '×']).unwrap_or_default();
+    match (width.trim().parse(), height.trim().parse()) {
+        (Ok(width @ 1000..=7680), Ok(height @ 600..=4320)) => Ok([width, height]),
+        _ => Err("expected a size from 1000x600 to 7680x4320".to_owned()),
+    }
+}

@@ -1,0 +1,307 @@
+//! The window's state and layout.
+
+use std::path::PathBuf;
+
+use egui::{CentralPanel, Context, Key, KeyboardShortcut, Modifiers, SidePanel, TopBottomPanel, Ui};
+use serde::{Deserialize, Serialize};
+use vramtrace_analysis::Flaw;
+use vramtrace_analysis::explore::{Exploration, Focus, Holders};
+use vramtrace_format::Place;
+
+use crate::job::{Job, Workers};
+use crate::loader::{Document, Loader, Status};
+use crate::panels::toolbar::{self, Request, Slot};
+use crate::panels::{
+    allocations, answers, attribution, banners, compare, detail, help, leaks, ledger, welcome,
+};
+use crate::scene::{Scene, Selection};
+use crate::timeline::{Timeline, View};
+use crate::{Options, fonts, theme};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Tab {
+    #[default]
+    FlameGraph,
+    CallTree,
+    Leaks,
+    Ledger,
+    Allocations,
+    Compare,
+}
+
+const TABS: [(Tab, &str, Key); 6] = [
+    (Tab::FlameGraph, "Flame graph", Key::Num1),
+    (Tab::CallTree, "Call tree", Key::Num2),
+    (Tab::Leaks, "Leaks", Key::Num3),
+    (Tab::Ledger, "Ledger", Key::Num4),
+    (Tab::Allocations, "Allocations", Key::Num5),
+    (Tab::Compare, "Compare", Key::Num6),
+];
+
+/// egui remembers the theme and the sizes of the panels by itself.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Preferences {
+    tab: Tab,
+    /// Empty for whichever editor is found.
+    editor_command: String,
+}
+
+pub struct App {
+    options: Options,
+    preferences: Preferences,
+    workers: Workers,
+    current: Option<Loader>,
+    baseline: Option<Loader>,
+    follows: bool,
+    /// `None` until the file has something to select.
+    selection: Option<Selection>,
+    view: View,
+    panels: Panels,
+    dialog: Option<(Slot, Job<(), Option<PathBuf>>)>,
+    dialog_gave_nothing: bool,
+    shows_help: bool,
+    is_settled: bool,
+}
+
+/// All of it is about one place, and goes when another is selected.
+#[derive(Default)]
+struct Panels {
+    place: Option<Place>,
+    holders: Job<(u64, Focus), Option<Holders>>,
+    timeline: Timeline,
+    attribution: attribution::State,
+    allocations: allocations::State,
+    compare: compare::State,
+    detail: detail::State,
+}
+
+impl App {
+    pub fn new(context: &Context, options: Options) -> Self {
+        Self::with_preferences(context, options, Preferences::default())
+    }
+
+    pub(crate) fn with_preferences(
+        context: &Context,
+        options: Options,
+        mut preferences: Preferences,
+    ) -> Self {
+        fonts::install(context);
+        theme::install(context);
+        options.theme.inspect(|theme| context.set_theme(*theme));
+        preferences.tab =
+            options.tab.or(options.baseline.as_ref().map(|_| Tab::Compare)).unwrap_or(preferences.tab);
+        let start = |path: &Option<PathBuf>| path.clone().map(|path| Loader::start(context, path, &options));
+        Self {
+            current: start(&options.file),
+            baseline: start(&options.baseline),
+            options,
+            preferences,
+            workers: Workers::new(context.clone()),
+            follows: true,
+            selection: None,
+            view: View::default(),
+            panels: Panels::default(),
+            dialog: None,
+            dialog_gave_nothing: false,
+            shows_help: false,
+            is_settled: false,
+        }
+    }
+
+    /// Whether the last frame had everything that it was waiting for.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// Whether a timeline has been drawn, if only from a preview.
+    pub fn has_picture(&self) -> bool {
+        self.panels.timeline.has_picture()
+    }
+
+    /// Why a file could not be read.
+    pub fn error(&self) -> Option<String> {
+        self.current.iter().chain(&self.baseline).find_map(|loader| loader.status().error)
+    }
+
+    pub(crate) fn preferences(&self) -> &Preferences {
+        &self.preferences
+    }
+
+    pub fn show(&mut self, context: &Context) {
+        let [current, baseline] = [&self.current, &self.baseline]
+            .map(|loader| loader.as_ref().map(Loader::status).unwrap_or_default());
+        let before = (self.workers.idle_count(), self.selection);
+        if let Some(document) = &current.document {
+            self.selection = self
+                .selection
+                .filter(|selection| document.exploration.memory(selection.place).is_some())
+                .or_else(|| answers::opening_selection(&document.exploration));
+        }
+
+        let mut requests = self.input_requests(context);
+        TopBottomPanel::top("toolbar").show(context, |ui| {
+            requests.extend(toolbar::show(
+                ui,
+                self.current.as_ref(),
+                &current,
+                &mut self.follows,
+                &mut self.preferences.editor_command,
+            ));
+        });
+        banners::show(context, &current, &baseline, self.dialog_gave_nothing);
+        match &current.document {
+            Some(document) => requests.extend(self.document_ui(context, document, &baseline)),
+            None => {
+                _ = CentralPanel::default().show(context, |ui| requests.extend(welcome::show(ui, &current)))
+            }
+        }
+        help::show(context, &mut self.shows_help);
+
+        let is_loading = current.progress.or(baseline.progress).is_some();
+        let is_unchanged = before == (self.workers.idle_count(), self.selection);
+        self.is_settled = !is_loading && before.0.is_some() && is_unchanged && requests.is_empty();
+        if before.1 != self.selection || !requests.is_empty() {
+            context.request_repaint();
+        }
+        requests.into_iter().for_each(|request| self.serve(context, request));
+        self.current.iter().for_each(|loader| loader.set_following(self.follows));
+    }
+
+    fn input_requests(&mut self, context: &Context) -> Vec<Request> {
+        let mut requests = Vec::new();
+        let is_typing = context.wants_keyboard_input();
+        context.input_mut(|input| {
+            // A second file, or one dropped with Shift, is the one to compare with.
+            let slots = [Slot::Current, Slot::Baseline].into_iter().skip(input.modifiers.shift.into());
+            requests.extend(
+                slots
+                    .zip(input.raw.dropped_files.iter().filter_map(|file| file.path.clone()))
+                    .map(|(slot, path)| Request::Open(slot, path)),
+            );
+            if input.consume_shortcut(&KeyboardShortcut::new(Modifiers::COMMAND, Key::O)) {
+                requests.push(Request::Choose(Slot::Current));
+            }
+            if input.consume_shortcut(&KeyboardShortcut::new(Modifiers::COMMAND, Key::Q)) {
+                requests.push(Request::Quit);
+            }
+            if !is_typing {
+                self.shows_help ^= input.key_pressed(Key::F1) || input.key_pressed(Key::Questionmark);
+                self.shows_help &= !input.key_pressed(Key::Escape);
+                self.preferences.tab = TABS
+                    .iter()
+                    .find(|(_, _, key)| input.key_pressed(*key))
+                    .map_or(self.preferences.tab, |(tab, ..)| *tab);
+            }
+        });
+        if let Some((slot, job)) = &mut self.dialog {
+            let choose = || rfd::FileDialog::new().set_title("Open a recording").pick_file();
+            if let Some(chosen) = job.get(&self.workers, (), choose) {
+                self.dialog_gave_nothing = chosen.is_none();
+                requests.extend((*chosen).clone().map(|path| Request::Open(*slot, path)));
+                self.dialog = None;
+            }
+        }
+        requests
+    }
+
+    fn serve(&mut self, context: &Context, request: Request) {
+        self.dialog_gave_nothing = false;
+        match request {
+            Request::Choose(slot) => _ = self.dialog.get_or_insert((slot, Job::default())),
+            Request::Open(Slot::Current, path) => {
+                self.current = Some(Loader::start(context, path, &self.options));
+                (self.selection, self.view, self.panels) = Default::default();
+            }
+            Request::Open(Slot::Baseline, path) => {
+                self.baseline = Some(Loader::start(context, path, &self.options));
+                self.preferences.tab = Tab::Compare;
+            }
+            Request::Cancel => self.current.iter().for_each(Loader::cancel),
+            Request::StopComparing => self.baseline = None,
+            Request::Quit => context.send_viewport_cmd(egui::ViewportCommand::Close),
+            Request::Help => self.shows_help = !self.shows_help,
+        }
+    }
+
+    fn document_ui(&mut self, context: &Context, document: &Document, baseline: &Status) -> Option<Request> {
+        let (exploration, size) = (&document.exploration, context.content_rect().size());
+        SidePanel::left("answers")
+            .default_width((size.x * 0.25).clamp(300.0, 420.0))
+            .width_range(220.0..=size.x * 0.45)
+            .show(context, |ui| {
+                answers::show(ui, exploration, &mut self.selection);
+            });
+        let selected =
+            self.selection.and_then(|selection| Some((selection, exploration.memory(selection.place)?)));
+        let Some((selected, memory, held)) =
+            selected.and_then(|(selection, memory)| Some((selection, memory, memory.held.as_ref()?)))
+        else {
+            CentralPanel::default().show(context, |ui| nothing_to_draw_ui(ui, exploration));
+            return None;
+        };
+        if self.panels.place != Some(selected.place) {
+            let timeline = self.panels.timeline.for_another_place();
+            self.panels = Panels { place: Some(selected.place), timeline, ..Panels::default() };
+        }
+
+        let (panels, own) = (&mut self.panels, exploration.clone());
+        let holders = panels.holders.get(&self.workers, (document.version, selected.focus), move || {
+            own.holders(selected.place, selected.focus)
+        });
+        let mut next = selected;
+        let mut scene = Scene {
+            exploration,
+            version: document.version,
+            memory,
+            held,
+            holders: holders.as_deref().and_then(Option::as_ref),
+            is_finding_holders: panels.holders.is_running(),
+            workers: &self.workers,
+            selected,
+            next: &mut next,
+        };
+        let earlier = baseline.document.as_ref().map(|document| &*document.exploration);
+        TopBottomPanel::top("timeline")
+            .resizable(true)
+            .default_height(size.y * 0.43)
+            .height_range(200.0..=size.y * 0.72)
+            .show(context, |ui| {
+                panels.timeline.show(ui, &mut scene, &mut self.view, earlier);
+            });
+        SidePanel::right("detail")
+            .default_width((size.x * 0.28).clamp(300.0, 620.0))
+            .width_range(240.0..=size.x * 0.4)
+            .show(context, |ui| {
+                panels.detail.show(ui, &mut scene, &self.preferences.editor_command);
+            });
+        let shown = CentralPanel::default().show(context, |ui| {
+            ui.horizontal_wrapped(|ui| {
+                TABS.iter().for_each(|(tab, title, _)| {
+                    _ = ui.selectable_value(&mut self.preferences.tab, *tab, *title)
+                })
+            });
+            ui.separator();
+            match self.preferences.tab {
+                Tab::FlameGraph => panels.attribution.flame_graph_ui(ui, &mut scene),
+                Tab::CallTree => panels.attribution.call_tree_ui(ui, &mut scene),
+                Tab::Leaks => leaks::show(ui, &mut scene),
+                Tab::Ledger => ledger::show(ui, &scene),
+                Tab::Allocations => panels.allocations.show(ui, &mut scene),
+                Tab::Compare => return panels.compare.show(ui, &mut scene, self.baseline.as_ref(), baseline),
+            }
+            None
+        });
+        self.selection = Some(next);
+        shown.inner
+    }
+}
+
+fn nothing_to_draw_ui(ui: &mut Ui, exploration: &Exploration) {
+    ui.centered_and_justified(|ui| match exploration.report.flaws.iter().any(Flaw::hides_calls) {
+        true => {
+            ui.label("Calls may be missing from this recording, so what was live at any moment is unknown.")
+        }
+        false => ui.label("No CUDA allocation was recorded."),
+    });
+}

@@ -1,0 +1,218 @@
+//! Reads a recording on a thread of its own, and goes on reading as the file grows.
+
+use std::fs::{File, Metadata};
+use std::io::{Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use vramtrace_analysis::explore::{Exploration, Explorer};
+use vramtrace_format::{Bytes, Item, Outline, Reader};
+use vramtrace_symbols::Completer;
+
+use crate::Options;
+use crate::fonts::Fonts;
+
+/// A smaller file is read whole before a preview would be.
+const MIN_BYTES_FOR_PREVIEW: u64 = 2 << 20;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
+/// Analysing a file that is being followed gets at most this share of the time.
+const FOLLOW_DUTY: u32 = 5;
+
+type Failure = Box<dyn std::error::Error>;
+
+#[derive(Clone)]
+pub struct Document {
+    pub exploration: Arc<Exploration>,
+    /// No other has the same.
+    pub version: u64,
+    /// It is from the file's last checkpoint, so it has the figures and few events.
+    pub is_preview: bool,
+    /// What is missing for it to be read well, and what to do.
+    pub advice: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Status {
+    pub document: Option<Document>,
+    /// From 0 to 1, until the file has been read once.
+    pub progress: Option<f32>,
+    pub error: Option<String>,
+}
+
+#[derive(Default)]
+struct Shared {
+    status: Mutex<Status>,
+    is_cancelled: AtomicBool,
+    is_paused: AtomicBool,
+}
+
+pub struct Loader {
+    pub path: PathBuf,
+    shared: Arc<Shared>,
+}
+
+impl Loader {
+    pub fn start(context: &egui::Context, path: PathBuf, options: &Options) -> Self {
+        let status = Mutex::new(Status { progress: Some(0.0), ..Status::default() });
+        let shared = Arc::new(Shared { status, ..Shared::default() });
+        let (context, own_path, own_shared, options) =
+            (context.clone(), path.clone(), shared.clone(), options.clone());
+        std::thread::spawn(move || {
+            let mut worker = Worker {
+                explorer: Explorer::new(options.rules),
+                completer: Completer::new(options.symbol_paths),
+                fonts: Fonts::default(),
+                shared: own_shared,
+                context,
+            };
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| worker.run(&own_path)));
+            if let Err(error) = outcome.unwrap_or_else(|_| Err("an internal error".into())) {
+                worker.update(|status| {
+                    (status.progress, status.error) = (None, Some(format!("{}: {error}", own_path.display())))
+                });
+            }
+        });
+        Self { path, shared }
+    }
+
+    pub fn status(&self) -> Status {
+        let mut status = self.shared.status.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        status.progress.take_if(|_| self.shared.is_cancelled.load(Ordering::Relaxed));
+        status
+    }
+
+    /// What has been shown stays.
+    pub fn cancel(&self) {
+        self.shared.is_cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub fn set_following(&self, follows: bool) {
+        self.shared.is_paused.store(!follows, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+struct Worker {
+    explorer: Explorer,
+    completer: Completer,
+    fonts: Fonts,
+    shared: Arc<Shared>,
+    context: egui::Context,
+}
+
+impl Worker {
+    fn run(&mut self, path: &Path) -> Result<(), Failure> {
+        if !std::fs::metadata(path)?.is_file() {
+            return Err("it is not a regular file".into());
+        }
+        let mut file = File::open(path)?;
+        // If there is no preview to be had, reading it all will say why.
+        if file.metadata()?.len() >= MIN_BYTES_FOR_PREVIEW && self.preview(&file).is_ok() {
+            let _ = self.publish(path, true);
+        }
+        self.explorer.restart();
+        let (mut offset, mut length) = (0, 0);
+        while !self.is_cancelled() {
+            length = length.max(file.metadata()?.len());
+            offset = self.read(&file, offset, length)?;
+            let started = Instant::now();
+            if !self.is_cancelled() {
+                self.publish(path, false)?;
+            }
+            std::thread::sleep(started.elapsed() * FOLLOW_DUTY);
+            let Some(now) = self.wait_for_change(path, &file.metadata()?, length) else { break };
+            // A recording under a cap is rewritten now and then.
+            if !is_same_file(&now, &file.metadata()?) || now.len() < length {
+                (file, offset, length) = (File::open(path)?, 0, 0);
+                self.explorer.restart();
+            }
+        }
+        Ok(())
+    }
+
+    fn preview(&mut self, file: &File) -> Result<(), Failure> {
+        let mut state = Vec::new();
+        Outline::read(file)?.copy(file, Bytes(0), &mut state)?;
+        Reader::new(&*state)?.try_for_each(|item| item.map(|item| self.explorer.feed(item)))?;
+        Ok(())
+    }
+
+    /// Returns the offset to go on from.
+    fn read(&mut self, mut file: &File, offset: u64, length: u64) -> Result<u64, Failure> {
+        file.seek(SeekFrom::Start(offset))?;
+        let mut reader = if offset == 0 { Reader::new(file)? } else { Reader::resume(file, offset)? };
+        let mut reported = Instant::now();
+        while let Some(item) = reader.next().transpose()?.filter(|_| !self.is_cancelled()) {
+            // The rest of a torn chunk may yet arrive.
+            if let Item::Damage(damage) = item
+                && damage.is_tail
+            {
+                if offset == 0 {
+                    self.explorer.feed(item);
+                }
+                return Ok(damage.offset);
+            }
+            self.explorer.feed(item);
+            if reported.elapsed() >= PROGRESS_INTERVAL {
+                reported = Instant::now();
+                self.update(|status| {
+                    status.progress = status.progress.map(|_| reader.offset() as f32 / length as f32)
+                });
+            }
+        }
+        Ok(reader.offset())
+    }
+
+    fn publish(&mut self, path: &Path, is_preview: bool) -> Result<(), Failure> {
+        static VERSIONS: AtomicU64 = AtomicU64::new(0);
+        self.completer.complete(self.explorer.catalog_mut());
+        let exploration = Arc::new(self.explorer.exploration()?);
+        let mut advice = if exploration.report.lacks_lines { self.completer.advice() } else { Vec::new() };
+        advice.extend(self.fonts.cover(&self.context, &exploration, &path.to_string_lossy()));
+        let document =
+            Document { exploration, version: VERSIONS.fetch_add(1, Ordering::Relaxed), is_preview, advice };
+        self.update(|status| {
+            (status.document, status.progress) = (Some(document), status.progress.filter(|_| is_preview))
+        });
+        Ok(())
+    }
+
+    /// `None` once it has been cancelled.
+    fn wait_for_change(&self, path: &Path, open: &Metadata, length: u64) -> Option<Metadata> {
+        while !self.is_cancelled() {
+            std::thread::sleep(FOLLOW_INTERVAL);
+            // A restarted server's new file is empty until it first uses CUDA.
+            let now = std::fs::metadata(path).ok().filter(|now| now.is_file() && now.len() > 0);
+            let changed = now.filter(|now| now.len() != length || !is_same_file(now, open));
+            if changed.is_some() && !self.shared.is_paused.load(Ordering::Relaxed) {
+                return changed;
+            }
+        }
+        None
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Status)) {
+        change(&mut self.shared.status.lock().unwrap_or_else(PoisonError::into_inner));
+        self.context.request_repaint();
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.shared.is_cancelled.load(Ordering::Relaxed)
+    }
+}
+
+fn is_same_file(first: &Metadata, second: &Metadata) -> bool {
+    #[cfg(unix)]
+    let identity = std::os::unix::fs::MetadataExt::ino;
+    #[cfg(not(unix))]
+    let identity = |metadata: &Metadata| metadata.created().ok();
+    identity(first) == identity(second)
+}

@@ -1,0 +1,141 @@
+//! The peak and the findings, which the window opens on.
+
+use egui::{Label, RichText, ScrollArea, Ui};
+use vramtrace_analysis::explore::{Exploration, Focus};
+use vramtrace_analysis::{Finding, FindingKind, MemoryReport};
+use vramtrace_format::words::{bytes, count, counted, inert, seconds};
+
+use crate::scene::{Selection, place_label};
+use crate::{theme, widgets};
+
+/// The most urgent finding's site, at the peak of its place.
+pub fn opening_selection(exploration: &Exploration) -> Option<Selection> {
+    let busiest =
+        exploration.memories().find(|memory| memory.allocations > 0).or(exploration.memories().next())?;
+    let fallback = Selection { place: busiest.place, ..Selection::default() };
+    let first =
+        exploration.report.findings.iter().find(|finding| finding.site.is_some() && finding.place.is_some());
+    Some(first.map_or(fallback, |finding| Selection {
+        focus: Focus::Peak,
+        ..selection_of(exploration, finding, fallback)
+    }))
+}
+
+fn selection_of(exploration: &Exploration, finding: &Finding, current: Selection) -> Selection {
+    Selection {
+        place: finding.place.unwrap_or(current.place),
+        focus: exploration.focus_of(finding),
+        site: finding.site.as_ref().and_then(|site| exploration.sites.id(site)),
+        block: None,
+    }
+}
+
+pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selection>) {
+    ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+        ui.add_space(4.0);
+        if let Some(selection) = selection {
+            places_ui(ui, exploration, selection);
+            exploration.memory(selection.place).into_iter().for_each(|memory| summary_ui(ui, memory));
+            ui.separator();
+        }
+        ui.strong("Findings");
+        if exploration.report.findings.is_empty() {
+            ui.weak("There are none.");
+        }
+        // Two findings can be about the same site and moment, so the one that was clicked is kept.
+        let clicked_id = ui.id().with("clicked finding");
+        let clicked = ui.data(|data| data.get_temp::<usize>(clicked_id));
+        let mut has_open_one = false;
+        for (index, finding) in exploration.report.findings.iter().enumerate() {
+            let own = selection.map(|selection| selection_of(exploration, finding, selection));
+            let is_about_selection = own
+                .zip(*selection)
+                .is_some_and(|(own, selected)| (own.place, own.site) == (selected.place, selected.site));
+            let is_open = clicked.map_or(is_about_selection && !has_open_one, |clicked| clicked == index);
+            has_open_one |= is_open;
+            let label = format!("Finding {}: {}", index + 1, inert(&finding.text));
+            let colour = own.and_then(|own| own.site).map(|site| theme::slot(exploration.sites.slot(site)));
+            if widgets::card(ui, &label, is_open && is_about_selection, |ui| {
+                finding_ui(ui, finding, colour, is_open || index == 0)
+            })
+            .clicked()
+            {
+                *selection = own;
+                ui.data_mut(|data| data.insert_temp(clicked_id, index));
+            }
+        }
+    });
+}
+
+fn places_ui(ui: &mut Ui, exploration: &Exploration, selection: &mut Selection) {
+    ui.horizontal_wrapped(|ui| {
+        ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
+        for memory in exploration.memories() {
+            if ui.selectable_label(selection.place == memory.place, place_label(memory)).clicked()
+                && selection.place != memory.place
+            {
+                *selection = Selection { place: memory.place, ..Selection::default() };
+            }
+        }
+    });
+}
+
+fn summary_ui(ui: &mut Ui, memory: &MemoryReport) {
+    let size = memory.capacity_bytes.map(|size| {
+        if memory.index.is_some() { bytes(size) } else { format!("inside {} of slabs", bytes(size)) }
+    });
+    let facts: Vec<_> =
+        memory.name.iter().filter(|_| memory.index.is_some()).map(inert).chain(size).collect();
+    if !facts.is_empty() {
+        ui.weak(facts.join(", "));
+    }
+    let Some(held) = &memory.held else {
+        ui.heading("Peak unknown");
+        return;
+    };
+    ui.label(RichText::new(format!("Peak {}", bytes(held.peak.bytes))).size(22.0).strong())
+        .on_hover_text(format!("{} bytes", count(held.peak.bytes.0)));
+    ui.label(format!("At {}. {} live at the end.", seconds(held.peak_seconds), bytes(held.live.bytes)));
+    let (allocations, frees) = (counted(memory.allocations, "allocation"), counted(memory.frees, "free"));
+    ui.weak(format!("{allocations}, {frees}, {} failed", count(memory.failed_allocations)));
+}
+
+fn finding_ui(ui: &mut Ui, finding: &Finding, colour: Option<egui::Color32>, shows_details: bool) {
+    ui.horizontal(|ui| {
+        colour.inspect(|colour| widgets::swatch(ui, *colour));
+        let is_urgent = finding.kind <= FindingKind::HostGrowth;
+        ui.label(RichText::new(title(finding.kind)).strong().color(if is_urgent {
+            theme::alarm(ui)
+        } else {
+            ui.visuals().strong_text_color()
+        }));
+    });
+    ui.label(inert(&finding.text));
+    if let Some(text) = finding.site.as_ref().and_then(|site| site.source_text.as_ref()) {
+        ui.add(Label::new(RichText::new(inert(text)).monospace().size(11.0)).truncate());
+    }
+    if shows_details {
+        finding.details.iter().for_each(|sentence| _ = ui.weak(inert(sentence)));
+        finding.next_step.iter().for_each(|step| _ = ui.label(format!("Next: {}", inert(step))));
+    }
+}
+
+fn title(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::OutOfMemory => "Out of memory",
+        FindingKind::FailedFrees => "Failed frees",
+        FindingKind::Leak => "Leak",
+        FindingKind::UnexplainedGrowth => "Unexplained growth",
+        FindingKind::ObjectGrowth => "Driver objects pile up",
+        FindingKind::HostGrowth => "Host memory grows",
+        FindingKind::RecoveredOutOfMemory => "Out of memory, recovered",
+        FindingKind::IdlePool => "Idle pool",
+        FindingKind::IdleGraphMemory => "Idle graph memory",
+        FindingKind::SpareContexts => "Spare contexts",
+        FindingKind::Inconclusive => "Inconclusive",
+        FindingKind::NoLeaks => "No leaks",
+        FindingKind::OnlySlabsVisible => "Only slabs are visible",
+        FindingKind::ContextRemains => "The context remains",
+        FindingKind::Peak => "Peak",
+    }
+}

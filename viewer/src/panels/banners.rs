@@ -1,0 +1,46 @@
+//! What has to be known before the figures are trusted.
+
+use egui::{Context, Frame, Label, Margin, TopBottomPanel};
+use vramtrace_analysis::caveats;
+use vramtrace_format::{Source, words};
+
+use crate::loader::Status;
+use crate::theme;
+
+pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_nothing: bool) {
+    let mut lines = Vec::new();
+    if let Some(document) = &current.document {
+        let report = &document.exploration.report;
+        lines.extend((report.source == Source::Simulator).then(|| caveats::SIMULATED.to_owned()));
+        lines.extend(report.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, report))));
+        lines.extend(
+            report
+                .init_failure
+                .as_ref()
+                .map(|failed| format!("cuInit failed with {} at {}.", failed.error, failed.site.label())),
+        );
+        lines.extend(Some(document.advice.join(" ")).filter(|advice| !advice.is_empty()));
+        lines.extend(current.error.iter().map(|error| format!("No longer following {error}")));
+        if document.is_preview && current.progress.is_none() {
+            lines.push("Loading stopped. The figures are from the file's last checkpoint, without most of its events or a check for damage.".to_owned());
+        }
+        if let Some(earlier) = baseline.document.as_ref().map(|document| &document.exploration.report) {
+            let is_only_simulated_one =
+                earlier.source == Source::Simulator && report.source != Source::Simulator;
+            let notes = is_only_simulated_one.then(|| caveats::SIMULATED.to_owned()).into_iter();
+            let flaws =
+                earlier.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, earlier)));
+            lines.extend(notes.chain(flaws).map(|note| format!("The baseline is {note}")));
+        }
+    }
+    lines.extend(dialog_gave_nothing.then(|| {
+        "No file was chosen. If no dialog appeared, type the path or drop the file here.".to_owned()
+    }));
+    if !lines.is_empty() {
+        let frame =
+            Frame::new().fill(theme::banner(&context.style().visuals)).inner_margin(Margin::symmetric(8, 3));
+        TopBottomPanel::top("banners").frame(frame).min_height(0.0).show(context, |ui| {
+            lines.into_iter().for_each(|line| _ = ui.add(Label::new(words::inert(line)).wrap()));
+        });
+    }
+}

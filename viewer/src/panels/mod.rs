@@ -1,0 +1,14 @@
+//! One module for each part of the window but the timeline.
+
+pub mod allocations;
+pub mod answers;
+pub mod attribution;
+pub mod banners;
+pub mod compare;
+pub mod detail;
+mod flame;
+pub mod help;
+pub mod leaks;
+pub mod ledger;
+pub mod toolbar;
+pub mod welcome;
