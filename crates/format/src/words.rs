@@ -47,6 +47,12 @@ pub fn rate(bytes_per_second: f64) -> String {
     format!("{}/{unit}", bytes(Bytes((bytes_per_second * seconds) as u64)))
 }
 
+/// `12.5%`, or `<0.1%`.
+pub fn percent(part: Bytes, whole: Bytes) -> String {
+    let percent = 100.0 * part.0 as f64 / whole.0.max(1) as f64;
+    if percent < 0.1 { "<0.1%".to_owned() } else { format!("{percent:.1}%") }
+}
+
 /// `+1.00 MiB`, `-512 B`.
 pub fn signed_bytes(change: i64) -> String {
     format!("{}{}", ["-", "", "+"][(change.signum() + 1) as usize], bytes(Bytes(change.unsigned_abs())))

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use egui::{Align, Label, Layout, Ui};
 use vramtrace_analysis::explore::{CallNode, CallTree, Focus, Holders};
-use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_format::words::{bytes, count, counted, percent};
 
 use super::flame::Flame;
 use crate::scene::Scene;
@@ -45,10 +45,10 @@ impl State {
 
     pub fn call_tree_ui(&mut self, ui: &mut Ui, scene: &mut Scene<'_>) {
         let Some(tree) = self.header_ui(ui, scene) else { return };
-        let (rows, total) = (self.visible_rows(tree), tree.0[0].holding.bytes.0.max(1) as f64);
+        let (rows, total) = (self.visible_rows(tree), tree.0[0].holding.bytes);
         let row_at = |row: usize| {
             let (node, depth, is_expanded) = rows[row];
-            let share = format!("{:.1}%", 100.0 * node.holding.bytes.0 as f64 / total);
+            let share = percent(node.holding.bytes, total);
             let is_selected =
                 scene.selected.site.is_some_and(|site| scene.exploration.sites.id(&node.frame) == Some(site));
             Row {

@@ -1,6 +1,7 @@
 //! The bar that adds up to NVML's figure.
 
-use egui::{Align, Grid, Layout, Rect, ScrollArea, Sense, Ui, vec2};
+use egui::{Align, Grid, Rect, ScrollArea, Sense, TextStyle, Ui, WidgetInfo, WidgetType, vec2};
+use vramtrace_analysis::explore::Focus;
 use vramtrace_analysis::{Basis, Ledger};
 use vramtrace_format::Nanos;
 use vramtrace_format::words::{bytes, inert, signed_bytes};
@@ -23,6 +24,9 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>) {
         let figure = ledger.nvml_bytes.map_or("unknown".to_owned(), bytes);
         let side = if taken < time { "before" } else { "after" };
         ui.label(format!("The card, by NVML: {figure}, read at {}, {distance} {side} the selection", widgets::moment(taken)));
+        if scene.selected.focus == Focus::Peak {
+            ui.weak("It is the reading with the most live bytes.");
+        }
         bar_ui(ui, &ledger);
         lines_ui(ui, &ledger);
         if ledger.process_basis == Basis::Inferred {
@@ -71,9 +75,17 @@ fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
                 widgets::swatch(ui, colour.unwrap_or_default());
                 ui.label(label);
             });
-            ui.allocate_ui_with_layout(vec2(90.0, 16.0), Layout::right_to_left(Align::Center), |ui| {
-                ui.label(figure.unwrap_or("unknown".to_owned()))
-            });
+            let (cell, response) = ui.allocate_exact_size(vec2(84.0, 16.0), Sense::hover());
+            let figure = figure.unwrap_or("unknown".to_owned());
+            response.widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, &figure));
+            widgets::fitted_text(
+                ui.painter(),
+                cell,
+                Align::Max,
+                &figure,
+                TextStyle::Body.resolve(ui.style()),
+                ui.visuals().text_color(),
+            );
             ui.weak(basis.label());
             ui.end_row();
         };

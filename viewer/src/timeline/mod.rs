@@ -268,7 +268,10 @@ impl Timeline {
                 let top = Some(with_readings.0 as f64)
                     .filter(|top| *top <= low + 3.0 * room)
                     .unwrap_or(high.0 as f64);
-                ((low - room * 0.5).max(0.0), top + room * 0.3)
+                // The top of the lowest band, which is usually the weights, is worth having in view.
+                let lowest =
+                    layers.columns.iter().flatten().map(|column| column[0].0 as f64).fold(0.0, f64::max);
+                ((lowest.clamp(low - room, low) - room * 0.25).max(0.0), top + room * 0.3)
             }
             Scale::FromZero => (0.0, with_readings.0.max(16) as f64 * 1.12),
             Scale::WholeCard => (

@@ -32,7 +32,12 @@ pub fn readings(
         steps(painter, run.iter().copied(), stroke);
     }
     for pair in points.windows(2).filter(|pair| pair[1].x - pair[0].x > MAX_SOLID_GAP) {
-        painter.extend(Shape::dashed_line(pair, Stroke::new(1.0, stroke.color), 2.0, 3.0));
+        painter.extend(Shape::dashed_line(
+            &[pair[0], pos2(pair[1].x, pair[0].y), pair[1]],
+            Stroke::new(1.0, stroke.color),
+            2.0,
+            3.0,
+        ));
         pair.iter().for_each(|point| _ = painter.circle_filled(*point, 2.5, stroke.color));
     }
 }

@@ -3,7 +3,7 @@
 use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
-use vramtrace_format::words::{bytes, count, counted, seconds};
+use vramtrace_format::words::{bytes, count, counted, percent, seconds};
 use vramtrace_format::{Bytes, Holding, Place, Source};
 
 use super::{Reported, accounts, chart, labels, state_at};
@@ -225,9 +225,8 @@ impl Writer<'_> {
         }
         self.page.line(format_args!("{title}: {} ({}){when}", bytes(total), counted(total.0, "byte")));
         let row = |holding: Holding, what: String| {
-            let percent = 100.0 * holding.bytes.0 as f64 / total.0.max(1) as f64;
-            let percent = if percent < 0.1 { "<0.1".to_owned() } else { format!("{percent:.1}") };
-            format!("{:>13}  {what}  ({percent}%, {})", bytes(holding.bytes), counted(holding.count, "block"))
+            let percent = percent(holding.bytes, total);
+            format!("{:>13}  {what}  ({percent}, {})", bytes(holding.bytes), counted(holding.count, "block"))
         };
         let (shown, rest) = shares.split_at(self.options.top.min(shares.len()));
         for share in shown {
