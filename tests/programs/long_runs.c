@@ -66,6 +66,12 @@ static void on_cue(void) {
     churn(120000);
 }
 
+static void at_length(void) {
+    use_device(0);
+    ALLOC(GIB);
+    churn(3000000);
+}
+
 static void two_ranks(void) {
     pid_t child = fork();
     for_a_while();
@@ -97,6 +103,7 @@ int main(int count, char **arguments) {
     SCENARIO(for_ever);
     SCENARIO(for_a_while);
     SCENARIO(on_cue);
+    SCENARIO(at_length);
     SCENARIO(two_ranks);
     SCENARIO(too_many_blocks);
     SCENARIO(troubles);

@@ -6,7 +6,7 @@ use egui::{CentralPanel, Context, Key, KeyboardShortcut, Modifiers, SidePanel, T
 use serde::{Deserialize, Serialize};
 use vramtrace_analysis::Flaw;
 use vramtrace_analysis::explore::{Exploration, Focus, Holders};
-use vramtrace_format::Place;
+use vramtrace_format::{Place, Process};
 
 use crate::job::{Job, Workers};
 use crate::loader::{Document, Loader, Status};
@@ -56,11 +56,14 @@ pub struct App {
     follows: bool,
     /// `None` until the file has something to select.
     selection: Option<Selection>,
+    /// The process that it is of. A server that restarts puts another at the same path.
+    run: Option<Process>,
     view: View,
     panels: Panels,
     dialog: Option<(Slot, Job<(), Option<PathBuf>>)>,
     dialog_gave_nothing: bool,
     shows_help: bool,
+    was_typing: bool,
     is_settled: bool,
 }
 
@@ -100,11 +103,13 @@ impl App {
             workers: Workers::new(context.clone()),
             follows: true,
             selection: None,
+            run: None,
             view: View::default(),
             panels: Panels::default(),
             dialog: None,
             dialog_gave_nothing: false,
             shows_help: false,
+            was_typing: false,
             is_settled: false,
         }
     }
@@ -132,12 +137,7 @@ impl App {
         let [current, baseline] = [&self.current, &self.baseline]
             .map(|loader| loader.as_ref().map(Loader::status).unwrap_or_default());
         let before = (self.workers.idle_count(), self.selection);
-        if let Some(document) = &current.document {
-            self.selection = self
-                .selection
-                .filter(|selection| document.exploration.memory(selection.place).is_some())
-                .or_else(|| answers::opening_selection(&document.exploration));
-        }
+        current.document.iter().for_each(|document| self.keep_selection_valid(&document.exploration));
 
         let mut requests = self.input_requests(context);
         TopBottomPanel::top("toolbar").show(context, |ui| {
@@ -165,7 +165,21 @@ impl App {
             context.request_repaint();
         }
         requests.into_iter().for_each(|request| self.serve(context, request));
-        self.current.iter().for_each(|loader| loader.set_following(self.follows));
+        self.current.iter().chain(&self.baseline).for_each(|loader| loader.set_following(self.follows));
+        self.was_typing = context.wants_keyboard_input();
+    }
+
+    fn keep_selection_valid(&mut self, exploration: &Exploration) {
+        if self.run != exploration.recording.process {
+            self.run.clone_from(&exploration.recording.process);
+            (self.selection, self.view, self.panels) = Default::default();
+        }
+        let kept = self.selection.filter(|selection| exploration.memory(selection.place).is_some());
+        let refreshed = |selection: Selection| Selection {
+            block: selection.block.and_then(|block| exploration.refreshed(selection.place, block)),
+            ..selection
+        };
+        self.selection = kept.map(refreshed).or_else(|| answers::opening_selection(exploration));
     }
 
     fn input_requests(&mut self, context: &Context) -> Vec<Request> {
@@ -187,7 +201,10 @@ impl App {
             }
             if !is_typing {
                 self.shows_help ^= input.key_pressed(Key::F1) || input.key_pressed(Key::Questionmark);
-                self.shows_help &= !input.key_pressed(Key::Escape);
+                // Esc leaves a field or closes the help before it clears the selection.
+                if (self.was_typing || self.shows_help) && input.consume_key(Modifiers::NONE, Key::Escape) {
+                    self.shows_help = false;
+                }
                 self.preferences.tab = TABS
                     .iter()
                     .find(|(_, _, key)| input.key_pressed(*key))

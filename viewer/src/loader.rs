@@ -1,7 +1,7 @@
 //! Reads a recording on a thread of its own, and goes on reading as the file grows.
 
 use std::fs::{File, Metadata};
-use std::io::{Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -40,6 +40,8 @@ pub struct Status {
     /// From 0 to 1, until the file has been read once.
     pub progress: Option<f32>,
     pub error: Option<String>,
+    /// The file is no longer being read or followed.
+    pub has_stopped: bool,
 }
 
 #[derive(Default)]
@@ -80,7 +82,8 @@ impl Loader {
 
     pub fn status(&self) -> Status {
         let mut status = self.shared.status.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        status.progress.take_if(|_| self.shared.is_cancelled.load(Ordering::Relaxed));
+        status.has_stopped = status.error.is_some() || self.shared.is_cancelled.load(Ordering::Relaxed);
+        status.progress.take_if(|_| status.has_stopped);
         status
     }
 
@@ -119,19 +122,22 @@ impl Worker {
             let _ = self.publish(path, true);
         }
         self.explorer.restart();
-        let (mut offset, mut length) = (0, 0);
+        let mut offset = 0;
         while !self.is_cancelled() {
-            length = length.max(file.metadata()?.len());
-            offset = self.read(&file, offset, length)?;
+            let (then, beginning) = (file.metadata()?, beginning_of(&file)?);
+            offset = self.read(&file, offset, then.len())?;
             let started = Instant::now();
             if !self.is_cancelled() {
                 self.publish(path, false)?;
             }
             std::thread::sleep(started.elapsed() * FOLLOW_DUTY);
-            let Some(now) = self.wait_for_change(path, &file.metadata()?, length) else { break };
-            // A recording under a cap is rewritten now and then.
-            if !is_same_file(&now, &file.metadata()?) || now.len() < length {
-                (file, offset, length) = (File::open(path)?, 0, 0);
+            let Some(now) = self.wait_for_change(path, &then) else { break };
+            // A recording under a cap is replaced now and then, and `cp` writes over one in place.
+            let has_only_grown = is_same_file(&now, &then)
+                && now.len() >= offset
+                && beginning_of(&file)?.starts_with(&beginning);
+            if !has_only_grown {
+                (file, offset) = (File::open(path)?, 0);
                 self.explorer.restart();
             }
         }
@@ -186,12 +192,15 @@ impl Worker {
     }
 
     /// `None` once it has been cancelled.
-    fn wait_for_change(&self, path: &Path, open: &Metadata, length: u64) -> Option<Metadata> {
+    fn wait_for_change(&self, path: &Path, then: &Metadata) -> Option<Metadata> {
         while !self.is_cancelled() {
             std::thread::sleep(FOLLOW_INTERVAL);
             // A restarted server's new file is empty until it first uses CUDA.
             let now = std::fs::metadata(path).ok().filter(|now| now.is_file() && now.len() > 0);
-            let changed = now.filter(|now| now.len() != length || !is_same_file(now, open));
+            let changed = now.filter(|now| {
+                (now.len(), now.modified().ok()) != (then.len(), then.modified().ok())
+                    || !is_same_file(now, then)
+            });
             if changed.is_some() && !self.shared.is_paused.load(Ordering::Relaxed) {
                 return changed;
             }
@@ -207,6 +216,13 @@ impl Worker {
     fn is_cancelled(&self) -> bool {
         self.shared.is_cancelled.load(Ordering::Relaxed)
     }
+}
+
+/// Enough to hold the process's ID and the time at which it started.
+fn beginning_of(mut file: &File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(1024).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn is_same_file(first: &Metadata, second: &Metadata) -> bool {

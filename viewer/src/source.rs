@@ -38,13 +38,15 @@ pub fn excerpt(site: &Site) -> Excerpt {
         .map(|(_, text)| text.trim().chars().take(MAX_LINE_CHARS).collect::<String>());
     let caveat = match (&path, &site.source_text) {
         (None, _) => Some("The source file is not on this machine."),
-        (_, None) => Some("The recording has no text of this line to check the file here against."),
+        (_, None) => {
+            Some("This is the file as it is now. Whether it has changed since the build is unknown.")
+        }
         (_, stored) if *stored != found => Some("The file has changed since this build."),
         _ => None,
     };
-    let lines = match caveat {
-        Some(_) => site.source_text.iter().map(|text| (line, text.clone())).collect(),
-        None => without_indentation(&around),
+    let lines = match &site.source_text {
+        Some(text) if caveat.is_some() => vec![(line, text.clone())],
+        _ => without_indentation(&around),
     };
     Excerpt { lines, path, caveat }
 }

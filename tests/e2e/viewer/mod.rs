@@ -39,12 +39,12 @@ fn the_demos_leaking_line_is_one_click_away() {
     window.read(&format!("Peak {}", size(&device["peak_bytes"])));
 
     window.click("Finding 2: GPU 0 peaked");
-    assert!(!window.shows("66         debug_log"));
+    assert!(!window.shows(&format!("Line {}:", device["leaks"][0]["line"])));
     window.click("Finding 1: Leak");
     let line = &device["leaks"][0]["line"];
     assert!(
         window
-            .read(&format!("  {line} "))
+            .read(&format!("Line {line}: "))
             .ends_with("debug_log.insert(request, model.stream.clone_dtod(&logits)?);")
     );
     window.read(&format!("Holds {} in 60 blocks at ", size(&device["leaks"][0]["bytes"])));
@@ -153,9 +153,11 @@ fn allocations_are_searched_and_sorted() {
     window.read(&format!("{} main | 900.00 MiB | 0:45:01.002700 | 1000 ns", site("scores")));
     window.click("Search");
     // The keys of the timeline and the tabs are among these.
-    window.send([Event::Text("SCORES >2MiB".to_owned())]);
+    window.send([Event::Text("SCORES > 2 MiB".to_owned())]);
     window.press(Key::Num1);
     window.read("2 allocations, 950.00 MiB in all");
+    window.press(Key::Escape);
+    window.read(&format!("Line {}: ", line_of(SOURCE, "refused")));
 }
 
 #[test]
@@ -170,7 +172,7 @@ fn each_gpu_has_its_own_figures_and_a_finding_leads_back() {
     window.click("Finding 1: GPU 0 ran out of memory");
     window.read("Peak 1000.00 MiB");
     window.read("× failed at 1:00:00.003600");
-    assert!(window.read(&format!("  {} ", line_of(SOURCE, "refused"))).contains("500 * GIB"));
+    assert!(window.read(&format!("Line {}: ", line_of(SOURCE, "refused"))).contains("500 * GIB"));
     window.click("Ledger");
     let ledger = &lab.report("run.vram")["devices"][0]["out_of_memory"][0]["ledger"];
     window
@@ -232,6 +234,49 @@ fn a_file_is_followed_as_it_grows_and_rolls_over() {
     let rolled_off = window.in_timeline(0.3, 0.5);
     window.drag(rolled_off, rolled_off, PointerButton::Primary);
     window.read("its holders are unknown");
+    window.send([Event::PointerMoved(rolled_off + vec2(9.0, 0.0))]);
+    window.0.run_steps(8);
+    window.read("Up to 1.0");
+}
+
+#[test]
+fn a_large_file_shows_its_figures_at_once_and_loading_can_be_cancelled() {
+    let lab = Lab::new();
+    lab.build("long_runs.c", "long_runs", "-rdynamic -lm");
+    lab.record("./long_runs at_length").succeeded();
+    let mut window = Window::loading(Options { file: Some(lab.path("run.vram")), ..Options::default() });
+    eventually(|| {
+        window.0.step();
+        window.shows("3,000,001 allocations")
+    });
+    window.click("Cancel");
+    assert!(
+        window.shows("Loading stopped") && window.shows("The peak at") && !window.shows("Loading events")
+    );
+}
+
+#[test]
+fn a_selected_block_keeps_up_with_its_file_and_goes_with_its_run() {
+    let lab = Lab::new();
+    lab.sh("vramtrace demo --simulate -o demo.vram && head -c $(($(wc -c < demo.vram) / 2)) demo.vram > shown.vram").succeeded();
+    let mut window = Window::open(lab.path("shown.vram"));
+    window.press(Key::Num5);
+    window.click(" | 62.50 MiB | ");
+    window.read("Not freed");
+    let mut until = |script: &str, condition: fn(&Window) -> bool| {
+        lab.sh(script).succeeded();
+        eventually(|| {
+            window.settle();
+            condition(&window)
+        });
+    };
+    until("tail -c +$(($(wc -c < shown.vram) + 1)) demo.vram >> shown.vram", |window| {
+        window.shows("Freed at") && !window.shows("INCOMPLETE")
+    });
+    until("vramtrace simulate -- test-program-library reloads && cat run.vram > shown.vram", |window| {
+        window.shows("260,004 allocations, ") && !window.shows("INCOMPLETE")
+    });
+    assert!(!window.shows("This block"));
 }
 
 #[test]

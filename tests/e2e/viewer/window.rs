@@ -17,14 +17,17 @@ impl Window {
     }
 
     pub fn with(options: Options) -> Self {
+        let mut window = Self::loading(options);
+        window.settle();
+        window
+    }
+
+    /// It has drawn one frame, and waited for nothing.
+    pub fn loading(options: Options) -> Self {
         let show = move |context: &egui::Context, app: &mut Option<App>| {
             app.get_or_insert_with(|| App::new(context, options.clone())).show(context)
         };
-        let mut window = Self(
-            Harness::builder().with_size(vec2(1280.0, 720.0)).with_max_steps(1000).build_state(show, None),
-        );
-        window.settle();
-        window
+        Self(Harness::builder().with_size(vec2(1280.0, 720.0)).with_max_steps(1).build_state(show, None))
     }
 
     pub fn settle(&mut self) {

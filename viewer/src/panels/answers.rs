@@ -44,21 +44,26 @@ pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selec
         }
         // Two findings can be about the same site and moment, so the one that was clicked is kept.
         let clicked_id = ui.id().with("clicked finding");
-        let clicked = ui.data(|data| data.get_temp::<usize>(clicked_id));
-        let mut has_open_one = false;
-        for (index, finding) in exploration.report.findings.iter().enumerate() {
-            let own = selection.map(|selection| selection_of(exploration, finding, selection));
-            let is_about_selection = own
-                .zip(*selection)
-                .is_some_and(|(own, selected)| (own.place, own.site) == (selected.place, selected.site));
-            let is_open = clicked.map_or(is_about_selection && !has_open_one, |clicked| clicked == index);
-            has_open_one |= is_open;
+        let findings = &exploration.report.findings;
+        let is_about_selection = |finding: &Finding| {
+            selection.is_some_and(|selected| {
+                let own = selection_of(exploration, finding, selected);
+                (own.place, own.site) == (selected.place, selected.site)
+            })
+        };
+        let clicked = ui
+            .data(|data| data.get_temp::<usize>(clicked_id))
+            .filter(|index| findings.get(*index).is_some_and(is_about_selection));
+        let open = clicked.or_else(|| findings.iter().position(is_about_selection));
+        for (index, finding) in findings.iter().enumerate() {
+            let (own, is_open) = (
+                selection.map(|selection| selection_of(exploration, finding, selection)),
+                open == Some(index),
+            );
             let label = format!("Finding {}: {}", index + 1, inert(&finding.text));
             let colour = own.and_then(|own| own.site).map(|site| theme::slot(exploration.sites.slot(site)));
-            if widgets::card(ui, &label, is_open && is_about_selection, |ui| {
-                finding_ui(ui, finding, colour, is_open || index == 0)
-            })
-            .clicked()
+            if widgets::card(ui, &label, is_open, |ui| finding_ui(ui, finding, colour, is_open || index == 0))
+                .clicked()
             {
                 *selection = own;
                 ui.data_mut(|data| data.insert_temp(clicked_id, index));

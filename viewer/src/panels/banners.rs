@@ -20,7 +20,13 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
                 .map(|failed| format!("cuInit failed with {} at {}.", failed.error, failed.site.label())),
         );
         lines.extend(Some(document.advice.join(" ")).filter(|advice| !advice.is_empty()));
-        lines.extend(current.error.iter().map(|error| format!("No longer following {error}")));
+        lines.extend(
+            current
+                .error
+                .iter()
+                .chain(baseline.error.iter().filter(|_| baseline.document.is_some()))
+                .map(|error| format!("No longer following {error}")),
+        );
         if document.is_preview && current.progress.is_none() {
             lines.push("Loading stopped. The figures are from the file's last checkpoint, without most of its events or a check for damage.".to_owned());
         }

@@ -6,7 +6,7 @@ use vramtrace_format::words::{bytes, inert, signed_bytes};
 
 use super::toolbar::{Request, Slot, choose_ui};
 use crate::loader::{Loader, Status};
-use crate::scene::Scene;
+use crate::scene::{Scene, place_label};
 use crate::theme;
 use crate::widgets::{Click, Heading, Row, Table};
 
@@ -59,10 +59,16 @@ impl State {
                 });
             });
         });
-        let earlier = baseline.exploration.report.counterpart(scene.memory);
-        let (Some(before), Some(after)) =
-            (earlier.map_or(Some(Side::default()), |memory| self.side(memory)), self.side(scene.memory))
-        else {
+        let Some(earlier) = baseline.exploration.report.counterpart(scene.memory) else {
+            let places: Vec<_> = baseline.exploration.memories().map(place_label).collect();
+            ui.label(format!(
+                "The baseline has nothing for {}. It has: {}.",
+                place_label(scene.memory),
+                places.join(", ")
+            ));
+            return request;
+        };
+        let (Some(before), Some(after)) = (self.side(earlier), self.side(scene.memory)) else {
             ui.label("Calls may be missing from the baseline, so its holders are unknown.");
             return request;
         };

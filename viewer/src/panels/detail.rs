@@ -1,6 +1,6 @@
 //! The selected site or block: its source, tags and stacks.
 
-use egui::{Button, Frame, Label, RichText, ScrollArea, Ui};
+use egui::{Button, Frame, Label, RichText, ScrollArea, Ui, WidgetInfo, WidgetType};
 use vramtrace_analysis::explore::{Allocation, Detail, Focus, SiteId};
 use vramtrace_analysis::{Site, StackLine};
 use vramtrace_format::words::{bytes, count, counted, inert};
@@ -73,15 +73,9 @@ impl State {
                 |ui| {
                     ui.set_width(ui.available_width());
                     ui.spacing_mut().item_spacing.y = 1.0;
+                    ui.spacing_mut().interact_size.y = 0.0;
                     for (number, text) in &excerpt.lines {
-                        let text =
-                            RichText::new(format!("{number:>4} {}", inert(text))).monospace().size(11.0);
-                        match Some(*number) == site.line {
-                            true => {
-                                ui.add(Label::new(text.strong().background_color(theme::selected(ui))).wrap())
-                            }
-                            false => ui.add(Label::new(text.weak()).truncate()),
-                        };
+                        line_ui(ui, *number, text, Some(*number) == site.line);
                     }
                 },
             );
@@ -100,6 +94,22 @@ impl State {
         });
         self.editor_error.iter().for_each(|error| _ = ui.colored_label(theme::alarm(ui), error));
     }
+}
+
+fn line_ui(ui: &mut Ui, number: u32, text: &str, is_the_line: bool) {
+    let code = |text: String| RichText::new(text).monospace().size(11.0);
+    ui.horizontal_top(|ui| {
+        ui.label(code(format!("{number:>4}")).weak());
+        if is_the_line {
+            let label =
+                ui.add(Label::new(code(inert(text)).strong().background_color(theme::selected(ui))).wrap());
+            label.widget_info(|| {
+                WidgetInfo::labeled(WidgetType::Label, true, format!("Line {number}: {}", text.trim()))
+            });
+        } else {
+            ui.add(Label::new(code(inert(text)).weak()).truncate());
+        }
+    });
 }
 
 fn heading_ui(ui: &mut Ui, scene: &Scene<'_>, id: SiteId) {

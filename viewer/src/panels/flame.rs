@@ -59,8 +59,11 @@ impl Flame {
             )
         };
         response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, description()));
-        let fill =
-            if node.is_one_site { scene.colour(node.site) } else { ui.visuals().widgets.inactive.bg_fill };
+        // The libraries' frames are fainter, so that the user's own line stands out.
+        let own_colour = scene
+            .colour(node.site)
+            .lerp_to_gamma(ui.visuals().panel_fill, if node.frame.is_own { 0.0 } else { 0.45 });
+        let fill = if node.is_one_site { own_colour } else { ui.visuals().widgets.inactive.bg_fill };
         let inner =
             Rect::from_min_size(rect.min, vec2((rect.width() - 1.0).max(MIN_BAR_WIDTH), BAR_HEIGHT - 1.0));
         ui.painter().rect_filled(inner, 2.0, fill);

@@ -1,8 +1,7 @@
 //! The bar that adds up to NVML's figure.
 
 use egui::{Align, Grid, Rect, ScrollArea, Sense, TextStyle, Ui, WidgetInfo, WidgetType, vec2};
-use vramtrace_analysis::explore::Focus;
-use vramtrace_analysis::{Basis, Ledger};
+use vramtrace_analysis::{Basis, Entry, Ledger};
 use vramtrace_format::Nanos;
 use vramtrace_format::words::{bytes, inert, signed_bytes};
 
@@ -24,8 +23,9 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>) {
         let figure = ledger.nvml_bytes.map_or("unknown".to_owned(), bytes);
         let side = if taken < time { "before" } else { "after" };
         ui.label(format!("The card, by NVML: {figure}, read at {}, {distance} {side} the selection", widgets::moment(taken)));
-        if scene.selected.focus == Focus::Peak {
-            ui.weak("It is the reading with the most live bytes.");
+        let read = ledger.at_least(Entry::LiveAllocations) + ledger.managed_bytes;
+        if let Some(holders) = scene.holders.filter(|holders| holders.focus == scene.selected.focus && holders.total.bytes != read) {
+            ui.weak(format!("No reading caught the selection itself, at which {} was live.", bytes(holders.total.bytes)));
         }
         bar_ui(ui, &ledger);
         lines_ui(ui, &ledger);

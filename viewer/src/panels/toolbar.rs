@@ -50,7 +50,9 @@ pub fn show(
                         .desired_width(170.0)
                         .text(format!("Loading events: {:.0}%", 100.0 * progress)),
                 );
-            } else if report.is_some_and(|report| report.flaws.contains(&Flaw::CutShort)) {
+            } else if !status.has_stopped
+                && report.is_some_and(|report| report.flaws.contains(&Flaw::CutShort))
+            {
                 ui.checkbox(follows, "Follow").on_hover_text("Read on as the file grows");
             }
             ui.with_layout(Layout::left_to_right(Align::Center), |ui| {

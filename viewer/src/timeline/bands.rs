@@ -55,8 +55,12 @@ impl Columns {
             colour: theme::slot(band.slot),
             site: band.site,
         });
+        let basis = |(slice, edge): (&Option<Slice>, &Nanos)| {
+            slice.and_then(|slice| slice.time).map_or(Basis::Coarse(*edge), Basis::Moment)
+        };
         Layers {
             legend: legend.collect(),
+            bases: self.slices.iter().zip(&self.edges).map(basis).collect(),
             columns: self.slices.iter().map(|slice| slice.map(|slice| slice.bytes)).collect(),
         }
     }
@@ -77,18 +81,20 @@ impl Columns {
         let until = |time: Nanos| ledgers.partition_point(|ledger| ledger.seconds <= time.as_seconds());
         let column = |(span, slice): (&[Nanos], &Option<Slice>)| {
             let within = &ledgers[until(span[0]).saturating_sub(1)..until(span[1])];
-            let stacks = within.iter().map(|ledger| FROM_THE_BOTTOM.map(|entry| ledger.at_least(entry)));
-            slice.and(stacks.max_by_key(|stack| stack.iter().copied().sum::<Bytes>()))
+            let stacks = within
+                .iter()
+                .map(|ledger| (FROM_THE_BOTTOM.map(|entry| ledger.at_least(entry)), ledger.seconds));
+            let (stack, seconds) =
+                slice.and(stacks.max_by_key(|(stack, _)| stack.iter().copied().sum::<Bytes>())).unzip();
+            (stack, Basis::Reading(seconds.map_or(span[0], |seconds| Nanos((seconds * 1e9).round() as u64))))
         };
+        let (columns, bases) = self.edges.windows(2).zip(&self.slices).map(column).unzip();
         let legend = FROM_THE_BOTTOM.map(|entry| Legend {
             label: entry.label().to_owned(),
             colour: theme::ledger_entry(entry),
             site: None,
         });
-        Layers {
-            legend: legend.into(),
-            columns: self.edges.windows(2).zip(&self.slices).map(column).collect(),
-        }
+        Layers { legend: legend.into(), columns, bases }
     }
 }
 
@@ -96,6 +102,18 @@ pub struct Layers {
     /// From the bottom up.
     pub legend: Vec<Legend>,
     pub columns: Vec<Option<[Bytes; BANDS]>>,
+    /// One for each column.
+    pub bases: Vec<Basis>,
+}
+
+/// What a column's figures are of.
+#[derive(Clone, Copy)]
+pub enum Basis {
+    Moment(Nanos),
+    /// The reading at this time, which may be before the column.
+    Reading(Nanos),
+    /// Floors, and the most that there was around this time.
+    Coarse(Nanos),
 }
 
 impl Layers {

@@ -2,16 +2,16 @@
 
 use egui::{Align, Label, Layout, Rect, RichText, Sense, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::Ledger;
-use vramtrace_format::Nanos;
-use vramtrace_format::words::{bytes, inert};
+use vramtrace_format::words::{bytes, inert, seconds};
 
-use super::bands::Layers;
+use super::bands::{Basis, Layers};
 use crate::scene::Scene;
 use crate::widgets;
 
 /// A line over the bands.
 pub struct Curve {
     pub label: &'static str,
+    pub is_in_view: bool,
     pub stroke: Stroke,
 }
 
@@ -49,20 +49,33 @@ pub fn show(ui: &mut Ui, area: Rect, scene: &mut Scene<'_>, layers: &Layers, cur
     for (index, curve) in curves.iter().enumerate() {
         let (rect, _) = ui.allocate_exact_size(vec2(12.0, 10.0), Sense::hover());
         ui.painter().line_segment([rect.left_center(), pos2(rect.right(), rect.center().y)], curve.stroke);
-        entry(ui, curve.label, curves.len() - 1 - index);
+        entry(
+            ui,
+            &format!("{}{}", curve.label, if curve.is_in_view { "" } else { " (off the scale)" }),
+            curves.len() - 1 - index,
+        );
     }
 }
 
-pub fn tooltip_ui(ui: &mut Ui, layers: &Layers, column: usize, time: Nanos, ledgers: &[Ledger]) {
+pub fn tooltip_ui(ui: &mut Ui, layers: &Layers, column: usize, ledgers: &[Ledger]) {
+    let basis @ (Basis::Moment(time) | Basis::Reading(time) | Basis::Coarse(time)) = layers.bases[column];
     let Some(sizes) = layers.columns[column] else {
         ui.label(format!("Nothing is known at {}", widgets::moment(time)));
         return;
     };
-    ui.strong(format!("{} at {}", bytes(sizes.into_iter().sum()), widgets::moment(time)));
-    for (band, size) in layers.legend.iter().zip(sizes).rev().filter(|(_, size)| size.0 > 0) {
+    let (total, when) = (bytes(sizes.into_iter().sum()), widgets::moment(time));
+    let (title, qualifier) = match basis {
+        Basis::Moment(_) => (format!("{total} at {when}"), ""),
+        Basis::Reading(_) => (format!("{total} in the reading at {when}"), ""),
+        Basis::Coarse(_) => (format!("Up to {total} around {}", seconds(time.as_seconds())), "at least "),
+    };
+    ui.add(Label::new(RichText::new(title).strong()).extend());
+    // In the coarse history the last band is only what the floors leave of the total.
+    let known = layers.legend.len() - usize::from(matches!(basis, Basis::Coarse(_)));
+    for (band, size) in layers.legend.iter().zip(sizes).take(known).rev().filter(|(_, size)| size.0 > 0) {
         ui.horizontal(|ui| {
             widgets::swatch(ui, band.colour);
-            ui.add(Label::new(format!("{}  {}", bytes(size), inert(&band.label))).extend());
+            ui.add(Label::new(format!("{qualifier}{}  {}", bytes(size), inert(&band.label))).extend());
         });
     }
     if let Some(process) = ledgers

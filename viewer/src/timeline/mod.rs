@@ -13,7 +13,7 @@ use egui::{
     WidgetType, vec2,
 };
 use vramtrace_analysis::explore::{Exploration, Focus, Grouping, Stacking};
-use vramtrace_analysis::{Basis, Ledger};
+use vramtrace_analysis::{Basis, Ledger, Verdict};
 use vramtrace_format::words::inert;
 use vramtrace_format::{Bytes, Nanos};
 
@@ -32,6 +32,8 @@ const LEGEND_HEIGHT: f32 = 20.0;
 const LIFETIMES_SHARE: f32 = 0.4;
 /// From this share of the peak, a scale from zero would show a flat line.
 const MOSTLY_WEIGHTS: f64 = 0.85;
+/// A curve that would squeeze the bands by more than this is left off the scale.
+const MAX_CURVE_FACTOR: u64 = 8;
 const HINT: &str = "Wheel: zoom · Right-drag: pan · Drag: range · Click: moment · F1: keys";
 const BASELINE_COLOUR: Color32 = Color32::from_rgb(0xaa, 0x66, 0xff);
 
@@ -127,7 +129,7 @@ impl Timeline {
             .collect();
         if self.scale.is_none() {
             let is_mostly_weights =
-                layers.usual_floor().0 as f64 > MOSTLY_WEIGHTS * scene.held.peak.bytes.0 as f64;
+                self.base(scene, &layers).0 as f64 > MOSTLY_WEIGHTS * scene.held.peak.bytes.0 as f64;
             self.scale = Some(if is_mostly_weights { Scale::Changes } else { Scale::FromZero });
             ui.ctx().request_repaint();
         }
@@ -139,7 +141,12 @@ impl Timeline {
         if !self.by_ledger {
             overlays::coarse_part(ui, &painter, &plot, scene.exploration.exact_from());
         }
-        if let Some(capacity) = scene.memory.capacity_bytes {
+        // NVML's total has the driver's reserve in it, as the ledger does, and CUDA's has not.
+        let by_nvml = ledgers
+            .last()
+            .filter(|_| self.by_ledger)
+            .and_then(|ledger| Some(ledger.nvml_bytes? + ledger.free_bytes?));
+        if let Some(capacity) = by_nvml.or(scene.memory.capacity_bytes) {
             overlays::capacity(
                 ui,
                 &painter,
@@ -165,7 +172,7 @@ impl Timeline {
             let column = columns.index_at(&plot, pointer.x);
             let time = columns.slices[column].and_then(|slice| slice.time).unwrap_or(columns.edges[column]);
             if response
-                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, time, &ledgers))
+                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, &ledgers))
                 .clicked()
             {
                 scene.next.focus = Focus::At(time);
@@ -262,16 +269,16 @@ impl Timeline {
         let with_readings = ledgers.iter().filter_map(self.nvml_figure()).fold(high, Bytes::max);
         match self.scale.unwrap_or_default() {
             Scale::Changes => {
-                let low = layers.usual_floor().0 as f64;
+                let low = self.base(scene, layers).0 as f64;
                 let room = (high.0 as f64 - low).max(high.0 as f64 / 1000.0).max(16.0);
                 // NVML's curve comes along if that leaves the changes a third of the height.
                 let top = Some(with_readings.0 as f64)
                     .filter(|top| *top <= low + 3.0 * room)
                     .unwrap_or(high.0 as f64);
-                // The top of the lowest band, which is usually the weights, is worth having in view.
-                let lowest =
-                    layers.columns.iter().flatten().map(|column| column[0].0 as f64).fold(0.0, f64::max);
-                ((lowest.clamp(low - room, low) - room * 0.25).max(0.0), top + room * 0.3)
+                ((low - room * 0.15).max(0.0), top + room * 0.3)
+            }
+            Scale::FromZero if with_readings.0 / MAX_CURVE_FACTOR > high.0 && high.0 > 0 => {
+                (0.0, high.0 as f64 * 1.12)
             }
             Scale::FromZero => (0.0, with_readings.0.max(16) as f64 * 1.12),
             Scale::WholeCard => (
@@ -279,6 +286,18 @@ impl Timeline {
                 scene.memory.capacity_bytes.unwrap_or_default().max(with_readings).0.max(16) as f64 * 1.05,
             ),
         }
+    }
+
+    /// The level that everything else stands on: that of the weights, where there are any.
+    fn base(&self, scene: &Scene<'_>, layers: &Layers) -> Bytes {
+        let one_off = scene
+            .held
+            .verdicts
+            .settled
+            .iter()
+            .filter(|settled| settled.verdict == Verdict::OneOff && !self.by_ledger);
+        let weights = one_off.map(|settled| settled.holding.bytes).reduce(|sum, more| sum + more);
+        weights.into_iter().fold(layers.usual_floor(), Bytes::min)
     }
 
     /// The ledger's lines add up to the card's figure, and the live bytes are part of the process's.
@@ -294,6 +313,7 @@ impl Timeline {
         ledgers: &[Ledger],
         earlier: &[Option<Bytes>],
     ) -> Vec<Curve> {
+        let is_in_view = |size: Bytes| size.0 > 0 && (plot.bottom..=plot.top).contains(&(size.0 as f64));
         let (painter, mut curves) = (ui.painter_at(plot.rect), Vec::new());
         if let Some(last) = ledgers.iter().rfind(|ledger| self.nvml_figure()(ledger).is_some()) {
             let label = match last.process_basis {
@@ -303,7 +323,11 @@ impl Timeline {
             };
             let stroke = Stroke::new(2.0, ui.visuals().strong_text_color());
             overlays::readings(&painter, plot, ledgers, self.nvml_figure(), stroke);
-            curves.push(Curve { label, stroke });
+            curves.push(Curve {
+                label,
+                stroke,
+                is_in_view: ledgers.iter().filter_map(self.nvml_figure()).any(is_in_view),
+            });
         }
         if self.by_ledger {
             let stroke = Stroke::new(1.0, ui.visuals().text_color());
@@ -314,12 +338,20 @@ impl Timeline {
                 |column| columns.slices[column].map(|slice| slice.total()),
                 stroke,
             );
-            curves.push(Curve { label: "live, from zero", stroke });
+            curves.push(Curve {
+                label: "live, from zero",
+                stroke,
+                is_in_view: columns.slices.iter().flatten().map(|slice| slice.total()).any(is_in_view),
+            });
         }
         if !earlier.is_empty() {
             let stroke = Stroke::new(2.0, BASELINE_COLOUR);
             overlays::levels(&painter, plot, columns, |column| earlier[column], stroke);
-            curves.push(Curve { label: "baseline", stroke });
+            curves.push(Curve {
+                label: "baseline",
+                stroke,
+                is_in_view: earlier.iter().flatten().copied().any(is_in_view),
+            });
         }
         curves
     }

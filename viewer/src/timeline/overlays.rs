@@ -93,15 +93,11 @@ pub fn coarse_part(ui: &Ui, painter: &Painter, plot: &Plot, exact_from: Nanos) {
     let right = plot.x(exact_from).min(plot.rect.right());
     if exact_from > plot.from() {
         painter.vline(right, plot.rect.y_range(), Stroke::new(1.0, ui.visuals().weak_text_color()));
-        if right - plot.rect.left() > 420.0 {
-            note(
-                ui,
-                painter,
-                plot.rect.left_top() + vec2(4.0, 3.0),
-                Align2::LEFT_TOP,
-                "Coarse history: each band is a floor, and what came and went is grey".to_owned(),
-            );
-        }
+        let text = match right - plot.rect.left() {
+            420.0.. => "Coarse history: each band is a floor, and what came and went is grey",
+            _ => "Coarse history",
+        };
+        note(ui, painter, plot.rect.left_top() + vec2(4.0, 3.0), Align2::LEFT_TOP, text.to_owned());
     }
 }
 

@@ -91,9 +91,9 @@ pub fn clock(time: Nanos, resolution: Nanos) -> String {
     }
 }
 
-/// To the microsecond.
+/// Rounded up to the microsecond, so that `report --at` with it includes a call at `time`.
 pub fn moment(time: Nanos) -> String {
-    clock(time, Nanos(1000))
+    clock(time + Nanos(999), Nanos(1000))
 }
 
 pub fn duration(length: Nanos) -> String {
@@ -107,7 +107,7 @@ mod tests {
     #[test]
     fn a_time_has_as_many_digits_as_the_zoom_needs() {
         assert_eq!(clock(Nanos(1_250_000_000), Nanos(50_000_000)), "1.25 s");
-        assert_eq!(moment(Nanos(9_299_400)), "9.299 ms");
+        assert_eq!(moment(Nanos(9_299_400)), "9.300 ms");
         assert_eq!(clock(Nanos(7_384_000_001_500), Nanos(500)), "2:03:04.0000015");
         assert_eq!(clock(Nanos(600_000_000_000), Nanos(60_000_000_000)), "0:10:00");
     }

@@ -54,17 +54,16 @@ impl Exploration {
     pub fn ledger(&self, place: Place, focus: Focus) -> Option<(Ledger, Nanos)> {
         let held = self.memory(place)?.held.as_ref()?;
         let time = match focus {
-            Focus::Peak => return Some((held.peak_ledger.clone()?, self.summary(place).peak_time)),
+            Focus::Peak => self.summary(place).peak_time,
             Focus::At(time) => time,
             Focus::Range(from, to) => {
                 self.locate(place, focus).map_or(Nanos(from.0.midpoint(to.0)), |(time, _)| time)
             }
         };
         let distance = |ledger: &Ledger| (ledger.seconds - time.as_seconds()).abs();
-        Some((
-            self.ledgers(place, time, time).into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?,
-            time,
-        ))
+        // The fullest reading is kept even when those around it have been thinned out.
+        let candidates = self.ledgers(place, time, time).into_iter().chain(held.peak_ledger.clone());
+        Some((candidates.min_by(|a, b| distance(a).total_cmp(&distance(b)))?, time))
     }
 
     /// The moment that shows best what a finding is about.
@@ -104,7 +103,8 @@ impl Exploration {
         };
         let start = track.position_at(from);
         let position = track.high(start..track.position_at(to)).position;
-        (from >= self.exact_from())
+        (self.exact_from()..=self.recording.duration)
+            .contains(&from)
             .then(|| (if position > start { track.time_of(position - 1) } else { from }, position))
     }
 

@@ -107,6 +107,16 @@ impl Exploration {
         Some(blocks.into_iter().map(|block| track.allocation(block)).collect())
     }
 
+    /// A block from an earlier exploration of the same run, which may have been freed since.
+    pub fn refreshed(&self, place: Place, block: Allocation) -> Option<Allocation> {
+        let track = self.track(place);
+        let first = track.blocks.partition_point(|other| other.start < block.start);
+        let same_time = (first..track.blocks.len())
+            .map(|index| track.allocation(index))
+            .take_while(|other| other.start == block.start);
+        block.free.map(|_| block).or_else(|| same_time.filter(|other| other.address == block.address).last())
+    }
+
     /// The time of the call before or after `time`.
     pub fn neighbouring_call(&self, place: Place, time: Nanos, is_forward: bool) -> Option<Nanos> {
         let track = self.track(place);

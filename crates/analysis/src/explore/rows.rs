@@ -68,11 +68,25 @@ impl Term {
     }
 }
 
+/// A bound may have spaces in it, as the sizes in the table do: `> 1 MiB`.
+fn terms(search: &str) -> Vec<Term> {
+    let words: Vec<_> = search.split_whitespace().collect();
+    let (mut terms, mut rest) = (Vec::new(), &words[..]);
+    while let Some(first) = rest.first() {
+        let is_bound =
+            |count: &usize| matches!(Term::parse(&rest[..*count].join(" ")), Term::Above(_) | Term::Below(_));
+        let count = (2..=rest.len().min(3)).rfind(is_bound);
+        terms.push(count.map_or_else(|| Term::parse(first), |count| Term::parse(&rest[..count].join(" "))));
+        rest = &rest[count.unwrap_or(1)..];
+    }
+    terms
+}
+
 impl Rows {
     /// `None` if the events of the focus are not there. Sorting millions takes seconds.
     pub fn new(exploration: Arc<Exploration>, place: Place, query: &Query) -> Option<Self> {
         let blocks = &exploration.track(place).blocks;
-        let terms: Vec<_> = query.search.to_lowercase().split_whitespace().map(Term::parse).collect();
+        let terms = terms(&query.search.to_lowercase());
         let is_everything =
             terms.is_empty() && (query.site, query.focus, query.order) == (None, None, Column::Start);
         let indices = if is_everything {
@@ -118,6 +132,7 @@ fn matching(exploration: &Exploration, place: Place, query: &Query, terms: &[Ter
     let allocated_by = |time| track.blocks.partition_point(|block| block.start <= time) as u32;
     Some(match query.focus {
         None => (0..track.blocks.len() as u32).filter(matches).collect(),
+        Some(Focus::Range(from, _)) if from < exploration.exact_from() => return None,
         Some(Focus::Range(from, to)) => (allocated_by(from)..allocated_by(to)).filter(matches).collect(),
         Some(moment) => {
             track.live_at(exploration.locate(place, moment)?.1).into_iter().filter(matches).collect()
