@@ -108,7 +108,11 @@ fn untraced_growth(
             [Entry::Unexplained, Entry::Contexts, Entry::GraphMemory, Entry::PoolIdle, Entry::Rounding];
         let largest =
             entries.into_iter().max_by(|a, b| climb.rise(line(*a)).total_cmp(&climb.rise(line(*b))))?;
-        Some((climb, largest))
+        // Medians of a figure that swings widely can climb by chance, with no line to show for it.
+        let (early, late) = trend::outer_quarters(climb.samples)?;
+        let stays_up = late.iter().all(|reading| process(reading) > trend::median(early, process));
+        (stays_up && climb.rise(line(largest)) >= FLAT_SHARE * climb.rise(process))
+            .then_some((climb, largest))
     });
     let Some((climb, entry)) = found else { return late_jump(memory, readings) };
 
