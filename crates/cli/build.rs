@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const LIBRARIES: [&str; 2] = ["preload", "sim"];
+const VERSIONS: &str = "toolkit-versions.map";
 /// The crates that those libraries are built from.
 const SOURCES: [&str; 6] = ["preload", "sim", "vramtrace", "device", "format", "tally"];
 
@@ -41,6 +42,24 @@ fn main() {
         let built = target_dir.join(&target).join("embedded").join(&name);
         std::fs::copy(built, out_dir.join(name)).expect("cannot copy a library that was just built");
     }
+    link_toolkit_stand_in(&out_dir);
+}
+
+/// A library with no code, which has the toolkit's symbol versions and depends on the simulator.
+/// Without them the loader warns about each, and rustc cannot give a cdylib any.
+fn link_toolkit_stand_in(out_dir: &Path) {
+    println!("cargo::rerun-if-changed={VERSIONS}");
+    let status = cc::Build::new()
+        .get_compiler()
+        .to_command()
+        .args(["-shared", "-nostdlib", "-s", "-w", "-x", "c", "/dev/null", "-x", "none"])
+        .arg(format!("-Wl,--no-as-needed,--version-script={VERSIONS}"))
+        .arg(out_dir.join("libvramtrace_sim.so"))
+        .arg("-o")
+        .arg(out_dir.join("libvramtrace_toolkit.so"))
+        .status()
+        .expect("cannot run the C compiler");
+    assert!(status.success(), "cannot link the stand-in for the CUDA toolkit's libraries");
 }
 
 /// One folder beside `debug` and `release`, so that the libraries are built once for all profiles.

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use egui::{CentralPanel, Context, Key, KeyboardShortcut, Modifiers, SidePanel, TopBottomPanel, Ui};
 use serde::{Deserialize, Serialize};
 use vramtrace_analysis::Flaw;
+use vramtrace_analysis::against::Against;
 use vramtrace_analysis::explore::{Exploration, Focus, Holders};
+use vramtrace_estimate::Expectation;
 use vramtrace_format::{Place, Process};
 
 use crate::job::{Job, Workers};
 use crate::loader::{Document, Loader, Status};
 use crate::panels::toolbar::{self, Request, Slot};
 use crate::panels::{
-    allocations, answers, attribution, banners, compare, detail, help, leaks, ledger, welcome,
+    allocations, answers, attribution, banners, compare, detail, estimate, help, leaks, ledger, welcome,
 };
 use crate::scene::{Scene, Selection};
 use crate::timeline::{Timeline, View};
@@ -27,15 +29,17 @@ pub enum Tab {
     Ledger,
     Allocations,
     Compare,
+    Estimate,
 }
 
-const TABS: [(Tab, &str, Key); 6] = [
+const TABS: [(Tab, &str, Key); 7] = [
     (Tab::FlameGraph, "Flame graph", Key::Num1),
     (Tab::CallTree, "Call tree", Key::Num2),
     (Tab::Leaks, "Leaks", Key::Num3),
     (Tab::Ledger, "Ledger", Key::Num4),
     (Tab::Allocations, "Allocations", Key::Num5),
     (Tab::Compare, "Compare", Key::Num6),
+    (Tab::Estimate, "Estimate", Key::Num7),
 ];
 
 /// egui remembers the theme and the sizes of the panels by itself.
@@ -72,6 +76,7 @@ pub struct App {
 struct Panels {
     place: Option<Place>,
     holders: Job<(u64, Focus), Option<Holders>>,
+    against: Job<u64, Option<Against>>,
     timeline: Timeline,
     attribution: attribution::State,
     allocations: allocations::State,
@@ -92,8 +97,12 @@ impl App {
         fonts::install(context);
         theme::install(context);
         options.theme.inspect(|theme| context.set_theme(*theme));
-        preferences.tab =
-            options.tab.or(options.baseline.as_ref().map(|_| Tab::Compare)).unwrap_or(preferences.tab);
+        let asked_for = options
+            .baseline
+            .as_ref()
+            .map(|_| Tab::Compare)
+            .or(options.estimate.as_ref().map(|_| Tab::Estimate));
+        preferences.tab = options.tab.or(asked_for).unwrap_or(preferences.tab);
         let start = |path: &Option<PathBuf>| path.clone().map(|path| Loader::start(context, path, &options));
         Self {
             current: start(&options.file),
@@ -266,6 +275,17 @@ impl App {
         let holders = panels.holders.get(&self.workers, (document.version, selected.focus), move || {
             own.holders(selected.place, selected.focus)
         });
+        let expectation = self
+            .options
+            .estimate
+            .clone()
+            .or_else(|| Expectation::of_program(&exploration.recording.summary.estimates));
+        let against = expectation.and_then(|expectation| {
+            let own = exploration.clone();
+            panels
+                .against
+                .get(&self.workers, document.version, move || own.against(selected.place, &expectation))
+        });
         let mut next = selected;
         let mut scene = Scene {
             exploration,
@@ -274,6 +294,7 @@ impl App {
             held,
             holders: holders.as_deref().and_then(Option::as_ref),
             is_finding_holders: panels.holders.is_running(),
+            against: against.as_deref().and_then(Option::as_ref),
             workers: &self.workers,
             selected,
             next: &mut next,
@@ -305,6 +326,7 @@ impl App {
                 Tab::Leaks => leaks::show(ui, &mut scene),
                 Tab::Ledger => ledger::show(ui, &scene),
                 Tab::Allocations => panels.allocations.show(ui, &mut scene),
+                Tab::Estimate => estimate::show(ui, &mut scene),
                 Tab::Compare => return panels.compare.show(ui, &mut scene, self.baseline.as_ref(), baseline),
             }
             None

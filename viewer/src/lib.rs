@@ -16,6 +16,7 @@ mod widgets;
 use std::path::PathBuf;
 
 use vramtrace_analysis::OwnershipRules;
+use vramtrace_estimate::Expectation;
 
 pub use app::{App, Tab};
 pub use egui::Theme;
@@ -28,6 +29,8 @@ pub struct Options {
     pub file: Option<PathBuf>,
     /// An earlier recording to compare with.
     pub baseline: Option<PathBuf>,
+    /// It takes the place of any that the program stated.
+    pub estimate: Option<Expectation>,
     pub rules: OwnershipRules,
     pub symbol_paths: Vec<PathBuf>,
     /// These two are remembered, unless they are given.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use egui::Color32;
+use vramtrace_analysis::against::Against;
 use vramtrace_analysis::explore::{Allocation, Exploration, Focus, Holders, SiteId};
 use vramtrace_analysis::{Held, MemoryReport};
 use vramtrace_format::Place;
@@ -28,6 +29,8 @@ pub struct Scene<'a> {
     /// For the selected moment, or an earlier one while that is being worked out.
     pub holders: Option<&'a Holders>,
     pub is_finding_holders: bool,
+    /// An estimate beside this GPU's peak, if there is one.
+    pub against: Option<&'a Against>,
     pub workers: &'a Workers,
     pub selected: Selection,
     pub next: &'a mut Selection,

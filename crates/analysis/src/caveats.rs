@@ -5,7 +5,7 @@ use vramtrace_format::words;
 use crate::{Flaw, Report};
 
 pub const SIMULATED: &str = "SIMULATED: these figures come from vramtrace's simulator, not from a GPU. Kernels did not \
-    run, and libraries' own workspaces are not modelled.";
+    run, so control flow that depends on data may differ, and libraries' own workspaces are not modelled.";
 
 pub fn flaw(flaw: &Flaw, report: &Report) -> String {
     let covered = words::seconds(report.duration_seconds);
@@ -34,6 +34,9 @@ pub fn flaw(flaw: &Flaw, report: &Report) -> String {
         }
         Flaw::Unhooked { function } => format!(
             "the program used a variant of {function} that this vramtrace cannot record, so the peak is unknown."
+        ),
+        Flaw::Unserved { function } => format!(
+            "the simulator could not serve {function}, so the program may have done less than it does on a GPU."
         ),
         Flaw::UnmatchedFrees { count } => format!(
             "{} had no recorded allocation. The figures leave that memory out.",

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use vramtrace_format::{Bytes, Holding, Tag};
 
-use crate::{Site, SiteShare, TagShare};
+use crate::{MemoryReport, Site, SiteShare, TagShare};
 use vramtrace_sites::file_name;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,6 +48,14 @@ pub struct Side<'a> {
     /// Every site that allocated, held or not. Matching on these keeps a site that holds nothing
     /// on one side from being taken for its neighbour.
     pub all_sites: &'a [SiteShare],
+}
+
+impl<'a> Side<'a> {
+    /// `None` if the holders are unknown.
+    pub fn at_peak(memory: &'a MemoryReport) -> Option<Self> {
+        let held = memory.held.as_ref()?;
+        Some(Self { holders: &held.peak_sites, tags: &held.peak_tags, all_sites: &memory.allocating_sites })
+    }
 }
 
 /// Ways to recognise a site, the surest first. Sites that agree in one are paired in line order,
@@ -126,7 +134,7 @@ fn tag_changes(before: &[TagShare], after: &[TagShare]) -> Vec<TagChange> {
     changes
 }
 
-fn difference(before: Bytes, after: Bytes) -> i64 {
+pub(crate) fn difference(before: Bytes, after: Bytes) -> i64 {
     (i128::from(after.0) - i128::from(before.0)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 

@@ -21,6 +21,8 @@ pub enum Flaw {
     StartedLate,
     /// The program could call this function without being seen.
     Unhooked { function: String },
+    /// The program called a function that the simulator could not serve.
+    Unserved { function: String },
     /// Blocks were freed whose allocation was not seen. The figures leave them out.
     UnmatchedFrees { count: u64 },
     /// Blocks went without a free being seen. They count until their address was reused.

@@ -1,7 +1,9 @@
 //! A recording in, plain data out. Every figure that a front end shows is computed here or in
 //! `vramtrace-tally`. This crate opens no file and draws nothing.
 
+pub mod against;
 pub mod caveats;
+pub mod check;
 mod cuda_error;
 mod diff;
 pub mod explore;

@@ -103,6 +103,9 @@ impl Replay {
                 self.flaws.extend(
                     definitions.unhooked_functions.drain(..).map(|function| Flaw::Unhooked { function }),
                 );
+                self.flaws.extend(
+                    definitions.unserved_functions.drain(..).map(|function| Flaw::Unserved { function }),
+                );
                 self.catalog.define(definitions);
             }
             Chunk::Names(names) => self.catalog.add_names(names.addresses),

@@ -145,6 +145,19 @@ pub struct Creator {
     pub count: u64,
 }
 
+impl MemoryReport {
+    /// The refusal that the program did not get past.
+    pub fn fatal_shortage(&self) -> Option<&OutOfMemoryReport> {
+        self.out_of_memory.iter().find(|shortage| !shortage.recovered)
+    }
+
+    /// The peak, or what it would have been had that refusal been granted.
+    pub fn needed_bytes(&self) -> Option<Bytes> {
+        let wanted = self.fatal_shortage().map(|shortage| shortage.live_bytes + shortage.bytes);
+        Some(self.held.as_ref()?.peak.bytes.max(wanted.unwrap_or_default()))
+    }
+}
+
 impl ObjectReport {
     pub fn noun(&self) -> &'static str {
         match self.kind {
@@ -246,6 +259,11 @@ impl Report {
     /// The places whose leaks are this process's own.
     pub fn memories(&self) -> impl Iterator<Item = &MemoryReport> {
         self.devices.iter().chain(&self.sub_allocators).chain(&self.pinned_host)
+    }
+
+    /// The devices that the program asked for memory.
+    pub fn gpus(&self) -> impl Iterator<Item = &MemoryReport> {
+        self.devices.iter().filter(|device| device.allocations > 0 || device.failed_allocations > 0)
     }
 
     /// This recording's figures for what is `memory` in another. Two runs may number their

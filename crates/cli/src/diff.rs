@@ -7,18 +7,17 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use vramtrace_analysis::{Comparison, MemoryReport, Report, Side, caveats};
-use vramtrace_format::words::{bytes, count, counted, signed_bytes};
+use vramtrace_format::words::{bytes, count, signed_bytes};
 use vramtrace_format::{DeviceIndex, Place, Source};
 
 use crate::load::{self, SiteOptions};
 use crate::page::Page;
 use crate::parse::{self, Moment};
 use crate::report::state_at;
-use crate::terminal;
+use crate::{EXIT_NOT_ENOUGH_EVIDENCE, terminal};
 
 const VALUES_PER_KEY: usize = 3;
 const SCHEMA: u32 = 1;
-const EXIT_NOT_ENOUGH_EVIDENCE: u8 = 3;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -193,12 +192,9 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
             ));
             change.site.source_text.iter().for_each(|text| page.line(format_args!("{:16}│ {text}", "")));
         }
-        match comparison.sites.len().checked_sub(top).filter(|more| *more > 0) {
-            Some(more) => {
-                page.line(format_args!("{:16}{}: --top shows them", "", counted(more as u64, "more site")))
-            }
-            None if comparison.sites.is_empty() => page.line("  No site differs."),
-            None => {}
+        page.more(&" ".repeat(16), comparison.sites.len(), top, "more site");
+        if comparison.sites.is_empty() {
+            page.line("  No site differs.");
         }
         // The largest few of each key, since one such as a request's ID has dozens.
         let by_key = comparison.tags.iter().enumerate().filter(|(index, change)| {

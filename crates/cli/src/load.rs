@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use vramtrace_analysis::{Occurrence, OwnershipRules, Recording, Replay, Report, When};
 use vramtrace_format::words;
-use vramtrace_format::{Marks, Reader};
+use vramtrace_format::{Item, Marks, Reader};
 use vramtrace_symbols::Completer;
 
 /// The flags that decide how stacks become sites.
@@ -31,6 +31,7 @@ impl SiteOptions {
 }
 
 pub struct Loaded {
+    pub recording: Recording,
     pub report: Report,
     /// What stands between the figures and line numbers.
     pub symbol_notes: Vec<String>,
@@ -43,7 +44,11 @@ pub fn load(path: &Path, options: &SiteOptions, moments: &[When]) -> Result<Load
     let mut completer = Completer::new(options.symbols.clone());
     completer.complete(&mut recording.catalog);
     let report = Report::new(&recording, &options.rules());
-    Ok(Loaded { symbol_notes: if report.lacks_lines { completer.advice() } else { Vec::new() }, report })
+    Ok(Loaded {
+        symbol_notes: if report.lacks_lines { completer.advice() } else { Vec::new() },
+        report,
+        recording,
+    })
 }
 
 pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
@@ -53,11 +58,13 @@ pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
+pub fn feed(path: &Path, mut take: impl FnMut(Item)) -> Result<()> {
+    Ok(Reader::new(File::open(path)?)?.try_for_each(|item| item.map(&mut take))?)
+}
+
 fn read(path: &Path, moments: &[When]) -> Result<Recording> {
     let mut replay = Replay::with_moments(moments.iter().cloned());
-    for item in Reader::new(File::open(path)?)? {
-        replay.feed(item?);
-    }
+    feed(path, |item| replay.feed(item))?;
     let recording = replay.recording()?;
     match moments.iter().find(|when| recording.moments.iter().all(|(found, _)| found != *when)) {
         Some(missing) => bail!(why_missing(missing, &recording)),

@@ -1,8 +1,10 @@
 //! The `vramtrace` command: arguments and printing.
 
+mod check;
 #[cfg(target_os = "linux")]
 mod demo;
 mod diff;
+mod estimate;
 mod load;
 mod page;
 mod parse;
@@ -17,8 +19,10 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+const EXIT_CHECK_FAILED: u8 = 1;
 /// Bad usage or unreadable input.
 const EXIT_BAD_INPUT: u8 = 2;
+const EXIT_NOT_ENOUGH_EVIDENCE: u8 = 3;
 
 /// Finds the lines of a CUDA program that hold its GPU memory.
 #[derive(Parser)]
@@ -49,6 +53,10 @@ enum Command {
     },
     /// Compare two recordings, or two moments of one, by site
     Diff(diff::Arguments),
+    /// Work out what a model needs, whether it fits a card, and why a run took more
+    Estimate(estimate::Arguments),
+    /// Hold a recording to limits on its peak, its leaks and its growth, for CI
+    Check(check::Arguments),
     /// Run a program on simulated GPUs without recording it, as for one that records itself
     #[cfg(target_os = "linux")]
     Simulate(record::SimulateArguments),
@@ -72,6 +80,8 @@ fn main() -> ExitCode {
             Err(anyhow::anyhow!("this vramtrace was built without the viewer: use `vramtrace report`"))
         }
         Command::Diff(arguments) => diff::run(&arguments),
+        Command::Estimate(arguments) => estimate::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Simulate(arguments) => record::simulate(&arguments),
         #[cfg(target_os = "linux")]

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use vramtrace_format::words;
+use vramtrace_analysis::{Report, caveats};
+use vramtrace_format::{Source, words};
 
 const PARAGRAPH_WIDTH: usize = 80;
 
@@ -30,6 +31,26 @@ impl Page {
     /// Wraps sentences to the right of `lead`.
     pub fn hanging(&mut self, lead: &str, text: impl Display) {
         self.wrap(lead.to_owned(), &" ".repeat(lead.len()), text);
+    }
+
+    /// What has to be known of a recording before its figures are read.
+    pub fn caveats(&mut self, report: &Report) {
+        if report.source == Source::Simulator {
+            self.paragraph(caveats::SIMULATED);
+        }
+        for flaw in &report.flaws {
+            self.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
+        }
+    }
+
+    /// Says how many of `all` were left out, if any were.
+    pub fn more(&mut self, indent: &str, all: usize, shown: usize, noun: &str) {
+        if all > shown {
+            self.line(format_args!(
+                "{indent}{}: --top shows them",
+                words::counted((all - shown) as u64, noun)
+            ));
+        }
     }
 
     fn wrap(&mut self, mut line: String, indent: &str, text: impl Display) {

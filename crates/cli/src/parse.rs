@@ -1,7 +1,10 @@
 //! Sizes and moments as people type them.
 
 use vramtrace_analysis::{Occurrence, When};
-use vramtrace_format::{Nanos, words};
+use vramtrace_format::{Bytes, Nanos, words};
+
+/// A smaller number without a unit was meant as GiB or MiB.
+const MIN_BARE_BYTES: f64 = 1024.0;
 
 /// A moment in a recording.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,16 +53,28 @@ pub fn moment(text: &str) -> Result<Moment, String> {
     }
 }
 
-/// A card's memory. Cards are sold in "GB" and hold that many GiB, so every unit is binary.
-#[cfg(target_os = "linux")]
-pub fn card_size(text: &str) -> Result<vramtrace_format::Bytes, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let binary = text.strip_suffix('b').filter(|rest| !rest.ends_with('i')).unwrap_or(&text);
-    match words::parse_bytes(binary) {
-        Some(bytes) if (1 << 20..=1 << 40).contains(&bytes.0) => Ok(bytes),
-        Some(_) => Err("a card's size must be between 1 MiB and 1 TiB, as in 24GiB".to_owned()),
-        None => Err("expected a size such as 24GiB or 512M".to_owned()),
+pub fn size(text: &str) -> Result<Bytes, String> {
+    let bare = text.trim().parse().is_ok_and(|number: f64| number > 0.0 && number < MIN_BARE_BYTES);
+    match words::parse_bytes(text) {
+        Some(_) if bare => {
+            Err(format!("it has no unit: write {0}GiB or {0}MiB, or {0}B if you mean bytes", text.trim()))
+        }
+        Some(bytes) if bytes.0 < u64::MAX => Ok(bytes),
+        _ => Err("expected a size such as 24G, 1.5GB or 512MiB".to_owned()),
     }
+}
+
+/// `4096`, `8,192` or `32k`, which is 32,768, from 1 to `most`.
+pub fn number(text: &str, most: u64) -> Result<u64, String> {
+    let plain = text.trim().to_lowercase().replace('_', "");
+    let groups_are_thousands = plain.split(',').skip(1).all(|group| group.len() == 3);
+    let plain = if groups_are_thousands { plain.replace(',', "") } else { plain };
+    let scaled = [("k", 1 << 10), ("m", 1 << 20), ("", 1)].into_iter().find_map(|(suffix, scale)| {
+        plain.strip_suffix(suffix)?.trim().parse::<u64>().ok()?.checked_mul(scale)
+    });
+    scaled
+        .filter(|number| (1..=most).contains(number))
+        .ok_or_else(|| format!("expected a whole number from 1 to {}", words::count(most)))
 }
 
 #[cfg(test)]
@@ -90,13 +105,13 @@ mod tests {
     }
 
     #[test]
-    #[cfg(target_os = "linux")]
-    fn card_sizes_are_read_as_people_type_them() {
-        for text in ["24G", "24 GiB", "24gb", "24576MiB", "25769803776"] {
-            assert_eq!(card_size(text), Ok(vramtrace_format::Bytes(24 << 30)), "{text}");
-        }
-        for text in ["", "24", "-1G", "G", "24 bananas", "9999T"] {
-            assert!(card_size(text).is_err(), "{text}");
-        }
+    fn sizes_and_numbers_are_read_as_people_type_them() {
+        assert_eq!(
+            ["24G", "24 GiB", "1.5gb", "512MiB", "0"].map(size),
+            [24 << 30, 24 << 30, 1_500_000_000, 512 << 20, 0].map(|bytes| Ok(Bytes(bytes)))
+        );
+        assert!(["24", "1,5G", "99999999999T"].into_iter().all(|text| size(text).is_err()));
+        assert!(["8192", "8,192", "8k", "8_192"].into_iter().all(|text| number(text, 9000) == Ok(8192)));
+        assert!(["0", "8,1", "9k", "-1", "1.5"].into_iter().all(|text| number(text, 9000).is_err()));
     }
 }

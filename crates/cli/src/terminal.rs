@@ -7,8 +7,13 @@ use vramtrace_format::words::{acts_on_terminal, inert};
 
 /// Writes one line to standard error.
 pub fn say(message: impl Display) {
+    tell(&format!("vramtrace: {}\n", inert(message)));
+}
+
+/// Writes text that is inert already to standard error.
+pub fn tell(text: &str) {
     // There is nowhere left to report a failure to.
-    let _ = io::stderr().write_all(format!("vramtrace: {}\n", inert(message)).as_bytes());
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 /// Writes to standard output. A reader that has had enough, such as `head`, is no error.

@@ -6,19 +6,25 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use vramtrace_viewer::{Options, Tab, Theme, ViewError};
 
+use crate::estimate::{Estimated, WorkloadOptions};
 use crate::load::{self, SiteOptions};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vramtrace view run.vram
   vramtrace view new.vram --baseline old.vram
+  vramtrace view run.vram --estimate config.json --tokens 512
   vramtrace view run.vram --screenshot run.png   # needs no display")]
+#[command(mut_group("workload", |group| group.requires("estimate")))]
 pub struct Arguments {
     /// The snapshot to open. It may still be growing
     file: Option<PathBuf>,
     /// An earlier snapshot to compare with
     #[arg(long, value_name = "FILE", requires = "file")]
     baseline: Option<PathBuf>,
+    /// Compare the peak with this estimate: a model or your own, as for `vramtrace estimate`
+    #[arg(long, value_name = "MODEL")]
+    estimate: Option<PathBuf>,
     /// Save the opening view as a PNG, and exit
     #[arg(long, value_name = "OUT.png", requires = "file")]
     screenshot: Option<PathBuf>,
@@ -33,6 +39,8 @@ pub struct Arguments {
     panel: Option<Panel>,
     #[command(flatten)]
     sites: SiteOptions,
+    #[command(flatten)]
+    workload: WorkloadOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,11 +57,15 @@ enum Panel {
     Ledger,
     Allocations,
     Compare,
+    Estimate,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     load::check_symbol_paths(&arguments.sites.symbols)?;
+    let estimated =
+        arguments.estimate.map(|model| Estimated::new(&model, &arguments.workload, None)).transpose()?;
     let options = Options {
+        estimate: estimated.map(|estimated| estimated.expectation),
         file: arguments.file,
         baseline: arguments.baseline,
         rules: arguments.sites.rules(),
@@ -69,6 +81,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             Panel::Ledger => Tab::Ledger,
             Panel::Allocations => Tab::Allocations,
             Panel::Compare => Tab::Compare,
+            Panel::Estimate => Tab::Estimate,
         }),
     };
     let outcome = match &arguments.screenshot {

@@ -51,6 +51,9 @@ pub struct Definitions {
     /// Functions that the program looked up in a variant that has no hook.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unhooked_functions: Vec<String>,
+    /// Functions that the program called and the simulator could not serve.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unserved_functions: Vec<String>,
     /// Why NVML gives no readings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nvml_error: Option<String>,

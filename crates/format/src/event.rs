@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, StepId, StepKinds, StepStart, Tag,
-    TagSetId, ThreadId,
+    TagEstimate, TagSetId, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,8 @@ pub enum Note {
     Mark {
         name: String,
     },
+    /// It replaces an earlier one for the same tag.
+    Estimate(TagEstimate),
     StepBegan(StepStart),
     /// The steps inside it have ended before.
     StepEnded {

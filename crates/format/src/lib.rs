@@ -44,7 +44,7 @@ pub use summary::{
     Bucket, Checkpoint, Failures, History, Holding, OutOfMemory, PlaceSummary, Shortage, StackSummary,
     Summary,
 };
-pub use tags::{Holders, Marks, State, Tag, TagSummary, Tags};
+pub use tags::{Holders, Marks, State, Tag, TagEstimate, TagSummary, Tags};
 pub use units::{
     Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, StepId, SubAllocatorId, TagId,
     TagSetId, ThreadId,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bytes, Call, EventIndex, HostReading, Level, Lifetime, Marks, Nanos, Place, Reading, Readings, Series,
-    StackId, Steps, TagSummary, Tags, Windows,
+    StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -29,6 +29,8 @@ pub struct Summary {
     pub tags: Tags,
     pub steps: Steps,
     pub marks: Vec<Marks>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub estimates: Vec<TagEstimate>,
 }
 
 /// Some blocks, counted and added up.
@@ -92,6 +94,9 @@ pub struct StackSummary {
     pub live: Holding,
     /// Its share of the place's peak.
     pub at_peak: Holding,
+    /// The part of that which had tags, by their set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tagged_at_peak: Vec<(TagSetId, Holding)>,
     /// The most that it ever held.
     pub most: Bytes,
     pub first_allocation: Nanos,

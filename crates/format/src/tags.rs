@@ -77,6 +77,14 @@ pub struct TagSummary {
     pub levels: Vec<Level>,
 }
 
+/// What a program expects the blocks with one tag to hold at the peak.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TagEstimate {
+    pub tag: Tag,
+    pub bytes: Bytes,
+}
+
 /// The marks of one name. Their first and latest states outlive the events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -19,7 +19,7 @@ mod windows;
 use foldhash::HashMap;
 use vramtrace_format::{
     Address, Call, Checkpoint, DeviceSample, Event, EventIndex, HostReading, Marks, Nanos, Note, ObjectKind,
-    Place, Reading, Series, State, StepId, Summary, TagId, TagSetId, Tags,
+    Place, Reading, Series, State, StepId, Summary, TagEstimate, TagId, TagSetId, Tags,
 };
 
 pub use place::PlaceTally;
@@ -40,6 +40,7 @@ pub struct Tally {
     tags: Tags,
     steps: StepTally,
     marks: Vec<Marks>,
+    estimates: Vec<TagEstimate>,
 }
 
 impl Tally {
@@ -49,13 +50,14 @@ impl Tally {
         places.sort_by_key(PlaceTally::place);
         for place in &mut places {
             let own = place.place();
-            place.restore_backing(live.iter().filter(|block| block.place == own));
+            place.restore_live(live.iter().filter(|block| block.place == own));
         }
         Self {
             host: summary.host,
             tags: summary.tags,
             steps: StepTally::restore(summary.steps, &live),
             marks: summary.marks,
+            estimates: summary.estimates,
             events: summary.events,
             time: summary.time,
             init_failure: summary.init_failure,
@@ -88,6 +90,7 @@ impl Tally {
                     let state = self.state();
                     marks::record(&mut self.marks, name, state);
                 }
+                Note::Estimate(estimate) => tags::expect(&mut self.estimates, estimate),
                 Note::StepBegan(start) => self.steps.begin(start, self.time),
                 Note::StepEnded { id } => {
                     let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
@@ -182,6 +185,7 @@ impl Tally {
             tags: self.tags.clone(),
             steps: self.steps.summary(),
             marks: self.marks.clone(),
+            estimates: self.estimates.clone(),
         }
     }
 

@@ -46,8 +46,11 @@ impl PlaceTally {
         }
     }
 
-    pub(crate) fn restore_backing<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
-        live.for_each(|block| self.backing.add(block));
+    pub(crate) fn restore_live<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
+        for block in live {
+            self.backing.add(block);
+            self.stacks.entry(block.stack).and_modify(|stack| stack.add_tagged(block));
+        }
     }
 
     pub fn place(&self) -> Place {

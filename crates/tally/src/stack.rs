@@ -14,6 +14,8 @@ pub struct StackTally {
     /// The share of the peak is brought up to date only when the stack is next touched. If that
     /// has not happened since the latest peak, its share is what it holds now.
     peak_number: u64,
+    /// Its live blocks that have tags, sorted by their set.
+    tagged: Vec<(TagSetId, Holding)>,
     /// By window of birth, ending and tags.
     ended: BTreeMap<(u8, Ending, TagSetId), Holding>,
 }
@@ -23,6 +25,7 @@ impl StackTally {
         Self {
             figures: StackSummary { stack, ..StackSummary::default() },
             peak_number,
+            tagged: Vec::new(),
             ended: BTreeMap::new(),
         }
     }
@@ -31,7 +34,7 @@ impl StackTally {
         let lifetimes = std::mem::take(&mut figures.lifetimes).into_iter();
         let ended =
             lifetimes.filter_map(|life| Some(((life.born, life.ended?, life.tags), life.blocks))).collect();
-        Self { figures, peak_number: 0, ended }
+        Self { figures, peak_number: 0, tagged: Vec::new(), ended }
     }
 
     pub fn live(&self) -> Holding {
@@ -39,13 +42,23 @@ impl StackTally {
     }
 
     pub fn entries(&self) -> usize {
-        1 + self.figures.levels.len() + self.ended.len()
+        1 + self.figures.levels.len() + self.figures.tagged_at_peak.len() + self.ended.len()
     }
 
     /// To be called before the live bytes change.
     pub fn catch_up(&mut self, peak_number: u64) {
-        self.figures.at_peak = self.share_of(peak_number);
-        self.peak_number = peak_number;
+        if std::mem::replace(&mut self.peak_number, peak_number) != peak_number {
+            self.figures.at_peak = self.figures.live;
+            self.figures.tagged_at_peak.clone_from(&self.tagged);
+        }
+    }
+
+    pub fn add_tagged(&mut self, block: &Call) {
+        match self.tagged.binary_search_by_key(&block.tags, |(set, _)| *set) {
+            Ok(index) => self.tagged[index].1 += Holding::block(block.size),
+            Err(_) if block.tags == TagSetId::NONE => {}
+            Err(index) => self.tagged.insert(index, (block.tags, Holding::block(block.size))),
+        }
     }
 
     pub fn allocate(&mut self, call: &Call, window: u8, time: Nanos) {
@@ -57,6 +70,7 @@ impl StackTally {
         self.figures.within_steps =
             self.figures.within_steps.saturating_add((call.step != StepId::NONE).into());
         self.figures.last_allocation = time;
+        self.add_tagged(call);
         self.change_level(window, |live| *live += block);
         self.figures.most = self.figures.most.max(self.figures.live.bytes);
     }
@@ -70,6 +84,12 @@ impl StackTally {
         let block = Holding::block(allocation.size);
         self.change_level(ending.window, |live| *live -= block);
         self.remember_ending(block, born, ending, allocation.tags);
+        if let Ok(index) = self.tagged.binary_search_by_key(&allocation.tags, |(set, _)| *set) {
+            self.tagged[index].1 -= block;
+            if self.tagged[index].1.count == 0 {
+                self.tagged.remove(index);
+            }
+        }
         let freed_by = &mut self.figures.freed_by;
         match freed_by.iter().position(|(stack, _)| *stack == ending.stack) {
             Some(index) => freed_by[index].1 = freed_by[index].1.saturating_add(1),
@@ -93,15 +113,11 @@ impl StackTally {
             blocks,
             tags,
         });
-        StackSummary {
-            at_peak: self.share_of(peak_number),
-            lifetimes: ended.chain(live).collect(),
-            ..self.figures.clone()
+        let mut figures = StackSummary { lifetimes: ended.chain(live).collect(), ..self.figures.clone() };
+        if self.peak_number != peak_number {
+            (figures.at_peak, figures.tagged_at_peak) = (figures.live, self.tagged.clone());
         }
-    }
-
-    fn share_of(&self, peak_number: u64) -> Holding {
-        if self.peak_number == peak_number { self.figures.at_peak } else { self.figures.live }
+        figures
     }
 
     fn remember_ending(&mut self, blocks: Holding, born: u8, ending: Ending, tags: TagSetId) {

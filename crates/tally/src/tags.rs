@@ -1,9 +1,19 @@
 //! The figures of each tag in one place, and the run's list of tags.
 
 use foldhash::HashMap;
-use vramtrace_format::{Holding, Tag, TagId, TagSetId, TagSummary, Tags};
+use vramtrace_format::{Holding, Tag, TagEstimate, TagId, TagSetId, TagSummary, Tags};
 
 use crate::levels;
+
+const MAX_ESTIMATES: usize = 64;
+
+pub fn expect(known: &mut Vec<TagEstimate>, estimate: &TagEstimate) {
+    match known.iter().position(|earlier| earlier.tag == estimate.tag) {
+        Some(index) => known[index].bytes = estimate.bytes,
+        None if known.len() < MAX_ESTIMATES => known.push(estimate.clone()),
+        None => {}
+    }
+}
 
 pub fn define_set(known: &mut Tags, id: TagSetId, tags: &[Tag]) {
     let Err(position) = known.sets.binary_search_by_key(&id, |(id, _)| *id) else { return };

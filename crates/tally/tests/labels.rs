@@ -143,6 +143,9 @@ proptest! {
             let most = naive.levels.iter().map(|levels| levels[column]).max().unwrap();
             let live = naive.levels.last().unwrap()[column];
             prop_assert_eq!((figures.most, figures.at_peak.bytes, figures.live.bytes), (most, at_peak[column], live));
+            let by_stack = summary.places[0].stacks.iter().flat_map(|stack| &stack.tagged_at_peak);
+            let with_tag = by_stack.filter(|(set, _)| set.0 & column as u32 != 0);
+            prop_assert_eq!(with_tag.map(|(_, holding)| holding.bytes).sum::<Bytes>(), at_peak[column]);
         }
         for (name, kind) in summary.steps.kinds.iter().enumerate() {
             let has_ended = |step: &&NaiveStep| step.name == name && !step.is_open;

@@ -29,6 +29,7 @@
 //! | Record | [`start`], or [`builder`] for a cap and for automatic snapshots |
 //! | Name allocations, and hold them to budgets | [`Allocator`] |
 //! | Say what an allocation is for | [`tag`], [`step`], [`mark`], [`Scope`] |
+//! | Compare a tag with what you worked out | [`estimate`] |
 //! | See inside a paged KV cache or an arena | [`SubAllocator`] |
 //! | Read figures while running | [`stats`], [`reset_peak`], [`prometheus`], [`snapshot`] |
 //! | Test memory use | [`ensure_started`], [`measure`] |
@@ -93,7 +94,7 @@ pub use layer::TracingLayer;
 pub use measure::{Measurement, measure, measure_process};
 pub use prometheus::{PROMETHEUS_CONTENT_TYPE, prometheus};
 pub use recording::{Recording, StartError, Unavailable, ensure_started, start};
-pub use scope::{Entered, Scope, Scoped, mark, step, tag};
+pub use scope::{Entered, Scope, Scoped, estimate, mark, step, tag};
 pub use snapshot::{SnapshotError, snapshot};
 pub use stats::{DeviceStats, Stats, SubAllocatorStats, TagStats, reset_peak, stats};
 pub use sub_allocator::SubAllocator;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
-use vramtrace_format::{Api, Bytes, CallResult, Holding, StackId, StepId, SubAllocator};
+use vramtrace_format::{Api, Bytes, CallResult, Holding, StackId, StepId, SubAllocator, TagEstimate};
 
 use crate::measure::{Measured, Reach};
 use crate::scope::{Labels, StepName};
@@ -70,6 +70,8 @@ pub fn hold_forks() -> impl Sized {}
 pub fn reset_peak() {}
 
 pub fn mark(_: String) {}
+
+pub fn estimate(_: TagEstimate) {}
 
 pub fn step_began(_: StepName, _: Labels, _: StepId) {}
 

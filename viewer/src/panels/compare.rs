@@ -83,13 +83,12 @@ impl State {
     }
 
     fn side<'a>(&self, memory: &'a MemoryReport) -> Option<Side<'a>> {
-        let held = memory.held.as_ref()?;
-        let (holders, tags) = if self.is_at_end {
-            (&held.live_sites, &held.live_tags)
+        let (at_peak, held) = (Side::at_peak(memory)?, memory.held.as_ref()?);
+        Some(if self.is_at_end {
+            Side { holders: &held.live_sites, tags: &held.live_tags, ..at_peak }
         } else {
-            (&held.peak_sites, &held.peak_tags)
-        };
-        Some(Side { holders, tags, all_sites: &memory.allocating_sites })
+            at_peak
+        })
     }
 }
 

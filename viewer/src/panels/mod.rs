@@ -6,6 +6,7 @@ pub mod attribution;
 pub mod banners;
 pub mod compare;
 pub mod detail;
+pub mod estimate;
 mod flame;
 pub mod help;
 pub mod leaks;

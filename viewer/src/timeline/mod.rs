@@ -35,6 +35,7 @@ const MOSTLY_WEIGHTS: f64 = 0.85;
 /// A curve that would squeeze the bands by more than this is left off the scale.
 const MAX_CURVE_FACTOR: u64 = 8;
 const HINT: &str = "Wheel: zoom · Right-drag: pan · Drag: range · Click: moment · F1: keys";
+const ESTIMATE_COLOUR: Color32 = Color32::from_rgb(0xe0, 0x3a, 0x8c);
 const BASELINE_COLOUR: Color32 = Color32::from_rgb(0xaa, 0x66, 0xff);
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -137,7 +138,12 @@ impl Timeline {
 
         axes::sizes(ui, &plot);
         layers.paint(&painter, &plot, &columns, scene.selected.site);
-        let curves = self.paint_curves(ui, &plot, &columns, &ledgers, &earlier);
+        let mut curves = self.paint_curves(ui, &plot, &columns, &ledgers, &earlier);
+        if let Some((what, size)) = self.estimate(scene) {
+            let stroke = Stroke::new(2.0, ESTIMATE_COLOUR);
+            let is_in_view = overlays::estimate(ui, &painter, &plot, what, size, stroke);
+            curves.push(Curve { label: "estimate", is_in_view, stroke });
+        }
         if !self.by_ledger {
             overlays::coarse_part(ui, &painter, &plot, scene.exploration.exact_from());
         }
@@ -266,7 +272,10 @@ impl Timeline {
         let live = columns.slices.iter().flatten().map(|slice| slice.total());
         let high =
             layers.totals().chain(live).chain(earlier.iter().flatten().copied()).max().unwrap_or_default();
-        let with_readings = ledgers.iter().filter_map(self.nvml_figure()).fold(high, Bytes::max);
+        let estimate =
+            self.estimate(scene).map(|(_, size)| size).filter(|size| size.0 / MAX_CURVE_FACTOR <= high.0);
+        let with_readings =
+            ledgers.iter().filter_map(self.nvml_figure()).chain(estimate).fold(high, Bytes::max);
         match self.scale.unwrap_or_default() {
             Scale::Changes => {
                 let low = self.base(scene, layers).0 as f64;
@@ -298,6 +307,14 @@ impl Timeline {
             .filter(|settled| settled.verdict == Verdict::OneOff && !self.by_ledger);
         let weights = one_off.map(|settled| settled.holding.bytes).reduce(|sum, more| sum + more);
         weights.into_iter().fold(layers.usual_floor(), Bytes::min)
+    }
+
+    /// The one that the bands compare with, if it is known: of the allocations, or of the whole process.
+    fn estimate(&self, scene: &Scene<'_>) -> Option<(&'static str, Bytes)> {
+        let against = scene.against?;
+        let requested =
+            against.requested.estimate_bytes.filter(|_| !self.by_ledger).map(|size| ("estimate", size));
+        requested.or(against.total.estimate_bytes.map(|size| ("estimate for the whole process", size)))
     }
 
     /// The ledger's lines add up to the card's figure, and the live bytes are part of the process's.

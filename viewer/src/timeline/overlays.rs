@@ -74,18 +74,43 @@ fn steps(painter: &Painter, mut points: impl Iterator<Item = Pos2>, stroke: Stro
 }
 
 pub fn capacity(ui: &Ui, painter: &Painter, plot: &Plot, what: &str, size: Bytes) {
-    let (y, colour) = (plot.y(size), ui.visuals().text_color());
-    let is_in_view = plot.rect.y_range().contains(y);
-    if is_in_view {
-        painter.extend(Shape::dashed_line(
-            &[pos2(plot.rect.left(), y), pos2(plot.rect.right(), y)],
-            Stroke::new(1.0, colour),
-            6.0,
-            4.0,
-        ));
-    }
-    let text = format!("{what}: {}{}", bytes(size), if is_in_view { "" } else { " ↑" });
-    note(ui, painter, pos2(plot.rect.right() - 4.0, y.max(plot.rect.top()) + 3.0), Align2::RIGHT_TOP, text);
+    let text = dashed_level(painter, plot, what, size, Stroke::new(1.0, ui.visuals().text_color()));
+    note(
+        ui,
+        painter,
+        pos2(plot.rect.right() - 4.0, plot.y(size).max(plot.rect.top()) + 3.0),
+        Align2::RIGHT_TOP,
+        text,
+    );
+}
+
+/// True if it is in view.
+pub fn estimate(ui: &Ui, painter: &Painter, plot: &Plot, what: &str, size: Bytes, stroke: Stroke) -> bool {
+    let text = dashed_level(painter, plot, what, size, stroke);
+    let y = plot.y(size).min(plot.rect.bottom()).max(plot.rect.top() + FLAG_HEIGHT);
+    let label = note(ui, painter, pos2(plot.rect.center().x, y - 3.0), Align2::CENTER_BOTTOM, text.clone());
+    ui.interact(label, ui.id().with("estimate"), Sense::hover())
+        .widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, &text));
+    plot.rect.y_range().contains(plot.y(size))
+}
+
+/// Returns its label, with an arrow if it is off the scale.
+fn dashed_level(painter: &Painter, plot: &Plot, what: &str, size: Bytes, stroke: Stroke) -> String {
+    let y = plot.y(size);
+    let arrow = match y {
+        _ if y < plot.rect.top() => " ↑",
+        _ if y > plot.rect.bottom() => " ↓",
+        _ => {
+            painter.extend(Shape::dashed_line(
+                &[pos2(plot.rect.left(), y), pos2(plot.rect.right(), y)],
+                stroke,
+                6.0,
+                4.0,
+            ));
+            ""
+        }
+    };
+    format!("{what}: {}{arrow}", bytes(size))
 }
 
 /// Where only the coarse history is known.
@@ -101,11 +126,12 @@ pub fn coarse_part(ui: &Ui, painter: &Painter, plot: &Plot, exact_from: Nanos) {
     }
 }
 
-fn note(ui: &Ui, painter: &Painter, position: Pos2, anchor: Align2, text: String) {
+fn note(ui: &Ui, painter: &Painter, position: Pos2, anchor: Align2, text: String) -> Rect {
     let galley = painter.layout_no_wrap(text, widgets::small_font(ui), ui.visuals().weak_text_color());
     let rect = anchor.anchor_size(position, galley.size());
     painter.rect_filled(rect.expand(1.5), 2.0, ui.visuals().extreme_bg_color.gamma_multiply(0.85));
     painter.galley(rect.min, galley, Color32::PLACEHOLDER);
+    rect
 }
 
 /// The peak, failed allocations and marks, above the plot. Those that would overlap lose their text.

@@ -15,6 +15,7 @@ mod track;
 
 use std::sync::LazyLock;
 
+use vramtrace_estimate::Expectation;
 use vramtrace_format::{Bytes, Item, Level, Nanos, Place, PlaceSummary, Reading, StackSummary};
 
 pub use call_tree::{CallNode, CallTree};
@@ -25,6 +26,7 @@ pub use sites::{FEATURED, SiteId, Sites};
 pub use stacking::{BANDS, Band, Grouping, Slice, Stacking};
 pub use track::{Allocation, Origin};
 
+use crate::against::Against;
 use crate::site_index::SiteIndex;
 use crate::{Catalog, Ledger, MemoryReport, NothingIntact, OwnershipRules, Recording, Replay, Report};
 use indexer::{Index, Indexer};
@@ -81,6 +83,11 @@ pub struct Exploration {
 }
 
 impl Exploration {
+    /// `None` for a place that is no GPU, or whose peak is unknown.
+    pub fn against(&self, place: Place, expectation: &Expectation) -> Option<Against> {
+        Against::new(&self.recording, &self.report, &self.rules, self.memory(place)?, expectation)
+    }
+
     pub fn memories(&self) -> impl Iterator<Item = &MemoryReport> {
         self.report.memories().chain(&self.report.imported)
     }

@@ -104,7 +104,7 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
 }
 
 /// `GPU 0`, or `pinned host memory`.
-fn name(memory: &MemoryReport) -> String {
+pub(crate) fn name(memory: &MemoryReport) -> String {
     match memory.place {
         Place::Device(index) => format!("GPU {}", index.0),
         Place::PinnedHost => "pinned host memory".to_owned(),

@@ -13,22 +13,23 @@ const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_pr
 const SIMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_sim.so"));
 const PRELOAD_NAME: &str = "libvramtrace_preload.so";
 const SIMULATOR_NAME: &str = "libcuda.so.1";
+const TOOLKIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_toolkit.so"));
+const TOOLKIT_NAME: &str = "libvramtrace_toolkit.so";
+const TOOLKIT_VERSIONS: &str = include_str!("../../toolkit-versions.map");
 
 /// These are links, not copies, so that they are one library with one state.
-const SIMULATOR_ALIASES: [&str; 13] = [
+const SIMULATOR_ALIASES: [&str; 11] = [
     "libcuda.so",
     "libnvidia-ml.so",
     "libnvidia-ml.so.1",
+    "libcudart.so",
     "libcublas.so",
-    "libcublas.so.11",
-    "libcublas.so.12",
-    "libcublas.so.13",
     "libcublasLt.so",
-    "libcublasLt.so.11",
-    "libcublasLt.so.12",
-    "libcublasLt.so.13",
     "libcurand.so",
-    "libcurand.so.10",
+    "libnvrtc.so",
+    "libcudnn.so",
+    "libnccl.so",
+    "libnccl.so.2",
 ];
 
 /// They stay on disk after the command ends, because the program's children may start later.
@@ -70,8 +71,13 @@ impl Libraries {
         DirBuilder::new().recursive(true).mode(0o755).create(&simulator_dir)?;
         write_if_different(&self.dir, PRELOAD_NAME, PRELOAD)?;
         write_if_different(&simulator_dir, SIMULATOR_NAME, SIMULATOR)?;
-        for alias in SIMULATOR_ALIASES {
-            match symlink(SIMULATOR_NAME, simulator_dir.join(alias)) {
+        write_if_different(&simulator_dir, TOOLKIT_NAME, TOOLKIT)?;
+        let versioned =
+            TOOLKIT_VERSIONS.lines().filter_map(|line| Some((line.strip_suffix(" {};")?, TOOLKIT_NAME)));
+        for (alias, library) in
+            SIMULATOR_ALIASES.map(|alias| (alias, SIMULATOR_NAME)).into_iter().chain(versioned)
+        {
+            match symlink(library, simulator_dir.join(alias)) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
                 _ => {}
             }

@@ -1,10 +1,10 @@
 //! `vramtrace record` and `vramtrace simulate`.
 
 mod child;
+mod dry_run;
 mod environment;
 mod libraries;
 mod outputs;
-
 mod simulation;
 mod unix;
 
@@ -31,7 +31,7 @@ use simulation::Simulation;
   vramtrace record -o run.vram -- ./server --port 8080
   vramtrace record --max-size 256MiB -- ./server   # to leave on for weeks
   vramtrace record -- cargo run --release
-  vramtrace record --simulate --gpu-memory 24GiB -- ./server")]
+  vramtrace record --simulate --card rtx4090 -- ./server   # a dry run: would it fit?")]
 #[command(mut_group("simulated_gpus", |group| group.requires("simulate")))]
 pub struct Arguments {
     /// The snapshot to write. Further processes that use CUDA add their process ID to the name
@@ -93,6 +93,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         ));
     } else if !matches!(ending, Ending::NotStarted(_)) {
         summarise(&written, arguments.simulate);
+        arguments.gpus.card.inspect(|card| dry_run::tell(*card, &written, &ending));
     }
     Ok(ending.pass_on())
 }
@@ -114,7 +115,7 @@ pub fn record(
 ) -> Result<(Ending, Vec<Written>)> {
     launch::check_variables()?;
     let libraries = Libraries::unpack()?;
-    let _simulation = gpus.map(|gpus| Simulation::prepare(gpus, &libraries, &mut command)).transpose()?;
+    let simulation = gpus.map(|gpus| Simulation::prepare(gpus, &libraries, &mut command)).transpose()?;
     let outputs = Outputs::prepare(output, symbol_paths)?;
     environment::add_recorder(&mut command, &libraries.preload(), outputs.absolute_path());
     let mut outputs = Some(outputs);
@@ -122,8 +123,16 @@ pub fn record(
     // Only now is the thread started, so that it inherits the blocked signals.
     let ending = child::run(command, || following = outputs.take().map(Outputs::follow))?;
     let outputs = following.and_then(outputs::Following::stop).or(outputs);
-    let written = outputs.map(|outputs| outputs.finish(ending.has_survivors()));
-    Ok((ending, written.unwrap_or_default()))
+    let written = outputs.map(|outputs| outputs.finish(ending.has_survivors())).unwrap_or_default();
+    for file in &written {
+        if let Some(Err(error)) = simulation.as_ref().map(|simulation| simulation.note_unserved_calls(file)) {
+            say(format_args!(
+                "cannot note in {} the calls that were not simulated: {error}",
+                file.path.display()
+            ));
+        }
+    }
+    Ok((ending, written))
 }
 
 fn summarise(written: &[Written], wanted_simulator: bool) {

@@ -1,17 +1,21 @@
 //! Sets a program up to run on simulated GPUs.
 
+use std::fs::File;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use vramtrace_format::Bytes;
+use vramtrace_estimate::Card;
+use vramtrace_format::{Bytes, Chunk, Definitions, Encoder};
 
 use super::environment;
 use super::libraries::Libraries;
-use crate::parse;
+use super::outputs::Written;
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const MACHINE_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
+const UNSERVED_VARIABLE: &str = "VRAMTRACE_SIM_UNSERVED";
+const UNSERVED_LOG: &str = "unserved";
 const DEFAULT_COUNT: u8 = 2;
 const DEFAULT_MEMORY: Bytes = Bytes(80 << 30);
 
@@ -21,36 +25,60 @@ pub struct Gpus {
     /// How many GPUs to simulate [default: 2]
     #[arg(long = "gpus", value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     count: Option<u8>,
-    /// The memory of each simulated GPU [default: 80GiB]
-    #[arg(long = "gpu-memory", value_name = "SIZE", value_parser = parse::card_size)]
-    memory: Option<Bytes>,
+    /// Each simulated GPU: a card such as rtx4090 or h100, or its size [default: 80GiB]
+    #[arg(long, visible_alias = "gpu-memory", value_name = "CARD")]
+    pub card: Option<Card>,
 }
 
 /// The simulated machine lasts as long as this does.
 pub struct Simulation {
-    _machine: Option<TempDir>,
+    folder: TempDir,
 }
 
 impl Simulation {
     pub fn prepare(gpus: &Gpus, libraries: &Libraries, command: &mut Command) -> Result<Self> {
         environment::prepend(command, "LD_LIBRARY_PATH", libraries.simulator_dir().as_os_str());
-        if gpus.count.is_some() || gpus.memory.is_some() {
-            let capacity = gpus.memory.unwrap_or(DEFAULT_MEMORY).0.to_string();
+        if gpus.count.is_some() || gpus.card.is_some() {
+            let capacity = gpus.card.map_or(DEFAULT_MEMORY, |card| card.total).0.to_string();
             command.env(
                 CAPACITIES_VARIABLE,
                 vec![capacity; gpus.count.unwrap_or(DEFAULT_COUNT).into()].join(","),
             );
         }
-        // A machine that the user has named is shared with other commands.
-        if let Some(shared) = std::env::var_os(MACHINE_VARIABLE) {
-            command.env(MACHINE_VARIABLE, std::path::absolute(shared).context(MACHINE_VARIABLE)?);
-            return Ok(Self { _machine: None });
-        }
-        let machine = TempDir::with_prefix("vramtrace-machine-").or_else(|_| {
+        let folder = TempDir::with_prefix("vramtrace-machine-").or_else(|_| {
             TempDir::with_prefix_in("machine-", super::private_dir()?)
                 .context("cannot create the simulated machine")
         })?;
-        command.env(MACHINE_VARIABLE, machine.path());
-        Ok(Self { _machine: Some(machine) })
+        // A machine that the user has named is shared with other commands.
+        let shared = std::env::var_os(MACHINE_VARIABLE)
+            .map(std::path::absolute)
+            .transpose()
+            .context(MACHINE_VARIABLE)?;
+        command.env(MACHINE_VARIABLE, shared.as_deref().unwrap_or(folder.path()));
+        let log = folder.path().join(UNSERVED_LOG);
+        File::create(&log).context("cannot create the simulated machine")?;
+        command.env(UNSERVED_VARIABLE, log);
+        Ok(Self { folder })
+    }
+
+    /// Adds to a recording the calls that its process was refused, so that it does not pass for a whole run.
+    pub fn note_unserved_calls(&self, written: &Written) -> Result<()> {
+        let Some((source, process)) = &written.recording else { return Ok(()) };
+        let (log, pid) = (
+            std::fs::read_to_string(self.folder.path().join(UNSERVED_LOG)).unwrap_or_default(),
+            format!("{} ", process.pid),
+        );
+        let unserved_functions: Vec<_> =
+            log.lines().filter_map(|line| Some(line.strip_prefix(&pid)?.to_owned())).collect();
+        if !unserved_functions.is_empty() {
+            let mut chunk = Vec::new();
+            Encoder::default().encode(
+                *source,
+                &Chunk::Definitions(Definitions { unserved_functions, ..Definitions::default() }),
+                &mut chunk,
+            )?;
+            vramtrace_format::append(&File::options().append(true).open(&written.path)?, &chunk)?;
+        }
+        Ok(())
     }
 }

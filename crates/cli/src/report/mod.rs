@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use vramtrace_analysis::against::Against;
 use vramtrace_analysis::{Held, MomentReport, Report};
+use vramtrace_estimate::Expectation;
 
-use crate::load::{self, Loaded, SiteOptions};
+use crate::load::{self, SiteOptions};
 use crate::parse::{self, Moment};
-use crate::terminal;
+use crate::{estimate, terminal};
 
 const DEFAULT_TOP: usize = 10;
 
@@ -65,14 +67,18 @@ struct Reported<'a> {
     file: &'a Path,
     report: Report,
     symbol_notes: Vec<String>,
+    /// The program's own, beside each GPU's peak.
+    estimates: Vec<Against>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut reports = Vec::new();
     for file in &arguments.files {
         let moment = arguments.at.as_ref().and_then(Moment::when);
-        let Loaded { report, symbol_notes } = load::load(file, &arguments.sites, moment.as_slice())?;
-        reports.push(Reported { file, report, symbol_notes });
+        let loaded = load::load(file, &arguments.sites, moment.as_slice())?;
+        let own = Expectation::of_program(&loaded.recording.summary.estimates);
+        let estimates = own.map_or(Vec::new(), |own| estimate::compare(&loaded, &arguments.sites, &own));
+        reports.push(Reported { file, report: loaded.report, symbol_notes: loaded.symbol_notes, estimates });
     }
     let output = if arguments.json {
         reports.iter().flat_map(|reported| &reported.symbol_notes).for_each(terminal::say);

@@ -4,7 +4,7 @@ use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
 use vramtrace_format::words::{bytes, count, counted, percent, seconds};
-use vramtrace_format::{Bytes, Holding, Place, Source};
+use vramtrace_format::{Bytes, Holding, Place};
 
 use super::{Reported, accounts, chart, labels, state_at};
 use crate::page::Page;
@@ -28,6 +28,10 @@ pub fn render(reported: &Reported<'_>, options: Options<'_>) -> String {
     for device in &report.devices {
         writer.memory(&device_title(device), device);
     }
+    reported
+        .estimates
+        .iter()
+        .for_each(|against| crate::estimate::comparison(&mut writer.page, against, options.top));
     for inner in &report.sub_allocators {
         writer.memory(&sub_allocator_title(inner), inner);
     }
@@ -70,7 +74,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn heading(&mut self) {
-        let Reported { file, report, symbol_notes } = self.reported;
+        let Reported { file, report, symbol_notes, .. } = self.reported;
         let program = report.program.as_deref().unwrap_or("unknown program");
         let pid = report.pid.map_or(String::new(), |pid| format!(" (pid {pid})"));
         self.page.line(format_args!(
@@ -78,12 +82,7 @@ impl Writer<'_> {
             file.display(),
             seconds(report.duration_seconds)
         ));
-        if report.source == Source::Simulator {
-            self.page.paragraph(caveats::SIMULATED);
-        }
-        for flaw in &report.flaws {
-            self.page.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
-        }
+        self.page.caveats(report);
         caveats::rolled_off(report).iter().for_each(|note| self.page.paragraph(note));
         if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {
             self.page.paragraph(format_args!("cuInit failed with {error} at {}.", arrows(site, steps)));
@@ -107,10 +106,8 @@ impl Writer<'_> {
                 .chain(next_step)
                 .for_each(|sentence| self.page.hanging("    ", sentence));
         }
-        if let Some(more) = findings.len().checked_sub(self.options.top.max(1)).filter(|more| *more > 0) {
-            self.page.gap();
-            self.page.line(format_args!("    {}: --top shows them", counted(more as u64, "more finding")));
-        }
+        self.page.gap();
+        self.page.more("    ", findings.len(), self.options.top.max(1), "more finding");
     }
 
     fn memory(&mut self, title: &str, memory: &MemoryReport) {
@@ -285,10 +282,7 @@ impl Writer<'_> {
             self.page.line(format_args!("{DETAIL_INDENT}{call}: {error} at {when}{repeats}"));
             self.stack(&failed.stack);
         }
-        if let Some(more) = groups.len().checked_sub(self.options.top).filter(|more| *more > 0) {
-            self.page
-                .line(format_args!("{DETAIL_INDENT}{}: --top shows them", counted(more as u64, "more site")));
-        }
+        self.page.more(DETAIL_INDENT, groups.len(), self.options.top, "more site");
     }
 
     fn source_text(&mut self, site: &Site) {

@@ -22,6 +22,15 @@ exports! {
     fn cuFuncSetAttribute(_function: Handle, _attribute: u32, _value: i32) |sim| {
         sim.current_context().map(drop)
     }
+    fn cuFuncSetCacheConfig(_function: Handle, _preference: u32) |sim| {
+        sim.current_context().map(drop)
+    }
+    fn cuLaunchCooperativeKernel / cuLaunchCooperativeKernel_ptsz(
+        _function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
+        _shared_bytes: u32, stream: Handle, _parameters: usize
+    ) |sim, stream| {
+        sim.launch_kernel(stream)
+    }
     fn cuLaunchKernel / cuLaunchKernel_ptsz(
         _function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
         _shared_bytes: u32, stream: Handle, _parameters: usize, _extra: usize

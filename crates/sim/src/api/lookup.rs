@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
-use super::{Out, context, copy, device, graph, kernel, mapping, memory, stream};
+use super::{Out, context, copy, device, graph, kernel, mapping, memory, stream, unserved};
 use crate::error::{Error, Result};
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
@@ -21,6 +21,13 @@ fn introduced_in(name: &str) -> i32 {
         _ if name.ends_with("_v2") => 3020,
         _ => 0,
     }
+}
+
+fn unserved_address_of(name: &str) -> Option<usize> {
+    unserved::driver::EXPORTS
+        .iter()
+        .find(|(export, _)| *export == name)
+        .map(|(_, function)| *function as usize)
 }
 
 fn address_of(name: &str) -> Option<usize> {
@@ -57,7 +64,7 @@ unsafe fn find(name: *const c_char, version: i32, flags: u64) -> Result<*mut c_v
     let mut eligible = variants.iter().filter(|variant| introduced_in(variant) <= version);
     let found =
         eligible.find_map(|variant| twins.iter().find_map(|twin| address_of(&format!("{variant}{twin}"))));
-    Ok(found.unwrap_or(0) as *mut c_void)
+    Ok(found.or_else(|| unserved_address_of(&base)).unwrap_or(0) as *mut c_void)
 }
 
 exports! {

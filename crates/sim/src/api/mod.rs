@@ -51,7 +51,10 @@ mod lookup;
 mod mapping;
 mod memory;
 mod nvml;
+mod refusal;
+mod runtime;
 mod stream;
+mod unserved;
 
 type Export = (&'static str, *mut c_void);
 

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use figures::holders_unless;
 pub use figures::{Probe, origin, reset_peak, snapshot, stats};
 pub use lines::name_holders;
-pub use reports::{mark, step_began, step_ended, sub_allocation};
+pub use reports::{estimate, mark, step_began, step_ended, sub_allocation};
 
 pub use crate::os::say;
 

@@ -1,6 +1,6 @@
-//! What the program tells the recorder: steps, marks and sub-allocations.
+//! What the program tells the recorder: steps, marks, estimates and sub-allocations.
 
-use vramtrace_format::{Api, Bytes, Call, CallResult, Place, StepId, SubAllocator};
+use vramtrace_format::{Api, Bytes, Call, CallResult, Place, StepId, SubAllocator, TagEstimate};
 
 use crate::scope::{Labels, StepName};
 use crate::session::{Entered, HandleKind};
@@ -19,6 +19,10 @@ pub fn step_ended(step: StepId) {
 
 pub fn mark(name: String) {
     Entered::new().map(|entered| entered.run(|session| session.mark(name)));
+}
+
+pub fn estimate(estimate: TagEstimate) {
+    Entered::new().map(|entered| entered.run(|session| session.estimate(estimate)));
 }
 
 #[inline(never)]

@@ -9,7 +9,7 @@ use std::fmt::{self, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use vramtrace_format::{StepId, Tag, TagSetId};
+use vramtrace_format::{Bytes, StepId, Tag, TagEstimate, TagSetId};
 
 pub use future::Scoped;
 pub(crate) use step::{MEASURE, StepName};
@@ -81,6 +81,27 @@ pub fn step(name: &'static str) -> Scope {
 pub fn mark(name: impl Display) {
     if is_on() {
         linked::mark(table::bounded(name));
+    }
+}
+
+/// States how many bytes the blocks with a tag should hold at the peak, on each GPU.
+///
+/// `vramtrace estimate --against FILE` and the viewer set that beside what they did hold, and name
+/// the lines that make up the excess. A later estimate for a tag replaces the earlier one. The
+/// first 64 tags are kept.
+///
+/// ```
+/// # vramtrace_doctest::on_simulator();
+/// # let _recording = vramtrace::builder().start()?;
+/// let (layers, bytes_per_layer) = (32, 4 << 20);
+/// vramtrace::estimate("part", "kv", layers * bytes_per_layer);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[inline]
+pub fn estimate(key: &str, value: impl Display, bytes: u64) {
+    if is_on() {
+        let tag = Tag { key: table::bounded(key), value: table::bounded(value) };
+        linked::estimate(TagEstimate { tag, bytes: Bytes(bytes) });
     }
 }
 

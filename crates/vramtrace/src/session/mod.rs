@@ -34,6 +34,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use foldhash::HashMap;
 use vramtrace_format::{
     Api, Call, CallResult, Definitions, Nanos, Note, Place, Process, StackId, StepId, SubAllocator,
+    TagEstimate,
 };
 
 pub use caller::Entered;
@@ -175,6 +176,10 @@ impl Session {
 
     pub fn mark(&self, name: String) {
         self.note(|| Note::Mark { name });
+    }
+
+    pub fn estimate(&self, estimate: TagEstimate) {
+        self.note(|| Note::Estimate(estimate));
     }
 
     pub fn started_late(&self) -> bool {

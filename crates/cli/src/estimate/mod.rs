@@ -1,0 +1,142 @@
+//! `vramtrace estimate`.
+
+mod json;
+mod text;
+mod workload;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use vramtrace_analysis::against::Against;
+use vramtrace_estimate::{Card, Estimate, Expectation, Fit, Input};
+
+pub use text::comparison;
+pub use workload::WorkloadOptions;
+
+use crate::load::{self, Loaded, SiteOptions};
+use crate::{EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramtrace estimate config.json --tokens 8192 --card rtx4090
+  vramtrace estimate model.gguf --tokens 32k --attention fused --prefill-chunk 512
+  vramtrace estimate ./Llama-3.1-8B --tokens 512 --against run.vram
+  vramtrace estimate mine.toml --against run.vram   # lines such as: weights = \"3.2 GB\"
+  vramtrace estimate 4.2GB --against run.vram
+  vramtrace estimate --against run.vram             # what the program gave vramtrace::estimate")]
+pub struct Arguments {
+    /// A config.json, a model's folder, a .safetensors or .gguf file, or your own estimate
+    #[arg(required_unless_present = "against")]
+    model: Option<PathBuf>,
+    /// Say whether it fits: a card such as rtx4090 or h100, or its size
+    #[arg(long, visible_alias = "gpu-memory", value_name = "CARD")]
+    card: Option<Card>,
+    /// Set the estimate beside a recording's peak, and name the lines that make up the excess
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+    /// Print JSON, with every line
+    #[arg(long)]
+    json: bool,
+    /// Lines to show for each component
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    top: usize,
+    #[command(flatten)]
+    sites: SiteOptions,
+    #[command(flatten)]
+    workload: WorkloadOptions,
+}
+
+/// What MODEL came to.
+pub struct Estimated {
+    /// `None` for the user's own.
+    estimate: Option<Estimate>,
+    fit: Option<Fit>,
+    pub expectation: Expectation,
+}
+
+struct Compared<'a> {
+    file: &'a Path,
+    loaded: Loaded,
+    devices: Vec<Against>,
+}
+
+impl Estimated {
+    pub fn new(model: &Path, options: &WorkloadOptions, card: Option<Card>) -> Result<Self> {
+        let as_size = model.to_str().filter(|_| !model.exists()).and_then(|text| parse::size(text).ok());
+        let input = match as_size {
+            Some(total) => Input::Own(Expectation { total: Some(total), ..Expectation::default() }),
+            None if model.extension().is_some_and(|end| end == "vram") => {
+                bail!("{} is a recording: put it after --against", model.display())
+            }
+            None => Input::open(model)?,
+        };
+        match input {
+            Input::Own(expectation) => Self::own(expectation, options, card),
+            Input::Model(model) => {
+                let workload = options.workload();
+                let estimate = model.estimate(&workload)?;
+                Ok(Self {
+                    fit: card.map(|card| Fit::new(&model, &workload, &estimate, card)),
+                    expectation: model.expectation(&estimate),
+                    estimate: Some(estimate),
+                })
+            }
+        }
+    }
+
+    fn own(expectation: Expectation, options: &WorkloadOptions, card: Option<Card>) -> Result<Self> {
+        ensure!(
+            *options == WorkloadOptions::default() && card.is_none(),
+            "--card, --tokens and the like need a model, and this is your own estimate"
+        );
+        Ok(Self { estimate: None, fit: None, expectation })
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let given = arguments
+        .model
+        .as_ref()
+        .map(|model| Estimated::new(model, &arguments.workload, arguments.card))
+        .transpose()?;
+    let loaded =
+        arguments.against.as_ref().map(|file| load::load(file, &arguments.sites, &[])).transpose()?;
+    let estimated = match (given, &loaded) {
+        (Some(given), _) => given,
+        (None, loaded) => {
+            let stored = loaded
+                .as_ref()
+                .and_then(|loaded| Expectation::of_program(&loaded.recording.summary.estimates));
+            let stored = stored.context(
+                "the recording holds no estimate: name a model, or call vramtrace::estimate in the program",
+            )?;
+            Estimated::own(stored, &arguments.workload, arguments.card)?
+        }
+    };
+    let compared = arguments.against.as_deref().zip(loaded).map(|(file, loaded)| {
+        loaded.symbol_notes.iter().for_each(terminal::say);
+        Compared { file, devices: compare(&loaded, &arguments.sites, &estimated.expectation), loaded }
+    });
+    let output = match arguments.json {
+        true => json::render(&estimated, compared.as_ref())?,
+        false => text::render(arguments.model.as_deref(), &estimated, compared.as_ref(), arguments.top),
+    };
+    terminal::print(&output).context("cannot write the estimate")?;
+    match compared.filter(|compared| compared.devices.is_empty()) {
+        None => Ok(ExitCode::SUCCESS),
+        Some(Compared { file, .. }) => {
+            terminal::say(format_args!("{} has no known peak on a GPU to compare with", file.display()));
+            Ok(EXIT_NOT_ENOUGH_EVIDENCE.into())
+        }
+    }
+}
+
+/// One for each GPU that was used, and whose peak is known.
+pub fn compare(loaded: &Loaded, sites: &SiteOptions, expectation: &Expectation) -> Vec<Against> {
+    let Loaded { recording, report, .. } = loaded;
+    report
+        .gpus()
+        .filter_map(|device| Against::new(recording, report, &sites.rules(), device, expectation))
+        .collect()
+}

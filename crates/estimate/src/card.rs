@@ -1,0 +1,126 @@
+//! Cards, and what is usable of them.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, words};
+
+const MIB: u64 = 1 << 20;
+
+/// In MiB, as nvidia-smi shows them. ECC takes a sixteenth of a data-centre card with GDDR.
+const CARDS: [(&str, u64); 21] = [
+    ("T4", 15_360),
+    ("L4", 23_034),
+    ("A10", 23_028),
+    ("A10G", 23_028),
+    ("A40", 46_068),
+    ("L40", 46_068),
+    ("L40S", 46_068),
+    ("V100-16GB", 16_384),
+    ("V100-32GB", 32_768),
+    ("A100-40GB", 40_960),
+    ("A100-80GB", 81_920),
+    ("H100", 81_559),
+    ("H100-80GB", 81_559),
+    ("H200", 143_771),
+    ("B200", 183_359),
+    ("RTX-3090", 24_576),
+    ("RTX-4090", 24_564),
+    ("RTX-5090", 32_607),
+    ("RTX-A5000", 24_564),
+    ("RTX-A6000", 49_140),
+    ("RTX-6000-Ada", 49_140),
+];
+
+/// Others have measured contexts from 107 MiB (RTX 4060 Ti) to 555 MiB (RTX PRO 6000). The upper
+/// end leaves room for cuBLAS's workspace and a pool's last step.
+pub const CONTEXT: RangeInclusive<Bytes> = Bytes(100 * MIB)..=Bytes(650 * MIB);
+/// As on an RTX 3090.
+pub const USUAL_CONTEXT: Bytes = Bytes(256 * MIB);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Card {
+    pub name: Option<&'static str>,
+    #[serde(rename = "total_bytes")]
+    pub total: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Fits,
+    TooClose,
+    DoesNotFit,
+    /// What is known fits, and the rest is not known.
+    Unknown,
+}
+
+impl Card {
+    /// What the driver leaves to programs. It keeps 256 MiB of a T4, and more of larger cards.
+    pub fn usable(&self) -> RangeInclusive<Bytes> {
+        let reserve = |divisor: u64, most_mib: u64| Bytes((self.total.0 / divisor).min(most_mib * MIB));
+        self.total - reserve(32, 640)..=self.total - reserve(128, 128)
+    }
+
+    /// Whether that many requested bytes fit beside a context, of the size given or of any usual one.
+    pub fn judge(&self, requested: RangeInclusive<Bytes>, context: Option<Bytes>) -> Verdict {
+        let context = context.map_or(CONTEXT, |known| known..=known);
+        if *requested.start() + *context.start() > *self.usable().end() {
+            Verdict::DoesNotFit
+        } else if *requested.end() + *context.end() <= *self.usable().start() {
+            Verdict::Fits
+        } else {
+            Verdict::TooClose
+        }
+    }
+}
+
+impl FromStr for Card {
+    type Err = String;
+
+    /// Cards are sold in "GB" and hold that many GiB, so every unit is binary.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = |name: &str| {
+            let words = ["nvidia", "geforce", "tesla", "rtx", " ", "-", "_"];
+            words.iter().fold(name.to_lowercase(), |name, word| name.replace(word, ""))
+        };
+        let (wanted, text) = (plain(text), text.trim().to_lowercase());
+        if let Some((name, mib)) = CARDS.into_iter().find(|(name, _)| plain(name) == wanted) {
+            return Ok(Self { name: Some(name), total: Bytes(mib * MIB) });
+        }
+        let binary = text.strip_suffix('b').filter(|rest| !rest.ends_with('i')).unwrap_or(&text);
+        match words::parse_bytes(binary) {
+            Some(total) if (MIB..=1 << 40).contains(&total.0) => Ok(Self { name: None, total }),
+            Some(_) => Err("a card's size must be between 1 MiB and 1 TiB, as in 24GiB".to_owned()),
+            None => Err(format!(
+                "expected a size such as 24GiB, or one of {}",
+                CARDS.map(|(name, _)| name).join(", ")
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Card {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {}", self.name.unwrap_or("card"), words::bytes(self.total))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cards_are_read_as_people_type_them() {
+        let total = |text: &str| text.parse().map(|card: Card| card.total);
+        for text in ["24G", "24 GiB", "24gb", "24576MiB", "25769803776", "3090", "NVIDIA GeForce RTX 3090"] {
+            assert_eq!(total(text), Ok(Bytes(24 << 30)), "{text}");
+        }
+        assert_eq!(total("a100 40gb"), Ok(Bytes(40 << 30)));
+        for text in ["", "24", "-1G", "G", "24 bananas", "9999T", "A100"] {
+            assert!(total(text).is_err(), "{text}");
+        }
+    }
+}
