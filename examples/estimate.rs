@@ -1,7 +1,13 @@
 //! States what each part should take. `vramtrace estimate --against run.vram` then finds the miss.
+//!
+//! ```text
+//! cargo build --example estimate
+//! cargo run -- simulate -- target/debug/examples/estimate   # or run it directly, on a GPU
+//! cargo run -- estimate --against run.vram
+//! ```
 
+use cudarc::driver::CudaContext;
 use vramtrace::Allocator;
-use vramtrace::cudarc::driver::CudaContext;
 
 const LAYERS: usize = 8;
 const WEIGHTS_PER_LAYER: usize = 4 << 20;

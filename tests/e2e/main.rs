@@ -4,9 +4,12 @@
 
 mod bad_files;
 mod capture;
+mod check;
 mod conformance;
 mod crashes;
 mod diff;
+mod dry_run;
+mod estimate;
 mod field_cases;
 mod flight_recorder;
 mod harmless;

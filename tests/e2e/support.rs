@@ -94,18 +94,26 @@ impl Lab {
         self.sh(&format!("exec vramtrace record --simulate -- {program}"))
     }
 
-    /// The JSON of `vramtrace report ARGUMENTS`.
+    /// The output of `vramtrace ARGUMENTS --json`.
     #[track_caller]
-    pub fn report(&self, arguments: &str) -> Value {
-        serde_json::from_str(&self.sh(&format!("vramtrace report --json {arguments}")).succeeded().stdout)
-            .unwrap()
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.sh(&format!("vramtrace {arguments} --json")).succeeded().stdout).unwrap()
     }
 
-    /// The text of `vramtrace report ARGUMENTS`, with each run of white space as one space.
+    /// The output of `vramtrace ARGUMENTS`, on one line.
+    #[track_caller]
+    pub fn words(&self, arguments: &str) -> String {
+        one_line(&self.sh(&format!("vramtrace {arguments}")).succeeded().stdout)
+    }
+
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Value {
+        self.json(&format!("report {arguments}"))
+    }
+
     #[track_caller]
     pub fn text(&self, arguments: &str) -> String {
-        let text = self.sh(&format!("vramtrace report {arguments}")).succeeded().stdout;
-        text.split_whitespace().collect::<Vec<_>>().join(" ")
+        self.words(&format!("report {arguments}"))
     }
 
     pub fn chunks(&self, file: &str) -> Vec<Chunk> {
@@ -137,6 +145,11 @@ impl Lab {
         fs::remove_file(&files[0]).unwrap();
         books
     }
+}
+
+/// With each run of white space as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Starts a command and waits until its program prints `ready`.

@@ -67,7 +67,8 @@ impl Stored {
             *all = (all.0 + tensor.values, all.1 + tensor.bytes);
             stored.loaded_tensors += 1;
             if !SCALES.iter().any(|part| tensor.name.contains(part)) {
-                let is_packed = ["i32", "u32", "u8"].contains(&&*tensor.kind) && tensor.dimensions.len() > 1;
+                let is_packed =
+                    !is_gguf && ["i32", "u32", "u8"].contains(&&*tensor.kind) && tensor.dimensions.len() > 1;
                 stored.parameters = stored.parameters.filter(|_| !is_packed).map(|sum| sum + tensor.values);
             }
         }

@@ -1,11 +1,14 @@
 //! Checks against outside witnesses. `conformance/run` installs them and runs these tests.
 
 mod candle;
+mod candle_estimates;
 mod hosts;
+mod model_files;
 mod nvidia;
 mod nvml;
 #[cfg(feature = "viewer")]
 mod real_window;
+mod shared_data;
 
 fn installed(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use conformance/run"))

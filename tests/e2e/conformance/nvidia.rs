@@ -69,3 +69,28 @@ routes! {
     static_runtime: "-DRUNTIME -lcudart_static -lrt", SearchPath, ["refused"];
     static_runtime_through_runpath: "-DRUNTIME -lcudart_static -lrt", Runpath, ["refused"];
 }
+
+#[test]
+#[ignore = "needs NVIDIA's libraries: the conformance suite runs it"]
+fn the_simulator_stands_in_for_every_export_of_the_driver_and_the_runtime() {
+    let (lab, nvidia) = (Lab::new(), installed("VRAMTRACE_NVIDIA_DIR"));
+    let exports = |libraries: String| -> std::collections::BTreeSet<_> {
+        let listed = lab
+            .sh(&format!("nm --dynamic --defined-only {libraries} | grep -Eo ' (__)?cu(da)?[A-Z]\\w*'"))
+            .succeeded()
+            .stdout;
+        listed.lines().map(str::to_owned).collect()
+    };
+    let simulated = exports(format!("'{}/libcuda.so.1'", *SIMULATOR_DIR));
+    let real = exports(format!("'{nvidia}/driver/libcuda.so.1' '{nvidia}/lib/libcudart.so'"));
+    assert_eq!(real.difference(&simulated).next(), None);
+
+    lab.compile("toolkit_user.c", "toolkit_user", &format!("-L'{nvidia}/lib' -lcudart -Wl,-z,now"));
+    crate::dry_run::check_toolkit_user(&lab);
+    lab.compile("toolkit_user.c", "static_user", &format!("-L'{nvidia}/lib' -lcudart_static -lstdc++"));
+    assert!(
+        lab.record("./static_user")
+            .stderr
+            .contains("cuGetExportTable, which is not simulated. NVIDIA's own runtime")
+    );
+}

@@ -374,3 +374,19 @@ fn without_a_display_there_is_advice_and_still_a_screenshot() {
         "{tall:?}"
     );
 }
+
+#[test]
+fn an_estimate_is_drawn_and_its_excess_leads_to_the_line() {
+    let lab = Lab::new();
+    lab.sh("vramtrace simulate -- estimate").succeeded();
+    let mut window = Window::open(lab.path("run.vram"));
+    assert_eq!(window.read("estimate: "), "estimate: 80.00 MiB");
+    window.press(Key::Num7);
+    window.read("Excess in part=kv: +16.00 MiB (100.0%)");
+    let line = line_of("examples/estimate.rs", "kv");
+    window.click(&format!("+16.00 MiB  estimate.rs:{line}"));
+    assert!(window.read(&format!("Line {line}: ")).contains("zeros::<f32>"));
+
+    lab.sh("vramtrace view run.vram --estimate 90MB --screenshot shot.png").succeeded();
+    assert_eq!(lab.sh("vramtrace view run.vram --tokens 5 --screenshot shot.png").status.code(), Some(2));
+}

@@ -1,6 +1,6 @@
 //! An estimate beside the peak, and the lines that make up the excess.
 
-use egui::{Align, Grid, Label, Layout, RichText, ScrollArea, Ui};
+use egui::{Grid, Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::against::{Against, Line, Row};
 use vramtrace_analysis::explore::Focus;
 use vramtrace_format::words::inert;
@@ -30,30 +30,32 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
 }
 
 fn table_ui(ui: &mut Ui, against: &Against) {
-    Grid::new("estimate").num_columns(5).striped(true).min_row_height(15.0).spacing([12.0, 1.0]).show(
+    let visuals = ui.visuals().clone();
+    let row_ui = |ui: &mut Ui, name: &str, cells: [String; 3], basis: &str, colour| {
+        ui.allocate_ui([150.0, 16.0].into(), |ui| {
+            ui.add(Label::new(RichText::new(inert(name)).color(colour)).truncate())
+        });
+        cells
+            .iter()
+            .zip([74.0, 86.0, 164.0])
+            .for_each(|(cell, width)| widgets::figure_cell(ui, width, cell, colour));
+        ui.weak(basis);
+        ui.end_row();
+    };
+    Grid::new("estimate").num_columns(5).striped(true).min_row_height(16.0).spacing([8.0, 0.0]).show(
         ui,
         |ui| {
-            let mut row_ui = |name: &str, cells: [RichText; 3], basis: &str| {
-                ui.allocate_ui([138.0, 15.0].into(), |ui| ui.add(Label::new(inert(name)).truncate()));
-                for (cell, width) in cells.into_iter().zip([66.0, 76.0, 140.0]) {
-                    ui.allocate_ui_with_layout(
-                        [width, 15.0].into(),
-                        Layout::right_to_left(Align::Center),
-                        |ui| ui.label(cell),
-                    );
-                }
-                ui.weak(basis);
-                ui.end_row();
-            };
             row_ui(
+                ui,
                 "At the peak",
-                ["Estimate", "Actual", "Error"].map(|title| RichText::new(title).weak()),
+                ["Estimate", "Actual", "Error"].map(str::to_owned),
                 "",
+                visuals.weak_text_color(),
             );
             for (row, is_sum) in against.rows() {
-                let cells =
-                    row.cells().map(RichText::new).map(|cell| if is_sum { cell.strong() } else { cell });
-                row_ui(&format!("{}{}", if is_sum { "= " } else { "" }, row.name), cells, row.basis_label());
+                let (sign, colour) =
+                    if is_sum { ("= ", visuals.strong_text_color()) } else { ("", visuals.text_color()) };
+                row_ui(ui, &format!("{sign}{}", row.name), row.cells(), row.basis_label(), colour);
             }
         },
     );

@@ -1,6 +1,6 @@
 //! The bar that adds up to NVML's figure.
 
-use egui::{Align, Grid, Rect, ScrollArea, Sense, TextStyle, Ui, WidgetInfo, WidgetType, vec2};
+use egui::{Align, Grid, Rect, ScrollArea, Sense, Ui, vec2};
 use vramtrace_analysis::{Basis, Entry, Ledger};
 use vramtrace_format::Nanos;
 use vramtrace_format::words::{bytes, inert, signed_bytes};
@@ -75,17 +75,7 @@ fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
                 widgets::swatch(ui, colour.unwrap_or_default());
                 ui.label(label);
             });
-            let (cell, response) = ui.allocate_exact_size(vec2(84.0, 16.0), Sense::hover());
-            let figure = figure.unwrap_or("unknown".to_owned());
-            response.widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, &figure));
-            widgets::fitted_text(
-                ui.painter(),
-                cell,
-                Align::Max,
-                &figure,
-                TextStyle::Body.resolve(ui.style()),
-                ui.visuals().text_color(),
-            );
+            widgets::figure_cell(ui, 84.0, figure.as_deref().unwrap_or("unknown"), ui.visuals().text_color());
             ui.weak(basis.label());
             ui.end_row();
         };

@@ -87,8 +87,8 @@ pub fn capacity(ui: &Ui, painter: &Painter, plot: &Plot, what: &str, size: Bytes
 /// True if it is in view.
 pub fn estimate(ui: &Ui, painter: &Painter, plot: &Plot, what: &str, size: Bytes, stroke: Stroke) -> bool {
     let text = dashed_level(painter, plot, what, size, stroke);
-    let y = plot.y(size).min(plot.rect.bottom()).max(plot.rect.top() + FLAG_HEIGHT);
-    let label = note(ui, painter, pos2(plot.rect.center().x, y - 3.0), Align2::CENTER_BOTTOM, text.clone());
+    let y = plot.y(size).min(plot.rect.bottom()).max(plot.rect.top() + 2.0 * FLAG_HEIGHT);
+    let label = note(ui, painter, pos2(plot.rect.left() + 4.0, y - 3.0), Align2::LEFT_BOTTOM, text.clone());
     ui.interact(label, ui.id().with("estimate"), Sense::hover())
         .widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, &text));
     plot.rect.y_range().contains(plot.y(size))

@@ -39,6 +39,13 @@ pub fn fitted_text(
     is_cut
 }
 
+/// A cell of a grid, with its text against the right edge.
+pub fn figure_cell(ui: &mut Ui, width: f32, figure: &str, colour: Color32) {
+    let (cell, response) = ui.allocate_exact_size(vec2(width, 16.0), Sense::hover());
+    response.widget_info(|| WidgetInfo::labeled(WidgetType::Label, true, figure));
+    fitted_text(ui.painter(), cell, Align::Max, figure, TextStyle::Body.resolve(ui.style()), colour);
+}
+
 /// `name`, with `figure` after it if there is room: half a number would be a wrong one.
 pub fn bar_label(ui: &Ui, painter: &Painter, bar: Rect, name: &str, figure: &str, fill: Color32) {
     let (room, both) = (bar.shrink2(vec2(5.0, 0.0)), format!("{name}  {figure}"));

@@ -36,7 +36,7 @@ impl Line {
         let held = |held: Holding| format!("holds {} in {}", bytes(held.bytes), counted(held.count, "block"));
         [
             self.excess_bytes.map_or(String::new(), |size| format!("+{}", bytes(size))),
-            self.holding.map_or("grew it".to_owned(), held),
+            self.holding.map_or("probably grew it".to_owned(), held),
         ]
     }
 }

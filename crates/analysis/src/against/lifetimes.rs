@@ -12,6 +12,8 @@ use crate::{Held, StackLine, Verdict};
 
 /// A stack holds a temporary or two at once, and a block of the cache for each layer.
 const MIN_CACHE_BLOCKS: u64 = 3;
+/// As stored, as converted and as transposed.
+const LOADER_TEMPORARIES: usize = 3;
 /// In a name with its underscores taken out.
 const CACHE_WORDS: [&str; 4] = ["kvcache", "cacheengine", "pagedkv", "kvpages"];
 
@@ -31,8 +33,8 @@ pub struct Phases<'a> {
 }
 
 impl<'a> Phases<'a> {
-    /// Work is the first stack that allocates over and over, of those that began once half of the
-    /// weights were there. A loader's own temporaries begin before that.
+    /// Work begins with the first temporary after half of the weights that is not a loader's. A
+    /// loader's are gone by the peak, and come one or two at a time.
     pub fn new(place: &'a PlaceSummary, expectation: &Expectation) -> Self {
         let weights = expectation.part(Component::Weights).map_or(place.peak.bytes, |part| part.bytes);
         let mut holders: Vec<_> = place.stacks.iter().filter(|stack| stack.at_peak.count > 0).collect();
@@ -43,8 +45,22 @@ impl<'a> Phases<'a> {
             loaded.0 >= weights.min(place.peak.bytes).0 / 2
         });
         let half_loaded = halfway.map_or(Nanos(0), |stack| stack.last_allocation);
-        let starts = place.stacks.iter().filter(|stack| churns(stack)).map(|stack| stack.first_allocation);
-        Self { place, work_began: starts.filter(|start| *start > half_loaded).min() }
+        let mut temporaries: Vec<_> = place
+            .stacks
+            .iter()
+            .filter(|stack| churns(stack) && stack.first_allocation > half_loaded)
+            .collect();
+        temporaries.sort_by_key(|stack| stack.first_allocation);
+        let is_work = |(index, stack): &(usize, &&StackSummary)| {
+            let is_one_of_many = temporaries
+                .get(index + LOADER_TEMPORARIES)
+                .is_some_and(|other| other.first_allocation < stack.last_allocation);
+            is_one_of_many || stack.at_peak.count > 0 || stack.last_allocation >= place.peak_time
+        };
+        Self {
+            place,
+            work_began: temporaries.iter().enumerate().find(is_work).map(|(_, stack)| stack.first_allocation),
+        }
     }
 
     /// Its blocks were there before the work, and stayed for it.
@@ -55,7 +71,7 @@ impl<'a> Phases<'a> {
         let window = self.place.windows.list.partition_point(|window| window.end < began);
         let stayed =
             stack.lifetimes.iter().any(|life| life.ended.is_none_or(|end| usize::from(end.window) >= window));
-        stack.first_allocation < began && stayed
+        stack.last_allocation < began && stayed
     }
 
     pub fn infer<'s>(
@@ -66,10 +82,18 @@ impl<'a> Phases<'a> {
         sites: &SiteIndex<'_>,
         has_tags: impl Fn(Component) -> bool,
     ) -> Vec<(Share<'s>, Inferred)> {
+        let cache_blocks = expectation
+            .part(Component::Kv)
+            .and_then(|part| part.blocks)
+            .filter(|all| all / 2 >= MIN_CACHE_BLOCKS);
         let by_lifetime = |share: Share<'s>| {
             let site = sites.of(share.stack.stack).0;
             let is_loaded = self.is_loaded(share.stack);
             let inferred = match share.holding.count {
+                // One prompt's cache grows as a leak does, by a block or two in each layer.
+                count if !is_loaded && cache_blocks.is_some_and(|all| count == all || count == all / 2) => {
+                    Inferred::Component(Component::Kv)
+                }
                 _ if held.verdicts.of(&site) == Some(Verdict::Growing) && !churns(share.stack) => {
                     Inferred::Leak
                 }

@@ -109,7 +109,7 @@ impl Against {
                 difference(row.estimate_bytes.unwrap_or_default(), row.actual_bytes.unwrap_or_default())
             })
             .fold(0, i64::saturating_add);
-        let ledger = overhead::rows(report, place, held, expectation);
+        let ledger = overhead::rows(&sites, place, held, expectation);
         let taken = ledger.iter().try_fold(needed, |sum, row| Some(sum + row.actual_bytes?));
         let mut against = Self {
             index,

@@ -1,15 +1,19 @@
 //! What the process took beside its allocations, when it took most.
 
 use vramtrace_estimate::{Component, Expectation};
-use vramtrace_format::{Bytes, PlaceSummary};
+use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
 
 use super::{Basis, Line, Meaning, Row};
-use crate::{Entry, FindingKind, Held, Ledger, Report};
+use crate::site_index::SiteIndex;
+use crate::{Entry, Held, Ledger};
+
+/// A pool that is in use has up to this much to spare.
+const POOL_STEP: Bytes = Bytes(32 << 20);
 
 const ENTRIES: [Entry; 5] =
     [Entry::Contexts, Entry::PoolIdle, Entry::GraphMemory, Entry::Rounding, Entry::Unexplained];
 
-pub fn rows(report: &Report, place: &PlaceSummary, held: &Held, expectation: &Expectation) -> Vec<Row> {
+pub fn rows(sites: &SiteIndex<'_>, place: &PlaceSummary, held: &Held, expectation: &Expectation) -> Vec<Row> {
     let readings = &place.readings;
     let all = readings.series.kept.iter().chain(&readings.last_with_context).chain(&readings.fullest);
     let highest = all.max_by_key(|reading| {
@@ -35,18 +39,24 @@ pub fn rows(report: &Report, place: &PlaceSummary, held: &Held, expectation: &Ex
         is_shown.then(|| Row {
             component,
             basis: Some(Basis::Ledger),
-            lines: grown_by(report, place, entry),
+            lines: actual
+                .filter(|_| entry == Entry::PoolIdle)
+                .and_then(|idle| grown_by(place, sites, idle))
+                .into_iter()
+                .collect(),
             ..row
         })
     };
     ENTRIES.into_iter().filter_map(row).collect()
 }
 
-fn grown_by(report: &Report, place: &PlaceSummary, entry: Entry) -> Vec<Line> {
-    let idle_pools = report.findings.iter().filter(|finding| {
-        (entry, finding.kind, finding.place) == (Entry::PoolIdle, FindingKind::IdlePool, Some(place.place))
-    });
-    let line =
-        |site: &crate::Site| Line { site: site.clone(), excess_bytes: None, holding: None, via: Vec::new() };
-    idle_pools.filter_map(|finding| finding.site.as_ref().map(line)).collect()
+/// The line that once held most beyond its share of the peak, if that is half of what is idle.
+fn grown_by(place: &PlaceSummary, sites: &SiteIndex<'_>, idle: Bytes) -> Option<Line> {
+    let given_back = |stack: &&StackSummary| stack.most - stack.at_peak.bytes;
+    let stack = place
+        .stacks
+        .iter()
+        .max_by_key(given_back)
+        .filter(|stack| idle > POOL_STEP && given_back(stack).0 >= idle.0 / 2)?;
+    Some(Line { site: sites.of(stack.stack).0, excess_bytes: None, holding: None, via: Vec::new() })
 }

@@ -204,7 +204,7 @@ impl<'a> Judge<'a> {
             && self.clock.was_idle_after(steps, self.duration)
         {
             Growth::Unsure(Doubt::JustStopped, steps)
-        } else if is_emptied_time_and_again(stacks, survivors, lows.get(first)) {
+        } else if is_emptied_time_and_again(stacks, survivors, lows.get(first)) || is_one_pass(stacks) {
             Growth::Unsure(Doubt::LikeOneRequest, steps)
         } else if (is_on_a_device || matches!(self.place.place, Place::SubAllocator(_)))
             && gain(steps).count <= MAX_LOADED_BLOCKS * stacks.len() as u64
@@ -404,6 +404,18 @@ fn drawdown(lows: &[Holding]) -> Bytes {
 /// Whether the blocks were still there when `window` began.
 fn is_alive(life: &Lifetime, window: usize) -> bool {
     life.ended.is_none_or(|ending| usize::from(ending.window) >= window)
+}
+
+/// The line seems to have run once, through a model's layers: its first and last allocations are
+/// each from a stack that made no other, as the embedding's and the logits' are.
+fn is_one_pass(stacks: &[&StackSummary]) -> bool {
+    let ends = [
+        stacks.iter().min_by_key(|stack| stack.first_allocation),
+        stacks.iter().max_by_key(|stack| stack.last_allocation),
+    ];
+    stacks.len() >= STACKS_OF_A_MODEL
+        && ends.into_iter().flatten().all(|stack| stack.allocated.count == 1)
+        && stacks.iter().all(|stack| stack.allocated.count <= MAX_LOADED_BLOCKS)
 }
 
 /// Whether the stack at one time held all that it ever allocated.

@@ -37,7 +37,9 @@ pub fn read(file: impl Read + Seek, file_length: u64) -> Result<(Header, Metadat
         2 | 3 => {}
         0x0300_0000 => reader.is_big_endian = true,
         other => {
-            return Err(Problem::BadHeader(format!("it is GGUF version {other}, and only 2 and 3 are known")));
+            return Err(Problem::BadHeader(format!(
+                "it is GGUF version {other}, and only 2 and 3 are known"
+            )));
         }
     }
     let tensor_count = reader.count(8, MAX_ENTRIES, "the number of tensors")?;

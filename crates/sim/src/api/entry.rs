@@ -14,13 +14,18 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 
 /// Runs an export's body, and returns its `CUresult`.
 pub fn call(name: &'static str, body: impl FnOnce() -> Result) -> u32 {
-    // Gives each export code of its own: rustc would merge equal functions into one address.
-    std::hint::black_box(name);
+    keep_distinct(name);
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => error as u32,
         Err(_) => Error::Unknown as u32,
     }
+}
+
+/// Gives an export code of its own: rustc would merge equal functions into one address.
+#[inline(always)]
+pub fn keep_distinct(name: &'static str) {
+    std::hint::black_box(name);
 }
 
 pub fn initialise() -> Result {

@@ -87,7 +87,7 @@ macro_rules! describe_errors {
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> *const c_char {
             const TEXT: &CStr = c"not supported by vramtrace's simulator";
-            std::hint::black_box(stringify!($name));
+            entry::keep_distinct(stringify!($name));
             TEXT.as_ptr()
         }
     )*};

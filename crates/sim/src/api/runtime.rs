@@ -85,6 +85,7 @@ macro_rules! forward {
     ($call:ident: $($($name:ident)+ = $function:literal $positions:tt;)*) => {$($(
         #[unsafe(no_mangle)]
         extern "C" fn $name(a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) -> u32 {
+            entry::keep_distinct(stringify!($name));
             finish($call($function, &$positions.map(|position: usize| [a, b, c, d, e, f][position])))
         }
     )+)*};
@@ -207,6 +208,21 @@ extern "C" fn cudaDriverGetVersion(out: Out<i32>) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn cudaRuntimeGetVersion(out: Out<i32>) -> u32 {
     entry::call("cudaRuntimeGetVersion", || out.set(DRIVER_VERSION))
+}
+
+/// The fields that `cudaFuncAttributes` has always begun with: three sizes, the most threads in a
+/// block, the registers, and the versions of the PTX and the binary.
+#[repr(C)]
+struct KernelAttributes([usize; 3], [i32; 4]);
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaFuncGetAttributes(out: Out<KernelAttributes>) -> u32 {
+    entry::call("cudaFuncGetAttributes", || out.set(KernelAttributes([0; 3], [1024, 32, 90, 90])))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks: Out<i32>) -> u32 {
+    entry::call("cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags", || blocks.set(1))
 }
 
 /// Constructors call this before `main`, so it must not start the simulator.
