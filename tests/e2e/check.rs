@@ -100,3 +100,30 @@ fn too_little_evidence_never_passes_and_can_still_fail() {
         ["undecided", "recording"]
     );
 }
+
+#[test]
+fn a_run_that_failed_was_refused_or_kept_a_late_block_does_not_pass() {
+    let lab = recordings(&["gives-up", "turns-away", "late-block"]);
+    assert!(check(&lab, "gives-up.vram --max-peak 1G", 3).contains("exited with 101"));
+    assert!(
+        check(&lab, "turns-away.vram --max-peak 1G", 3)
+            .contains(&format!("100.00 GiB {}", site("turned-away")))
+    );
+    check(&lab, "turns-away.vram --max-peak 200G", 0);
+    assert!(check(&lab, "late-block.vram --no-leaks", 3).contains(&format!("1.00 MiB {}", site("late"))));
+}
+
+#[test]
+fn a_suppressed_line_does_not_excuse_the_growth_of_another() {
+    let lab = Lab::with("two_peaks");
+    for (name, sizes) in [("before", "1000 1200 0"), ("moved", "1001 1200 900"), ("hidden", "3000 2900 0")] {
+        lab.sh(&format!("vramtrace record --simulate -o {name}.vram -- ./two_peaks {sizes}")).succeeded();
+    }
+    std::fs::write(lab.path("known"), format!("growth:two_peaks.c:{}", line_of("two_peaks.c", "known")))
+        .unwrap();
+    check(&lab, "moved.vram --baseline before.vram --suppressions known", 1);
+    assert!(
+        check(&lab, "hidden.vram --baseline before.vram --suppressions known", 3)
+            .contains("other lines grew too")
+    );
+}

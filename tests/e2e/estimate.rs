@@ -144,7 +144,8 @@ fn the_programs_own_estimate_is_compared_by_tag() {
         json!([row(&gpu, "layer")["error_bytes"], row(&gpu, "typo")["actual_bytes"]]),
         json!([4 * MIB, null])
     );
-    assert_eq!(against(&lab, "0.1gb")["total"]["estimate_bytes"], 100_000_000);
+    let whole = &against(&lab, "0.1gb")["total"];
+    assert_eq!(json!([whole["estimate_bytes"], whole["lines"][0]["bytes"]]), json!([100_000_000, 64 * MIB]));
 }
 
 #[test]

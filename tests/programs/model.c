@@ -49,11 +49,14 @@ int main(int count, char **arguments) {
         FREE(scores);
         FREE(normed);
     }
+    if (MAKES("gives-up")) return 101;
+    if (MAKES("turns-away")) EXPECT(OUT_OF_MEMORY, cuMemAllocAsync(&scores, 100 * GIB, NULL)); /* site: turned-away */
     REPEAT(step, 40) {
         Pointer logits = ALLOC(4 * VOCABULARY); /* site: logits */
         REPEAT(layer, LAYERS) FREE(ALLOC(2 * HIDDEN));
         if (!MAKES("leak")) FREE(logits);
     }
+    if (MAKES("late-block")) ALLOC(MIB); /* site: late */
     if (MAKES("killed")) usleep(200000), raise(SIGKILL);
     REPEAT(layer, LAYERS) {
         FREE(keys[layer]);

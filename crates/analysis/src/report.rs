@@ -30,6 +30,8 @@ pub struct Report {
     pub marks: Vec<MarkReport>,
     /// The first `cuInit` that failed.
     pub init_failure: Option<FailedCalls>,
+    /// What the command under `record` exited with, if that was not zero.
+    pub exit_code: Option<i32>,
     /// Why NVML gave no readings.
     pub nvml_error: Option<String>,
     /// Most of the bytes allocated are at sites without a line number.
@@ -226,6 +228,7 @@ impl Report {
                 builder.failures(&[Failures { first, count: 1, ..Failures::default() }]).pop()
             }),
             nvml_error: recording.catalog.nvml_error().map(str::to_owned),
+            exit_code: recording.catalog.exit_code(),
             lacks_lines: false,
             objects: Vec::new(),
             host: summary.host.last.map(|reading| {

@@ -83,7 +83,20 @@ impl FromStr for Card {
     /// Cards are sold in "GB" and hold that many GiB, so every unit is binary.
     fn from_str(text: &str) -> Result<Self, String> {
         let plain = |name: &str| {
-            let words = ["nvidia", "geforce", "tesla", "rtx", " ", "-", "_"];
+            let words = [
+                "nvidia",
+                "geforce",
+                "tesla",
+                "rtx",
+                "hbm3",
+                "pcie",
+                "sxm2",
+                "sxm4",
+                "generation",
+                " ",
+                "-",
+                "_",
+            ];
             words.iter().fold(name.to_lowercase(), |name, word| name.replace(word, ""))
         };
         let (wanted, text) = (plain(text), text.trim().to_lowercase());
@@ -118,7 +131,7 @@ mod tests {
         for text in ["24G", "24 GiB", "24gb", "24576MiB", "25769803776", "3090", "NVIDIA GeForce RTX 3090"] {
             assert_eq!(total(text), Ok(Bytes(24 << 30)), "{text}");
         }
-        assert_eq!(total("a100 40gb"), Ok(Bytes(40 << 30)));
+        assert_eq!(total("NVIDIA A100-SXM4-40GB"), Ok(Bytes(40 << 30)));
         for text in ["", "24", "-1G", "G", "24 bananas", "9999T", "A100"] {
             assert!(total(text).is_err(), "{text}");
         }

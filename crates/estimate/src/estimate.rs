@@ -97,6 +97,7 @@ pub struct Estimate {
     /// Of the whole model.
     pub parameters: Option<u64>,
     pub tokens: u64,
+    pub gpus: u16,
     pub dtype: Format,
     pub kv_dtype: Format,
     pub weights: Figure,
@@ -276,6 +277,7 @@ impl Model {
                 .or(by_config)
                 .map(|count| count as u64),
             tokens,
+            gpus: workload.gpus,
             dtype,
             kv_dtype,
             weights: self.weights(settled),
@@ -307,7 +309,15 @@ impl Model {
         let certainty = if is_exact { Certainty::Exact } else { Certainty::Approximate };
         let Some(shape) = self.shape.as_ref().filter(|_| settled.stored().is_none()) else {
             let bytes = settled.stored().map_or(0, |stored| stored.bytes(settled.conversion(), gpus));
-            return Figure { bytes: saturated(bytes), certainty };
+            let found =
+                settled.stored().filter(|stored| !stored.is_gguf).and_then(|stored| stored.parameters);
+            let is_partial = found
+                .zip(self.shape.as_ref())
+                .is_some_and(|(found, shape)| found < tensors::parameters(shape));
+            return Figure {
+                bytes: saturated(bytes),
+                certainty: if is_partial { Certainty::AtLeast } else { certainty },
+            };
         };
         let size = |tensor: &tensors::Tensor| {
             let whole = match &settled.quantisation {

@@ -16,11 +16,15 @@ struct Family {
     aliases: &'static [(&'static str, &'static str)],
     /// The values that its configs leave out.
     defaults: &'static [(&'static str, u64)],
+    /// Keys whose usual default would be wrong for its models.
+    required: &'static [&'static str],
     adjust: fn(&mut Shape, &Config) -> Result<(), Problem>,
 }
 
 const PLAIN: Family =
-    Family { name: "", model_types: &[], aliases: &[], defaults: &[], adjust: |_, _| Ok(()) };
+    Family { name: "", model_types: &[], aliases: &[], defaults: &[], required: &[], adjust: |_, _| Ok(()) };
+
+const GROUPED: Family = Family { required: &["num_key_value_heads"], ..PLAIN };
 
 const FAMILIES: &[Family] = &[
     Family {
@@ -36,7 +40,7 @@ const FAMILIES: &[Family] = &[
         name: "Mistral",
         model_types: &["mistral", "ministral"],
         adjust: |shape, config| shape.slide(config, |_| true),
-        ..PLAIN
+        ..GROUPED
     },
     Family {
         name: "Mixtral",
@@ -46,9 +50,9 @@ const FAMILIES: &[Family] = &[
             shape.experts = Some(experts(config, shape.layers)?);
             shape.slide(config, |_| true)
         },
-        ..PLAIN
+        ..GROUPED
     },
-    Family { name: "Qwen 2", model_types: &["qwen2"], adjust: qwen2, ..PLAIN },
+    Family { name: "Qwen 2", model_types: &["qwen2"], adjust: qwen2, ..GROUPED },
     Family {
         name: "Qwen 2 MoE",
         model_types: &["qwen2_moe"],
@@ -58,31 +62,38 @@ const FAMILIES: &[Family] = &[
                 Some(Experts { shared_width, has_shared_gate: true, ..qwen_experts(shape, config)? });
             qwen2(shape, config)
         },
-        ..PLAIN
+        ..GROUPED
     },
     Family {
         name: "Qwen 3",
         model_types: &["qwen3"],
         defaults: &[("head_dim", 128)],
         adjust: qwen3,
-        ..PLAIN
+        ..GROUPED
     },
     Family {
         name: "Qwen 3 MoE",
         model_types: &["qwen3_moe"],
+        required: &["num_key_value_heads", "head_dim"],
         adjust: |shape, config| {
             shape.experts = Some(qwen_experts(shape, config)?);
             qwen3(shape, config)
         },
         ..PLAIN
     },
-    Family { name: "Gemma", model_types: &["gemma"], defaults: &[("head_dim", 256)], adjust: gemma, ..PLAIN },
+    Family {
+        name: "Gemma",
+        model_types: &["gemma"],
+        defaults: &[("head_dim", 256)],
+        adjust: gemma,
+        ..GROUPED
+    },
     Family {
         name: "Gemma 2",
         model_types: &["gemma2"],
         defaults: &[("head_dim", 256), ("sliding_window", 4096), ("sliding_window_pattern", 2)],
         adjust: gemma2,
-        ..PLAIN
+        ..GROUPED
     },
     Family {
         name: "Gemma 3",
@@ -101,6 +112,7 @@ const FAMILIES: &[Family] = &[
             shape.has_qk_norms = true;
             gemma2(shape, config)
         },
+        ..PLAIN
     },
     Family {
         name: "Phi-3",
@@ -175,6 +187,7 @@ pub fn shape_of(outer: &Config) -> Result<Shape, Problem> {
         None => family_of(outer, outer.list("architectures")?.first().and_then(|class| class.as_str()))?,
     };
     let config = nested.as_ref().unwrap_or(outer).clone().completed(family.aliases, family.defaults);
+    family.required.iter().try_for_each(|key| config.require_mention(key))?;
     let mut shape = Shape::dense(family.name, &config)?;
     (family.adjust)(&mut shape, &config)?;
     shape.ties_embeddings = outer.flag("tie_word_embeddings")?.unwrap_or(shape.ties_embeddings);

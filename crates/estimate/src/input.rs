@@ -88,7 +88,10 @@ fn folder(path: &Path) -> Result<Model, Error> {
     let files: BTreeSet<_> = entries.flatten().map(|entry| entry.path()).collect();
     let sets_of = |extension: &str| -> BTreeSet<_> {
         let of_type = files.iter().filter(|file| file.extension().is_some_and(|end| end == extension));
-        of_type.map(|file| shards_of(file)).collect()
+        let is_adapter = |file: &&PathBuf| {
+            file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"adapter_"))
+        };
+        of_type.filter(|file| !is_adapter(file)).map(|file| shards_of(file)).collect()
     };
     let (index, config) = (path.join(INDEX), path.join(CONFIG));
     let mut sets = sets_of("safetensors");

@@ -168,6 +168,7 @@ fn a_bad_config_is_refused_by_name() {
             json!({"num_hidden_layers": 1e12}),
             "num_hidden_layers is 1000000000000.0, but must be a whole number from 1 to 4,096",
         ),
+        (json!({"model_type": "qwen3_moe"}), "the key head_dim is missing"),
         (json!({"vocab_size": -1}), "vocab_size is -1"),
         (json!({"num_attention_heads": 0}), "num_attention_heads is 0"),
         (json!({"num_key_value_heads": 5}), "a divisor of the 32 heads"),

@@ -121,6 +121,17 @@ fn shards_are_found_from_the_folder_the_index_or_any_one_of_them() {
 }
 
 #[test]
+fn files_with_less_than_the_config_are_a_lower_bound_and_an_adapter_is_not_the_model() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "config.json", config("llama", [1, 8, 8, 2, 2, 100], json!({})).to_string());
+    let adapter =
+        write(folder.path(), "adapter_model.safetensors", safetensors(&[("lora_a", "F32", &[2, 8])]));
+    let [alone, whole] =
+        [&adapter, folder.path()].map(|path| estimate_of(path, &Workload::default()).unwrap().weights);
+    assert_eq!((alone.certainty, whole.bytes.0), (Certainty::AtLeast, 2 * 2072));
+}
+
+#[test]
 fn without_a_known_config_only_the_weights_are_known() {
     let estimate =
         read("w.safetensors", &safetensors(&[("a.qweight", "I32", &[16, 128]), ("a.scales", "F32", &[128])]))

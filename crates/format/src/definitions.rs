@@ -54,6 +54,9 @@ pub struct Definitions {
     /// Functions that the program called and the simulator could not serve.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unserved_functions: Vec<String>,
+    /// What the command under `record` exited with, if that was not zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
     /// Why NVML gives no readings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nvml_error: Option<String>,

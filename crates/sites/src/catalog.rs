@@ -17,6 +17,7 @@ pub struct Catalog {
     devices: BTreeMap<DeviceIndex, Device>,
     threads: HashMap<ThreadId, String>,
     nvml_error: Option<String>,
+    exit_code: Option<i32>,
     names: HashMap<Frame, Vec<Location>>,
 }
 
@@ -25,6 +26,7 @@ impl Catalog {
         self.threads
             .extend(definitions.threads.into_iter().filter_map(|thread| Some((thread.id, thread.name?))));
         self.nvml_error = definitions.nvml_error.or(self.nvml_error.take());
+        self.exit_code = definitions.exit_code.or(self.exit_code);
         self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
         for mut stack in definitions.stacks {
             if let Some(caller) = stack.caller.take() {
@@ -87,6 +89,10 @@ impl Catalog {
 
     pub fn thread_name(&self, id: ThreadId) -> Option<&str> {
         self.threads.get(&id).map(String::as_str)
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        self.exit_code
     }
 
     pub fn nvml_error(&self) -> Option<&str> {

@@ -89,4 +89,7 @@ fn the_dry_run_agrees_on_both_sides_of_a_24_gib_cards_limit() {
         )),
         "{text}"
     );
+    // It died in its first layer, before anything had been repeated.
+    let gpu = against(&lab, &format!("config.json --tokens {too_long}"));
+    assert_eq!(row(&gpu, "weights")["actual_bytes"], 16_060_522_496u64);
 }

@@ -31,6 +31,10 @@ pub struct Line {
 }
 
 impl Line {
+    pub(super) fn new(share: &SiteShare, excess_bytes: Option<Bytes>) -> Self {
+        Self { site: share.site.clone(), excess_bytes, holding: Some(share.holding), via: share.via.clone() }
+    }
+
     /// Its excess and what it holds, as every front end spells them.
     pub fn cells(&self) -> [String; 2] {
         let held = |held: Holding| format!("holds {} in {}", bytes(held.bytes), counted(held.count, "block"));
@@ -54,12 +58,6 @@ pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<Str
     let shares = sites.shares(group.shares.iter().map(|share| (share.stack.stack, share.holding)));
     let (estimate, actual) = (group.part.map_or(Bytes(0), |part| part.bytes), group.bytes());
     let (expected_blocks, blocks) = (group.part.and_then(|part| part.blocks), blocks_of(&shares));
-    let line = |share: &SiteShare, excess_bytes| Line {
-        site: share.site.clone(),
-        excess_bytes,
-        holding: Some(share.holding),
-        via: share.via.clone(),
-    };
 
     let mut began = BTreeMap::<SiteKey, Nanos>::new();
     for share in &group.shares {
@@ -85,7 +83,7 @@ pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<Str
         return (
             extras
                 .iter()
-                .map(|share| line(share, Some(share.holding.bytes - std::mem::take(&mut slack))))
+                .map(|share| Line::new(share, Some(share.holding.bytes - std::mem::take(&mut slack))))
                 .collect(),
             None,
         );
@@ -109,7 +107,7 @@ pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<Str
         }
         (None, None) => None,
     };
-    (shares.iter().map(|share| line(share, is_known.then(|| in_proportion(share)))).collect(), remark)
+    (shares.iter().map(|share| Line::new(share, is_known.then(|| in_proportion(share)))).collect(), remark)
 }
 
 /// The lines that are left, largest first, if those that fit the estimate in this order all but fill it.

@@ -35,7 +35,7 @@ pub struct Phases<'a> {
 impl<'a> Phases<'a> {
     /// Work begins with the first temporary after half of the weights that is not a loader's. A
     /// loader's are gone by the peak, and come one or two at a time.
-    pub fn new(place: &'a PlaceSummary, expectation: &Expectation) -> Self {
+    pub fn new(place: &'a PlaceSummary, expectation: &Expectation, sites: &SiteIndex<'_>) -> Self {
         let weights = expectation.part(Component::Weights).map_or(place.peak.bytes, |part| part.bytes);
         let mut holders: Vec<_> = place.stacks.iter().filter(|stack| stack.at_peak.count > 0).collect();
         holders.sort_by_key(|stack| stack.last_allocation);
@@ -57,10 +57,17 @@ impl<'a> Phases<'a> {
                 .is_some_and(|other| other.first_allocation < stack.last_allocation);
             is_one_of_many || stack.at_peak.count > 0 || stack.last_allocation >= place.peak_time
         };
-        Self {
-            place,
-            work_began: temporaries.iter().enumerate().find(is_work).map(|(_, stack)| stack.first_allocation),
-        }
+        let first_temporary =
+            temporaries.iter().enumerate().find(is_work).map(|(_, stack)| stack.first_allocation);
+        // A run that dies in its first layer has repeated nothing, but its last line was at work.
+        let refused_at =
+            place.out_of_memory.unrecovered.as_ref().map(|shortage| sites.of(shortage.call.stack).0.key());
+        let of_that_line = holders
+            .iter()
+            .filter(|stack| refused_at.as_ref().is_some_and(|site| sites.of(stack.stack).0.key() == *site));
+        let its_first =
+            of_that_line.map(|stack| stack.first_allocation).min().filter(|first| *first > half_loaded);
+        Self { place, work_began: first_temporary.into_iter().chain(its_first).min() }
     }
 
     /// Its blocks were there before the work, and stayed for it.

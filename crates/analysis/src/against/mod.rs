@@ -91,7 +91,8 @@ impl Against {
         let is_cut_off = |flaw: &Flaw| {
             matches!(flaw, Flaw::CutShort | Flaw::EventsAfterGapIgnored | Flaw::Unserved { .. })
         };
-        let is_lower_bound = refused.is_some() || report.flaws.iter().any(is_cut_off);
+        let is_lower_bound =
+            refused.is_some() || report.exit_code.is_some() || report.flaws.iter().any(is_cut_off);
         let meaning = if is_lower_bound { Meaning::LowerBound } else { Meaning::Demand };
         let table = Table { report, held, expectation, sites: &sites, meaning };
 
@@ -120,14 +121,26 @@ impl Against {
             refused,
             notes: Vec::new(),
         };
-        against.notes = against.notes(report, &groups);
+        if expectation.total.is_some() && against.total.error_bytes > Some(0) {
+            let beside = bytes(against.ledger.iter().filter_map(|row| row.actual_bytes).sum());
+            against.total.remark =
+                Some(format!("{beside} of the whole is not allocations. The rest is at these lines."));
+            against.total.lines = held.peak_sites.iter().map(|share| Line::new(share, None)).collect();
+        }
+        against.notes = against.notes(report, memory, &groups);
         Some(against)
     }
 
     /// The rows that are above their estimate, by most first.
     pub fn excess(&self) -> Vec<&Row> {
-        let mut rows: Vec<_> =
-            self.components.iter().chain(&self.ledger).filter(|row| row.error_bytes > Some(0)).collect();
+        let whole = Some(&self.total).filter(|total| !total.lines.is_empty());
+        let mut rows: Vec<_> = self
+            .components
+            .iter()
+            .chain(&self.ledger)
+            .chain(whole)
+            .filter(|row| row.error_bytes > Some(0))
+            .collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.error_bytes));
         rows
     }
@@ -139,7 +152,7 @@ impl Against {
         components.chain([(&self.requested, true)]).chain(ledger).chain([(&self.total, true)])
     }
 
-    fn notes(&self, report: &Report, groups: &[Group<'_>]) -> Vec<String> {
+    fn notes(&self, report: &Report, memory: &MemoryReport, groups: &[Group<'_>]) -> Vec<String> {
         let died = self.refused.as_ref().map(|Refusal { site, bytes: size }| {
             format!(
                 "The run died out of memory: {} asked for {} more. So its figures are lower bounds, and one that is \
@@ -178,7 +191,14 @@ impl Against {
         let within_estimate = self.components.iter().filter(|row| row.error_bytes <= Some(0));
         let remarks =
             within_estimate.filter_map(|row| Some(format!("{}: {}", row.name, row.remark.as_ref()?)));
-        died.or(cut_off).into_iter().chain(remarks).chain(others).collect()
+        let survived = memory.out_of_memory.iter().filter(|shortage| shortage.recovered).map(|shortage| {
+            format!(
+                "{} was refused {}, and the program went on. That is in no figure.",
+                shortage.site.label(),
+                bytes(shortage.bytes)
+            )
+        });
+        died.or(cut_off).into_iter().chain(survived).chain(remarks).chain(others).collect()
     }
 }
 

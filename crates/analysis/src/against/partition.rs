@@ -68,7 +68,7 @@ pub fn groups<'a>(
         }
         untagged.extend((rest.count > 0).then_some(Share { stack, holding: rest }));
     }
-    let phases = Phases::new(place, expectation);
+    let phases = Phases::new(place, expectation, sites);
     let has_tags =
         |component| groups.0.iter().any(|group| group.component == Some(component) && group.basis.is_some());
     for (share, inferred) in phases.infer(untagged, held, expectation, sites, has_tags) {

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use vramtrace_format::words::{bytes, signed_bytes};
-use vramtrace_format::{Bytes, Source};
+use vramtrace_format::{Bytes, Holding, Source};
 
 use super::suppressions::Kind;
 use super::{Check, Culprit, Gate, Outcome, Status};
 use crate::findings::name;
-use crate::{Comparison, MemoryReport, Side, SiteChange};
+use crate::site_index::SiteIndex;
+use crate::{Comparison, MemoryReport, Side, SiteShare};
 
 /// How far above the baseline a peak may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,44 +48,66 @@ impl Gate<'_> {
         let before = |gpu: &MemoryReport| {
             baseline.report.gpus().find(|own| own.place == gpu.place || (only(self) && only(baseline)))
         };
-        self.report.gpus().filter_map(|gpu| self.compare(before(gpu), gpu, allowance)).collect()
+        self.report.gpus().filter_map(|gpu| self.compare(baseline, before(gpu), gpu, allowance)).collect()
     }
 
     fn compare(
         &self,
+        baseline: &Gate<'_>,
         before: Option<&MemoryReport>,
         gpu: &MemoryReport,
         allowance: Allowance,
     ) -> Option<Outcome> {
-        let comparison =
-            Comparison::new(before.and_then(Side::at_peak).unwrap_or_default(), Side::at_peak(gpu)?);
-        let risen = comparison.sites.iter().filter(|change| change.change_bytes > 0);
-        let (known, risen): (Vec<_>, Vec<_>) =
-            risen.partition(|change| self.suppressions.cover(Kind::Growth, Some(&change.site)));
-        let gain = |change: &&SiteChange| change.after.bytes - change.before.bytes;
-        let excused: Bytes = known.iter().map(gain).sum();
+        let sides = [before.and_then(Side::at_peak).unwrap_or_default(), Side::at_peak(gpu)?];
+        let peaks = Comparison::new(sides[0], sides[1]);
+        // A line's share of the peak changes if the peak moves. What it holds at most does not.
+        let most =
+            [before.map_or(Vec::new(), |before| baseline.most_by_site(before)), self.most_by_site(gpu)];
+        let maxima =
+            Comparison::new(Side { holders: &most[0], ..sides[0] }, Side { holders: &most[1], ..sides[1] });
+        let is_known = |line: &Culprit| self.suppressions.cover(Kind::Growth, Some(&line.site));
+        let (known, others): (Vec<_>, Vec<_>) = risen(&maxima).partition(is_known);
+        let [excused, unexcused] =
+            [&known, &others].map(|lines| lines.iter().filter_map(|line| line.bytes).sum::<Bytes>());
+
         let allowed = match allowance {
             Allowance::Bytes(size) => size,
-            Allowance::Percent(percent) => Bytes((comparison.before_bytes.0 as f64 * percent / 100.0) as u64),
+            Allowance::Percent(percent) => Bytes((peaks.before_bytes.0 as f64 * percent / 100.0) as u64),
         };
-        let is_over = comparison.after_bytes - excused > comparison.before_bytes + allowed;
+        let growth = peaks.after_bytes - peaks.before_bytes;
+        let (is_over, may_hide_more) = (growth - excused > allowed, growth > allowed && unexcused > allowed);
+        let (verdict, lines) = match (is_over, may_hide_more) {
+            (true, _) => ("more than", risen(&peaks).filter(|line| !is_known(line)).collect()),
+            (false, true) => ("but other lines grew too, perhaps by more than", others),
+            (false, false) => ("within", Vec::new()),
+        };
         let text = format!(
-            "The peak on {} went from {} to {} ({}{}), {} the {allowance} allowed.",
+            "The peak on {} went from {} to {} ({}{}), {verdict} the {allowance} allowed.",
             name(gpu),
-            bytes(comparison.before_bytes),
-            bytes(comparison.after_bytes),
-            signed_bytes(comparison.change_bytes),
+            bytes(peaks.before_bytes),
+            bytes(peaks.after_bytes),
+            signed_bytes(peaks.change_bytes),
             if excused.0 > 0 {
                 format!(", with {} at suppressed lines", bytes(excused))
             } else {
                 String::new()
             },
-            if is_over { "more than" } else { "within" },
         );
-        let lines = risen
-            .iter()
-            .filter(|_| is_over)
-            .map(|change| Culprit { site: change.site.clone(), bytes: Some(gain(change)) });
-        Some(Outcome::new(Check::Growth, self.status(is_over, true), text).on(gpu).naming(lines))
+        Some(Outcome::new(Check::Growth, self.status(is_over, !may_hide_more), text).on(gpu).naming(lines))
     }
+
+    fn most_by_site(&self, gpu: &MemoryReport) -> Vec<SiteShare> {
+        let places = self.recording.summary.places.iter().filter(|place| place.place == gpu.place);
+        let stacks =
+            places.flat_map(|place| &place.stacks).map(|stack| (stack.stack, Holding::block(stack.most)));
+        SiteIndex::new(&self.recording.catalog, self.rules).shares(stacks)
+    }
+}
+
+fn risen(comparison: &Comparison) -> impl Iterator<Item = Culprit> {
+    let changes = comparison.sites.iter().filter(|change| change.change_bytes > 0);
+    changes.map(|change| Culprit {
+        site: change.site.clone(),
+        bytes: Some(change.after.bytes - change.before.bytes),
+    })
 }

@@ -1,16 +1,18 @@
 //! That nothing leaks, and that the run was long enough to show it.
 
 use vramtrace_format::words::{bytes, rate};
-use vramtrace_format::{Place, StackSummary};
+use vramtrace_format::{Lifetime, Place, StackSummary};
 
 use super::suppressions::Kind;
 use super::{Check, Culprit, Gate, Outcome, Status};
 use crate::findings::name;
+use crate::site_index::SiteIndex;
 use crate::{Finding, FindingKind, Leak, MemoryReport, Verdict};
 
 /// A leak is proven from four gains after warm-up. A run that repeats nothing twice as often
 /// as that could have hidden one.
 const MIN_REPEATS: u64 = 8;
+const SHUTDOWN_WINDOWS: usize = 6;
 
 impl Gate<'_> {
     pub fn leaks(&self) -> Vec<Outcome> {
@@ -23,7 +25,12 @@ impl Gate<'_> {
         if outcomes.iter().any(|outcome| outcome.status > Status::Passed) || !self.evidence().is_empty() {
             return outcomes;
         }
+        let late = self.late_and_lasting();
         let (status, text) = match self.has_repeated_its_work() {
+            true if !late.is_empty() => (
+                Status::Undecided,
+                "These lines allocated late in the run and kept it, too few times to tell a leak. Record more requests.".to_owned(),
+            ),
             true if outcomes.is_empty() => (Status::Passed, "Nothing leaks.".to_owned()),
             true => (Status::Passed, "Nothing else leaks.".to_owned()),
             false => (
@@ -33,7 +40,7 @@ impl Gate<'_> {
                 ),
             ),
         };
-        outcomes.push(Outcome::new(Check::Leaks, status, text));
+        outcomes.push(Outcome::new(Check::Leaks, status, text).naming(late));
         outcomes
     }
 
@@ -72,6 +79,44 @@ impl Gate<'_> {
             device: finding.device,
             ..Outcome::new(Check::Leaks, status, finding.text.clone()).naming(lines)
         })
+    }
+
+    /// A model's layers repeat within one request, so a run of two requests looks long enough. What
+    /// gives it away is a stack that has kept everything, and was still allocating in the second half.
+    fn late_and_lasting(&self) -> Vec<Culprit> {
+        let places =
+            self.recording.summary.places.iter().filter(|place| matches!(place.place, Place::Device(_)));
+        let late = places.flat_map(|place| {
+            let (windows, mut allocations) = (&place.windows.list, 0);
+            let middle = windows.iter().find(|window| {
+                allocations += window.allocated.count;
+                allocations >= place.allocated.count / 2
+            });
+            let is_late = move |stack: &&StackSummary| {
+                middle.is_some_and(|middle| stack.last_allocation >= middle.start)
+            };
+            let has_kept_all = |stack: &&StackSummary| {
+                let went_at_shutdown = |life: &Lifetime| {
+                    life.ended.is_some_and(|end| usize::from(end.window) + SHUTDOWN_WINDOWS >= windows.len())
+                };
+                let outlasted_others =
+                    stack.allocated.count > 1 && stack.lifetimes.iter().any(went_at_shutdown);
+                stack.most == stack.allocated.bytes && (stack.live.count > 0 || outlasted_others)
+            };
+            place
+                .stacks
+                .iter()
+                .filter(|stack| stack.allocated.count < MIN_REPEATS)
+                .filter(is_late)
+                .filter(has_kept_all)
+        });
+        let shares = SiteIndex::new(&self.recording.catalog, self.rules)
+            .shares(late.map(|stack| (stack.stack, stack.allocated)));
+        shares
+            .iter()
+            .filter(|share| !self.suppressions.cover(Kind::Leak, Some(&share.site)))
+            .map(Culprit::holder)
+            .collect()
     }
 
     fn has_repeated_its_work(&self) -> bool {

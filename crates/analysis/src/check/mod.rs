@@ -88,7 +88,10 @@ impl Gate<'_> {
                 failed.error
             )
         });
-        let sentences = flaws.chain(empty).chain(no_context);
+        let failed = report
+            .exit_code
+            .map(|code| format!("The program exited with {code}, so the run may not be whole."));
+        let sentences = flaws.chain(empty).chain(failed).chain(no_context);
         sentences.map(|text| Outcome::new(Check::Recording, Status::Undecided, text)).chain(deaths).collect()
     }
 

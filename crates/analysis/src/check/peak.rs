@@ -1,7 +1,7 @@
 //! Limits on the peak of a GPU, or of a tag.
 
 use vramtrace_format::words::{bytes, counted};
-use vramtrace_format::{Bytes, Event, Holding, Item, Place, StackId, Tag};
+use vramtrace_format::{Bytes, CallResult, Event, Holding, Item, Place, StackId, Tag};
 use vramtrace_tally::Tally;
 
 use super::{Check, Culprit, Gate, Outcome, Status};
@@ -46,7 +46,21 @@ impl Gate<'_> {
         let holders =
             refusal.map_or(&held.peak_sites, |shortage| &shortage.holders).iter().map(Culprit::holder);
         let lines = refused.into_iter().chain(holders).filter(|_| needed > limit);
-        Some(Outcome::new(Check::Peak, self.status(needed > limit, true), text).on(gpu).naming(lines))
+        // A program may have asked again for less, or turned a request away.
+        let refusals =
+            gpu.allocation_failures.iter().filter(|failed| failed.error.0 == CallResult::OUT_OF_MEMORY);
+        let doubts = refusals
+            .filter(|failed| needed <= limit && needed + failed.largest_bytes.unwrap_or_default() > limit);
+        let doubts: Vec<_> =
+            doubts.map(|failed| Culprit { site: failed.site.clone(), bytes: failed.largest_bytes }).collect();
+        let caveat = if doubts.is_empty() {
+            ""
+        } else {
+            " But it was refused requests that might have taken it over."
+        };
+        let outcome =
+            Outcome::new(Check::Peak, self.status(needed > limit, doubts.is_empty()), text + caveat);
+        Some(outcome.on(gpu).naming(lines.chain(doubts)))
     }
 
     fn of_tag(

@@ -83,9 +83,10 @@ fn fit(page: &mut Page, fit: &Fit, estimate: &Estimate) {
         Verdict::DoesNotFit => "It does not fit",
         Verdict::Unknown => "What is known of it may fit, and the rest is unknown,",
     };
+    let each = if estimate.gpus > 1 { "each" } else { "one" };
     page.gap();
     page.paragraph(format_args!(
-        "{verdict} on one {}, of which {} or a little more is usable.",
+        "{verdict} on {each} {}, of which {} or a little more is usable.",
         fit.card,
         bytes(fit.usable_bytes)
     ));

@@ -29,6 +29,11 @@ impl Ending {
         matches!(self, Self::Ran { status, .. } if status.success())
     }
 
+    /// `None` also if a signal ended it, which leaves its recording without an end.
+    pub fn failure_code(&self) -> Option<i32> {
+        if let Self::Ran { status, .. } = self { status.code().filter(|code| *code != 0) } else { None }
+    }
+
     pub fn has_survivors(&self) -> bool {
         matches!(self, Self::Ran { has_survivors: true, .. })
     }

@@ -67,6 +67,7 @@ fn verdict(card: Card, gpu: &MemoryReport, report: &Report, has_succeeded: bool,
     let verdict = match card.judge(needed..=taken, None) {
         Verdict::Fits if is_alone => "it fits",
         Verdict::Fits => "this process fits",
+        Verdict::DoesNotFit => "it does not fit: it runs only because managed memory can stay on the host",
         _ => "it is too close to call, since a real driver and context may take more than the simulator's",
     };
     format!("{name}: {verdict}. Its requested peak is {peak}.")

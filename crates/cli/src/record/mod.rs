@@ -14,7 +14,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use vramtrace::launch;
-use vramtrace_format::Source;
+use vramtrace_format::{Definitions, Source};
 
 pub use child::Ending;
 pub use libraries::private_dir;
@@ -125,11 +125,16 @@ pub fn record(
     let outputs = following.and_then(outputs::Following::stop).or(outputs);
     let written = outputs.map(|outputs| outputs.finish(ending.has_survivors())).unwrap_or_default();
     for file in &written {
-        if let Some(Err(error)) = simulation.as_ref().map(|simulation| simulation.note_unserved_calls(file)) {
-            say(format_args!(
-                "cannot note in {} the calls that were not simulated: {error}",
-                file.path.display()
-            ));
+        let pid = file.recording.as_ref().map(|(_, process)| process.pid);
+        let unserved =
+            simulation.as_ref().zip(pid).map(|(simulation, pid)| simulation.unserved_functions(pid));
+        let failures = Definitions {
+            unserved_functions: unserved.unwrap_or_default(),
+            exit_code: ending.failure_code(),
+            ..Definitions::default()
+        };
+        if let Err(error) = file.add(failures) {
+            say(format_args!("cannot note in {} that the run was not whole: {error}", file.path.display()));
         }
     }
     Ok((ending, written))

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use vramtrace::launch;
-use vramtrace_format::{Process, Source};
+use vramtrace_format::{Chunk, Definitions, Encoder, Process, Source};
 use vramtrace_symbols::{Annotator, Resolver};
 
 use crate::terminal::say;
@@ -23,6 +23,18 @@ pub struct Written {
     /// Spelled as the user spelled the first.
     pub path: PathBuf,
     pub recording: Option<(Source, Process)>,
+}
+
+impl Written {
+    /// For what only the launcher knows.
+    pub fn add(&self, definitions: Definitions) -> Result<()> {
+        let Some((source, _)) = self.recording.as_ref().filter(|_| !definitions.is_empty()) else {
+            return Ok(());
+        };
+        let mut chunk = Vec::new();
+        Encoder::default().encode(*source, &Chunk::Definitions(definitions), &mut chunk)?;
+        Ok(vramtrace_format::append(&fs::File::options().append(true).open(&self.path)?, &chunk)?)
+    }
 }
 
 pub struct Outputs {

@@ -6,11 +6,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 use vramtrace_estimate::Card;
-use vramtrace_format::{Bytes, Chunk, Definitions, Encoder};
+use vramtrace_format::Bytes;
 
 use super::environment;
 use super::libraries::Libraries;
-use super::outputs::Written;
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const MACHINE_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
@@ -61,24 +60,9 @@ impl Simulation {
         Ok(Self { folder })
     }
 
-    /// Adds to a recording the calls that its process was refused, so that it does not pass for a whole run.
-    pub fn note_unserved_calls(&self, written: &Written) -> Result<()> {
-        let Some((source, process)) = &written.recording else { return Ok(()) };
-        let (log, pid) = (
-            std::fs::read_to_string(self.folder.path().join(UNSERVED_LOG)).unwrap_or_default(),
-            format!("{} ", process.pid),
-        );
-        let unserved_functions: Vec<_> =
-            log.lines().filter_map(|line| Some(line.strip_prefix(&pid)?.to_owned())).collect();
-        if !unserved_functions.is_empty() {
-            let mut chunk = Vec::new();
-            Encoder::default().encode(
-                *source,
-                &Chunk::Definitions(Definitions { unserved_functions, ..Definitions::default() }),
-                &mut chunk,
-            )?;
-            vramtrace_format::append(&File::options().append(true).open(&written.path)?, &chunk)?;
-        }
-        Ok(())
+    /// The functions that a process called and was refused.
+    pub fn unserved_functions(&self, pid: u32) -> Vec<String> {
+        let log = std::fs::read_to_string(self.folder.path().join(UNSERVED_LOG)).unwrap_or_default();
+        log.lines().filter_map(|line| Some(line.strip_prefix(&format!("{pid} "))?.to_owned())).collect()
     }
 }

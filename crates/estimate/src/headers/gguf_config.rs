@@ -33,7 +33,14 @@ const KEYS: [(&str, &str); 21] = [
 
 pub fn config(metadata: &Metadata, tensors: &[StoredTensor]) -> Config {
     let architecture = metadata.get("general.architecture").and_then(Value::as_str);
-    let mut keys = Map::from_iter([("q_lora_rank".to_owned(), Value::Null)]);
+    // GGUF leaves these out where they have their usual values.
+    let mut keys = Map::from_iter(
+        ["q_lora_rank", "num_key_value_heads", "head_dim"].map(|key| (key.to_owned(), Value::Null)),
+    );
+    keys.insert(
+        "tie_word_embeddings".to_owned(),
+        tensors.iter().all(|tensor| tensor.name != "output.weight").into(),
+    );
     for (key, own) in KEYS {
         let value = metadata.get(&format!("{}.{own}", architecture.unwrap_or_default()));
         keys.extend(value.map(|value| (key.to_owned(), for_every_layer(value).clone())));

@@ -192,7 +192,15 @@ extern "C" fn cudaPeekAtLastError() -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorName(code: u32) -> *const c_char {
-    error::describe(code).map_or(c"cudaErrorUnknown", |(name, _)| name).as_ptr()
+    let name = match code {
+        0 => c"cudaSuccess",
+        1 => c"cudaErrorInvalidValue",
+        2 => c"cudaErrorMemoryAllocation",
+        101 => c"cudaErrorInvalidDevice",
+        801 => c"cudaErrorNotSupported",
+        _ => c"cudaErrorUnknown",
+    };
+    name.as_ptr()
 }
 
 #[unsafe(no_mangle)]
