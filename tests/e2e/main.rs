@@ -26,3 +26,4 @@ mod symbols;
 mod verdicts;
 #[cfg(feature = "viewer")]
 mod viewer;
+mod watch;

@@ -1,7 +1,6 @@
 //! The example server, under concurrent load on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
@@ -11,13 +10,13 @@ use crate::support::*;
 const CLIENTS: usize = 8;
 const ROUNDS: usize = 100;
 
-struct Server {
+pub struct Server {
     child: Child,
-    address: String,
+    pub address: String,
 }
 
 impl Server {
-    fn start(lab: &Lab, leak: &str) -> Self {
+    pub fn start(lab: &Lab, leak: &str) -> Self {
         let mut command = lab.command(&format!("exec vramtrace simulate -- server --port 0 --leak {leak}"));
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
@@ -25,11 +24,8 @@ impl Server {
         Self { address: line.trim().strip_prefix("listening on ").unwrap().to_owned(), child }
     }
 
-    fn ask(&self, request: &str) -> String {
-        let mut connection = TcpStream::connect(&self.address).unwrap();
-        connection.write_all(format!("{request} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
-        let mut response = String::new();
-        connection.read_to_string(&mut response).unwrap();
+    pub fn ask(&self, request: &str) -> String {
+        let response = http(&self.address, request);
         assert!(response.contains(" 200 OK"), "{response}");
         response
     }

@@ -1,7 +1,8 @@
 //! A folder to build and record test programs in.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
@@ -160,6 +161,16 @@ pub fn start_until_ready(mut command: Command) -> Child {
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line, "ready\n");
     child
+}
+
+/// The whole response, or nothing if the server is not there.
+pub fn http(address: &str, request: &str) -> String {
+    let mut response = String::new();
+    if let Ok(mut connection) = TcpStream::connect(address) {
+        connection.write_all(format!("{request} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        connection.read_to_string(&mut response).unwrap();
+    }
+    response
 }
 
 #[track_caller]

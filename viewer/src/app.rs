@@ -17,6 +17,7 @@ use crate::panels::{
     allocations, answers, attribution, banners, compare, detail, estimate, help, leaks, ledger, welcome,
 };
 use crate::scene::{Scene, Selection};
+use crate::timeline::log::Tracks;
 use crate::timeline::{Timeline, View};
 use crate::{Options, fonts, theme};
 
@@ -78,6 +79,7 @@ struct Panels {
     holders: Job<(u64, Focus), Option<Holders>>,
     against: Job<u64, Option<Against>>,
     timeline: Timeline,
+    log: Tracks,
     attribution: attribution::State,
     allocations: allocations::State,
     compare: compare::State,
@@ -258,6 +260,11 @@ impl App {
             .show(context, |ui| {
                 answers::show(ui, exploration, &mut self.selection);
             });
+        if !exploration.report.logs.is_empty() {
+            CentralPanel::default()
+                .show(context, |ui| self.panels.log.show(ui, &exploration.report, &mut self.view));
+            return None;
+        }
         let selected =
             self.selection.and_then(|selection| Some((selection, exploration.memory(selection.place)?)));
         let Some((selected, memory, held)) =

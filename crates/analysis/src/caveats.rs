@@ -7,6 +7,12 @@ use crate::{Flaw, Report};
 pub const SIMULATED: &str = "SIMULATED: these figures come from vramtrace's simulator, not from a GPU. Kernels did not \
     run, so control flow that depends on data may differ, and libraries' own workspaces are not modelled.";
 
+pub const SIMULATED_GPUS: &str = "SIMULATED: these readings come from vramtrace's simulator, not from a GPU.";
+
+pub fn simulated(report: &Report) -> &'static str {
+    if report.logs.is_empty() { SIMULATED } else { SIMULATED_GPUS }
+}
+
 pub fn flaw(flaw: &Flaw, report: &Report) -> String {
     let covered = words::seconds(report.duration_seconds);
     match flaw {

@@ -11,6 +11,7 @@ mod findings;
 mod flaw;
 mod leaks;
 mod ledger;
+pub mod log;
 mod moments;
 mod replay;
 mod report;
@@ -30,7 +31,8 @@ pub use ledger::{Basis, Entry, Ledger, LedgerLine};
 pub use moments::{Occurrence, When};
 pub use replay::{NothingIntact, Recording, Replay};
 pub use report::{
-    Creator, FailedCalls, Held, HostReport, MarkReport, MemoryReport, MomentReport, ObjectReport, Report,
+    Creator, FailedCalls, Held, HostReport, LogReport, MarkReport, MemoryReport, MomentReport, ObjectReport,
+    Report,
 };
 pub use shortage::{Cause, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};

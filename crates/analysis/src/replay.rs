@@ -1,10 +1,11 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Place, Process, Source, State, Summary,
+    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Note, Place, Process, Source, State, Summary,
 };
 use vramtrace_tally::Tally;
 
+use crate::log::Logs;
 use crate::moments::Moments;
 use crate::{Catalog, Flaw, When};
 
@@ -21,6 +22,8 @@ pub struct Recording {
     pub moments: Vec<(When, State)>,
     /// The events until then have rolled off. The figures still cover them.
     pub detail_from: Option<Nanos>,
+    /// Empty unless it is a monitor's.
+    pub logs: Logs,
 }
 
 impl Recording {
@@ -61,6 +64,7 @@ pub struct Replay {
     awaits_base: bool,
     detail_from: Option<Nanos>,
     moments: Moments,
+    logs: Logs,
 }
 
 impl Replay {
@@ -148,6 +152,7 @@ impl Replay {
             duration,
             moments: moments.finish(),
             detail_from: self.detail_from,
+            logs: self.logs.clone(),
             flaws: self.flaws.iter().cloned().chain(found.into_iter().flatten()).collect(),
             summary,
         })
@@ -160,6 +165,11 @@ impl Replay {
                 for event in run.events.iter().skip(repeated as usize) {
                     self.moments.pass(event, &mut self.tally);
                     listener.applied(event, &self.tally);
+                    if let Event::Note(_, note) = event
+                        && let Note::Telemetry(sample) = &**note
+                    {
+                        self.logs.entry(sample.device).or_default().add(self.tally.time(), sample);
+                    }
                 }
             }
             None => self.is_past_a_gap = true,

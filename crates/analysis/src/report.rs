@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_format::{
-    Bytes, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary, Source,
-    StackSummary, State, TagSummary,
+    Bytes, Device, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary,
+    Source, StackSummary, State, TagSummary,
 };
 
+use crate::log::DeviceLog;
 use crate::site_index::SiteIndex;
 use crate::{
     CudaError, Finding, Flaw, Ledger, OutOfMemoryReport, OwnershipRules, Recording, Site, SiteShare,
@@ -51,6 +52,15 @@ pub struct Report {
     /// The blocks inside slabs. A capacity is that of the slabs.
     #[serde(skip)]
     pub sub_allocators: Vec<MemoryReport>,
+    /// A monitor's log has these in place of all the others.
+    #[serde(skip)]
+    pub logs: Vec<LogReport>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LogReport {
+    pub device: Device,
+    pub log: DeviceLog,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -145,6 +155,13 @@ pub struct Creator {
     #[serde(flatten)]
     pub site: Site,
     pub count: u64,
+}
+
+impl LogReport {
+    fn new(recording: &Recording, index: DeviceIndex, log: &DeviceLog) -> Self {
+        let unknown = Device { index, uuid: None, name: None, capacity: None };
+        Self { device: recording.catalog.device(index).cloned().unwrap_or(unknown), log: log.clone() }
+    }
 }
 
 impl MemoryReport {
@@ -244,6 +261,7 @@ impl Report {
             pinned_host: None,
             imported: None,
             sub_allocators: Vec::new(),
+            logs: recording.logs.iter().map(|(index, log)| LogReport::new(recording, *index, log)).collect(),
         };
         for place in summary.places.iter().filter(|place| was_used(place)) {
             match place.place {

@@ -11,9 +11,13 @@ mod parse;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
+#[cfg(target_os = "linux")]
+mod self_test;
 mod terminal;
 #[cfg(feature = "viewer")]
 mod view;
+#[cfg(target_os = "linux")]
+mod watch;
 
 use std::process::ExitCode;
 
@@ -57,6 +61,21 @@ enum Command {
     Estimate(estimate::Arguments),
     /// Hold a recording to limits on its peak, its leaks and its growth, for CI
     Check(check::Arguments),
+    /// List the GPUs and their processes
+    #[cfg(target_os = "linux")]
+    Gpus(watch::gpus::Arguments),
+    /// Watch the GPUs live, down to a recorded process's lines
+    #[cfg(target_os = "linux")]
+    Top(watch::top::Arguments),
+    /// Log the GPUs, serve Prometheus metrics, and raise alerts
+    #[cfg(target_os = "linux")]
+    Monitor(watch::monitor::Arguments),
+    /// Print the freest GPU, for CUDA_VISIBLE_DEVICES
+    #[cfg(target_os = "linux")]
+    Pick(watch::pick::Arguments),
+    /// Say what is wrong with the GPUs, or prove vramtrace on one
+    #[cfg(target_os = "linux")]
+    Doctor(watch::doctor::Arguments),
     /// Run a program on simulated GPUs without recording it, as for one that records itself
     #[cfg(target_os = "linux")]
     Simulate(record::SimulateArguments),
@@ -64,6 +83,10 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(hide = true, name = demo::WORKLOAD_COMMAND)]
     DemoWorkload,
+    /// The programs that `doctor --self-test` runs
+    #[cfg(target_os = "linux")]
+    #[command(hide = true, name = self_test::WORKLOAD_COMMAND)]
+    SelfTestWorkload(self_test::WorkloadArguments),
 }
 
 fn main() -> ExitCode {
@@ -86,6 +109,18 @@ fn main() -> ExitCode {
         Command::Simulate(arguments) => record::simulate(&arguments),
         #[cfg(target_os = "linux")]
         Command::DemoWorkload => demo::run_workload(),
+        #[cfg(target_os = "linux")]
+        Command::SelfTestWorkload(arguments) => self_test::run_workload(&arguments),
+        #[cfg(target_os = "linux")]
+        Command::Gpus(arguments) => arguments.gpus.run(|| watch::gpus::run(&arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Top(arguments) => arguments.gpus.run(|| watch::top::run(&arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Monitor(arguments) => arguments.gpus.run(|| watch::monitor::run(&arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Pick(arguments) => arguments.gpus.run(|| watch::pick::run(&arguments)),
+        #[cfg(target_os = "linux")]
+        Command::Doctor(arguments) => arguments.gpus.run(|| watch::doctor::run(&arguments)),
     };
     outcome.unwrap_or_else(|error| {
         terminal::say(format_args!("{error:#}"));

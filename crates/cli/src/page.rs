@@ -36,11 +36,16 @@ impl Page {
     /// What has to be known of a recording before its figures are read.
     pub fn caveats(&mut self, report: &Report) {
         if report.source == Source::Simulator {
-            self.paragraph(caveats::SIMULATED);
+            self.paragraph(caveats::simulated(report));
         }
         for flaw in &report.flaws {
             self.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
         }
+    }
+
+    /// Columns as wide as their cells. Those of figures are set against the right.
+    pub fn table(&mut self, rows: &[Vec<String>], is_figure: impl Fn(usize) -> bool) {
+        table_lines(rows, is_figure).into_iter().for_each(|line| self.line(line));
     }
 
     /// Says how many of `all` were left out, if any were.
@@ -71,5 +76,30 @@ impl Page {
 
     pub fn into_text(self) -> String {
         self.0
+    }
+}
+
+pub fn table_lines(rows: &[Vec<String>], is_figure: impl Fn(usize) -> bool) -> Vec<String> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(words::inert).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let cell = |(column, (text, width)): (usize, (&String, &usize))| {
+        if is_figure(column) { format!("{text:>width$}") } else { format!("{text:<width$}") }
+    };
+    rows.iter()
+        .map(|row| row.iter().zip(&widths).enumerate().map(cell).collect::<Vec<_>>().join("  "))
+        .collect()
+}
+
+/// With an ellipsis in place of what is beyond `width`.
+#[cfg(target_os = "linux")]
+pub fn clipped(text: &str, width: usize) -> String {
+    let text = words::inert(text);
+    if text.chars().count() <= width {
+        text
+    } else {
+        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
     }
 }

@@ -64,6 +64,15 @@ pub fn size(text: &str) -> Result<Bytes, String> {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub fn duration(text: &str) -> Result<std::time::Duration, String> {
+    const TEN_YEARS: Nanos = Nanos(10 * 365 * 86_400 * 1_000_000_000);
+    let parsed = words::parse_duration(text).filter(|time| *time <= TEN_YEARS);
+    parsed
+        .map(|time| std::time::Duration::from_nanos(time.0))
+        .ok_or_else(|| "expected a time such as 200ms, 30s, 10min, 2h or 7d".to_owned())
+}
+
 /// `4096`, `8,192` or `32k`, which is 32,768, from 1 to `most`.
 pub fn number(text: &str, most: u64) -> Result<u64, String> {
     let plain = text.trim().to_lowercase().replace('_', "");

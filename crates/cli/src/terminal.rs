@@ -25,17 +25,26 @@ pub fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// JSON allows some characters in strings that a terminal would act on.
 pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    serde_json::to_string_pretty(value).map(|json| escaped(&json))
+}
+
+#[cfg(target_os = "linux")]
+pub fn inert_json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    serde_json::to_string(value).map(|json| escaped(&json))
+}
+
+/// JSON allows some characters in strings that a terminal would act on.
+fn escaped(raw: &str) -> String {
     let mut json = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
+    for character in raw.chars().chain(['\n']) {
         if character != '\n' && acts_on_terminal(character) {
             json += &format!("\\u{:04x}", u32::from(character));
         } else {
             json.push(character);
         }
     }
-    Ok(json)
+    json
 }
 
 /// A path or argument as one word that a shell takes literally.

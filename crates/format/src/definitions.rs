@@ -13,6 +13,13 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Driver => "driver",
+            Self::Simulator => "simulator",
+        }
+    }
+
     pub(crate) fn from_code(code: u8) -> Option<Self> {
         [Self::Driver, Self::Simulator].into_iter().find(|source| *source as u8 == code)
     }

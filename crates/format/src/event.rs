@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, StepId, StepKinds, StepStart, Tag,
-    TagEstimate, TagSetId, ThreadId,
+    TagEstimate, TagSetId, Telemetry, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,8 @@ pub enum Note {
     InitFailed(Call),
     DeviceSample(DeviceSample),
     HostSample(HostSample),
+    /// Only in a monitor's log, which has no calls.
+    Telemetry(Telemetry),
     /// Comes before the first use of the set.
     TagSet {
         id: TagSetId,

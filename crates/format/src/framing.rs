@@ -6,6 +6,9 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const FILE_MAGIC: [u8; 8] = *b"\x89VRAM\r\n\x1a";
 pub const FILE_HEADER_BYTES: usize = 16;
 
+/// A process holds a lock on the byte here for as long as it records to the file.
+pub const IN_USE_LOCK_OFFSET: i64 = 1 << 60;
+
 pub const CHUNK_MAGIC: [u8; 4] = *b"\xc7VCK";
 pub const CHUNK_HEADER_BYTES: usize = 24;
 

@@ -8,6 +8,7 @@ mod chunk;
 mod columns;
 mod definitions;
 mod event;
+pub mod exposition;
 mod framing;
 mod names;
 mod outline;
@@ -29,13 +30,14 @@ pub use definitions::{
     BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, SubAllocator, Thread,
 };
 pub use event::{Call, CallResult, Event, Note, Stream};
-pub use framing::{FORMAT_VERSION, file_header};
+pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
 pub use names::{Location, NamedAddress, Names};
 pub use outline::Outline;
 pub use place::{ObjectKind, Place};
 pub use reader::{Damage, Item, OpenError, Reader};
 pub use sample::{
-    Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, Reading, Readings, Series,
+    Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, ProcessUse, Reading, Readings,
+    Series, Telemetry,
 };
 pub use steps::{
     HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,

@@ -79,6 +79,11 @@ impl Outline {
         &self.process
     }
 
+    /// Where to go on reading after a copy.
+    pub fn end_offset(&self) -> u64 {
+        self.end_offset
+    }
+
     /// Makes the copies the user's own, which no cap trims or deletes.
     pub fn lift_cap(&mut self) {
         self.process.max_size = None;

@@ -122,3 +122,25 @@ pub struct Series<T: Default> {
     pub seen: u64,
     pub last: Option<T>,
 }
+
+/// What a monitor read of one GPU, from outside any process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Telemetry {
+    /// NVML's index.
+    pub device: DeviceIndex,
+    pub card: Option<CardMemory>,
+    pub utilisation_percent: Option<u32>,
+    pub temperature_celsius: Option<u32>,
+    pub power_milliwatts: Option<u32>,
+    pub processes: Vec<ProcessUse>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProcessUse {
+    pub pid: u32,
+    /// The program's. Its arguments may hold secrets and are left out.
+    pub name: Option<String>,
+    pub used: Option<Bytes>,
+}

@@ -90,7 +90,7 @@ pub fn parse_bytes(text: &str) -> Option<Bytes> {
     Some(Bytes((non_negative(number)? * scale) as u64))
 }
 
-/// `200ms`, `1.5s`, `3min` or `2h`. A bare number is seconds.
+/// `200ms`, `1.5s`, `3min`, `2h` or `7d`. A bare number is seconds.
 pub fn parse_duration(text: &str) -> Option<Nanos> {
     let text = text.to_lowercase();
     let (number, unit) = split_unit(&text);
@@ -100,6 +100,7 @@ pub fn parse_duration(text: &str) -> Option<Nanos> {
         "" | "s" => 1.0,
         "m" | "min" => 60.0,
         "h" => 3600.0,
+        "d" => 86_400.0,
         _ => return None,
     };
     Some(Nanos((non_negative(number)? * unit_seconds * 1e9).round() as u64))

@@ -6,6 +6,8 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod conditions;
 mod error;
+mod fault;
 mod machine;
 mod model;

@@ -8,6 +8,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::conditions::Conditions;
+
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const FOLDER_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
 const DEFAULT_CAPACITIES: [u64; 2] = [80 << 30; 2];
@@ -43,6 +45,8 @@ struct Shared {
     folder: PathBuf,
     usage_path: PathBuf,
     usage: File,
+    /// Stand for `/dev/nvidiaN`, which a process keeps open and its children inherit.
+    device_files: Vec<(Card, File)>,
 }
 
 impl Machine {
@@ -97,6 +101,16 @@ impl Machine {
         self.capacities[card.0] - self.driver_reserved(card)
     }
 
+    pub fn conditions(&self, card: Card) -> Conditions {
+        let path = self.shared.as_ref().map(|shared| shared.folder.join(format!("gpu{}.json", card.0)));
+        let json = path.and_then(|path| fs::read(path).ok()).filter(|json| !json.is_empty());
+        let parsed = json.map(|json| {
+            serde_json::from_slice(&json)
+                .inspect_err(|error| eprintln!("vramtrace simulator: gpu{}.json: {error}", card.0))
+        });
+        parsed.and_then(Result::ok).unwrap_or_default()
+    }
+
     /// The ID and the bytes of each process that has any on the card.
     pub fn processes(&self, card: Card) -> Vec<(u32, u64)> {
         let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
@@ -141,7 +155,11 @@ impl Machine {
 
     fn set_own(&mut self, card: Card, bytes: u64) {
         self.own[card.0] = bytes;
-        if let Some(shared) = &self.shared {
+        if let Some(shared) = &mut self.shared {
+            if shared.device_files.iter().all(|(open, _)| *open != card) {
+                let file = File::create(shared.folder.join(format!("nvidia{}", card.0)));
+                shared.device_files.extend(file.ok().map(|file| (card, file)));
+            }
             // A machine whose folder has gone goes on as a private one.
             let _ = shared.usage.write_all_at(&bytes.to_le_bytes(), 8 * card.0 as u64);
         }
@@ -154,7 +172,12 @@ impl Shared {
             let usage_path = folder.join(format!("{}-{attempt}.{USAGE_EXTENSION}", std::process::id()));
             match File::create_new(&usage_path) {
                 Ok(usage) => {
-                    return usage.lock().map(|()| Self { folder: folder.to_owned(), usage_path, usage });
+                    return usage.lock().map(|()| Self {
+                        folder: folder.to_owned(),
+                        usage_path,
+                        usage,
+                        device_files: Vec::new(),
+                    });
                 }
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),

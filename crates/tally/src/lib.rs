@@ -96,7 +96,7 @@ impl Tally {
                     let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
                     self.steps.end(*id, &mut self.live, escape);
                 }
-                Note::Unknown => {}
+                Note::Telemetry(_) | Note::Unknown => {}
             },
         }
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::Tag;
+use vramtrace_format::exposition::{self, Exposition, label};
 
 use crate::scope::table::{self, MAX_VALUES};
 use crate::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};
 
 /// The `Content-Type` to serve [`prometheus`] with.
-pub const PROMETHEUS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub const PROMETHEUS_CONTENT_TYPE: &str = exposition::CONTENT_TYPE;
 
 /// The live figures as Prometheus text, to serve from the program's own route or add to its own
 /// metrics. It takes as long as [`stats`].
@@ -29,7 +30,7 @@ pub const PROMETHEUS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=ut
 /// left out, and without any there is only `vramtrace_up 0`. A key has series for its first 64
 /// values and for those with a budget, and one for the sum of the rest.
 pub fn prometheus() -> String {
-    let mut text = Exposition::default();
+    let mut text = Metrics::default();
     let stats = stats();
     text.family(
         "up",
@@ -40,7 +41,7 @@ pub fn prometheus() -> String {
     if let Ok(stats) = stats {
         text.figures(&stats);
     }
-    text.0
+    text.0.into_text()
 }
 
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<u64>);
@@ -69,9 +70,9 @@ const OF_SUB_ALLOCATORS: [Figure<SubAllocatorStats>; 4] = [
 ];
 
 #[derive(Default)]
-struct Exposition(String);
+struct Metrics(Exposition);
 
-impl Exposition {
+impl Metrics {
     fn figures(&mut self, stats: &Stats) {
         let source = label("source", if stats.is_simulated { "simulator" } else { "driver" });
         let of_device = |device: &DeviceStats| {
@@ -114,14 +115,7 @@ impl Exposition {
         help: &str,
         series: impl IntoIterator<Item = (String, Option<u64>)>,
     ) {
-        let known = series.into_iter().filter_map(|(labels, value)| Some((labels, value?)));
-        for (index, (labels, value)) in known.enumerate() {
-            if index == 0 {
-                self.0 += &format!("# HELP vramtrace_{name} {help}\n# TYPE vramtrace_{name} {kind}\n");
-            }
-            let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
-            self.0 += &format!("vramtrace_{name}{labels} {value}\n");
-        }
+        self.0.family(&format!("vramtrace_{name}"), kind, help, series);
     }
 }
 
@@ -138,10 +132,6 @@ fn by_tag(owner: String, tags: &[TagStats]) -> impl Iterator<Item = (String, Opt
     series.into_iter().map(move |((key, value), bytes)| {
         (format!("{owner},{},{}", label("key", key), label("value", value)), Some(bytes))
     })
-}
-
-fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
 #[cfg(test)]

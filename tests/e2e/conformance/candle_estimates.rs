@@ -40,12 +40,7 @@ fn weights_kv_and_the_peak_are_as_estimated() {
                 &lab,
                 &format!("config.json --tokens {tokens} --batch {batch} --prefill-chunk {chunk}"),
             );
-            let [error, peak] =
-                ["error_bytes", "actual_bytes"].map(|field| gpu["requested"][field].as_f64().unwrap());
-            println!(
-                "{model:?}, {batch} x {tokens} tokens in chunks of {chunk}: {peak} bytes, {error:+} from the estimate"
-            );
-            assert!(error.abs() < 0.03 * peak, "{gpu:#}");
+            assert_eq!(gpu["requested"]["error_bytes"], 0, "{gpu:#}");
             assert_eq!(
                 ["weights", "KV cache"].map(|name| &row(&gpu, name)["error_bytes"]),
                 [0, 0],

@@ -6,9 +6,11 @@ mod hosts;
 mod model_files;
 mod nvidia;
 mod nvml;
+mod prometheus;
 #[cfg(feature = "viewer")]
 mod real_window;
 mod shared_data;
+mod top;
 
 fn installed(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use conformance/run"))

@@ -131,6 +131,7 @@ fn title(kind: FindingKind) -> &'static str {
         FindingKind::FailedFrees => "Failed frees",
         FindingKind::Leak => "Leak",
         FindingKind::UnexplainedGrowth => "Unexplained growth",
+        FindingKind::DeviceGrowth => "Memory grows",
         FindingKind::ObjectGrowth => "Driver objects pile up",
         FindingKind::HostGrowth => "Host memory grows",
         FindingKind::RecoveredOutOfMemory => "Out of memory, recovered",

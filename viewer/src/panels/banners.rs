@@ -11,7 +11,7 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
     let mut lines = Vec::new();
     if let Some(document) = &current.document {
         let report = &document.exploration.report;
-        lines.extend((report.source == Source::Simulator).then(|| caveats::SIMULATED.to_owned()));
+        lines.extend((report.source == Source::Simulator).then(|| caveats::simulated(report).to_owned()));
         lines.extend(report.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, report))));
         lines.extend(
             report

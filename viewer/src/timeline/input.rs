@@ -22,18 +22,7 @@ pub fn mouse(
     anchor: &mut Option<Nanos>,
     scene: &mut Scene<'_>,
 ) {
-    let (duration, width) = (scene.exploration.recording.duration, f64::from(plot.rect.width()));
-    if let Some(pointer) = response.hover_pos() {
-        let (wheel, pinch) = ui.input(|input| (input.smooth_scroll_delta, input.zoom_delta()));
-        let factor = f64::from(pinch) * (f64::from(wheel.y) / WHEEL_POINTS_PER_DOUBLING).exp2();
-        if factor != 1.0 || wheel.x != 0.0 {
-            view.zoom(factor, plot.share_at(pointer.x), duration);
-            view.pan(-f64::from(wheel.x) / width, duration);
-        }
-    }
-    if response.dragged_by(PointerButton::Secondary) || response.dragged_by(PointerButton::Middle) {
-        view.pan(-f64::from(response.drag_delta().x) / width, duration);
-    }
+    navigate(ui, response, plot, view, scene.exploration.recording.duration);
     // A drag is recognised some way from where the button went down.
     if let Some(origin) =
         ui.input(|input| input.pointer.press_origin()).filter(|_| response.is_pointer_button_down_on())
@@ -47,6 +36,22 @@ pub fn mouse(
         scene.next.focus = Focus::Range(start.min(now), start.max(now));
     }
     anchor.take_if(|_| !response.is_pointer_button_down_on());
+}
+
+/// Zooming and panning by mouse.
+pub fn navigate(ui: &Ui, response: &Response, plot: &Plot, view: &mut View, duration: Nanos) {
+    let width = f64::from(plot.rect.width());
+    if let Some(pointer) = response.hover_pos() {
+        let (wheel, pinch) = ui.input(|input| (input.smooth_scroll_delta, input.zoom_delta()));
+        let factor = f64::from(pinch) * (f64::from(wheel.y) / WHEEL_POINTS_PER_DOUBLING).exp2();
+        if factor != 1.0 || wheel.x != 0.0 {
+            view.zoom(factor, plot.share_at(pointer.x), duration);
+            view.pan(-f64::from(wheel.x) / width, duration);
+        }
+    }
+    if response.dragged_by(PointerButton::Secondary) || response.dragged_by(PointerButton::Middle) {
+        view.pan(-f64::from(response.drag_delta().x) / width, duration);
+    }
     if response.double_clicked() {
         *view = View::default();
     }

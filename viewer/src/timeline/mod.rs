@@ -5,6 +5,7 @@ mod bands;
 mod input;
 mod legend;
 mod lifetimes;
+pub mod log;
 mod overlays;
 mod view;
 

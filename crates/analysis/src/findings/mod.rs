@@ -2,6 +2,7 @@
 
 mod failures;
 mod growth;
+mod logs;
 mod readings;
 mod slabs;
 
@@ -38,6 +39,7 @@ pub enum FindingKind {
     FailedFrees,
     Leak,
     UnexplainedGrowth,
+    DeviceGrowth,
     ObjectGrowth,
     HostGrowth,
     RecoveredOutOfMemory,
@@ -99,6 +101,7 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
         findings.extend(host_growth);
         findings.extend(no_leaks(report, recording, &findings));
     }
+    findings.extend(report.logs.iter().filter_map(logs::growth));
     findings.sort_by_key(|finding| finding.kind);
     findings
 }

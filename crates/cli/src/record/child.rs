@@ -34,6 +34,10 @@ impl Ending {
         if let Self::Ran { status, .. } = self { status.code().filter(|code| *code != 0) } else { None }
     }
 
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self, Self::Ran { status, .. } if matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)))
+    }
+
     pub fn has_survivors(&self) -> bool {
         matches!(self, Self::Ran { has_survivors: true, .. })
     }

@@ -19,6 +19,7 @@ use vramtrace_format::{Definitions, Source};
 pub use child::Ending;
 pub use libraries::private_dir;
 pub use simulation::Gpus;
+pub use unix::signal_own_group;
 
 use crate::load;
 use crate::terminal::{say, shell_word};
@@ -99,8 +100,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 pub fn simulate(arguments: &SimulateArguments) -> Result<ExitCode> {
-    let mut command = arguments.program.command();
-    let simulation = Simulation::prepare(&arguments.gpus, &Libraries::unpack()?, &mut command)?;
+    run_simulated(arguments.program.command(), &arguments.gpus)
+}
+
+pub fn run_simulated(mut command: Command, gpus: &Gpus) -> Result<ExitCode> {
+    let simulation = Simulation::prepare(gpus, &Libraries::unpack()?, &mut command)?;
     let ending = child::run(command, || {})?;
     drop(simulation);
     Ok(ending.pass_on())

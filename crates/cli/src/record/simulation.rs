@@ -53,7 +53,8 @@ impl Simulation {
             .map(std::path::absolute)
             .transpose()
             .context(MACHINE_VARIABLE)?;
-        command.env(MACHINE_VARIABLE, shared.as_deref().unwrap_or(folder.path()));
+        let machine = shared.as_deref().unwrap_or(folder.path());
+        command.env(MACHINE_VARIABLE, machine).env(vramtrace_watch::procfs::DEVICE_FOLDER_VARIABLE, machine);
         let log = folder.path().join(UNSERVED_LOG);
         File::create(&log).context("cannot create the simulated machine")?;
         command.env(UNSERVED_VARIABLE, log);

@@ -127,6 +127,10 @@ pub fn send(child: u32, signal: c_int) {
     unsafe { libc::kill(child as libc::pid_t, signal) };
 }
 
+pub fn signal_own_group(signal: c_int) {
+    send(0, signal);
+}
+
 /// Makes this process the parent of the program's orphans, so that it can tell if any live on.
 pub fn adopt_orphans() {
     // SAFETY: Takes no pointer.

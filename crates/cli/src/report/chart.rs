@@ -1,20 +1,20 @@
 //! A small timeline in block characters.
 
-use vramtrace_analysis::Timeline;
 use vramtrace_format::Bytes;
 use vramtrace_format::words;
 
 use crate::page::Page;
 
-const COLUMNS: usize = 64;
+pub const COLUMNS: usize = 64;
 const ROWS: u64 = 5;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-pub fn draw(page: &mut Page, timeline: &Timeline, peak: Bytes, duration_seconds: f64) {
+/// `highs` has a level for each of the `COLUMNS`.
+pub fn draw(page: &mut Page, highs: Vec<Bytes>, peak: Bytes, duration_seconds: f64) {
     // Rounded up, so that a little memory is not drawn as none.
     let height =
         |level: Bytes| (u128::from(level.0) * u128::from(8 * ROWS)).div_ceil(peak.0.max(1).into()) as u64;
-    let heights: Vec<_> = timeline.highs(COLUMNS).into_iter().map(height).collect();
+    let heights: Vec<_> = highs.into_iter().map(height).collect();
     for row in (0..ROWS).rev() {
         let cells: String =
             heights.iter().map(|height| EIGHTHS[height.saturating_sub(8 * row).min(8) as usize]).collect();

@@ -6,7 +6,7 @@ use vramtrace_analysis::{
 };
 use vramtrace_format::{Bytes, Source};
 
-use super::{Reported, state_at};
+use super::{Reported, log, state_at};
 use crate::parse::Moment;
 use crate::terminal;
 
@@ -19,10 +19,17 @@ struct Document<'a> {
     complete: bool,
     findings: Vec<OfRecording<'a>>,
     recordings: Vec<Recording<'a>>,
-    devices: Vec<Memory<'a>>,
+    devices: Vec<Device<'a>>,
     pinned_host: Vec<Memory<'a>>,
     imported: Vec<Memory<'a>>,
     sub_allocators: Vec<Memory<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Device<'a> {
+    Recorded(Box<Memory<'a>>),
+    Logged(serde_json::Value),
 }
 
 #[derive(Serialize)]
@@ -92,8 +99,13 @@ pub fn render(reported: &[Reported<'_>], at: Option<&Moment>) -> serde_json::Res
     let memories = |pick: fn(&Report) -> &[MemoryReport]| {
         let of_report =
             |(index, report)| pick(report).iter().map(move |figures| Memory::new(index, report, figures, at));
-        reports().enumerate().flat_map(of_report).collect()
+        reports().enumerate().flat_map(of_report).collect::<Vec<_>>()
     };
+    let recorded =
+        memories(|report| &report.devices).into_iter().map(|memory| Device::Recorded(Box::new(memory)));
+    let logged = reports()
+        .enumerate()
+        .flat_map(|(index, report)| report.logs.iter().map(move |gpu| Device::Logged(log::json(index, gpu))));
     let document = Document {
         schema: SCHEMA,
         // One simulated recording makes the whole simulated.
@@ -111,7 +123,7 @@ pub fn render(reported: &[Reported<'_>], at: Option<&Moment>) -> serde_json::Res
             .collect(),
         imported: memories(|report| report.imported.as_slice()),
         sub_allocators: memories(|report| &report.sub_allocators),
-        devices: memories(|report| &report.devices),
+        devices: recorded.chain(logged).collect(),
         pinned_host: memories(|report| report.pinned_host.as_slice()),
     };
     terminal::inert_json(&document)

@@ -4,6 +4,7 @@ mod accounts;
 mod chart;
 mod json;
 mod labels;
+pub mod log;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -4,9 +4,9 @@ use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
 use vramtrace_format::words::{bytes, count, counted, percent, seconds};
-use vramtrace_format::{Bytes, Holding, Place};
+use vramtrace_format::{Bytes, Device, Holding, Place};
 
-use super::{Reported, accounts, chart, labels, state_at};
+use super::{Reported, accounts, chart, labels, log, state_at};
 use crate::page::Page;
 use crate::parse::Moment;
 
@@ -41,9 +41,13 @@ pub fn render(reported: &Reported<'_>, options: Options<'_>) -> String {
     if let Some(imported) = &report.imported {
         writer.memory("Imported memory (other processes own it)", imported);
     }
+    report
+        .logs
+        .iter()
+        .for_each(|gpu| log::section(&mut writer.page, gpu, report.duration_seconds, options.top));
     labels::marks(&mut writer.page, &report.marks);
     accounts::objects(&mut writer.page, report);
-    if report.devices.is_empty() && report.pinned_host.is_none() {
+    if report.devices.is_empty() && report.pinned_host.is_none() && report.logs.is_empty() {
         writer.page.gap();
         writer.page.line("No CUDA allocation was recorded.");
     }
@@ -52,8 +56,12 @@ pub fn render(reported: &Reported<'_>, options: Options<'_>) -> String {
 
 fn device_title(device: &MemoryReport) -> String {
     let Some(index) = device.index else { return "Device unknown".to_owned() };
-    let facts = [device.name.clone(), device.capacity_bytes.map(bytes), device.uuid.clone()];
-    format!("GPU {}: {}", index.0, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    log::title(&Device {
+        index,
+        uuid: device.uuid.clone(),
+        name: device.name.clone(),
+        capacity: device.capacity_bytes,
+    })
 }
 
 fn sub_allocator_title(inner: &MemoryReport) -> String {
@@ -127,7 +135,7 @@ impl Writer<'_> {
             self.page.gap();
             chart::draw(
                 &mut self.page,
-                &held.timeline,
+                held.timeline.highs(chart::COLUMNS),
                 held.peak.bytes,
                 self.reported.report.duration_seconds,
             );

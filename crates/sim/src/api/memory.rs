@@ -2,6 +2,7 @@
 
 use super::Out;
 use crate::error::{Error, Result};
+use crate::fault::Fault;
 use crate::model::{Handle, Location, Simulator};
 
 const PITCH_ALIGNMENT: u64 = 512;
@@ -119,10 +120,10 @@ exports! {
         let pool = sim.pool(pool)?;
         out.set(match attribute {
             POOL_RELEASE_THRESHOLD => pool.release_threshold,
-            POOL_RESERVED => pool.reserved,
-            POOL_RESERVED_HIGH => pool.reserved_high,
-            POOL_USED => pool.used,
-            POOL_USED_HIGH => pool.used_high,
+            POOL_RESERVED => Fault::HalvedPools.halve(pool.reserved),
+            POOL_RESERVED_HIGH => Fault::HalvedPools.halve(pool.reserved_high),
+            POOL_USED => Fault::HalvedPools.halve(pool.used),
+            POOL_USED_HIGH => Fault::HalvedPools.halve(pool.used_high),
             _ => return Err(Error::NotSupported),
         })
     }

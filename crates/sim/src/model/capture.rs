@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::{Handle, Resource, Simulator, Stream};
 use crate::error::{Error, Result};
+use crate::fault::Fault;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CaptureMode {
@@ -111,7 +112,7 @@ impl Simulator {
 
     /// For a call that is unsafe during a capture: refuses it, and invalidates the capture.
     pub fn forbid_during_capture(&mut self) -> Result {
-        let own_mode = THREAD_MODE.get();
+        let own_mode = if Fault::StrictCapture.is_on() { CaptureMode::Global } else { THREAD_MODE.get() };
         self.invalidate(|capture| match (capture.mode, own_mode) {
             (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
             (CaptureMode::Global, CaptureMode::Global) => true,

@@ -19,7 +19,7 @@ fn lock_request(file: &File, command: c_int) -> Option<libc::flock> {
     let mut lock = libc::flock {
         l_type: libc::F_WRLCK as _,
         l_whence: libc::SEEK_SET as _,
-        l_start: 1 << 60,
+        l_start: vramtrace_format::IN_USE_LOCK_OFFSET,
         l_len: 1,
         l_pid: 0,
     };

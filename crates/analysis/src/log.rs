@@ -1,0 +1,287 @@
+//! A monitor's log: what each GPU showed from outside, with no allocations.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use vramtrace_format::{Bytes, DeviceIndex, Nanos, Telemetry};
+
+use crate::trend;
+
+/// Beyond this, neighbours are merged.
+const MAX_POINTS: usize = 1 << 13;
+/// Beyond this, the smallest of those that have ended is forgotten.
+const MAX_PROCESSES: usize = 256;
+/// A pool's step.
+const MIN_CLIMB: Bytes = Bytes(32 << 20);
+
+/// The figures that are followed over time, in the order of `Point::values`.
+pub const TRACKS: [Track; 4] = [Track::Memory, Track::Utilisation, Track::Temperature, Track::Power];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Track {
+    Memory,
+    Utilisation,
+    Temperature,
+    Power,
+}
+
+impl Track {
+    pub fn label(self) -> &'static str {
+        ["memory used", "utilisation", "temperature", "power"][self as usize]
+    }
+
+    pub fn spell(self, value: f64) -> String {
+        match self {
+            Self::Memory => vramtrace_format::words::bytes(Bytes(value as u64)),
+            Self::Utilisation => format!("{value:.0}%"),
+            Self::Temperature => format!("{value:.0} °C"),
+            Self::Power => format!("{value:.0} W"),
+        }
+    }
+}
+
+/// The highest of some samples in a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Point {
+    pub time: Nanos,
+    pub values: [Option<f64>; 4],
+}
+
+/// Exact, over every sample that had the figure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Spread {
+    pub minimum: f64,
+    pub mean: f64,
+    pub maximum: f64,
+    /// When it first got there.
+    pub maximum_seconds: f64,
+    pub samples: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ProcessLog {
+    pub pid: u32,
+    pub name: Option<String>,
+    pub used_bytes: Option<Spread>,
+    pub first_seconds: f64,
+    pub last_seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DeviceLog {
+    pub spreads: [Option<Spread>; 4],
+    pub points: Vec<Point>,
+    /// The most that the card showed, with what the driver reserves.
+    pub peak_card_used: Option<Bytes>,
+    pub forgotten_processes: u64,
+    processes: BTreeMap<(u32, Option<String>), ProcessLog>,
+    free: Option<Bytes>,
+    /// The samples in the last point, and how many more a full one has than one.
+    in_last_point: u64,
+    extra_per_point: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Growth {
+    pub bytes_per_second: f64,
+    pub from_seconds: f64,
+    pub seconds_until_full: Option<f64>,
+}
+
+pub type Logs = BTreeMap<DeviceIndex, DeviceLog>;
+
+impl DeviceLog {
+    pub fn add(&mut self, time: Nanos, sample: &Telemetry) {
+        self.add_figures(time, sample);
+        self.add_point(Point { time, values: values_of(sample) });
+    }
+
+    /// Without a point for the curves.
+    pub fn add_figures(&mut self, time: Nanos, sample: &Telemetry) {
+        let values = values_of(sample);
+        self.spreads.iter_mut().zip(values).for_each(|(spread, value)| widen(spread, value, time));
+        self.peak_card_used = self.peak_card_used.max(sample.card.map(|card| card.used + card.reserved));
+        self.free = sample.card.map(|card| card.total - card.used - card.reserved);
+
+        let seconds = time.as_seconds();
+        for process in &sample.processes {
+            let new = || ProcessLog {
+                pid: process.pid,
+                name: process.name.clone(),
+                used_bytes: None,
+                first_seconds: seconds,
+                last_seconds: seconds,
+            };
+            let log = self.processes.entry((process.pid, process.name.clone())).or_insert_with(new);
+            widen(&mut log.used_bytes, process.used.map(|used| used.0 as f64), time);
+            log.last_seconds = seconds;
+        }
+        while self.processes.len() > MAX_PROCESSES {
+            let least =
+                self.processes.iter().min_by_key(|(_, log)| (log.last_seconds == seconds, log.most()));
+            least.map(|(key, _)| key.clone()).and_then(|key| self.processes.remove(&key));
+            self.forgotten_processes += 1;
+        }
+    }
+
+    /// The one that held most first.
+    pub fn processes(&self) -> Vec<&ProcessLog> {
+        let mut all: Vec<_> = self.processes.values().collect();
+        all.sort_by_key(|log| std::cmp::Reverse(log.most()));
+        all
+    }
+
+    /// A steady climb of the memory used, that lasted until the end.
+    pub fn growth(&self) -> Option<Growth> {
+        let used: Vec<_> = self
+            .points
+            .iter()
+            .filter_map(|point| Some((point.time, Bytes(point.values[0]? as u64))))
+            .collect();
+        Growth::of(&used, self.free)
+    }
+
+    /// The highest value in each of `count` equal spans, so that no spike is lost. A span with no
+    /// sample of its own has the one before it.
+    pub fn highs(&self, track: Track, from: Nanos, to: Nanos, count: usize) -> Vec<Option<f64>> {
+        let position = |column: usize| {
+            let time = from + Nanos((u128::from((to - from).0) * column as u128 / count as u128) as u64);
+            self.points
+                .partition_point(|point| if column == count { point.time <= time } else { point.time < time })
+        };
+        let high = |column: usize| {
+            let (start, end) = (position(column), position(column + 1));
+            let within = &self.points[if start == end { start.saturating_sub(1) } else { start }..end];
+            within.iter().filter_map(|point| point.values[track as usize]).reduce(f64::max)
+        };
+        (0..count).map(high).collect()
+    }
+
+    fn add_point(&mut self, point: Point) {
+        match self.points.last_mut().filter(|_| self.in_last_point <= self.extra_per_point) {
+            Some(last) => (*last, self.in_last_point) = (higher(*last, point), self.in_last_point + 1),
+            None => {
+                if self.points.len() >= MAX_POINTS {
+                    self.points = self
+                        .points
+                        .chunks(2)
+                        .filter_map(|pair| pair.iter().copied().reduce(higher))
+                        .collect();
+                    self.extra_per_point = 2 * self.extra_per_point + 1;
+                }
+                self.points.push(point);
+                self.in_last_point = 1;
+            }
+        }
+    }
+}
+
+impl ProcessLog {
+    /// `process 1234 (server)`.
+    pub fn label(&self) -> String {
+        format!(
+            "process {}{}",
+            self.pid,
+            self.name.as_ref().map_or(String::new(), |name| format!(" ({name})"))
+        )
+    }
+
+    fn most(&self) -> u64 {
+        self.used_bytes.map_or(0, |spread| spread.maximum as u64)
+    }
+}
+
+impl Growth {
+    /// `used` is in the order of time.
+    pub fn of(used: &[(Nanos, Bytes)], free: Option<Bytes>) -> Option<Self> {
+        let climb = trend::climb(
+            used,
+            |(time, _)| *time,
+            |(_, used)| used.0 as f64,
+            MIN_CLIMB.0 as f64,
+            Nanos(u64::MAX),
+        )?;
+        Some(Self {
+            bytes_per_second: climb.bytes_per_second,
+            from_seconds: climb.samples.first()?.0.as_seconds(),
+            seconds_until_full: free.map(|free| free.0 as f64 / climb.bytes_per_second),
+        })
+    }
+}
+
+impl std::fmt::Display for Growth {
+    /// `climbs at 2.00 MiB/s. At that rate the card is full in 3 h 5 min.`
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        use vramtrace_format::words::{rate, seconds};
+        write!(formatter, "climbs steadily, at {}.", rate(self.bytes_per_second))?;
+        self.seconds_until_full
+            .map_or(Ok(()), |left| write!(formatter, " At that rate the card is full in {}.", seconds(left)))
+    }
+}
+
+fn values_of(sample: &Telemetry) -> [Option<f64>; 4] {
+    [
+        sample.card.map(|card| card.used.0 as f64),
+        sample.utilisation_percent.map(f64::from),
+        sample.temperature_celsius.map(f64::from),
+        sample.power_milliwatts.map(|milliwatts| f64::from(milliwatts) / 1000.0),
+    ]
+}
+
+fn widen(spread: &mut Option<Spread>, value: Option<f64>, time: Nanos) {
+    let Some(value) = value else { return };
+    let first = Spread {
+        minimum: value,
+        mean: value,
+        maximum: value,
+        maximum_seconds: time.as_seconds(),
+        samples: 0,
+    };
+    let spread = spread.get_or_insert(first);
+    spread.samples += 1;
+    spread.mean += (value - spread.mean) / spread.samples as f64;
+    spread.minimum = spread.minimum.min(value);
+    if value > spread.maximum {
+        (spread.maximum, spread.maximum_seconds) = (value, time.as_seconds());
+    }
+}
+
+fn higher(earlier: Point, later: Point) -> Point {
+    let values = std::array::from_fn(|index| {
+        earlier.values[index].into_iter().chain(later.values[index]).reduce(f64::max)
+    });
+    Point { time: earlier.time, values }
+}
+
+#[cfg(test)]
+mod tests {
+    use vramtrace_format::{CardMemory, ProcessUse};
+
+    use super::*;
+
+    #[test]
+    fn a_long_log_stays_bounded_and_keeps_its_spike_and_its_largest_process() {
+        let (mut log, samples) = (DeviceLog::default(), 50_000);
+        for second in 0..samples {
+            let used = Bytes(if second == 12_345 { 9000 } else { 100 });
+            let sample = Telemetry {
+                card: Some(CardMemory { used, ..CardMemory::default() }),
+                processes: vec![ProcessUse { pid: second as u32 / 15, name: None, used: Some(used) }],
+                ..Telemetry::default()
+            };
+            log.add(Nanos(second * 1_000_000_000), &sample);
+        }
+        assert!(log.points.len() <= MAX_POINTS && log.processes().len() == MAX_PROCESSES);
+        assert_eq!((log.processes()[0].pid, log.growth(), log.spreads[1]), (12_345 / 15, None, None));
+        let spread = log.spreads[0].unwrap();
+        assert_eq!(
+            (spread.minimum, spread.maximum, spread.maximum_seconds, spread.samples),
+            (100.0, 9000.0, 12_345.0, samples)
+        );
+        assert!((spread.mean - 100.178).abs() < 1e-6);
+        assert_eq!(
+            log.highs(Track::Memory, Nanos(0), Nanos(samples * 1_000_000_000), 5),
+            [100.0, 9000.0, 100.0, 100.0, 100.0].map(Some)
+        );
+    }
+}

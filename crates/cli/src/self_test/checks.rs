@@ -1,0 +1,143 @@
+//! Holds a recording to its workload's own account, and to the driver's and NVML's figures.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use vramtrace_analysis::{Entry, Report};
+use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_format::{Bytes, Chunk, Event, Item, Note};
+
+use super::workloads::{Account, CAPTURE_MARKER};
+use crate::load;
+
+/// Two pages.
+const LEDGER_TOLERANCE: u64 = 4 << 20;
+/// What a driver may load of its own between the context and the peak.
+const MAX_UNEXPLAINED: u64 = 32 << 20;
+
+/// The worst last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Unknown,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    /// What the workload, the driver or NVML says, and what the recording does.
+    pub expected: Option<String>,
+    pub recorded: Option<String>,
+}
+
+impl Check {
+    pub fn could_not_run(name: &'static str, error: &anyhow::Error) -> Self {
+        Self {
+            name,
+            status: Status::Failed,
+            expected: Some("it runs".to_owned()),
+            recorded: Some(format!("{error:#}")),
+        }
+    }
+
+    fn near(name: &'static str, expected: Option<u64>, recorded: Option<u64>, tolerance: u64) -> Self {
+        let status = match expected.zip(recorded) {
+            Some((expected, recorded)) if expected.abs_diff(recorded) <= tolerance => Status::Passed,
+            Some(_) => Status::Failed,
+            None => Status::Unknown,
+        };
+        let spell = |number: u64| if tolerance == 0 { count(number) } else { bytes(Bytes(number)) };
+        Self { name, status, expected: expected.map(spell), recorded: recorded.map(spell) }
+    }
+
+    /// A neighbour's allocations move the card's figures too.
+    fn unless(self, has_neighbours: bool) -> Self {
+        if has_neighbours && self.status == Status::Failed {
+            Self { status: Status::Unknown, ..self }
+        } else {
+            self
+        }
+    }
+}
+
+pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
+    let gpu = report.gpus().next().context("no allocation was recorded")?;
+    let held = gpu
+        .held
+        .as_ref()
+        .filter(|_| report.complete)
+        .with_context(|| format!("the recording is incomplete: {:?}", report.flaws))?;
+    let ledger =
+        held.peak_ledger.as_ref().filter(|ledger| ledger.at_least(Entry::LiveAllocations) == held.peak.bytes);
+    let line = |entry: Entry| ledger?.lines.iter().find(|line| line.name == entry)?.bytes;
+    let reserved =
+        [Entry::LiveAllocations, Entry::Rounding, Entry::PoolIdle].into_iter().map(line).sum::<Option<i64>>();
+    let exact = |name, expected: u64, recorded: u64| Check::near(name, Some(expected), Some(recorded), 0);
+    Ok(vec![
+        exact("allocations", account.allocations, gpu.allocations),
+        exact("frees", account.frees, gpu.frees),
+        exact("peak_bytes", account.peak_bytes, held.peak.bytes.0),
+        exact("live_bytes", account.live_bytes, held.live.bytes.0),
+        exact(
+            "pooled_peak_by_driver",
+            account.pool_high_bytes,
+            held.peak.bytes.0.saturating_sub(account.plain_bytes),
+        ),
+        Check::near(
+            "ledger_by_driver",
+            Some(account.taken_bytes),
+            reserved.map(i64::unsigned_abs),
+            LEDGER_TOLERANCE,
+        )
+        .unless(has_neighbours),
+        Check::near(
+            "process_by_nvml",
+            account.process_bytes,
+            ledger.and_then(|ledger| ledger.process_bytes).map(|own| own.0),
+            LEDGER_TOLERANCE,
+        ),
+        Check::near(
+            "ledger_unexplained",
+            Some(0),
+            line(Entry::Unexplained).map(i64::unsigned_abs),
+            MAX_UNEXPLAINED,
+        )
+        .unless(has_neighbours && account.process_bytes.is_none()),
+    ])
+}
+
+/// A capture that was never sampled proves nothing.
+pub fn of_capture(recording: &Path, failure: Option<String>) -> Result<Check> {
+    let (mut is_capturing, mut samples) = (false, 0);
+    load::feed(recording, |item| {
+        let Item::Chunk(_, Chunk::Events(run)) = item else { return };
+        for event in run.events {
+            match event {
+                Event::Allocation(call) => is_capturing |= call.size.0 == CAPTURE_MARKER as u64,
+                Event::Free(call) => is_capturing &= call.size.0 != CAPTURE_MARKER as u64,
+                Event::Note(_, note) => {
+                    samples += u64::from(
+                        is_capturing
+                            && matches!(*note, Note::DeviceSample(sample) if sample.pools_reserved.is_some()),
+                    )
+                }
+            }
+        }
+    })?;
+    let status = match (&failure, samples) {
+        (Some(_), _) => Status::Failed,
+        (None, ..2) => Status::Unknown,
+        (None, _) => Status::Passed,
+    };
+    let recorded = failure.unwrap_or_else(|| format!("survives {}", counted(samples, "sample")));
+    Ok(Check {
+        name: "graph_capture",
+        status,
+        expected: Some("survives".to_owned()),
+        recorded: Some(recorded),
+    })
+}

@@ -1,0 +1,96 @@
+//! One GPU's own condition, over some readings in order.
+
+use vramtrace_device::{Throttle, Trouble};
+use vramtrace_format::Bytes;
+use vramtrace_format::words::{bytes, counted};
+
+use super::{Diagnosis, Holder, Kind};
+use crate::Gpu;
+use crate::alerts::IDLE_PERCENT;
+
+/// From this share, memory that nothing works on is worth a word.
+const HIGH_SHARE: f64 = 0.5;
+const PROCESSES_SHOWN: usize = 3;
+
+pub fn examine(history: &[&Gpu]) -> Vec<Diagnosis> {
+    let Some(last) = history.last() else { return Vec::new() };
+    [unreadable(last), ecc(last), throttling(history, last), idle(history, last)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn unreadable(gpu: &Gpu) -> Option<Diagnosis> {
+    let trouble = gpu.status.trouble.as_ref()?;
+    let text = format!("GPU {} cannot be read: {trouble}.", gpu.status.index);
+    Some(match trouble {
+        Trouble::NoPermission => Diagnosis::note(Kind::NeedsPermission, text).advise("It may belong to another job. Root can read it."),
+        Trouble::NeedsReset => Diagnosis::problem(Kind::GpuUnreadable, text).advise("Stop its processes, and have it reset (nvidia-smi --gpu-reset) or reboot."),
+        Trouble::Lost | Trouble::Other(_) => Diagnosis::problem(Kind::GpuUnreadable, text)
+            .advise("Look for Xid in dmesg, and reboot. If it comes back, check the card's power, seating and cooling."),
+    })
+}
+
+fn ecc(gpu: &Gpu) -> Option<Diagnosis> {
+    let (index, ecc) = (gpu.status.index, gpu.status.ecc);
+    let text = |count, kind: &str| {
+        format!(
+            "GPU {index} has had {} since the driver was loaded.",
+            counted(count, &format!("{kind} ECC error"))
+        )
+    };
+    match (ecc.uncorrected.unwrap_or(0), ecc.corrected.unwrap_or(0)) {
+        (0, 0) => None,
+        (0, count) => Some(Diagnosis::note(Kind::EccErrors, text(count, "corrected")).advise("No data was lost. Have the card looked at if the count keeps rising.")),
+        (count, _) => Some(
+            Diagnosis::problem(Kind::EccErrors, text(count, "uncorrected"))
+                .advise("Distrust the work that was running. Drain the GPU and have it reset, so that the bad memory is retired."),
+        ),
+    }
+}
+
+fn throttling(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
+    let has = |gpu: &Gpu, reasons| gpu.status.throttle.is_some_and(|throttle| throttle.has_any(reasons));
+    let text = |gpu: &Gpu, why: &str| {
+        let status = &gpu.status;
+        let clocks = status
+            .sm_clock_mhz
+            .zip(status.max_sm_clock_mhz)
+            .map_or(String::new(), |(now, most)| format!(", to {now} of {most} MHz"));
+        let heat = status.temperature_celsius.map_or(String::new(), |degrees| format!(", at {degrees} °C"));
+        format!("GPU {} is slowed by {why}{clocks}{heat}.", status.index)
+    };
+    let when = |reasons| history.iter().rfind(|gpu| has(gpu, reasons));
+    if let Some(hot) = when(Throttle::THERMAL) {
+        Some(
+            Diagnosis::problem(Kind::Throttling, text(hot, "heat"))
+                .advise("Check the fans, the airflow and the dust, or lower its power cap."),
+        )
+    } else if let Some(braked) = when(Throttle::HARDWARE) {
+        Some(
+            Diagnosis::problem(Kind::Throttling, text(braked, "its hardware's protection"))
+                .advise("Check the power supply and its cables."),
+        )
+    } else {
+        let is_capped = history.iter().all(|gpu| has(gpu, Throttle::POWER_CAP));
+        is_capped.then(|| {
+            Diagnosis::note(Kind::Throttling, text(last, "its power cap"))
+                .advise("That is normal under full load. A higher cap, if there is one, makes it faster.")
+        })
+    }
+}
+
+fn idle(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
+    let is_idle = |gpu: &&Gpu| {
+        gpu.used_share() >= Some(HIGH_SHARE)
+            && gpu.status.utilisation_percent.is_some_and(|busy| busy <= IDLE_PERCENT)
+    };
+    let memory = last.status.memory.filter(|_| history.iter().all(is_idle))?;
+    let (used, total) = (bytes(Bytes(memory.used_bytes)), bytes(Bytes(memory.total_bytes)));
+    let diagnosis = Diagnosis::problem(Kind::IdleMemory, format!("GPU {} has {used} of {total} in use, and is doing no work.", last.status.index))
+        .advise("A server that waits for requests looks like this, and is fine. A stalled job or a forgotten notebook does too: ask its owner, or end it with SIGTERM (kill PID).");
+    Some(Diagnosis {
+        processes: last.processes().iter().filter_map(Holder::listed).take(PROCESSES_SHOWN).collect(),
+        ..diagnosis
+    })
+}

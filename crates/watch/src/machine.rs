@@ -1,0 +1,226 @@
+//! NVML's readings, with the processes' names and users.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use vramtrace_device::{Listed, Nvml, ProcessKind, Status, Survey, Wanted};
+use vramtrace_format::{Bytes, CardMemory, Device, DeviceIndex, ProcessUse, Source, Telemetry};
+
+use crate::procfs::{self, Identity};
+
+/// A process can rename itself.
+const MAX_IDENTITY_AGE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum MachineError {
+    #[error(transparent)]
+    Nvml(#[from] vramtrace_device::Error),
+    #[error(
+        "{name:?} is not the index, the bus ID or the start of the UUID of one GPU. This machine has {count}"
+    )]
+    NoSuchGpu { name: String, count: usize },
+}
+
+pub struct Machine {
+    nvml: &'static Nvml,
+    survey: Survey<'static>,
+    /// By the ID that NVML lists.
+    identities: HashMap<u32, Known>,
+}
+
+#[derive(Clone)]
+struct Known {
+    read_at: Instant,
+    started_ticks: Option<u64>,
+    identity: Option<Arc<Identity>>,
+}
+
+/// Every GPU at one moment.
+#[derive(Clone, Debug)]
+pub struct Look {
+    pub time: SystemTime,
+    pub source: Source,
+    pub driver_version: Option<String>,
+    pub cuda_version: Option<i32>,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Gpu {
+    pub status: Status,
+    /// The largest first.
+    pub processes: Option<Vec<GpuProcess>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GpuProcess {
+    pub pid: u32,
+    pub used: Option<Bytes>,
+    pub kind: ProcessKind,
+    /// `None` if it has ended, or is outside this container.
+    pub identity: Option<Arc<Identity>>,
+}
+
+impl Machine {
+    /// With only the `chosen` GPUs, if any are.
+    pub fn open(chosen: &[String]) -> Result<Self, MachineError> {
+        let nvml = &*Box::leak(Box::new(Nvml::load()?));
+        let mut survey = Survey::new(nvml)?;
+        if !chosen.is_empty() {
+            let all = survey.read(Wanted::default());
+            let find = |name: &String| match *all
+                .iter()
+                .filter(|gpu| is_named(gpu, name.trim()))
+                .collect::<Vec<_>>()
+            {
+                [only] => Ok(only.index),
+                _ => Err(MachineError::NoSuchGpu { name: name.clone(), count: all.len() }),
+            };
+            let indices = chosen.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+            survey.retain(|gpu| indices.contains(&gpu.index));
+        }
+        Ok(Self { nvml, survey, identities: HashMap::new() })
+    }
+
+    pub fn look(&mut self, wanted: Wanted) -> Look {
+        let (time, mut identities) = (SystemTime::now(), HashMap::new());
+        let mut identify = |Listed { process, kind }: &Listed| {
+            let known = identities
+                .entry(process.pid)
+                .or_insert_with(|| Known::of(process.pid, self.identities.remove(&process.pid)));
+            GpuProcess {
+                pid: process.pid,
+                used: process.used_bytes.map(Bytes),
+                kind: *kind,
+                identity: known.identity.clone(),
+            }
+        };
+        let gpu = |status: Status| Gpu {
+            processes: status.processes.as_ref().map(|all| all.iter().map(&mut identify).collect()),
+            status,
+        };
+        let gpus = self.survey.read(wanted).into_iter().map(gpu).collect();
+        self.identities = identities;
+        Look {
+            time,
+            source: if self.nvml.is_simulated() { Source::Simulator } else { Source::Driver },
+            driver_version: self.nvml.driver_version(),
+            cuda_version: self.nvml.cuda_version(),
+            gpus,
+        }
+    }
+}
+
+fn is_named(gpu: &Status, name: &str) -> bool {
+    let mut uuids = gpu.uuid.iter().chain(gpu.instances.iter().flat_map(|instance| &instance.uuid));
+    let is_bus_id =
+        name.contains(':') && gpu.bus_id.as_ref().is_some_and(|id| id.ends_with(&name.to_uppercase()));
+    name.parse() == Ok(gpu.index)
+        || is_bus_id
+        || (name.contains('-') && uuids.any(|uuid| uuid.starts_with(name)))
+}
+
+impl Known {
+    fn of(pid: u32, earlier: Option<Self>) -> Self {
+        let started_ticks = procfs::started_ticks(pid);
+        earlier
+            .filter(|known| {
+                known.started_ticks == started_ticks && known.read_at.elapsed() < MAX_IDENTITY_AGE
+            })
+            .unwrap_or_else(|| {
+                // In a container, the host's ID for a process can be another's here. That one has no GPU open.
+                let is_another = || {
+                    procfs::is_in_container() && procfs::open_devices(pid).is_ok_and(|open| open.is_empty())
+                };
+                Self {
+                    read_at: Instant::now(),
+                    started_ticks,
+                    identity: Identity::of(pid).filter(|_| !is_another()).map(Arc::new),
+                }
+            })
+    }
+}
+
+impl Look {
+    /// `13.2`.
+    pub fn cuda_version_text(&self) -> Option<String> {
+        self.cuda_version.map(version_text)
+    }
+}
+
+pub fn version_text(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+impl Gpu {
+    pub fn processes(&self) -> &[GpuProcess] {
+        self.processes.as_deref().unwrap_or_default()
+    }
+
+    /// Of what the driver leaves to programs.
+    pub fn used_share(&self) -> Option<f64> {
+        let memory = self.status.memory?;
+        Some(memory.used_bytes as f64 / (memory.used_bytes + memory.free_bytes()).max(1) as f64)
+    }
+
+    pub fn description(&self) -> Device {
+        let Status { index, uuid, name, memory, .. } = self.status.clone();
+        Device {
+            index: DeviceIndex(index),
+            uuid,
+            name,
+            capacity: memory.map(|memory| Bytes(memory.total_bytes)),
+        }
+    }
+
+    pub fn telemetry(&self) -> Telemetry {
+        let status = &self.status;
+        let process = |process: &GpuProcess| ProcessUse {
+            pid: process.pid,
+            name: process.name().map(str::to_owned),
+            used: process.used,
+        };
+        Telemetry {
+            device: DeviceIndex(status.index),
+            card: status.memory.map(|memory| CardMemory {
+                used: Bytes(memory.used_bytes),
+                reserved: Bytes(memory.reserved_bytes),
+                total: Bytes(memory.total_bytes),
+            }),
+            utilisation_percent: status.utilisation_percent,
+            temperature_celsius: status.temperature_celsius,
+            power_milliwatts: status.power_milliwatts,
+            processes: self.processes().iter().map(process).collect(),
+        }
+    }
+}
+
+impl GpuProcess {
+    pub fn name(&self) -> Option<&str> {
+        self.identity.as_ref().map(|identity| &*identity.name)
+    }
+
+    pub fn user_and_command(&self) -> (&str, &str) {
+        self.identity.as_ref().map_or(("unknown", "unknown: no such process here"), |identity| {
+            (&identity.user, &identity.command)
+        })
+    }
+
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            ProcessKind::Compute => "compute",
+            ProcessKind::Graphics => "graphics",
+            ProcessKind::Mps => "mps",
+        }
+    }
+
+    /// `process 1234 (server, ada)`.
+    pub fn label(&self) -> String {
+        let who = self
+            .identity
+            .as_ref()
+            .map_or(String::new(), |identity| format!(" ({}, {})", identity.name, identity.user));
+        format!("process {}{who}", self.pid)
+    }
+}

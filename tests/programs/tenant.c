@@ -1,0 +1,19 @@
+/* Holds its first argument's MiB on the first GPU until its input ends. The second says what else it does. */
+#include "driver.h"
+#include <poll.h>
+#include <sys/prctl.h>
+
+int main(int count, char **arguments) {
+    const char *habit = count > 2 ? arguments[2] : "";
+    use_device(0);
+    PLAIN(atoi(arguments[1]) * MIB); /* site: weights */
+    if (!strcmp(habit, "orphans") && fork()) _exit(0);
+    if (!strcmp(habit, "renames")) prctl(PR_SET_NAME, arguments[3]);
+    puts("ready");
+    fflush(stdout);
+    while (!poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 20)) {
+        if (strcmp(habit, "leaks")) continue;
+        REPEAT(layer, 8) FREE(ALLOC(4096));
+        PLAIN(4 * MIB); /* site: leak */
+    }
+}
