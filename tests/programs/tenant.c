@@ -5,9 +5,11 @@
 
 int main(int count, char **arguments) {
     const char *habit = count > 2 ? arguments[2] : "";
+    if (!strcmp(habit, "delegates") && fork()) return wait(NULL) < 0;
     use_device(0);
     PLAIN(atoi(arguments[1]) * MIB); /* site: weights */
     if (!strcmp(habit, "orphans") && fork()) _exit(0);
+    if (!strcmp(habit, "orphans") && count > 3 && fork()) return wait(NULL) < 0;
     if (!strcmp(habit, "renames")) prctl(PR_SET_NAME, arguments[3]);
     puts("ready");
     fflush(stdout);

@@ -14,6 +14,10 @@ const MAX_PROCESSES: usize = 256;
 /// A pool's step.
 const MIN_CLIMB: Bytes = Bytes(32 << 20);
 
+/// A shorter climb may be one request.
+const MIN_POINTS_BEFORE_A_FALL: usize = 30;
+const POINTS_OF_A_FALL: usize = 6;
+
 /// The figures that are followed over time, in the order of `Point::values`.
 pub const TRACKS: [Track; 4] = [Track::Memory, Track::Utilisation, Track::Temperature, Track::Power];
 
@@ -86,6 +90,8 @@ pub struct Growth {
     pub bytes_per_second: f64,
     pub from_seconds: f64,
     pub seconds_until_full: Option<f64>,
+    /// When it all went again, if it did.
+    pub fell_seconds: Option<f64>,
 }
 
 pub type Logs = BTreeMap<DeviceIndex, DeviceLog>;
@@ -131,14 +137,23 @@ impl DeviceLog {
         all
     }
 
-    /// A steady climb of the memory used, that lasted until the end.
+    /// A steady climb of the memory used, that lasted until the end, or until it all went at once, as
+    /// when a process dies of it.
     pub fn growth(&self) -> Option<Growth> {
         let used: Vec<_> = self
             .points
             .iter()
             .filter_map(|point| Some((point.time, Bytes(point.values[0]? as u64))))
             .collect();
-        Growth::of(&used, self.free)
+        Growth::of(&used, self.free).or_else(|| {
+            let peak = (0..used.len())
+                .max_by_key(|index| used[*index].1)
+                .filter(|peak| *peak >= MIN_POINTS_BEFORE_A_FALL)?;
+            let growth = Growth::of(&used[..=peak], None)?;
+            let (_, start) = used.iter().find(|(time, _)| time.as_seconds() >= growth.from_seconds)?;
+            let (fell, _) = used[peak..].iter().take(POINTS_OF_A_FALL).find(|(_, level)| level < start)?;
+            Some(Growth { fell_seconds: Some(fell.as_seconds()), ..growth })
+        })
     }
 
     /// The highest value in each of `count` equal spans, so that no spike is lost. A span with no
@@ -204,6 +219,7 @@ impl Growth {
         Some(Self {
             bytes_per_second: climb.bytes_per_second,
             from_seconds: climb.samples.first()?.0.as_seconds(),
+            fell_seconds: None,
             seconds_until_full: free.map(|free| free.0 as f64 / climb.bytes_per_second),
         })
     }
@@ -213,6 +229,14 @@ impl std::fmt::Display for Growth {
     /// `climbs at 2.00 MiB/s. At that rate the card is full in 3 h 5 min.`
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         use vramtrace_format::words::{rate, seconds};
+        if let Some(fell) = self.fell_seconds {
+            return write!(
+                formatter,
+                "climbed steadily, at {}, until it all went at {}.",
+                rate(self.bytes_per_second),
+                seconds(fell)
+            );
+        }
         write!(formatter, "climbs steadily, at {}.", rate(self.bytes_per_second))?;
         self.seconds_until_full
             .map_or(Ok(()), |left| write!(formatter, " At that rate the card is full in {}.", seconds(left)))
@@ -258,6 +282,22 @@ mod tests {
     use vramtrace_format::{CardMemory, ProcessUse};
 
     use super::*;
+
+    #[test]
+    fn a_climb_that_ends_in_a_crash_is_growth_and_one_that_ends_in_a_plateau_is_not() {
+        let growth = |afterwards: u64| {
+            let mut log = DeviceLog::default();
+            for second in 0..1000 {
+                let used = Bytes((if second <= 100 { 10 * second } else { afterwards }) << 20);
+                let card = Some(CardMemory { used, ..CardMemory::default() });
+                log.add(Nanos(second * 1_000_000_000), &Telemetry { card, ..Telemetry::default() });
+            }
+            log.growth().map(|growth| {
+                (growth.bytes_per_second as u64 >> 20, growth.fell_seconds, growth.seconds_until_full)
+            })
+        };
+        assert_eq!([growth(0), growth(1000)], [Some((10, Some(101.0), None)), None]);
+    }
 
     #[test]
     fn a_long_log_stays_bounded_and_keeps_its_spike_and_its_largest_process() {

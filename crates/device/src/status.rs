@@ -34,8 +34,8 @@ pub struct Status {
     pub is_mig: Option<bool>,
     pub instances: Vec<Instance>,
     pub processes: Option<Vec<Listed>>,
-    /// NVML refused to list the processes of the GPU, or of one of its instances.
-    pub is_listing_denied: bool,
+    /// One of its process lists was refused or failed, so `processes` may be short.
+    pub is_listing_partial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -9,8 +9,8 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 
 use crate::{
-    Activity, ComputeMode, Ecc, Error, Gpu, Instance, Link, Listed, Nvml, ProcessKind, Status, Throttle,
-    Trouble,
+    Activity, ComputeMode, Ecc, Error, Gpu, Instance, Link, Listed, Nvml, Process, ProcessKind, Status,
+    Throttle, Trouble,
 };
 
 /// Listing stalls programs, so it is done again only if a card's memory has moved, or after this long.
@@ -111,11 +111,11 @@ impl<'nvml> Probe<'nvml> {
                 && self.last.processes.is_some()
                 && self.listed_at.is_some_and(|then| then.elapsed() < MAX_LISTING_AGE)
             {
-                (status.processes, status.is_listing_denied) =
-                    (self.last.processes.clone(), self.last.is_listing_denied);
+                (status.processes, status.is_listing_partial) =
+                    (self.last.processes.clone(), self.last.is_listing_partial);
             } else {
                 self.listed_at = Some(Instant::now());
-                (status.processes, status.is_listing_denied) = processes(&gpu, &parts);
+                (status.processes, status.is_listing_partial) = processes(&gpu, &parts);
             }
         }
         Ok(status)
@@ -202,37 +202,41 @@ fn sensors(device: &Device<'_>, wanted: Wanted, identity: Status) -> Status {
     }
 }
 
-/// The largest first, and whether a list was refused. Without privileges, only the instances of a
+/// The largest first, and whether some may be missing. Without privileges, only the instances of a
 /// GPU in MIG mode can be asked.
 fn processes(gpu: &Gpu<'_>, instances: &[Gpu<'_>]) -> (Option<Vec<Listed>>, bool) {
-    let mut lists = vec![all_lists(gpu)];
-    if lists[0].is_err() && !instances.is_empty() {
-        lists = instances.iter().map(all_lists).collect();
+    let mut lists = Vec::from(all_lists(gpu));
+    if lists.iter().all(|(_, list)| list.is_err()) && !instances.is_empty() {
+        lists = instances.iter().flat_map(all_lists).collect();
     }
-    let is_denied = lists.iter().any(|list| matches!(list, Err(Error::NoPermission)));
-    let mut all = lists.into_iter().flatten().reduce(|all, more| [all, more].concat());
-    all.iter_mut().for_each(|all| {
-        all.sort_by_key(|listed| (std::cmp::Reverse(listed.process.used_bytes), listed.process.pid))
+    let is_partial = lists.iter().any(|(_, list)| {
+        list.as_ref().is_err_and(|error| !matches!(error, Error::Nvml(NvmlError::NotSupported)))
     });
-    (all, is_denied)
-}
-
-/// A process that is on several lists has the same memory on each, and counts once.
-fn all_lists(gpu: &Gpu<'_>) -> Result<Vec<Listed>, Error> {
-    let (device, compute) = (&gpu.0, gpu.compute_processes()?);
-    let graphics =
-        crate::list(|| device.running_graphics_processes_v2(), || device.running_graphics_processes());
-    let mps = crate::list(|| device.mps_running_compute_processes(), || Ok(Vec::new()));
+    let is_known = lists.iter().any(|(kind, list)| *kind == ProcessKind::Compute && list.is_ok());
+    // A process that is on several lists has the same memory on each, and counts once.
     let mut all = Vec::<Listed>::new();
-    for (kind, list) in
-        [(ProcessKind::Mps, mps), (ProcessKind::Compute, Ok(compute)), (ProcessKind::Graphics, graphics)]
-    {
-        let earlier = all.len();
+    for (kind, list) in lists {
         for process in list.unwrap_or_default() {
-            if all[..earlier].iter().all(|listed| listed.process.pid != process.pid) {
+            if all.iter().all(|listed| listed.process.pid != process.pid || listed.kind == kind) {
                 all.push(Listed { process, kind });
             }
         }
     }
-    Ok(all)
+    all.sort_by_key(|listed| (std::cmp::Reverse(listed.process.used_bytes), listed.process.pid));
+    (is_known.then_some(all), is_partial)
+}
+
+fn all_lists(gpu: &Gpu<'_>) -> [(ProcessKind, Result<Vec<Process>, Error>); 3] {
+    let device = &gpu.0;
+    [
+        (
+            ProcessKind::Mps,
+            crate::list(|| device.mps_running_compute_processes(), || Err(NvmlError::NotSupported)),
+        ),
+        (ProcessKind::Compute, gpu.compute_processes()),
+        (
+            ProcessKind::Graphics,
+            crate::list(|| device.running_graphics_processes_v2(), || device.running_graphics_processes()),
+        ),
+    ]
 }

@@ -80,13 +80,10 @@ impl Alerts {
         let (rules, status) = (self.rules, &gpu.status);
         let is_first = status.trouble.is_none() && self.answered.insert(status.index);
         let blind = [
-            (Kind::Memory, rules.memory_percent.is_some() && status.memory.is_none()),
+            (Kind::Memory, rules.memory_percent.is_some() && gpu.used().is_none()),
             (Kind::Temperature, rules.temperature_celsius.is_some() && status.temperature_celsius.is_none()),
-            (Kind::Growth, rules.growth_window.is_some() && status.memory.is_none()),
-            (
-                Kind::Idle,
-                rules.idle_bytes.is_some() && status.memory.and(status.utilisation_percent).is_none(),
-            ),
+            (Kind::Growth, rules.growth_window.is_some() && gpu.used().is_none()),
+            (Kind::Idle, rules.idle_bytes.is_some() && gpu.used().and(status.utilisation_percent).is_none()),
         ];
         let sentence = |(kind, _): (Kind, bool)| {
             format!(
@@ -109,10 +106,11 @@ impl Alerts {
         ];
         let change = |(kind, reading): (Kind, Option<Alert>)| {
             let state = self.states.entry((gpu.status.index, kind)).or_default();
-            let Some(alert) = reading.filter(|reading| reading.is_firing != state.is_firing) else {
+            let alert = reading?;
+            if alert.is_firing == state.is_firing {
                 state.changing_since = None;
                 return None;
-            };
+            }
             (time - *state.changing_since.get_or_insert(time) >= self.rules.hold).then(|| {
                 *state = State { is_firing: alert.is_firing, changing_since: None };
                 Alert { text: format!("GPU {} {}", gpu.status.index, alert.text), ..alert }
@@ -121,25 +119,48 @@ impl Alerts {
         readings.into_iter().filter_map(change).collect()
     }
 
+    fn is_firing(&self, gpu: &Gpu, kind: Kind) -> bool {
+        self.states.get(&(gpu.status.index, kind)).is_some_and(|state| state.is_firing)
+    }
+
+    /// In the margin between the two, it stays as it is.
+    fn side(&self, gpu: &Gpu, kind: Kind, is_beyond: bool, is_well_inside: bool) -> bool {
+        is_beyond || (!is_well_inside && self.is_firing(gpu, kind))
+    }
+
     fn memory(&self, gpu: &Gpu) -> Option<Alert> {
         let (limit, percent) = (self.rules.memory_percent?, gpu.used_share()? * 100.0);
-        let is_firing = side(percent > limit, percent <= (limit - MEMORY_MARGIN_PERCENT).max(limit / 2.0))?;
-        let text = format!("is {percent:.1}% full, and the limit is {limit}%.{}", largest(gpu));
+        let is_firing = self.side(
+            gpu,
+            Kind::Memory,
+            percent > limit,
+            percent <= (limit - MEMORY_MARGIN_PERCENT).max(limit / 2.0),
+        );
+        let part = if gpu.status.instances.is_empty() { "" } else { " in its fullest instance" };
+        let text = format!("is {percent:.1}% full{part}, and the limit is {limit}%.{}", largest(gpu));
         Some(alert(Kind::Memory, is_firing, Some(percent), Some(limit), text))
     }
 
     fn temperature(&self, gpu: &Gpu) -> Option<Alert> {
         let (limit, degrees) = (self.rules.temperature_celsius?, gpu.status.temperature_celsius?);
-        let is_firing = side(degrees > limit, degrees.saturating_add(TEMPERATURE_MARGIN) <= limit)?;
+        let is_firing = self.side(
+            gpu,
+            Kind::Temperature,
+            degrees > limit,
+            degrees.saturating_add(TEMPERATURE_MARGIN) <= limit,
+        );
         let text = format!("is at {degrees} °C, and the limit is {limit} °C.");
         Some(alert(Kind::Temperature, is_firing, Some(degrees.into()), Some(limit.into()), text))
     }
 
     fn idle(&self, gpu: &Gpu) -> Option<Alert> {
-        let (least, used, busy) =
-            (self.rules.idle_bytes?, Bytes(gpu.status.memory?.used_bytes), gpu.status.utilisation_percent?);
-        let is_firing =
-            side(busy <= IDLE_PERCENT && used >= least, busy >= BUSY_PERCENT || used.0 < least.0 / 2)?;
+        let (least, used, busy) = (self.rules.idle_bytes?, gpu.used()?, gpu.status.utilisation_percent?);
+        let is_firing = self.side(
+            gpu,
+            Kind::Idle,
+            busy <= IDLE_PERCENT && used >= least,
+            busy >= BUSY_PERCENT || used.0 < least.0 / 2,
+        );
         let text = match is_firing {
             true => format!(
                 "holds {}, and has been idle for {}.{}",
@@ -153,10 +174,13 @@ impl Alerts {
     }
 
     fn growth(&mut self, time: Nanos, gpu: &Gpu) -> Option<Alert> {
-        let (window, memory) = (self.rules.growth_window?, gpu.status.memory?);
+        let (window, used, was_firing) =
+            (self.rules.growth_window?, gpu.used()?, self.is_firing(gpu, Kind::Growth));
+        // There is no telling which of several instances will be full.
+        let free = if let [only] = *gpu.memories() { Some(Bytes(only.free_bytes())) } else { None };
         let history = self.histories.entry(gpu.status.index).or_default();
         if history.back().is_none_or(|(last, _)| (time - *last).0 >= window.0 / POINTS_PER_WINDOW) {
-            history.push_back((time, Bytes(memory.used_bytes)));
+            history.push_back((time, used));
         }
         while history.get(1).is_some_and(|(second, _)| time - *second >= window) {
             history.pop_front();
@@ -164,7 +188,7 @@ impl Alerts {
         // Loading a model is a climb too, but not for a whole window.
         let (first, last) =
             (*history.front().filter(|(first, _)| time - *first >= window)?, *history.back()?);
-        match Growth::of(history.make_contiguous(), Some(Bytes(memory.free_bytes()))) {
+        match Growth::of(history.make_contiguous(), free) {
             Some(growth) => {
                 let text = format!("{growth}{}", largest(gpu));
                 Some(Alert {
@@ -173,8 +197,13 @@ impl Alerts {
                 })
             }
             // A climb in large, rare steps is not steady in every window, but it has not stopped.
-            None => (last.1 <= first.1)
-                .then(|| alert(Kind::Growth, false, None, None, "has stopped climbing.".to_owned())),
+            None => Some(alert(
+                Kind::Growth,
+                was_firing && last.1 > first.1,
+                None,
+                None,
+                "has stopped climbing.".to_owned(),
+            )),
         }
     }
 }
@@ -186,11 +215,6 @@ fn unreadable(gpu: &Gpu) -> Alert {
         .as_ref()
         .map_or("answers again.".to_owned(), |trouble| format!("cannot be read: {trouble}."));
     alert(Kind::Unreadable, gpu.status.trouble.is_some(), None, None, text)
-}
-
-/// `None` in the margin, which speaks for neither state.
-fn side(is_beyond: bool, is_well_inside: bool) -> Option<bool> {
-    (is_beyond || is_well_inside).then_some(is_beyond)
 }
 
 fn alert(kind: Kind, is_firing: bool, value: Option<f64>, limit: Option<f64>, text: String) -> Alert {
@@ -245,7 +269,10 @@ mod tests {
     #[test]
     fn an_unknown_reading_neither_fires_nor_clears() {
         let rules = Rules { temperature_celsius: Some(85), ..Rules::default() };
-        assert_eq!(times(changes(rules, |second| (0, 0, (second < 100).then_some(86)))), [(30, true)]);
+        assert_eq!(
+            times(changes(rules, |second| (0, 0, (second < 100 && second % 10 != 5).then_some(86)))),
+            [(30, true)]
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use vramtrace_device::{Listed, Nvml, ProcessKind, Status, Survey, Wanted};
+use vramtrace_device::{Instance, Listed, Memory, Nvml, ProcessKind, Status, Survey, Wanted};
 use vramtrace_format::{Bytes, CardMemory, Device, DeviceIndex, ProcessUse, Source, Telemetry};
 
 use crate::procfs::{self, Identity};
@@ -25,6 +25,7 @@ pub enum MachineError {
 pub struct Machine {
     nvml: &'static Nvml,
     survey: Survey<'static>,
+    chosen: Vec<String>,
     /// By the ID that NVML lists.
     identities: HashMap<u32, Known>,
 }
@@ -80,7 +81,7 @@ impl Machine {
             let indices = chosen.iter().map(find).collect::<Result<Vec<_>, _>>()?;
             survey.retain(|gpu| indices.contains(&gpu.index));
         }
-        Ok(Self { nvml, survey, identities: HashMap::new() })
+        Ok(Self { nvml, survey, chosen: chosen.to_vec(), identities: HashMap::new() })
     }
 
     pub fn look(&mut self, wanted: Wanted) -> Look {
@@ -100,7 +101,9 @@ impl Machine {
             processes: status.processes.as_ref().map(|all| all.iter().map(&mut identify).collect()),
             status,
         };
-        let gpus = self.survey.read(wanted).into_iter().map(gpu).collect();
+        let mut statuses = self.survey.read(wanted);
+        statuses.iter_mut().for_each(|status| keep_chosen_instances(status, &self.chosen));
+        let gpus = statuses.into_iter().map(gpu).collect();
         self.identities = identities;
         Look {
             time,
@@ -109,6 +112,19 @@ impl Machine {
             cuda_version: self.nvml.cuda_version(),
             gpus,
         }
+    }
+}
+
+/// The others may be another job's.
+fn keep_chosen_instances(gpu: &mut Status, chosen: &[String]) {
+    let is_chosen = |instance: &Instance| {
+        instance
+            .uuid
+            .as_ref()
+            .is_some_and(|uuid| chosen.iter().any(|name| name.contains('-') && uuid.starts_with(name.trim())))
+    };
+    if gpu.instances.iter().any(is_chosen) {
+        gpu.instances.retain(is_chosen);
     }
 }
 
@@ -158,10 +174,23 @@ impl Gpu {
         self.processes.as_deref().unwrap_or_default()
     }
 
-    /// Of what the driver leaves to programs.
+    /// What a process could be given: each instance of a GPU in MIG mode, or else the GPU.
+    pub fn memories(&self) -> Vec<Memory> {
+        let of_instances =
+            self.status.instances.iter().map(|instance| instance.memory).collect::<Option<Vec<_>>>();
+        of_instances.filter(|all| !all.is_empty()).unwrap_or(self.status.memory.into_iter().collect())
+    }
+
+    pub fn used(&self) -> Option<Bytes> {
+        self.memories().iter().map(|memory| Bytes(memory.used_bytes)).reduce(|sum, more| sum + more)
+    }
+
+    /// Of what the driver leaves to programs, in the fullest of its memories.
     pub fn used_share(&self) -> Option<f64> {
-        let memory = self.status.memory?;
-        Some(memory.used_bytes as f64 / (memory.used_bytes + memory.free_bytes()).max(1) as f64)
+        let share = |memory: &Memory| {
+            memory.used_bytes as f64 / (memory.used_bytes + memory.free_bytes()).max(1) as f64
+        };
+        self.memories().iter().map(share).reduce(f64::max)
     }
 
     pub fn description(&self) -> Device {

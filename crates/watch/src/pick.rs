@@ -13,12 +13,16 @@ pub struct Candidate {
     /// `None` on a GPU that shares the host's memory.
     pub free: Option<Bytes>,
     utilisation_percent: Option<u32>,
+    has_bad_memory: bool,
 }
 
-/// Those that would take another process: the freest first, and of equals the least busy.
+/// Those that would take another process: the freest first, and of equals the least busy. One
+/// with uncorrected errors comes last.
 pub fn candidates(look: &Look) -> Vec<Candidate> {
     let mut all: Vec<_> = look.gpus.iter().filter(|gpu| is_open(gpu)).filter_map(candidate).collect();
-    all.sort_by_key(|candidate| (std::cmp::Reverse(candidate.free), candidate.utilisation_percent));
+    all.sort_by_key(|candidate| {
+        (candidate.has_bad_memory, std::cmp::Reverse(candidate.free), candidate.utilisation_percent)
+    });
     all
 }
 
@@ -40,6 +44,7 @@ fn candidate(gpu: &Gpu) -> Option<Candidate> {
         let free = memory.map(|memory| Bytes(memory.free_bytes()));
         Some(Candidate {
             index: status.index,
+            has_bad_memory: status.ecc.uncorrected > Some(0),
             uuid: uuid.clone()?,
             free,
             utilisation_percent: status.utilisation_percent,

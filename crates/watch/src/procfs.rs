@@ -104,6 +104,10 @@ fn container_in(cgroups: &str) -> Option<String> {
         .map(|id| id[..12].to_owned())
 }
 
+pub fn program(pid: u32) -> Option<PathBuf> {
+    fs::read_link(path(pid, "exe")).ok()
+}
+
 pub fn all_pids() -> Vec<u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()

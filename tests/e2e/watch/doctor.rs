@@ -156,3 +156,29 @@ fn the_self_test_fails_when_the_simulator_misbehaves() {
         );
     }
 }
+
+#[test]
+fn only_orphans_and_their_forks_are_named_for_a_signal() {
+    let rig = Rig::new();
+    let _worker = rig.start(1, "./tenant 1000 delegates");
+    let hidden = rig.sh("VRAMTRACE_SIM_NVML=host-pids vramtrace doctor --wait 0").succeeded().stdout;
+    assert!(
+        hidden.contains("delegates") && !hidden.contains("orphaned") && !hidden.contains("kill"),
+        "{hidden}"
+    );
+
+    // This one is listed on its own GPU, and has the orphans' file open too.
+    let _others =
+        [rig.start(0, "./tenant 3000 orphans twice"), rig.start(2, "./tenant 500 7> machine/nvidia0")];
+    rig.set(0, json!({"mig_instances": 2}));
+    let result = rig.json("doctor --wait 0 --devices 0");
+    assert_eq!(kinds(&result), ["ownerless_memory 0!"]);
+    let named: Vec<_> = list(&result["diagnoses"][0]["processes"])
+        .iter()
+        .map(|each| json!([each["command"], each["is_orphan"]]))
+        .collect();
+    assert_eq!(named, vec![json!(["./tenant 3000 orphans twice", true]); 2]);
+
+    rig.set(3, json!({"is_denied": true}));
+    assert_eq!(rig.sh("vramtrace doctor --wait 0 --devices 3").status.code(), Some(3));
+}

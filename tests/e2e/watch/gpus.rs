@@ -131,3 +131,18 @@ fn pick_gives_the_freest_that_would_take_a_process_and_can_wait() {
     assert!(waiting.0.wait().unwrap().success());
     assert_eq!(rig.read("picked").trim(), uuids[0]);
 }
+
+#[test]
+fn a_mig_instance_is_picked_only_if_allowed_and_raises_its_own_alert() {
+    let rig = Rig::new();
+    let _tenant = rig.start(0, "./tenant 7500");
+    rig.set(0, json!({"mig_instances": 2}));
+    rig.set(1, json!({"uncorrected_errors": 5}));
+    let instances = rig.json("gpus")["devices"][0]["mig_instances"].clone();
+    let pick = |flags: &str| rig.sh(&format!("vramtrace pick {flags}"));
+    assert_eq!(pick("--devices 0,1").stdout.trim(), instances[1]["uuid"]);
+    assert_eq!(pick(&format!("--devices {}", instances[0]["uuid"])).stdout.trim(), instances[0]["uuid"]);
+    assert!(pick("--devices 0 --free 10G --wait").stderr.contains("cannot be on this machine"));
+    let said = rig.sh("vramtrace monitor --count 1 --alert-memory 90% --hold 0").succeeded().stderr;
+    assert!(said.contains("GPU 0 is 96.2% full in its fullest instance"), "{said}");
+}

@@ -70,7 +70,7 @@ fn killed_at_any_moment_it_leaves_whole_rows() {
         let log = rig.read(&file);
         let is_whole = |row: &str| {
             if file.ends_with("csv") {
-                row.split(',').count() == 18
+                row.split(',').count() == 19
             } else {
                 serde_json::from_str::<Value>(row).is_ok()
             }

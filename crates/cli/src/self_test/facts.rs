@@ -2,9 +2,10 @@
 
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use vramtrace_device::{Nvml, ProcessKind, Survey, Wanted};
 use vramtrace_format::Bytes;
@@ -104,7 +105,8 @@ const PROBES: [Probe; 19] = [
     }),
 ];
 
-pub fn read_off(uuid: &str) -> Result<Vec<Fact>> {
+/// Hands each on as soon as it is known, so that a probe that hangs costs only those after it.
+pub fn read_off(uuid: &str, tell: impl FnMut(Fact)) -> Result<()> {
     let start_up = timed(|| Ok(Nvml::load()?));
     // Some drivers are said to list the thread that made the context.
     let made = std::thread::scope(|scope| {
@@ -117,10 +119,19 @@ pub fn read_off(uuid: &str) -> Result<Vec<Fact>> {
         fact("listed_process_id", "the process's own", listed),
         fact("host_pid_in_container", "not shown", host_pid()),
     ];
-    Ok(first
-        .into_iter()
-        .chain(PROBES.map(|(name, assumed, probe)| fact(name, assumed, probe(&bench))))
-        .collect())
+    let rest = PROBES.into_iter().map(|(name, assumed, probe)| fact(name, assumed, probe(&bench)));
+    first.into_iter().chain(rest).for_each(tell);
+    Ok(())
+}
+
+/// What `read_off` told, with an entry for each probe that it did not get to.
+pub fn completed(mut told: Vec<Fact>) -> Vec<Fact> {
+    for (name, assumed, _) in PROBES {
+        if told.iter().all(|fact| fact.name != name) {
+            told.push(fact(name, assumed, Err(anyhow!("the probes failed or ran out of time before it"))));
+        }
+    }
+    told
 }
 
 fn fact(name: &str, assumed: &str, observation: Observation) -> Fact {
@@ -250,18 +261,17 @@ fn beside_capture(bench: &Bench, should_break: bool, query: fn(&Bench)) -> Obser
     let block = bench.driver.allocate(4096)?;
     bench.driver.capture(block, || {}).context("a capture fails by itself")?;
     // The thread has its context before the capture begins, so that only the query is tried.
-    let (begin, end) = (std::sync::Barrier::new(2), std::sync::Barrier::new(2));
+    let ((begin, begun), (report, reported)) = (mpsc::channel(), mpsc::channel());
     let outcome = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let has_context = bench.driver.enter().is_ok();
-            end.wait();
-            begin.wait();
-            has_context.then(|| query(bench));
-            end.wait();
+        scope.spawn(move || {
+            if report.send(bench.driver.enter()).is_ok() && begun.recv().is_ok() {
+                query(bench);
+            }
         });
-        end.wait();
-        bench.driver.capture(block, || _ = (begin.wait(), end.wait()))
-    });
+        reported.recv()??;
+        // The thread's end of `reported` closes when its query is done.
+        anyhow::Ok(bench.driver.capture(block, move || _ = begin.send(()).map(|()| reported.recv())))
+    })?;
     Ok((
         if outcome.is_ok() { "spares it" } else { "breaks it" }.to_owned(),
         Some(outcome.is_err() == should_break),

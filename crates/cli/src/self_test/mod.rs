@@ -99,12 +99,15 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     let overhead = answer(&mut workload(Workload::PairTime, uuid)?).and_then(|unrecorded_ns| {
         Ok(Overhead { unrecorded_ns, recorded_ns: recorded(Workload::PairTime, uuid, folder.path())?.1 })
     });
-    let facts = answer::<Vec<Fact>>(&mut workload(Workload::Facts, uuid)?);
+    let told = workload(Workload::Facts, uuid)?.stderr(Stdio::inherit()).output()?.stdout;
+    let facts = facts::completed(
+        serde_json::Deserializer::from_slice(&told).into_iter().map_while(Result::ok).collect(),
+    );
 
     let mut checks = known.unwrap_or_else(|error| vec![Check::could_not_run("known_workload", &error)]);
     checks.push(capture.unwrap_or_else(|error| Check::could_not_run("graph_capture", &error)));
     checks.extend(overhead.as_ref().err().map(|error| Check::could_not_run("overhead", error)));
-    checks.extend(facts.as_ref().err().map(|error| Check::could_not_run("facts", error)));
+
     let document = Document {
         schema: SCHEMA,
         source: look.source,
@@ -116,7 +119,7 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
         seconds: began.elapsed().as_secs_f64(),
         checks,
         overhead: overhead.ok(),
-        facts: facts.unwrap_or_default(),
+        facts,
     };
     let output = if as_json { terminal::inert_json(&document)? } else { text::render(&document, &look) };
     terminal::print(&output).context("cannot write the result")?;
@@ -144,7 +147,9 @@ pub fn run_workload(arguments: &WorkloadArguments) -> Result<ExitCode> {
         Workload::Known => json(bench().and_then(|bench| workloads::known(&bench))),
         Workload::Capture => json(bench().and_then(|bench| workloads::capture(&bench))),
         Workload::PairTime => json(bench().and_then(|bench| workloads::pair_time(&bench))),
-        Workload::Facts => json(facts::read_off(&arguments.uuid)),
+        Workload::Facts => json(facts::read_off(&arguments.uuid, |fact| {
+            _ = serde_json::to_string(&fact).map(|text| terminal::print(&text))
+        })),
         Workload::Import => json(bench().and_then(|bench| facts::import(&bench, &arguments.handle))),
         Workload::CountGpus => json(Nvml::load().and_then(|nvml| nvml.gpu_count()).map_err(Into::into)),
     };

@@ -35,13 +35,11 @@ pub(super) fn render(document: &Document, look: &Look) -> String {
             "An allocation and its free take {unrecorded_ns:.0} ns, and {recorded_ns:.0} ns when recorded."
         ));
     }
-    if !document.facts.is_empty() {
-        table(
-            &mut page,
-            ["Assumption", "Holds", "Assumed", "Observed"],
-            document.facts.iter().map(fact).collect(),
-        );
-    }
+    table(
+        &mut page,
+        ["Assumption", "Holds", "Assumed", "Observed"],
+        document.facts.iter().map(fact).collect(),
+    );
     page.gap();
     if document.has_neighbours && document.status == Status::Unknown {
         page.paragraph("Other processes use this GPU, and may have moved its figures. An idle one gives a firmer answer.");

@@ -13,7 +13,7 @@ use vramtrace_watch::{Look, Machine, MachineError};
 
 use super::{GpuOptions, gpus};
 use crate::page::{self, Page};
-use crate::{EXIT_CHECK_FAILED, parse, self_test, terminal};
+use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, self_test, terminal};
 
 const SCHEMA: u32 = 1;
 /// Utilisation is busy time over as little as a sixth of a second.
@@ -46,7 +46,8 @@ pub struct Arguments {
 struct Document<'a> {
     schema: u32,
     source: Option<Source>,
-    healthy: bool,
+    /// `None` if no GPU could be looked at.
+    healthy: Option<bool>,
     diagnoses: &'a [Diagnosis],
 }
 
@@ -55,11 +56,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         return self_test::run(&mut arguments.gpus.open()?, arguments.json);
     }
     let (look, diagnoses) = match arguments.gpus.try_open() {
-        Ok(mut machine) => examine(&mut machine, arguments.wait),
+        Ok(mut machine) => examine(&mut machine, arguments.wait)?,
         Err(MachineError::Nvml(error)) => (None, vec![doctor::of_missing_nvml(&error)]),
         Err(other) => return Err(other.into()),
     };
-    let healthy = diagnoses.iter().all(|diagnosis| !diagnosis.is_problem);
+    let has_problem = diagnoses.iter().any(|diagnosis| diagnosis.is_problem);
+    let healthy = (has_problem || look.iter().any(|look| readable(look) > 0)).then_some(!has_problem);
     let output = match arguments.json {
         true => terminal::inert_json(&Document {
             schema: SCHEMA,
@@ -67,13 +69,21 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             healthy,
             diagnoses: &diagnoses,
         })?,
-        false => render(look.as_ref(), &diagnoses, healthy),
+        false => render(look.as_ref(), &diagnoses, has_problem),
     };
     terminal::print(&output).context("cannot write the diagnosis")?;
-    Ok(if healthy { ExitCode::SUCCESS } else { EXIT_CHECK_FAILED.into() })
+    Ok(match healthy {
+        Some(true) => ExitCode::SUCCESS,
+        Some(false) => EXIT_CHECK_FAILED.into(),
+        None => EXIT_NOT_ENOUGH_EVIDENCE.into(),
+    })
 }
 
-fn examine(machine: &mut Machine, wait: Duration) -> (Option<Look>, Vec<Diagnosis>) {
+fn readable(look: &Look) -> usize {
+    look.gpus.iter().filter(|gpu| gpu.status.trouble.is_none()).count()
+}
+
+fn examine(machine: &mut Machine, wait: Duration) -> Result<(Option<Look>, Vec<Diagnosis>)> {
     let wanted = Wanted { processes: true, ..Wanted::default() };
     let mut looks = vec![machine.look(wanted)];
     let mut diagnoses = doctor::of_gpus(&looks, &Holders::default());
@@ -86,13 +96,13 @@ fn examine(machine: &mut Machine, wait: Duration) -> (Option<Look>, Vec<Diagnosi
             std::thread::sleep(wait / LOOKS_WHILE_WAITING);
             looks.push(machine.look(wanted));
         }
-        diagnoses = doctor::of_gpus(&looks, &Holders::scan());
+        diagnoses = doctor::of_gpus(&looks, &Holders::scan(&Machine::open(&[])?.look(wanted)));
     }
     let of_libraries = doctor::of_libraries(&looks[0], self_test::cuda_library());
-    (looks.pop(), of_libraries.into_iter().chain(diagnoses).collect())
+    Ok((looks.pop(), of_libraries.into_iter().chain(diagnoses).collect()))
 }
 
-fn render(look: Option<&Look>, diagnoses: &[Diagnosis], healthy: bool) -> String {
+fn render(look: Option<&Look>, diagnoses: &[Diagnosis], has_problem: bool) -> String {
     let mut page = Page::default();
     look.inspect(|look| page.line(gpus::heading(look)));
     for diagnosis in diagnoses {
@@ -107,9 +117,16 @@ fn render(look: Option<&Look>, diagnoses: &[Diagnosis], healthy: bool) -> String
         }
         diagnosis.advice.iter().for_each(|advice| page.hanging("         ", advice));
     }
-    if let Some(look) = look.filter(|_| healthy) {
+    if let Some(look) = look.filter(|_| !has_problem) {
         page.gap();
-        page.line(format_args!("No problem found on {}.", counted(look.gpus.len() as u64, "GPU")));
+        page.line(match (readable(look) as u64, (look.gpus.len() - readable(look)) as u64) {
+            (0, _) => "No GPU could be checked.".to_owned(),
+            (checked, 0) => format!("No problem found on {}.", counted(checked, "GPU")),
+            (checked, others) => format!(
+                "No problem found on {}. {others} more could not be checked.",
+                counted(checked, "GPU")
+            ),
+        });
     }
     page.into_text()
 }

@@ -53,9 +53,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         let is_large_enough = |gpu: &&vramtrace_watch::Gpu| {
-            gpu.status
-                .memory
-                .is_none_or(|own| Some(Bytes(own.total_bytes - own.reserved_bytes)) >= arguments.free)
+            let largest = gpu.memories().iter().map(|own| Bytes(own.used_bytes + own.free_bytes())).max();
+            largest.is_none() || largest >= arguments.free
         };
         let is_hopeless = look.gpus.iter().filter(is_large_enough).count() < count;
         let has_time = arguments.wait.is_some_and(|limit| limit.is_none_or(|limit| began.elapsed() < limit));

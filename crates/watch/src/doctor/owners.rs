@@ -8,7 +8,7 @@ use vramtrace_format::words::{bytes, count, counted};
 
 use super::{Diagnosis, Kind};
 use crate::procfs::{self, Identity};
-use crate::{Gpu, GpuProcess};
+use crate::{Gpu, GpuProcess, Look};
 
 /// The lists never quite add up to the card's figure.
 const SLACK: Bytes = Bytes(128 << 20);
@@ -49,30 +49,40 @@ impl Holder {
     }
 
     fn new(identity: Identity, devices: Vec<String>) -> Self {
-        let parent_has_gpu = procfs::open_devices(identity.parent_pid).is_ok_and(|open| !open.is_empty());
+        // A fork runs its parent's program, so one whose parent runs another has been adopted.
+        let is_adopted =
+            identity.is_bare_fork && procfs::program(identity.pid) != procfs::program(identity.parent_pid);
         Self {
             parent_name: Identity::of(identity.parent_pid).map(|parent| parent.name),
             age_seconds: identity.age_seconds(),
             used_bytes: None,
-            is_orphan: identity.is_bare_fork && !devices.is_empty() && !parent_has_gpu,
+            is_orphan: is_adopted && !devices.is_empty(),
             devices,
             identity,
         }
     }
 }
 
-/// The processes that have a device file open.
+/// The processes that have a device file open, and are on no GPU's lists.
 #[derive(Default)]
 pub struct Holders {
     found: Vec<Holder>,
     /// How many processes this user may not look into.
     closed: u64,
+    /// Some listed process was found here, so NVML's IDs are this container's.
+    ids_match: bool,
 }
 
 impl Holders {
-    pub fn scan() -> Self {
-        let mut holders = Self::default();
-        for pid in procfs::all_pids().into_iter().filter(|pid| *pid != std::process::id()) {
+    /// `everything` has all of the machine's GPUs, since a CUDA process opens the files of all.
+    pub fn scan(everything: &Look) -> Self {
+        let identities =
+            everything.gpus.iter().flat_map(Gpu::processes).flat_map(|process| &process.identity);
+        let listed: Vec<_> = identities.map(|identity| identity.pid).collect();
+        let mut holders = Self { ids_match: !listed.is_empty(), ..Self::default() };
+        for pid in
+            procfs::all_pids().into_iter().filter(|pid| *pid != std::process::id() && !listed.contains(pid))
+        {
             match procfs::open_devices(pid) {
                 Ok(devices) if !devices.is_empty() => {
                     let identity = Identity::of(pid).filter(|identity| !ONLOOKERS.contains(&&*identity.name));
@@ -82,23 +92,24 @@ impl Holders {
                 _ => {}
             }
         }
+        // An orphan's own forks keep the memory too. Parents come before their children.
+        holders.found.sort_by_key(|holder| (holder.identity.started_ticks, holder.identity.pid));
+        for index in 0..holders.found.len() {
+            let (earlier, [holder, ..]) = holders.found.split_at_mut(index) else { break };
+            let is_its_parent =
+                |other: &Holder| other.is_orphan && other.identity.pid == holder.identity.parent_pid;
+            holder.is_orphan |= holder.identity.is_bare_fork && earlier.iter().any(is_its_parent);
+        }
         holders
     }
 
-    /// Those that have this GPU open and are not on its lists. Orphans come first, then the oldest.
+    /// Those that have this GPU open. Orphans come first, then the oldest.
     fn unlisted(&self, gpu: &Gpu) -> Vec<Holder> {
         let file = gpu.status.minor_number.map(|number| format!("nvidia{number}"));
-        let is_listed = |holder: &Holder| {
-            gpu.processes()
-                .iter()
-                .flat_map(|process| &process.identity)
-                .any(|listed| listed.pid == holder.identity.pid)
-        };
         let has_it = |holder: &Holder| {
             file.as_ref().is_none_or(|file| holder.devices.iter().any(|open| open == file || open == "dxg"))
         };
-        let mut found: Vec<_> =
-            self.found.iter().filter(|holder| has_it(holder) && !is_listed(holder)).cloned().collect();
+        let mut found: Vec<_> = self.found.iter().filter(|holder| has_it(holder)).cloned().collect();
         found.sort_by_key(|holder| (!holder.is_orphan, holder.identity.started_ticks));
         found
     }
@@ -107,12 +118,8 @@ impl Holders {
 pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
     let gpu = history.last().filter(|gpu| gpu.status.trouble.is_none())?;
     let (index, suspects) = (gpu.status.index, holders.unlisted(gpu));
-    if gpu.status.is_listing_denied || (gpu.status.is_mig == Some(true) && gpu.status.memory.is_none()) {
-        let text = format!(
-            "GPU {index} shows this user only a part of its memory and processes, so there may be owners that are not seen."
-        );
-        let advice = "Run this as root. Under MIG, read access to the mig/monitor capability does too, which a container gets from NVIDIA_MIG_MONITOR_DEVICES=all.";
-        return Some(Diagnosis::note(Kind::NeedsPermission, text).advise(advice));
+    if gpu.status.is_listing_partial || (gpu.status.is_mig == Some(true) && gpu.used().is_none()) {
+        return Some(needs_permission(index));
     }
     // Listed all along, under an ID that no process here has.
     let stayed = |process: &&GpuProcess| {
@@ -121,10 +128,9 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
             .all(|then| then.processes().iter().any(|own| own.pid == process.pid && own.identity.is_none()))
     };
     let ghosts: Vec<_> = gpu.processes().iter().filter(stayed).collect();
-    let has_orphan = suspects.iter().any(|holder| holder.is_orphan);
-    let are_elsewhere = !ghosts.is_empty()
-        && !has_orphan
-        && (procfs::is_in_container() || ghosts.iter().all(|ghost| ghost.pid > max_pid()));
+    let may_be_the_hosts = procfs::is_in_container() && !holders.ids_match;
+    let are_elsewhere =
+        !ghosts.is_empty() && (may_be_the_hosts || ghosts.iter().all(|ghost| ghost.pid > max_pid()));
     let of_ghosts: Bytes = ghosts.iter().filter(|_| !are_elsewhere).filter_map(|ghost| ghost.used).sum();
     let ownerless =
         history.iter().map(|gpu| unlisted_bytes(gpu)).min().flatten().unwrap_or_default() + of_ghosts;
@@ -151,16 +157,26 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
         );
         Diagnosis::note(Kind::HiddenProcesses, text)
             .advise("vramtrace record still gives a program's own bytes.")
+    } else if gpu.status.is_mig == Some(true) && gpu.status.memory.is_none() {
+        return Some(needs_permission(index));
     } else {
         return None;
     };
     Some(Diagnosis { processes: suspects, ..diagnosis })
 }
 
+fn needs_permission(index: u32) -> Diagnosis {
+    let text = format!(
+        "GPU {index} shows this user only a part of its memory and processes, so there may be owners that are not seen."
+    );
+    let advice = "Run this as root. Under MIG, read access to the mig/monitor capability does too, which a container gets from NVIDIA_MIG_MONITOR_DEVICES=all.";
+    Diagnosis::note(Kind::NeedsPermission, text).advise(advice)
+}
+
 /// `None` if it is within the slack, or if a listed process has no size.
 fn unlisted_bytes(gpu: &Gpu) -> Option<Bytes> {
     let listed = gpu.processes().iter().map(|process| process.used).sum::<Option<Bytes>>()?;
-    let rest = Bytes(gpu.status.memory?.used_bytes) - listed;
+    let rest = gpu.used()? - listed;
     (rest > SLACK + Bytes(SLACK_PER_PROCESS * gpu.processes().len() as u64)).then_some(rest)
 }
 

@@ -17,9 +17,11 @@ const MAX_REQUEST_BYTES: u64 = 16 << 10;
 /// Readings that are this much later than due are not served.
 const GRACE: Duration = Duration::from_secs(10);
 
+type Published = (Instant, Arc<Look>);
+
 #[derive(Clone)]
 pub struct Server {
-    latest: Arc<Mutex<Option<(Instant, Arc<Look>)>>>,
+    latest: Arc<Mutex<Option<Published>>>,
     max_age: Duration,
 }
 

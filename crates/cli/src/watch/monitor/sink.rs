@@ -15,7 +15,7 @@ use vramtrace_watch::{Gpu, Look};
 use crate::terminal::{self, say};
 use crate::watch::rows::{self, Csv, Object};
 
-const USUAL_FIELDS: [&str; 16] = [
+const USUAL_FIELDS: [&str; 17] = [
     "index",
     "uuid",
     "used",
@@ -30,6 +30,7 @@ const USUAL_FIELDS: [&str; 16] = [
     "sm_activity",
     "sm_occupancy",
     "memory_bandwidth",
+    "mig_instances",
     "processes",
     "error",
 ];

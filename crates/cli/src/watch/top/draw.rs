@@ -19,10 +19,18 @@ use crate::watch::gpus;
 const MAX_GRAPH_HEIGHT: u16 = 4;
 /// From this width there is room for the GPUs' names.
 const WIDE: u16 = 110;
+/// Any narrower, and figures would lose their first digits.
+const MIN_WIDTH: u16 = 50;
 const MIN_LIST_HEIGHT: u16 = 3;
 const GIB: f64 = (1u64 << 30) as f64;
 
 pub fn all(frame: &mut Frame<'_>, state: &mut State) {
+    if frame.area().width < MIN_WIDTH {
+        return frame.render_widget(
+            Paragraph::new("The window is too narrow. q quits.").wrap(Wrap { trim: true }),
+            frame.area(),
+        );
+    }
     let [top, body, bottom] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
     frame.render_widget(footer(state), bottom);
     let Some(look) = state.reading.as_ref().map(|reading| &reading.look) else {
@@ -34,8 +42,9 @@ pub fn all(frame: &mut Frame<'_>, state: &mut State) {
     frame.render_widget(Line::from(inert(stale + &gpus::heading(look))).bold(), top);
 
     let count = look.gpus.len().max(1) as u16;
-    let height = (body.height / 2 / count).clamp(1, MAX_GRAPH_HEIGHT);
-    let for_gpus = (1 + count * height).min(body.height.saturating_sub(MIN_LIST_HEIGHT + 1));
+    let room = body.height.saturating_sub(MIN_LIST_HEIGHT + 1);
+    let height = ((body.height / 2).min(room.saturating_sub(1)) / count).clamp(1, MAX_GRAPH_HEIGHT);
+    let for_gpus = (1 + count * height).min(room);
     let [upper, _, lower] = Layout::vertical([Length(for_gpus), Length(1), Fill(1)]).areas(body);
     gpu_rows(frame, upper, look, state, height);
     match &state.lines {
@@ -84,6 +93,7 @@ fn gpu_rows(frame: &mut Frame<'_>, area: Rect, look: &Look, state: &State, heigh
     let cells = columns(heading);
     let titles = ["GPU", "Name", "Memory, GiB", &span(cells[3]), "Busy", &span(cells[5]), "Temp", "Power"];
     for (index, (title, cell)) in titles.into_iter().zip(cells).enumerate() {
+        let title = if title.chars().count() <= cell.width.into() { title } else { "" };
         frame.render_widget(
             if index == 1 { Line::from(title) } else { Line::from(title).right_aligned() }.underlined(),
             cell,
@@ -117,7 +127,9 @@ fn gpu_row(frame: &mut Frame<'_>, area: Rect, look: &Look, gpu: &Gpu, history: &
             memory.union(power),
         );
     }
-    let used = status.memory.map_or("unknown".to_owned(), |own| {
+    let in_instances =
+        gpu.used().map_or("unknown".to_owned(), |used| format!("{:.2} in MIG", used.0 as f64 / GIB));
+    let used = status.memory.map_or(in_instances, |own| {
         format!("{:.2} / {:.1}", own.used_bytes as f64 / GIB, own.total_bytes as f64 / GIB)
     });
     frame.render_widget(Line::from(used).right_aligned(), memory);
