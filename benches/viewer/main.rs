@@ -33,7 +33,7 @@ fn main() -> Result<()> {
     let report_time = started.elapsed();
 
     let (context, started) = (Context::default(), Instant::now());
-    let app = App::new(&context, Options { file: Some(dir.join("run.vram")), ..Options::default() });
+    let app = App::new(&context, Options { files: vec![dir.join("run.vram")], ..Options::default() });
     let mut window = Window { context, app, frames: 0 };
     window.wait_for(App::has_picture);
     let first_picture = started.elapsed();

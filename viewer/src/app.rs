@@ -8,14 +8,16 @@ use vramtrace_analysis::Flaw;
 use vramtrace_analysis::against::Against;
 use vramtrace_analysis::explore::{Exploration, Focus, Holders};
 use vramtrace_estimate::Expectation;
-use vramtrace_format::{Place, Process};
+use vramtrace_format::{Nanos, Place, Process};
 
 use crate::job::{Job, Workers};
 use crate::loader::{Document, Loader, Status};
 use crate::panels::toolbar::{self, Request, Slot};
 use crate::panels::{
-    allocations, answers, attribution, banners, compare, detail, estimate, help, leaks, ledger, welcome,
+    allocations, answers, attribution, banners, compare, detail, estimate, help, lanes, leaks, ledger,
+    welcome,
 };
+use crate::ranks::{Rank, Ranks};
 use crate::scene::{Scene, Selection};
 use crate::timeline::log::Tracks;
 use crate::timeline::{Timeline, View};
@@ -56,7 +58,7 @@ pub struct App {
     options: Options,
     preferences: Preferences,
     workers: Workers,
-    current: Option<Loader>,
+    ranks: Ranks,
     baseline: Option<Loader>,
     follows: bool,
     /// `None` until the file has something to select.
@@ -105,10 +107,9 @@ impl App {
             .map(|_| Tab::Compare)
             .or(options.estimate.as_ref().map(|_| Tab::Estimate));
         preferences.tab = options.tab.or(asked_for).unwrap_or(preferences.tab);
-        let start = |path: &Option<PathBuf>| path.clone().map(|path| Loader::start(context, path, &options));
         Self {
-            current: start(&options.file),
-            baseline: start(&options.baseline),
+            ranks: Ranks::open(context, &options.files, &options),
+            baseline: options.baseline.clone().map(|path| Loader::start(context, path, &options, None)),
             options,
             preferences,
             workers: Workers::new(context.clone()),
@@ -137,7 +138,7 @@ impl App {
 
     /// Why a file could not be read.
     pub fn error(&self) -> Option<String> {
-        self.current.iter().chain(&self.baseline).find_map(|loader| loader.status().error)
+        self.ranks.loaders.iter().chain(&self.baseline).find_map(|loader| loader.status().error)
     }
 
     pub(crate) fn preferences(&self) -> &Preferences {
@@ -145,8 +146,9 @@ impl App {
     }
 
     pub fn show(&mut self, context: &Context) {
-        let [current, baseline] = [&self.current, &self.baseline]
-            .map(|loader| loader.as_ref().map(Loader::status).unwrap_or_default());
+        let ranks = self.ranks.statuses();
+        let current = ranks.get(self.ranks.chosen).map(|rank| rank.status.clone()).unwrap_or_default();
+        let baseline = self.baseline.as_ref().map(Loader::status).unwrap_or_default();
         let before = (self.workers.idle_count(), self.selection);
         current.document.iter().for_each(|document| self.keep_selection_valid(&document.exploration));
 
@@ -154,30 +156,79 @@ impl App {
         TopBottomPanel::top("toolbar").show(context, |ui| {
             requests.extend(toolbar::show(
                 ui,
-                self.current.as_ref(),
+                self.ranks.current(),
                 &current,
                 &mut self.follows,
                 &mut self.preferences.editor_command,
             ));
         });
         banners::show(context, &current, &baseline, self.dialog_gave_nothing);
+        let choice = (ranks.len() > 1).then(|| self.lanes_ui(context, &ranks)).flatten();
         match &current.document {
-            Some(document) => requests.extend(self.document_ui(context, document, &baseline)),
+            Some(document) => requests.extend(self.document_ui(context, document, &baseline, &ranks)),
             None => {
                 _ = CentralPanel::default().show(context, |ui| requests.extend(welcome::show(ui, &current)))
             }
         }
         help::show(context, &mut self.shows_help);
 
-        let is_loading = current.progress.or(baseline.progress).is_some();
+        let is_loading = choice.is_some()
+            || ranks
+                .iter()
+                .map(|rank| &rank.status)
+                .chain([&baseline])
+                .any(|status| status.progress.is_some());
+        choice.into_iter().for_each(|choice| self.choose(&ranks, choice));
         let is_unchanged = before == (self.workers.idle_count(), self.selection);
         self.is_settled = !is_loading && before.0.is_some() && is_unchanged && requests.is_empty();
-        if before.1 != self.selection || !requests.is_empty() {
+        if before.1 != self.selection || choice.is_some() || !requests.is_empty() {
             context.request_repaint();
         }
         requests.into_iter().for_each(|request| self.serve(context, request));
-        self.current.iter().chain(&self.baseline).for_each(|loader| loader.set_following(self.follows));
+        self.ranks.loaders.iter().chain(&self.baseline).for_each(|loader| loader.set_following(self.follows));
         self.was_typing = context.wants_keyboard_input();
+    }
+
+    fn lanes_ui(&self, context: &Context, ranks: &[Rank]) -> Option<lanes::Choice> {
+        let device = match self.selection.map(|selection| selection.place) {
+            Some(Place::Device(index)) => Some(index),
+            _ => self.panels.log.chosen,
+        };
+        TopBottomPanel::top("lanes")
+            .show(context, |ui| lanes::show(ui, ranks, (self.ranks.chosen, device), self.view))
+            .inner
+    }
+
+    /// The span in view and the selected moment stay the same on the job's clock.
+    fn choose(&mut self, ranks: &[Rank], (rank, device): lanes::Choice) {
+        let offsets = ranks[self.ranks.chosen].offset().zip(ranks[rank].offset());
+        let (focus, view) = (self.selection.map(|selection| selection.focus).unwrap_or_default(), self.view);
+        (self.ranks.chosen, self.selection, self.view, self.panels) =
+            (rank, None, View::default(), Panels::default());
+        let Some(exploration) = ranks[rank].status.document.as_ref().map(|document| &document.exploration)
+        else {
+            return;
+        };
+        self.run.clone_from(&exploration.recording.process);
+        self.panels.log.chosen = device;
+        let opening = answers::opening_selection(exploration);
+        self.selection = opening
+            .filter(|opening| Some(opening.place) == device.map(Place::Device))
+            .or(device.map(|index| Selection { place: Place::Device(index), ..Selection::default() }));
+        let (Some((before, after)), duration) = (offsets, exploration.recording.duration) else { return };
+        if !view.is_whole() {
+            let (start, end) = view.span(duration);
+            self.view.show(start + before.0 as f64 - after.0 as f64, end - start, duration);
+        }
+        let shifted = |time: Nanos| {
+            Some(time + before - after).filter(|own| time + before >= after && *own <= duration)
+        };
+        let kept = match focus {
+            Focus::Peak => None,
+            Focus::At(time) => shifted(time).map(Focus::At),
+            Focus::Range(from, to) => shifted(from).zip(shifted(to)).map(|(from, to)| Focus::Range(from, to)),
+        };
+        self.selection.iter_mut().for_each(|selection| selection.focus = kept.unwrap_or_default());
     }
 
     fn keep_selection_valid(&mut self, exploration: &Exploration) {
@@ -238,21 +289,27 @@ impl App {
         match request {
             Request::Choose(slot) => _ = self.dialog.get_or_insert((slot, Job::default())),
             Request::Open(Slot::Current, path) => {
-                self.current = Some(Loader::start(context, path, &self.options));
+                self.ranks = Ranks::open(context, &[path], &self.options);
                 (self.selection, self.view, self.panels) = Default::default();
             }
             Request::Open(Slot::Baseline, path) => {
-                self.baseline = Some(Loader::start(context, path, &self.options));
+                self.baseline = Some(Loader::start(context, path, &self.options, None));
                 self.preferences.tab = Tab::Compare;
             }
-            Request::Cancel => self.current.iter().for_each(Loader::cancel),
+            Request::Cancel => self.ranks.loaders.iter().for_each(Loader::cancel),
             Request::StopComparing => self.baseline = None,
             Request::Quit => context.send_viewport_cmd(egui::ViewportCommand::Close),
             Request::Help => self.shows_help = !self.shows_help,
         }
     }
 
-    fn document_ui(&mut self, context: &Context, document: &Document, baseline: &Status) -> Option<Request> {
+    fn document_ui(
+        &mut self,
+        context: &Context,
+        document: &Document,
+        baseline: &Status,
+        ranks: &[Rank],
+    ) -> Option<Request> {
         let (exploration, size) = (&document.exploration, context.content_rect().size());
         SidePanel::left("answers")
             .default_width((size.x * 0.25).clamp(300.0, 420.0))
@@ -331,7 +388,7 @@ impl App {
                 Tab::FlameGraph => panels.attribution.flame_graph_ui(ui, &mut scene),
                 Tab::CallTree => panels.attribution.call_tree_ui(ui, &mut scene),
                 Tab::Leaks => leaks::show(ui, &mut scene),
-                Tab::Ledger => ledger::show(ui, &scene),
+                Tab::Ledger => ledger::show(ui, &scene, ranks),
                 Tab::Allocations => panels.allocations.show(ui, &mut scene),
                 Tab::Estimate => estimate::show(ui, &mut scene),
                 Tab::Compare => return panels.compare.show(ui, &mut scene, self.baseline.as_ref(), baseline),

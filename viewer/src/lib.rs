@@ -7,6 +7,7 @@ mod job;
 mod loader;
 mod offscreen;
 mod panels;
+mod ranks;
 mod scene;
 mod source;
 mod theme;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 use vramtrace_analysis::OwnershipRules;
 use vramtrace_estimate::Expectation;
+use vramtrace_interop::LogOptions;
 
 pub use app::{App, Tab};
 pub use egui::Theme;
@@ -26,7 +28,9 @@ use app::Preferences;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub file: Option<PathBuf>,
+    /// Several are the ranks of one job.
+    pub files: Vec<PathBuf>,
+    pub logs: LogOptions,
     /// An earlier recording to compare with.
     pub baseline: Option<PathBuf>,
     /// It takes the place of any that the program stated.

@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 
 use vramtrace_analysis::explore::{Exploration, Explorer};
 use vramtrace_format::{Bytes, Item, Outline, Reader};
+use vramtrace_interop::LogOptions;
 use vramtrace_symbols::Completer;
 
 use crate::Options;
 use crate::fonts::Fonts;
+use crate::ranks::Alignment;
 
 /// A smaller file is read whole before a preview would be.
 const MIN_BYTES_FOR_PREVIEW: u64 = 2 << 20;
@@ -30,6 +32,8 @@ pub struct Document {
     pub version: u64,
     /// It is from the file's last checkpoint, so it has the figures and few events.
     pub is_preview: bool,
+    /// It is on the clock of a job.
+    pub is_aligned: bool,
     /// What is missing for it to be read well, and what to do.
     pub advice: Vec<String>,
 }
@@ -57,7 +61,12 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn start(context: &egui::Context, path: PathBuf, options: &Options) -> Self {
+    pub fn start(
+        context: &egui::Context,
+        path: PathBuf,
+        options: &Options,
+        alignment: Option<Alignment>,
+    ) -> Self {
         let status = Mutex::new(Status { progress: Some(0.0), ..Status::default() });
         let shared = Arc::new(Shared { status, ..Shared::default() });
         let (context, own_path, own_shared, options) =
@@ -66,11 +75,15 @@ impl Loader {
             let mut worker = Worker {
                 explorer: Explorer::new(options.rules),
                 completer: Completer::new(options.symbol_paths),
+                logs: options.logs,
+                alignment,
                 fonts: Fonts::default(),
                 shared: own_shared,
                 context,
             };
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| worker.run(&own_path)));
+            // The other ranks must not wait for this one.
+            worker.alignment = None;
             if let Err(error) = outcome.unwrap_or_else(|_| Err("an internal error".into())) {
                 worker.update(|status| {
                     (status.progress, status.error) = (None, Some(format!("{}: {error}", own_path.display())))
@@ -106,6 +119,8 @@ impl Drop for Loader {
 struct Worker {
     explorer: Explorer,
     completer: Completer,
+    logs: LogOptions,
+    alignment: Option<Alignment>,
     fonts: Fonts,
     shared: Arc<Shared>,
     context: egui::Context,
@@ -117,8 +132,14 @@ impl Worker {
             return Err("it is not a regular file".into());
         }
         let mut file = File::open(path)?;
+        if !vramtrace_interop::is_snapshot(&beginning_of(&file)?) {
+            return self.import(path);
+        }
         // If there is no preview to be had, reading it all will say why.
-        if file.metadata()?.len() >= MIN_BYTES_FOR_PREVIEW && self.preview(&file).is_ok() {
+        if file.metadata()?.len() >= MIN_BYTES_FOR_PREVIEW
+            && self.alignment.is_none()
+            && self.preview(&file).is_ok()
+        {
             let _ = self.publish(path, true);
         }
         self.explorer.restart();
@@ -142,6 +163,33 @@ impl Worker {
             }
         }
         Ok(())
+    }
+
+    /// Another tool's file is read afresh whenever it changes.
+    fn import(&mut self, path: &Path) -> Result<(), Failure> {
+        loop {
+            let (file, started) = (File::open(path)?, Instant::now());
+            let then = file.metadata()?;
+            let watched = Watched {
+                file,
+                length: then.len(),
+                read_bytes: 0,
+                shared: self.shared.clone(),
+                context: self.context.clone(),
+            };
+            self.explorer.restart();
+            let outcome = vramtrace_interop::read(watched, &self.logs)
+                .and_then(|mut items| items.try_for_each(|item| item.map(|item| self.explorer.feed(item))));
+            if self.is_cancelled() {
+                return Ok(());
+            }
+            outcome?;
+            self.publish(path, false)?;
+            std::thread::sleep(started.elapsed() * FOLLOW_DUTY);
+            if self.wait_for_change(path, &then).is_none() {
+                return Ok(());
+            }
+        }
     }
 
     fn preview(&mut self, file: &File) -> Result<(), Failure> {
@@ -180,11 +228,19 @@ impl Worker {
     fn publish(&mut self, path: &Path, is_preview: bool) -> Result<(), Failure> {
         static VERSIONS: AtomicU64 = AtomicU64::new(0);
         self.completer.complete(self.explorer.catalog_mut());
+        let offset =
+            self.alignment.as_mut().and_then(|alignment| alignment.offset(|| self.explorer.extent()));
+        self.explorer.align(offset);
         let exploration = Arc::new(self.explorer.exploration()?);
         let mut advice = if exploration.report.lacks_lines { self.completer.advice() } else { Vec::new() };
         advice.extend(self.fonts.cover(&self.context, &exploration, &path.to_string_lossy()));
-        let document =
-            Document { exploration, version: VERSIONS.fetch_add(1, Ordering::Relaxed), is_preview, advice };
+        let document = Document {
+            exploration,
+            version: VERSIONS.fetch_add(1, Ordering::Relaxed),
+            is_preview,
+            is_aligned: offset.is_some(),
+            advice,
+        };
         self.update(|status| {
             (status.document, status.progress) = (Some(document), status.progress.filter(|_| is_preview))
         });
@@ -215,6 +271,32 @@ impl Worker {
 
     fn is_cancelled(&self) -> bool {
         self.shared.is_cancelled.load(Ordering::Relaxed)
+    }
+}
+
+/// A file whose reading shows as progress, and can be cancelled.
+struct Watched {
+    file: File,
+    length: u64,
+    read_bytes: u64,
+    shared: Arc<Shared>,
+    context: egui::Context,
+}
+
+impl Read for Watched {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.shared.is_cancelled.load(Ordering::Relaxed) {
+            return Err(io::Error::other("cancelled"));
+        }
+        let count = self.file.read(buffer)?;
+        self.read_bytes += count as u64;
+        if let Some(progress) =
+            &mut self.shared.status.lock().unwrap_or_else(PoisonError::into_inner).progress
+        {
+            *progress = self.read_bytes as f32 / self.length.max(1) as f32;
+            self.context.request_repaint_after(PROGRESS_INTERVAL);
+        }
+        Ok(count)
     }
 }
 

@@ -37,6 +37,10 @@ pub struct Scene<'a> {
 }
 
 impl Scene<'_> {
+    pub fn clock(&self) -> vramtrace_format::Clock {
+        self.memory.clock
+    }
+
     pub fn colour(&self, site: SiteId) -> Color32 {
         theme::slot(self.exploration.sites.slot(site))
     }

@@ -14,7 +14,7 @@ pub fn simulated(report: &Report) -> &'static str {
 }
 
 pub fn flaw(flaw: &Flaw, report: &Report) -> String {
-    let covered = words::seconds(report.duration_seconds);
+    let covered = report.clock.moment(report.duration_seconds);
     match flaw {
         Flaw::CutShort => format!(
             "the recording has no end: the program was killed or is still running, or the file was cut. \
@@ -52,11 +52,28 @@ pub fn flaw(flaw: &Flaw, report: &Report) -> String {
             "{} went away without a recorded free, so the peak and the live bytes may be too high.",
             words::counted(*count, "block")
         ),
+        Flaw::StartsMidRun { count, bytes } => format!(
+            "the trace starts mid-run, with {} live in {}. The figures include those, and any higher peak before it is unknown.",
+            words::bytes(*bytes),
+            words::counted(*count, "block")
+        ),
+        Flaw::NoTrace => "the snapshot has no trace, only what was live when it was taken. That stands in for the peak, and \
+            leaks are unknown. Call torch.cuda.memory._record_memory_history() at the start."
+            .to_owned(),
+        Flaw::TraceDisagrees { count } => format!(
+            "the trace does not lead to the final state, as when recording stops before the dump. They differ in {}, which \
+             come or go at the end here, so the peak may be wrong.",
+            words::counted(*count, "block")
+        ),
+        Flaw::UnreadLines { count, first } => {
+            format!("{} could not be read, from line {first} on. The figures leave that out.", words::counted(*count, "line"))
+        }
+        Flaw::ExportedIncomplete => "the recording that this was exported from was not whole.".to_owned(),
     }
 }
 
 /// `None` if the file has every event.
 pub fn rolled_off(report: &Report) -> Option<String> {
-    let from = words::seconds(report.detail_from_seconds?);
+    let from = report.clock.moment(report.detail_from_seconds?);
     Some(format!("The single events before {from} are not in this file. The figures cover them too."))
 }

@@ -83,6 +83,12 @@ fn file(site: &Site) -> Option<&str> {
 }
 
 impl Comparison {
+    /// For logs, which have no sites.
+    pub fn of_totals(before_bytes: Bytes, after_bytes: Bytes) -> Self {
+        let change_bytes = after_bytes.0.wrapping_sub(before_bytes.0).cast_signed();
+        Self { before_bytes, after_bytes, change_bytes, sites: Vec::new(), tags: Vec::new() }
+    }
+
     pub fn new(before: Side<'_>, after: Side<'_>) -> Self {
         let held = |side: Side<'_>, site: Option<&Site>| {
             let share =

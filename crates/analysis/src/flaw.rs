@@ -1,7 +1,7 @@
 //! The ways in which a recording can fall short of the run.
 
 use serde::Serialize;
-use vramtrace_format::Bytes;
+use vramtrace_format::{Bytes, Holding, Import};
 
 /// A recording without any is complete.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -27,9 +27,42 @@ pub enum Flaw {
     UnmatchedFrees { count: u64 },
     /// Blocks went without a free being seen. They count until their address was reused.
     UnmatchedAllocations { count: u64 },
+    /// Blocks were there before an imported trace. The figures have them, and what went earlier is unknown.
+    StartsMidRun { count: u64, bytes: Bytes },
+    /// An imported file has only the final state.
+    NoTrace,
+    /// An imported trace does not lead to the final state. These blocks come or go at the end.
+    TraceDisagrees { count: u64 },
+    /// Lines of a log made no sense, and were passed over.
+    UnreadLines { count: u64, first: u64 },
+    /// It was exported from a recording that had flaws.
+    ExportedIncomplete,
 }
 
 impl Flaw {
+    pub(crate) fn of_import(import: &Import) -> impl Iterator<Item = Self> {
+        let mut earlier = Holding::default();
+        import.devices.iter().for_each(|device| earlier += device.earlier);
+        let has_trace = import.devices.iter().any(|device| device.traced_calls > 0);
+        let Holding { bytes, count } = earlier;
+        let found = [
+            (count > 0).then_some(if has_trace {
+                Self::StartsMidRun { count, bytes }
+            } else {
+                Self::NoTrace
+            }),
+            (import.disputed_blocks > 0).then_some(Self::TraceDisagrees { count: import.disputed_blocks }),
+            import.unread_lines.map(|(count, first)| Self::UnreadLines { count, first }),
+            import.was_incomplete.then_some(Self::ExportedIncomplete),
+        ];
+        found.into_iter().flatten()
+    }
+
+    /// Whether blocks may count for longer than they lived.
+    pub fn may_overstate(&self) -> bool {
+        matches!(self, Self::UnmatchedAllocations { .. } | Self::TraceDisagrees { .. })
+    }
+
     /// Whether any number of calls may be missing, which makes the peak and the live bytes unknown.
     pub fn hides_calls(&self) -> bool {
         matches!(self, Self::StartedLate | Self::Unhooked { .. })

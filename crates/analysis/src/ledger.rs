@@ -131,6 +131,11 @@ impl Ledger {
         }
     }
 
+    /// The live allocations, and what is idle in their pools.
+    pub fn in_pools_and_live(&self) -> Bytes {
+        self.at_least(Entry::LiveAllocations) + self.at_least(Entry::PoolIdle)
+    }
+
     /// Zero if the line is unknown or negative.
     pub fn at_least(&self, entry: Entry) -> Bytes {
         Bytes(self.signed(entry).max(0) as u64)

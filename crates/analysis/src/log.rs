@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, DeviceIndex, Nanos, Telemetry};
+use vramtrace_format::{Bytes, Clock, DeviceIndex, Nanos, Telemetry};
 
 use crate::trend;
 
@@ -19,24 +19,25 @@ const MIN_POINTS_BEFORE_A_FALL: usize = 30;
 const POINTS_OF_A_FALL: usize = 6;
 
 /// The figures that are followed over time, in the order of `Point::values`.
-pub const TRACKS: [Track; 4] = [Track::Memory, Track::Utilisation, Track::Temperature, Track::Power];
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Track {
     Memory,
     Utilisation,
     Temperature,
     Power,
+    /// The sum over those listed, in a log that has nothing else.
+    Processes,
 }
 
 impl Track {
     pub fn label(self) -> &'static str {
-        ["memory used", "utilisation", "temperature", "power"][self as usize]
+        ["memory used", "utilisation", "temperature", "power", "memory of the listed processes"]
+            [self as usize]
     }
 
     pub fn spell(self, value: f64) -> String {
         match self {
-            Self::Memory => vramtrace_format::words::bytes(Bytes(value as u64)),
+            Self::Memory | Self::Processes => vramtrace_format::words::bytes(Bytes(value as u64)),
             Self::Utilisation => format!("{value:.0}%"),
             Self::Temperature => format!("{value:.0} °C"),
             Self::Power => format!("{value:.0} W"),
@@ -48,7 +49,7 @@ impl Track {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
     pub time: Nanos,
-    pub values: [Option<f64>; 4],
+    pub values: [Option<f64>; 5],
 }
 
 /// Exact, over every sample that had the figure.
@@ -73,13 +74,16 @@ pub struct ProcessLog {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceLog {
-    pub spreads: [Option<Spread>; 4],
+    pub spreads: [Option<Spread>; 5],
+    pub samples: u64,
     pub points: Vec<Point>,
     /// The most that the card showed, with what the driver reserves.
     pub peak_card_used: Option<Bytes>,
     pub forgotten_processes: u64,
     processes: BTreeMap<(u32, Option<String>), ProcessLog>,
     free: Option<Bytes>,
+    first_level: Option<Bytes>,
+    last_level: Option<Bytes>,
     /// The samples in the last point, and how many more a full one has than one.
     in_last_point: u64,
     extra_per_point: u64,
@@ -106,8 +110,15 @@ impl DeviceLog {
     pub fn add_figures(&mut self, time: Nanos, sample: &Telemetry) {
         let values = values_of(sample);
         self.spreads.iter_mut().zip(values).for_each(|(spread, value)| widen(spread, value, time));
-        self.peak_card_used = self.peak_card_used.max(sample.card.map(|card| card.used + card.reserved));
-        self.free = sample.card.map(|card| card.total - card.used - card.reserved);
+        self.samples += 1;
+        self.peak_card_used =
+            self.peak_card_used.max(sample.card.map(|card| card.used + card.reserved).or(sample.used));
+        if !sample.has_only_processes {
+            self.free = sample.card.map(|card| card.total - card.used - card.reserved).or(sample.free);
+        }
+        self.last_level =
+            values[self.memory_track() as usize].map(|level| Bytes(level as u64)).or(self.last_level);
+        self.first_level = self.first_level.or(self.last_level);
 
         let seconds = time.as_seconds();
         for process in &sample.processes {
@@ -130,6 +141,40 @@ impl DeviceLog {
         }
     }
 
+    /// The best that it has for the memory in use.
+    pub fn memory_track(&self) -> Track {
+        let has = |track| self.spread(track).is_some();
+        if has(Track::Processes) && !has(Track::Memory) { Track::Processes } else { Track::Memory }
+    }
+
+    pub fn tracks(&self) -> [Track; 4] {
+        [self.memory_track(), Track::Utilisation, Track::Temperature, Track::Power]
+    }
+
+    pub fn spread(&self, track: Track) -> Option<Spread> {
+        self.spreads[track as usize]
+    }
+
+    /// The highest sample of the memory track.
+    pub fn peak(&self) -> Option<Bytes> {
+        self.spread(self.memory_track()).map(|spread| Bytes(spread.maximum as u64))
+    }
+
+    pub fn first_level(&self) -> Option<Bytes> {
+        self.first_level
+    }
+
+    pub fn last_level(&self) -> Option<Bytes> {
+        self.last_level
+    }
+
+    /// The memory track's last sample until `time`. `None` in a log so long that samples were merged.
+    pub fn level_at(&self, time: Nanos) -> Option<Bytes> {
+        let until = &self.points[..self.points.partition_point(|point| point.time <= time)];
+        let level = until.iter().rev().find_map(|point| point.values[self.memory_track() as usize]);
+        level.filter(|_| self.extra_per_point == 0).map(|level| Bytes(level as u64))
+    }
+
     /// The one that held most first.
     pub fn processes(&self) -> Vec<&ProcessLog> {
         let mut all: Vec<_> = self.processes.values().collect();
@@ -143,7 +188,7 @@ impl DeviceLog {
         let used: Vec<_> = self
             .points
             .iter()
-            .filter_map(|point| Some((point.time, Bytes(point.values[0]? as u64))))
+            .filter_map(|point| Some((point.time, Bytes(point.values[self.memory_track() as usize]? as u64))))
             .collect();
         Growth::of(&used, self.free).or_else(|| {
             let peak = (0..used.len())
@@ -223,32 +268,31 @@ impl Growth {
             seconds_until_full: free.map(|free| free.0 as f64 / climb.bytes_per_second),
         })
     }
-}
 
-impl std::fmt::Display for Growth {
     /// `climbs at 2.00 MiB/s. At that rate the card is full in 3 h 5 min.`
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        use vramtrace_format::words::{rate, seconds};
-        if let Some(fell) = self.fell_seconds {
-            return write!(
-                formatter,
-                "climbed steadily, at {}, until it all went at {}.",
-                rate(self.bytes_per_second),
-                seconds(fell)
-            );
+    pub fn spell(&self, clock: Clock) -> String {
+        let rate = clock.rate(self.bytes_per_second);
+        match (self.fell_seconds, self.seconds_until_full) {
+            (Some(fell), _) => {
+                format!("climbed steadily, at {rate}, until it all went at {}.", clock.moment(fell))
+            }
+            (_, Some(left)) => format!(
+                "climbs steadily, at {rate}. At that rate the card is full in {}.",
+                clock.length(left)
+            ),
+            _ => format!("climbs steadily, at {rate}."),
         }
-        write!(formatter, "climbs steadily, at {}.", rate(self.bytes_per_second))?;
-        self.seconds_until_full
-            .map_or(Ok(()), |left| write!(formatter, " At that rate the card is full in {}.", seconds(left)))
     }
 }
 
-fn values_of(sample: &Telemetry) -> [Option<f64>; 4] {
+fn values_of(sample: &Telemetry) -> [Option<f64>; 5] {
+    let together = sample.processes.iter().map(|process| process.used).sum::<Option<Bytes>>();
     [
-        sample.card.map(|card| card.used.0 as f64),
+        sample.used_bytes().map(|used| used.0 as f64),
         sample.utilisation_percent.map(f64::from),
         sample.temperature_celsius.map(f64::from),
         sample.power_milliwatts.map(|milliwatts| f64::from(milliwatts) / 1000.0),
+        together.filter(|_| sample.has_only_processes).map(|used| used.0 as f64),
     ]
 }
 

@@ -1,7 +1,8 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, End, Event, EventRun, Item, Nanos, Note, Place, Process, Source, State, Summary,
+    Bytes, Checkpoint, Chunk, Clock, End, Event, EventRun, Import, Item, Nanos, Note, Place, Process, Source,
+    State, Summary,
 };
 use vramtrace_tally::Tally;
 
@@ -24,9 +25,21 @@ pub struct Recording {
     pub detail_from: Option<Nanos>,
     /// Empty unless it is a monitor's.
     pub logs: Logs,
+    /// `None` for a snapshot of vramtrace's own.
+    pub import: Option<Import>,
+    pub clock: Clock,
 }
 
 impl Recording {
+    /// When it began, if the file says so.
+    pub fn started_unix_ns(&self) -> Option<u64> {
+        self.process.as_ref().map(|process| process.started_unix_ns).filter(|start| *start > 0)
+    }
+
+    pub fn extent(&self) -> Option<crate::job::Extent> {
+        Some((self.started_unix_ns()?, self.duration))
+    }
+
     /// The time of the last allocation, in any place.
     pub(crate) fn busy_until(&self) -> Nanos {
         let stacks = self.summary.places.iter().flat_map(|place| &place.stacks);
@@ -65,6 +78,7 @@ pub struct Replay {
     detail_from: Option<Nanos>,
     moments: Moments,
     logs: Logs,
+    import: Option<Import>,
 }
 
 impl Replay {
@@ -91,6 +105,7 @@ impl Replay {
                 self.damaged += Bytes(if damage.is_tail && self.end.is_none() { 0 } else { damage.length });
                 return;
             }
+            Item::Import(import) => return self.import = Some(import),
             Item::Chunk(source, chunk) => {
                 self.source = self.source.max(Some(source));
                 chunk
@@ -153,7 +168,15 @@ impl Replay {
             moments: moments.finish(),
             detail_from: self.detail_from,
             logs: self.logs.clone(),
-            flaws: self.flaws.iter().cloned().chain(found.into_iter().flatten()).collect(),
+            flaws: self
+                .flaws
+                .iter()
+                .cloned()
+                .chain(found.into_iter().flatten())
+                .chain(self.import.iter().flat_map(Flaw::of_import))
+                .collect(),
+            clock: self.import.as_ref().map(|import| import.clock).unwrap_or_default(),
+            import: self.import.clone(),
             summary,
         })
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_format::{
-    Bytes, Device, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary,
-    Source, StackSummary, State, TagSummary,
+    Bytes, Cache, Clock, Device, DeviceIndex, Failures, Holding, HostSample, ImportedDevice, Nanos,
+    ObjectKind, Place, PlaceSummary, Reading, Source, StackSummary, State, TagSummary,
 };
 
 use crate::log::DeviceLog;
@@ -24,6 +24,12 @@ pub struct Report {
     pub program: Option<String>,
     pub started_unix_ns: Option<u64>,
     pub duration_seconds: f64,
+    #[serde(skip)]
+    pub clock: Clock,
+    /// What kind of file it is, if another tool's.
+    pub imported_from: Option<&'static str>,
+    /// What was assumed or left out in reading such a file.
+    pub notes: Vec<String>,
     /// The cap that it was recorded under.
     pub max_size_bytes: Option<Bytes>,
     /// The events until then have rolled off. The figures still cover them.
@@ -61,6 +67,7 @@ pub struct Report {
 pub struct LogReport {
     pub device: Device,
     pub log: DeviceLog,
+    pub clock: Clock,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -76,6 +83,8 @@ pub struct MarkReport {
 pub struct MemoryReport {
     #[serde(skip)]
     pub place: Place,
+    #[serde(skip)]
+    pub clock: Clock,
     pub index: Option<DeviceIndex>,
     pub uuid: Option<String>,
     pub name: Option<String>,
@@ -86,6 +95,11 @@ pub struct MemoryReport {
     pub failed_frees: u64,
     /// Frees of blocks that were not live, and allocations of blocks that were.
     pub unmatched_calls: u64,
+    /// The blocks from before an imported trace, which are not among the allocations, and its frees of them.
+    pub earlier_blocks: u64,
+    pub frees_of_earlier_blocks: u64,
+    /// PyTorch's segments at the end.
+    pub cache: Option<Cache>,
     pub allocated_bytes: Bytes,
     pub freed_bytes: Bytes,
     /// The most that NVML showed on the card, for all processes.
@@ -160,11 +174,19 @@ pub struct Creator {
 impl LogReport {
     fn new(recording: &Recording, index: DeviceIndex, log: &DeviceLog) -> Self {
         let unknown = Device { index, uuid: None, name: None, capacity: None };
-        Self { device: recording.catalog.device(index).cloned().unwrap_or(unknown), log: log.clone() }
+        Self {
+            device: recording.catalog.device(index).cloned().unwrap_or(unknown),
+            log: log.clone(),
+            clock: recording.clock,
+        }
     }
 }
 
 impl MemoryReport {
+    pub fn has_had_blocks(&self) -> bool {
+        self.allocations > 0 || self.earlier_blocks > 0
+    }
+
     /// The refusal that the program did not get past.
     pub fn fatal_shortage(&self) -> Option<&OutOfMemoryReport> {
         self.out_of_memory.iter().find(|shortage| !shortage.recovered)
@@ -225,9 +247,12 @@ impl Report {
             source: recording.source,
             complete: recording.flaws.is_empty(),
             flaws: recording.flaws.clone(),
-            pid: process.map(|process| process.pid),
+            pid: process.map(|process| process.pid).filter(|pid| *pid > 0),
             program: process.and_then(|process| process.program.clone()),
-            started_unix_ns: process.map(|process| process.started_unix_ns),
+            started_unix_ns: recording.started_unix_ns(),
+            clock: recording.clock,
+            imported_from: recording.import.as_ref().map(|import| import.kind),
+            notes: recording.import.as_ref().map(|import| import.notes.clone()).unwrap_or_default(),
             duration_seconds: recording.duration.as_seconds(),
             max_size_bytes: process.and_then(|process| process.max_size),
             detail_from_seconds: recording.detail_from.map(Nanos::as_seconds),
@@ -272,9 +297,15 @@ impl Report {
                 Place::Objects(kind) => report.objects.push(builder.objects(kind, place)),
             }
         }
-        report.lacks_lines = report.lacks_lines();
+        report.lacks_lines = recording.import.is_none() && report.lacks_lines();
         report.findings = findings::find(recording, &report, &builder.sites);
         report
+    }
+
+    /// `./server (pid 12)`, or the kind of file where there is no program.
+    pub fn subject(&self) -> String {
+        let program = self.program.as_deref().or(self.imported_from).unwrap_or("unknown program");
+        format!("{program}{}", self.pid.map_or(String::new(), |pid| format!(" (pid {pid})")))
     }
 
     /// The places whose leaks are this process's own.
@@ -284,7 +315,7 @@ impl Report {
 
     /// The devices that the program asked for memory.
     pub fn gpus(&self) -> impl Iterator<Item = &MemoryReport> {
-        self.devices.iter().filter(|device| device.allocations > 0 || device.failed_allocations > 0)
+        self.devices.iter().filter(|device| device.has_had_blocks() || device.failed_allocations > 0)
     }
 
     /// This recording's figures for what is `memory` in another. Two runs may number their
@@ -294,6 +325,13 @@ impl Report {
             Place::SubAllocator(_) => self.sub_allocators.iter().find(|own| own.name == memory.name),
             place => self.memories().chain(&self.imported).find(|own| own.place == place),
         }
+    }
+
+    /// This log's figures for what is `gpu` in `other`. A job with one GPU may be given another next time.
+    pub fn log_like(&self, gpu: &LogReport, other: &Self) -> Option<&LogReport> {
+        let is_only_pair = self.logs.len() == 1 && other.logs.len() == 1;
+        let is_same_gpu = |own: &&LogReport| is_only_pair || own.device.index == gpu.device.index;
+        self.logs.iter().find(is_same_gpu).filter(|own| own.log.memory_track() == gpu.log.memory_track())
     }
 
     fn lacks_lines(&self) -> bool {
@@ -334,33 +372,53 @@ impl Builder<'_> {
         };
         let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
         let held = (!self.recording.flaws.iter().any(Flaw::hides_calls)).then(|| self.held(place, capacity));
+        let imported = self.imported(place);
+        let earlier = imported.map(|device| device.earlier).unwrap_or_default();
         MemoryReport {
             place: place.place,
+            clock: self.recording.clock,
+            earlier_blocks: earlier.count,
+            frees_of_earlier_blocks: imported.map_or(0, |device| device.earlier_frees),
+            cache: imported.and_then(|device| device.cache),
             index,
             uuid: device.and_then(|device| device.uuid.clone()),
             name,
             capacity_bytes: capacity,
-            allocations: place.allocated.count,
+            allocations: place.allocated.count.saturating_sub(earlier.count),
             frees: place.freed.count,
             failed_allocations: count(&place.failed_allocations),
             failed_frees: count(&place.failed_frees),
             unmatched_calls: place.unmatched_frees.saturating_add(place.unmatched_allocations),
-            allocated_bytes: place.allocated.bytes,
+            allocated_bytes: place.allocated.bytes - earlier.bytes,
             freed_bytes: place.freed.bytes,
             peak_device_used_bytes: place.readings.peak_card_used,
             allocating_sites: self.shares(place, |stack| stack.allocated),
             allocation_failures: self.failures(&place.failed_allocations),
             free_failures: self.failures(&place.failed_frees),
             out_of_memory: held.as_ref().map_or(Vec::new(), |held| {
-                shortage::reports(&place.out_of_memory, capacity, &held.verdicts, &self.sites)
+                shortage::reports(&place.out_of_memory, capacity, imported, &held.verdicts, &self.sites)
             }),
             held,
         }
     }
 
+    fn imported(&self, place: &PlaceSummary) -> Option<&ImportedDevice> {
+        self.recording
+            .import
+            .as_ref()?
+            .devices
+            .iter()
+            .find(|device| Place::Device(device.index) == place.place)
+    }
+
+    /// An imported file's readings have only what is reserved, which makes no ledger.
+    fn ledger(&self, reading: Option<&Reading>) -> Option<Ledger> {
+        reading.filter(|_| self.recording.import.is_none()).map(Ledger::new)
+    }
+
     fn held(&self, place: &PlaceSummary, capacity: Option<Bytes>) -> Held {
         let readings = &place.readings;
-        let peak_ledger = readings.fullest.as_ref().map(Ledger::new);
+        let peak_ledger = self.ledger(readings.fullest.as_ref());
         // The card is full when the peak, and not the floor, reaches its top.
         let beside_allocations = peak_ledger.as_ref().map_or(Bytes(0), |ledger| {
             use crate::Entry::*;
@@ -391,7 +449,7 @@ impl Builder<'_> {
             steps: steps::reports(summary, place.place, &self.sites),
             verdicts,
             peak_reserved: readings.latest.map(|_| readings.peak_reserved),
-            end_ledger: readings.last_with_context.as_ref().or(readings.latest.as_ref()).map(Ledger::new),
+            end_ledger: self.ledger(readings.last_with_context.as_ref().or(readings.latest.as_ref())),
             peak_ledger,
             moments: self
                 .recording
@@ -409,11 +467,8 @@ impl Builder<'_> {
             live_bytes: then.stacks.iter().map(|(_, holding)| holding.bytes).sum(),
             sites: self.sites.shares(then.stacks),
             tags: tags::shares(&self.recording.summary.tags, then.tags),
-            ledger: moment
-                .readings
-                .iter()
-                .find(|reading| Place::Device(reading.sample.device) == place)
-                .map(Ledger::new),
+            ledger: self
+                .ledger(moment.readings.iter().find(|reading| Place::Device(reading.sample.device) == place)),
         }
     }
 

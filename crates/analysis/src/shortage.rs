@@ -1,7 +1,7 @@
 //! The out-of-memory report: the state of the card at a failure, and its likely cause.
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, Nanos, OutOfMemory, Shortage};
+use vramtrace_format::{Bytes, ImportedDevice, Nanos, OutOfMemory, Reading, Shortage};
 
 use crate::site_index::SiteIndex;
 use crate::{Entry, Leak, Ledger, Site, SiteShare, Verdicts};
@@ -31,6 +31,8 @@ pub struct OutOfMemoryReport {
     pub live_bytes: Bytes,
     pub holders: Vec<SiteShare>,
     pub ledger: Option<Ledger>,
+    /// On the card.
+    pub free_bytes: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -41,6 +43,8 @@ pub enum Cause {
     /// Half the card is at sites that grew until the failure, and may have been loading.
     StillGrowing,
     IdlePool,
+    /// A caching allocator had enough, but in pieces.
+    Fragmentation,
     GraphMemory,
     Neighbour,
     Unexplained,
@@ -54,6 +58,7 @@ pub enum Cause {
 pub fn reports(
     state: &OutOfMemory,
     capacity: Option<Bytes>,
+    imported: Option<&ImportedDevice>,
     verdicts: &Verdicts,
     sites: &SiteIndex<'_>,
 ) -> Vec<OutOfMemoryReport> {
@@ -62,8 +67,11 @@ pub fn reports(
         let Shortage { call, fallout, holders, reading } = shortage;
         let (site, steps) = sites.of(call.stack);
         let holders = sites.shares(holders.iter().copied());
-        let ledger =
-            reading.as_ref().filter(|reading| call.time - reading.time <= MAX_READING_AGE).map(Ledger::new);
+        let is_fresh = |reading: &&Reading| imported.is_none() && call.time - reading.time <= MAX_READING_AGE;
+        let ledger = reading.as_ref().filter(is_fresh).map(Ledger::new);
+        let free_bytes = imported
+            .and_then(|device| device.free_at(call.time))
+            .or(ledger.as_ref().and_then(|ledger| ledger.free_bytes));
         let live_bytes = holders.iter().map(|share| share.holding.bytes).sum();
         let gained = |leak: &Leak| {
             Some(
@@ -77,7 +85,12 @@ pub fn reports(
         };
         let leaked = verdicts.growing().filter_map(gained).sum();
         let in_doubt: Bytes = verdicts.leaks.iter().filter_map(gained).sum();
-        let (cause, cause_bytes) = match cause(call.size, live_bytes, leaked, ledger.as_ref(), capacity) {
+        let reserved = imported.and(*reading).and_then(|reading| reading.sample.pools_reserved);
+        let found = match reserved.zip(free_bytes) {
+            Some((reserved, free)) => cause_in_cache(call.size, live_bytes, leaked, reserved, free),
+            None => cause(call.size, live_bytes, leaked, ledger.as_ref(), capacity),
+        };
+        let (cause, cause_bytes) = match found {
             (Cause::WorkingSet, _) if capacity.is_some_and(|capacity| in_doubt.0 >= capacity.0 / 2) => {
                 (Cause::StillGrowing, in_doubt)
             }
@@ -96,6 +109,7 @@ pub fn reports(
             live_bytes,
             holders,
             ledger,
+            free_bytes,
         }
     };
     recovered.chain(state.unrecovered.iter().map(|shortage| (shortage, false))).map(report).collect()
@@ -135,5 +149,28 @@ fn cause(
         }
         None if request.0 >= capacity.0 / HUGE_DIVISOR => (Cause::HugeRequest, request),
         None => (Cause::WorkingSet, live),
+    }
+}
+
+/// All that a caching allocator could have had is what it had reserved and what was free.
+fn cause_in_cache(
+    request: Bytes,
+    live: Bytes,
+    leaked: Bytes,
+    reserved: Bytes,
+    free: Bytes,
+) -> (Cause, Bytes) {
+    let (idle, within_reach) = (reserved - live, reserved + free);
+    if request <= free {
+        // As under a limit that the program set itself.
+        (Cause::Unknown, Bytes(0))
+    } else if leaked >= request - free && leaked.0 >= within_reach.0 / CAUSE_DIVISOR {
+        (Cause::Leak, leaked)
+    } else if idle >= request {
+        (Cause::Fragmentation, idle)
+    } else if request.0 >= within_reach.0 / HUGE_DIVISOR {
+        (Cause::HugeRequest, request)
+    } else {
+        (Cause::WorkingSet, live)
     }
 }

@@ -10,7 +10,7 @@ use vramtrace_analysis::{OwnershipRules, caveats};
 use vramtrace_format::words::bytes;
 use vramtrace_format::{Source, Tag};
 
-use crate::load::{self, Loaded, SiteOptions};
+use crate::load::{self, Loaded, ReadOptions};
 use crate::page::Page;
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
 
@@ -29,7 +29,7 @@ Examples:
   vramtrace check run.vram --no-leaks --suppressions known.txt   # lines such as: leak:src/cache.rs"
 )]
 pub struct Arguments {
-    /// The snapshots to check, such as the ranks of one job
+    /// The snapshots or logs to check, such as the ranks of one job
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The most that may be requested on each GPU, or with one tag. It can be given several times
@@ -54,7 +54,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     #[command(flatten)]
-    sites: SiteOptions,
+    reading: ReadOptions,
 }
 
 #[derive(Serialize)]
@@ -80,13 +80,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let suppressions = arguments.suppressions.as_ref().map(read).transpose()?.unwrap_or_default();
     let baseline =
-        arguments.baseline.as_ref().map(|file| load::load(file, &arguments.sites, &[])).transpose()?;
-    let rules = arguments.sites.rules();
+        arguments.baseline.as_ref().map(|file| load::load(file, &arguments.reading, &[])).transpose()?;
+    let rules = arguments.reading.rules();
     let baseline = baseline.as_ref().map(|baseline| gate(baseline, &rules, &suppressions));
     let mut recordings = Vec::new();
     for file in &arguments.files {
-        let loaded = load::load(file, &arguments.sites, &[])?;
-        loaded.symbol_notes.iter().for_each(terminal::say);
+        let loaded = load::load(file, &arguments.reading, &[])?;
+        loaded.symbol_notes.iter().chain(&loaded.report.notes).for_each(terminal::say);
         recordings.push(Checked {
             file: file.display().to_string(),
             source: loaded.report.source,
@@ -128,7 +128,9 @@ fn outcomes(
     let mut outcomes = gate.evidence();
     for limit in &arguments.max_peak {
         // If the file cannot be read again, the outcome says that the lines are unknown.
-        outcomes.extend(gate.peak(limit, |watch| _ = load::feed(file, |item| watch.feed(item))));
+        outcomes.extend(
+            gate.peak(limit, |watch| _ = load::feed(file, &arguments.reading, |item| watch.feed(item))),
+        );
     }
     if arguments.no_leaks || (arguments.max_peak.is_empty() && baseline.is_none()) {
         outcomes.extend(gate.leaks());

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use vramtrace_analysis::{Comparison, MemoryReport, Report, Side, caveats};
 use vramtrace_format::words::{bytes, count, signed_bytes};
 use vramtrace_format::{DeviceIndex, Place, Source};
 
-use crate::load::{self, SiteOptions};
+use crate::load::{self, ReadOptions};
 use crate::page::Page;
 use crate::parse::{self, Moment};
-use crate::report::state_at;
+use crate::report::{log, state_at};
 use crate::{EXIT_NOT_ENOUGH_EVIDENCE, terminal};
 
 const VALUES_PER_KEY: usize = 3;
@@ -44,7 +44,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
     #[command(flatten)]
-    sites: SiteOptions,
+    reading: ReadOptions,
 }
 
 #[derive(Serialize)]
@@ -78,7 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let report = |sides: &[usize]| {
         let wanted: Vec<_> =
             moments.iter().flat_map(|pair| sides.iter().filter_map(|side| pair[*side].when())).collect();
-        let loaded = load::load(files[sides[0]], &arguments.sites, &wanted)?;
+        let loaded = load::load(files[sides[0]], &arguments.reading, &wanted)?;
         loaded.symbol_notes.iter().for_each(terminal::say);
         anyhow::Ok(loaded.report)
     };
@@ -96,17 +96,25 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         return Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE));
     }
 
-    let places: BTreeSet<_> = reports.iter().flat_map(memories).map(Subject::of).collect();
-    ensure!(!places.is_empty(), "no CUDA allocation was recorded, so there is nothing to compare");
+    let comparisons = match reports.each_ref().map(|report| report.logs.is_empty()) {
+        [true, true] => {
+            let places: BTreeSet<_> = reports.iter().flat_map(memories).map(Subject::of).collect();
+            ensure!(!places.is_empty(), "no CUDA allocation was recorded, so there is nothing to compare");
+            let pairs = places.iter().flat_map(|place| moments.iter().map(move |pair| (place, pair)));
+            pairs.map(|(place, pair)| compare(&reports, place, pair)).collect()
+        }
+        [false, false] => compare_logs(&reports, &moments),
+        _ => bail!("one is a log of whole GPUs and the other is not, so they do not compare"),
+    };
+    if comparisons.is_empty() {
+        terminal::say("the memory of no GPU is known at those moments in both logs");
+        return Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE));
+    }
     let document = Document {
         schema: SCHEMA,
         source: reports[0].source.max(reports[1].source),
         complete: reports.iter().all(|report| report.complete),
-        comparisons: places
-            .iter()
-            .flat_map(|place| moments.iter().map(move |pair| (place, pair)))
-            .map(|(place, pair)| compare(&reports, place, pair))
-            .collect(),
+        comparisons,
     };
     let output = if arguments.json {
         terminal::inert_json(&document)?
@@ -134,7 +142,7 @@ impl Subject {
 }
 
 fn memories(report: &Report) -> impl Iterator<Item = &MemoryReport> {
-    report.memories().filter(|memory| memory.allocations > 0)
+    report.memories().filter(|memory| memory.has_had_blocks())
 }
 
 fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> Compared {
@@ -158,6 +166,25 @@ fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> C
     Compared { index, sub_allocator, from, to, comparison: Comparison::new(before, after) }
 }
 
+fn compare_logs([before, after]: &[Report; 2], moments: &[[Moment; 2]]) -> Vec<Compared> {
+    let pairs = after.logs.iter().flat_map(|gpu| moments.iter().map(move |pair| (gpu, pair)));
+    pairs
+        .filter_map(|(gpu, [from, to])| {
+            let comparison = Comparison::of_totals(
+                log::level_at(before.log_like(gpu, after)?, from)?,
+                log::level_at(gpu, to)?,
+            );
+            Some(Compared {
+                index: Some(gpu.device.index),
+                sub_allocator: None,
+                from: from.to_string(),
+                to: to.to_string(),
+                comparison,
+            })
+        })
+        .collect()
+}
+
 fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: usize) -> String {
     let mut page = Page::default();
     page.line(format_args!("{} → {}", files[0].display(), files[1].display()));
@@ -168,6 +195,7 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
         report.flaws.iter().for_each(|flaw| {
             page.paragraph(format_args!("INCOMPLETE: {}: {}", file.display(), caveats::flaw(flaw, report)))
         });
+        report.notes.iter().for_each(|note| page.paragraph(format_args!("{}: {note}", file.display())));
     }
     for Compared { index, sub_allocator, from, to, comparison } in &document.comparisons {
         let place = match (index, sub_allocator) {
@@ -193,7 +221,7 @@ fn render(document: &Document, files: [&Path; 2], reports: &[Report; 2], top: us
             change.site.source_text.iter().for_each(|text| page.line(format_args!("{:16}│ {text}", "")));
         }
         page.more(&" ".repeat(16), comparison.sites.len(), top, "more site");
-        if comparison.sites.is_empty() {
+        if comparison.sites.is_empty() && reports[0].logs.is_empty() {
             page.line("  No site differs.");
         }
         // The largest few of each key, since one such as a request's ID has dozens.

@@ -5,9 +5,11 @@ mod check;
 mod demo;
 mod diff;
 mod estimate;
+mod export;
 mod load;
 mod page;
 mod parse;
+mod progress;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
@@ -61,6 +63,8 @@ enum Command {
     Estimate(estimate::Arguments),
     /// Hold a recording to limits on its peak, its leaks and its growth, for CI
     Check(check::Arguments),
+    /// Write a recording for PyTorch's viewer, pprof or Perfetto, or as CSV or JSON
+    Export(export::Arguments),
     /// List the GPUs and their processes
     #[cfg(target_os = "linux")]
     Gpus(watch::gpus::Arguments),
@@ -105,6 +109,7 @@ fn main() -> ExitCode {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Estimate(arguments) => estimate::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Simulate(arguments) => record::simulate(&arguments),
         #[cfg(target_os = "linux")]

@@ -41,6 +41,7 @@ impl Page {
         for flaw in &report.flaws {
             self.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
         }
+        report.notes.iter().for_each(|note| self.paragraph(note));
     }
 
     /// Columns as wide as their cells. Those of figures are set against the right.

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use vramtrace_format::words::{acts_on_terminal, inert};
+use vramtrace_format::words::{self, inert};
 
 /// Writes one line to standard error.
 pub fn say(message: impl Display) {
@@ -26,25 +26,12 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    serde_json::to_string_pretty(value).map(|json| escaped(&json))
+    serde_json::to_string_pretty(value).map(|json| words::inert_json(json) + "\n")
 }
 
 #[cfg(target_os = "linux")]
 pub fn inert_json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    serde_json::to_string(value).map(|json| escaped(&json))
-}
-
-/// JSON allows some characters in strings that a terminal would act on.
-fn escaped(raw: &str) -> String {
-    let mut json = String::new();
-    for character in raw.chars().chain(['\n']) {
-        if character != '\n' && acts_on_terminal(character) {
-            json += &format!("\\u{:04x}", u32::from(character));
-        } else {
-            json.push(character);
-        }
-    }
-    json
+    serde_json::to_string(value).map(|json| words::inert_json(json) + "\n")
 }
 
 /// A path or argument as one word that a shell takes literally.

@@ -7,26 +7,28 @@ use anyhow::{Result, bail};
 use vramtrace_viewer::{Options, Tab, Theme, ViewError};
 
 use crate::estimate::{Estimated, WorkloadOptions};
-use crate::load::{self, SiteOptions};
+use crate::load::{self, ReadOptions};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vramtrace view run.vram
+  vramtrace view rank*.pickle
   vramtrace view new.vram --baseline old.vram
   vramtrace view run.vram --estimate config.json --tokens 512
   vramtrace view run.vram --screenshot run.png   # needs no display")]
 #[command(mut_group("workload", |group| group.requires("estimate")))]
 pub struct Arguments {
-    /// The snapshot to open. It may still be growing
-    file: Option<PathBuf>,
+    /// A snapshot, which may still be growing, a PyTorch snapshot or a log. Several are one job
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// An earlier snapshot to compare with
-    #[arg(long, value_name = "FILE", requires = "file")]
+    #[arg(long, value_name = "FILE", requires = "files")]
     baseline: Option<PathBuf>,
     /// Compare the peak with this estimate: a model or your own, as for `vramtrace estimate`
     #[arg(long, value_name = "MODEL")]
     estimate: Option<PathBuf>,
     /// Save the opening view as a PNG, and exit
-    #[arg(long, value_name = "OUT.png", requires = "file")]
+    #[arg(long, value_name = "OUT.png", requires = "files")]
     screenshot: Option<PathBuf>,
     /// The size of that picture
     #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = picture_size, default_value = "1280x720", requires = "screenshot")]
@@ -38,7 +40,7 @@ pub struct Arguments {
     #[arg(long, value_enum)]
     panel: Option<Panel>,
     #[command(flatten)]
-    sites: SiteOptions,
+    reading: ReadOptions,
     #[command(flatten)]
     workload: WorkloadOptions,
 }
@@ -61,15 +63,16 @@ enum Panel {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    load::check_symbol_paths(&arguments.sites.symbols)?;
+    load::check_symbol_paths(&arguments.reading.symbols)?;
     let estimated =
         arguments.estimate.map(|model| Estimated::new(&model, &arguments.workload, None)).transpose()?;
     let options = Options {
         estimate: estimated.map(|estimated| estimated.expectation),
-        file: arguments.file,
+        files: arguments.files,
+        logs: arguments.reading.of_logs(),
         baseline: arguments.baseline,
-        rules: arguments.sites.rules(),
-        symbol_paths: arguments.sites.symbols,
+        rules: arguments.reading.rules(),
+        symbol_paths: arguments.reading.symbols,
         theme: arguments.theme.map(|theme| match theme {
             ThemeName::Light => Theme::Light,
             ThemeName::Dark => Theme::Dark,
@@ -85,12 +88,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }),
     };
     let outcome = match &arguments.screenshot {
-        Some(path)
-            if [&options.file, &options.baseline]
-                .into_iter()
-                .flatten()
-                .any(|file| is_same_file(file, path)) =>
-        {
+        Some(path) if options.files.iter().chain(&options.baseline).any(|file| is_same_file(file, path)) => {
             bail!("--screenshot would overwrite the recording {}", path.display())
         }
         Some(path) => vramtrace_viewer::screenshot(options, arguments.size, path),

@@ -78,6 +78,7 @@ apis! {
     SubAllocate = 41, "SubAllocator::allocated";
     SubFree = 42, "SubAllocator::freed";
     SubAllocatorDrop = 43, "SubAllocator::drop";
+    TorchAllocator = 44, "PyTorch's allocator";
 }
 
 impl From<Api> for u64 {

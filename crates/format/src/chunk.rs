@@ -73,6 +73,8 @@ impl ChunkKind {
 pub enum EncodeError {
     #[error("a {0:?} chunk would be larger than the format allows")]
     TooLarge(ChunkKind),
+    #[error("a snapshot cannot hold another tool's figures")]
+    Imported,
     #[error("cannot compress a chunk: {0}")]
     Compression(#[from] std::io::Error),
     #[error("cannot serialise a chunk: {0}")]
@@ -101,7 +103,7 @@ impl Encoder {
         }
         let header = ChunkHeader {
             kind: kind as u8,
-            source: source as u8,
+            source: source.code().ok_or(EncodeError::Imported)?,
             stored_bytes: stored.len(),
             raw_bytes: self.raw.len(),
             stored_checksum: crc32fast::hash(&stored),

@@ -5,23 +5,38 @@ use serde::{Deserialize, Serialize};
 use crate::{Bytes, DeviceIndex, ModuleId, StackId, SubAllocatorId, ThreadId};
 
 /// What produced the figures. Every chunk carries it, so damage cannot strip the label.
+/// Of several, the greatest stands for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "lowercase")]
 pub enum Source {
-    Driver = 1,
-    Simulator = 2,
+    #[serde(rename = "nvidia-smi")]
+    NvidiaSmi,
+    PyTorch,
+    Driver,
+    Simulator,
 }
 
 impl Source {
     pub fn name(self) -> &'static str {
         match self {
+            Self::NvidiaSmi => "nvidia-smi",
+            Self::PyTorch => "pytorch",
             Self::Driver => "driver",
             Self::Simulator => "simulator",
         }
     }
 
+    /// `None` for other tools, whose files are never stored as snapshots.
+    pub(crate) fn code(self) -> Option<u8> {
+        match self {
+            Self::Driver => Some(1),
+            Self::Simulator => Some(2),
+            Self::NvidiaSmi | Self::PyTorch => None,
+        }
+    }
+
     pub(crate) fn from_code(code: u8) -> Option<Self> {
-        [Self::Driver, Self::Simulator].into_iter().find(|source| *source as u8 == code)
+        [Self::Driver, Self::Simulator].into_iter().find(|source| source.code() == Some(code))
     }
 }
 
@@ -29,6 +44,7 @@ impl Source {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
+    /// Zero if it is unknown, as is the start.
     pub pid: u32,
     pub program: Option<String>,
     /// The wall-clock time at which event times are zero.
@@ -84,6 +100,16 @@ pub struct Module {
     pub identity: Option<BinaryIdentity>,
     #[serde(default)]
     pub is_program: bool,
+}
+
+impl Module {
+    /// The paths of the modules that hold an imported file's frames, whose offsets are only numbers.
+    pub const PYTHON: &str = "<python>";
+    pub const NATIVE: &str = "<native>";
+
+    pub fn is_imported(&self) -> bool {
+        [Self::PYTHON, Self::NATIVE].contains(&&*self.path)
+    }
 }
 
 /// Tells the binary that ran from one rebuilt since.

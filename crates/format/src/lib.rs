@@ -5,11 +5,13 @@
 mod api;
 mod append;
 mod chunk;
+mod clock;
 mod columns;
 mod definitions;
 mod event;
 pub mod exposition;
 mod framing;
+mod import;
 mod names;
 mod outline;
 mod place;
@@ -26,11 +28,13 @@ pub mod words;
 pub use api::Api;
 pub use append::append;
 pub use chunk::{Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, Trimmed};
+pub use clock::Clock;
 pub use definitions::{
     BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, SubAllocator, Thread,
 };
 pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
+pub use import::{Cache, Import, ImportedDevice};
 pub use names::{Location, NamedAddress, Names};
 pub use outline::Outline;
 pub use place::{ObjectKind, Place};

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use crate::framing::{
     self, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC, FORMAT_VERSION,
 };
-use crate::{Chunk, ChunkKind, Source, chunk};
+use crate::{Chunk, ChunkKind, Import, Source, chunk};
 
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
@@ -32,6 +32,8 @@ pub enum OpenError {
 pub enum Item {
     Chunk(Source, Chunk),
     Damage(Damage),
+    /// Only from an importer. It replaces an earlier one.
+    Import(Import),
 }
 
 /// Bytes of the file that hold no intact chunk.

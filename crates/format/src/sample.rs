@@ -130,10 +130,24 @@ pub struct Telemetry {
     /// NVML's index.
     pub device: DeviceIndex,
     pub card: Option<CardMemory>,
+    /// These two stand in for `card` in a log that lacks some of it.
+    #[serde(skip)]
+    pub used: Option<Bytes>,
+    #[serde(skip)]
+    pub free: Option<Bytes>,
+    /// It lists the processes, and says nothing of the card.
+    #[serde(skip)]
+    pub has_only_processes: bool,
     pub utilisation_percent: Option<u32>,
     pub temperature_celsius: Option<u32>,
     pub power_milliwatts: Option<u32>,
     pub processes: Vec<ProcessUse>,
+}
+
+impl Telemetry {
+    pub fn used_bytes(&self) -> Option<Bytes> {
+        self.card.map(|card| card.used).or(self.used)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -106,6 +106,18 @@ pub fn parse_duration(text: &str) -> Option<Nanos> {
     Some(Nanos((non_negative(number)? * unit_seconds * 1e9).round() as u64))
 }
 
+/// JSON allows some characters in strings that a terminal would act on.
+pub fn inert_json(json: String) -> String {
+    let is_live = |character: char| character != '\n' && acts_on_terminal(character);
+    if !json.contains(is_live) {
+        return json;
+    }
+    let escaped = |character| {
+        if is_live(character) { format!("\\u{:04x}", u32::from(character)) } else { character.to_string() }
+    };
+    json.chars().map(escaped).collect()
+}
+
 fn non_negative(number: &str) -> Option<f64> {
     number.parse().ok().filter(|number| *number >= 0.0)
 }

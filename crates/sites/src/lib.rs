@@ -4,6 +4,7 @@
 mod catalog;
 mod function_name;
 mod ownership;
+mod pytorch;
 mod site;
 
 pub use catalog::Catalog;

@@ -2,8 +2,8 @@
 
 use vramtrace_format::{Location, Module};
 
-use crate::Catalog;
 use crate::function_name::first_segment;
+use crate::{Catalog, pytorch};
 
 const RUNTIME_PATHS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
 const RUNTIME_CRATES: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__rustc"];
@@ -95,6 +95,9 @@ impl<'a> Ownership<'a> {
         let matches = |patterns: &[String]| matches_any(patterns, location, module);
         let module_name = file_name(module_path.unwrap_or_default());
         let by_default = match &location.path {
+            _ if module_name == Module::PYTHON => pytorch::role_of_python(location),
+            path if module_name == Module::NATIVE => pytorch::role_of_native(location)
+                .unwrap_or_else(|| self.role_of_source(path.as_deref().unwrap_or_default(), "")),
             _ if RUNTIME_MODULES.iter().any(|prefix| module_name.starts_with(prefix)) => Role::Runtime,
             _ if module_name.starts_with("libcudart") => Role::Binding,
             Some(path) => self.role_of_source(path, module_path.unwrap_or_default()),

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use vramtrace_format::{Frame, Location, Module, ModuleId, StackId, words};
 
-use crate::Catalog;
 use crate::function_name::{dropped_type, first_segment, last_segment};
 use crate::ownership::{self, Ownership, OwnershipRules, Role, file_name};
+use crate::{Catalog, pytorch};
 
 /// Names that say nothing about the work being done.
 const DISPATCHERS: [&str; 5] = ["forward", "forward_t", "apply", "call", "operator"];
@@ -120,7 +120,8 @@ impl Call<'_> {
     }
 
     fn name(&self) -> Option<String> {
-        self.location.function.as_deref().map(last_segment)
+        let operation = pytorch::operation(self.location).map(str::to_owned);
+        operation.or_else(|| self.location.function.as_deref().map(last_segment))
     }
 }
 
@@ -137,10 +138,11 @@ impl<'a> Attribution<'a> {
     /// A stack's site, and at most two steps from there towards the driver.
     pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
         let calls = self.calls(stack);
-        let preferences: [fn(&Call<'_>) -> bool; 6] = [
+        let preferences: [fn(&Call<'_>) -> bool; 7] = [
             |call| call.role == Role::User && call.is_claimed,
             |call| call.role == Role::User && call.location.line.is_some(),
             |call| call.role == Role::User,
+            |call| pytorch::is_backward(call.location),
             |call| call.role == Role::Library && call.location.function.is_some(),
             |call| call.role == Role::Library,
             |_| true,
@@ -193,6 +195,9 @@ impl<'a> Attribution<'a> {
         let Some(entry) = libraries.first() else {
             return of_role(Role::Binding).find_map(Call::name).into_iter().collect();
         };
+        if entry.module.is_some_and(|module| module.path == Module::PYTHON) {
+            return self.path_through_python(&libraries);
+        }
         let (first, deeper) =
             libraries.split_at(libraries.iter().take_while(|call| call.library() == entry.library()).count());
         let operation = |calls: &[&Call<'_>]| {
@@ -204,6 +209,20 @@ impl<'a> Attribution<'a> {
         };
         let same_file = first.iter().rfind(|call| call.location.path == entry.location.path).unwrap_or(entry);
         vec![self.site(same_file).short_label(), deeper_operation]
+    }
+
+    /// The deepest line of a package above PyTorch, then what it asked of PyTorch. Outermost first.
+    fn path_through_python(&self, libraries: &[&Call<'_>]) -> Vec<String> {
+        let is_above_torch = |call: &&Call<'_>| {
+            call.module.is_some_and(|module| module.path == Module::PYTHON)
+                && !pytorch::is_in_torch(call.location)
+        };
+        let above = libraries.iter().rposition(is_above_torch);
+        let below = libraries.get(above.map_or(0, |index| index + 1)).map(|call| match call.name() {
+            Some(name) if !DISPATCHERS.contains(&&*name) => name,
+            _ => self.site(call).short_label(),
+        });
+        above.map(|index| self.site(libraries[index]).short_label()).into_iter().chain(below).collect()
     }
 
     /// Innermost first.
@@ -258,7 +277,8 @@ impl<'a> Attribution<'a> {
             function: function.as_deref().map(without_main_crate),
             source_text: source.clone(),
             full_path: path.clone(),
-            address: line.is_none().then(|| format!("{binary}+{:#x}", call.frame.offset)),
+            address: (line.is_none() && !call.module.is_some_and(Module::is_imported))
+                .then(|| format!("{binary}+{:#x}", call.frame.offset)),
             is_own: call.role == Role::User,
         }
     }
@@ -269,5 +289,6 @@ fn shorten<'p>(path: &'p str, build_dir: Option<&str>) -> &'p str {
     let from_package =
         ownership::package(path).and_then(|package| Some(&path[path.rfind(&format!("/{package}/"))? + 1..]));
     let from_build_dir = || path.strip_prefix(build_dir?)?.strip_prefix('/');
-    from_package.or_else(from_build_dir).unwrap_or(path).trim_start_matches("./")
+    let on_windows = || Some(path.rsplit_once("\\site-packages\\")?.1);
+    from_package.or_else(on_windows).or_else(from_build_dir).unwrap_or(path).trim_start_matches("./")
 }

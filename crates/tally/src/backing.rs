@@ -40,7 +40,7 @@ impl BackingTally {
 
     fn total_of(&mut self, api: Api) -> &mut Bytes {
         match api {
-            Api::MemAllocAsync | Api::MemAllocFromPoolAsync => &mut self.totals.pools,
+            Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::TorchAllocator => &mut self.totals.pools,
             Api::GraphLaunch => &mut self.totals.graphs,
             Api::MemAllocManaged => &mut self.totals.managed,
             _ => &mut self.totals.direct,
@@ -63,6 +63,7 @@ impl BackingTally {
             }
             Api::MemAllocAsync
             | Api::MemAllocFromPoolAsync
+            | Api::TorchAllocator
             | Api::GraphLaunch
             | Api::MemAllocManaged
             | Api::SubAllocate => Bytes(0),

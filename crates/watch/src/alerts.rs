@@ -190,7 +190,7 @@ impl Alerts {
             (*history.front().filter(|(first, _)| time - *first >= window)?, *history.back()?);
         match Growth::of(history.make_contiguous(), free) {
             Some(growth) => {
-                let text = format!("{growth}{}", largest(gpu));
+                let text = growth.spell(vramtrace_format::Clock::default()) + &largest(gpu);
                 Some(Alert {
                     seconds_left: growth.seconds_until_full,
                     ..alert(Kind::Growth, true, Some(growth.bytes_per_second), None, text)

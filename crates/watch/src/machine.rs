@@ -221,6 +221,7 @@ impl Gpu {
             temperature_celsius: status.temperature_celsius,
             power_milliwatts: status.power_milliwatts,
             processes: self.processes().iter().map(process).collect(),
+            ..Telemetry::default()
         }
     }
 }

@@ -202,7 +202,7 @@ fn two_recordings_are_compared_by_site() {
     let lab = an_hour();
     lab.record("./two_gpus 164").succeeded();
     let window = Window::with(Options {
-        file: Some(lab.path("run.vram")),
+        files: vec![lab.path("run.vram")],
         baseline: Some(lab.path("run.vram.1")),
         ..Options::default()
     });
@@ -244,7 +244,7 @@ fn a_large_file_shows_its_figures_at_once_and_loading_can_be_cancelled() {
     let lab = Lab::new();
     lab.build("long_runs.c", "long_runs", "-rdynamic -lm");
     lab.record("./long_runs at_length").succeeded();
-    let mut window = Window::loading(Options { file: Some(lab.path("run.vram")), ..Options::default() });
+    let mut window = Window::loading(Options { files: vec![lab.path("run.vram")], ..Options::default() });
     eventually(|| {
         window.0.step();
         window.shows("3,000,001 allocations")

@@ -13,7 +13,7 @@ pub struct Window(pub Harness<'static, Option<App>>);
 
 impl Window {
     pub fn open(file: PathBuf) -> Self {
-        Self::with(Options { file: Some(file), ..Options::default() })
+        Self::with(Options { files: vec![file], ..Options::default() })
     }
 
     pub fn with(options: Options) -> Self {

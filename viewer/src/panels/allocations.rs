@@ -66,7 +66,7 @@ impl State {
         };
         let from = Some(rows.exploration.exact_from()).filter(|from| from.0 > 0);
         let since = from.map_or(String::new(), |from| {
-            format!(", among those live at {} or made since", widgets::moment(from))
+            format!(", among those live at {} or made since", widgets::moment(scene.clock(), from))
         });
         ui.weak(format!("{}, {} in all{since}", counted(rows.count as u64, "allocation"), bytes(rows.bytes)));
 
@@ -78,8 +78,10 @@ impl State {
             let cells = vec![
                 rows.exploration.sites.get(site).brief_description(),
                 bytes(block.size),
-                widgets::moment(block.start),
-                block.free.map_or("not freed".to_owned(), |(end, _)| widgets::duration(end - block.start)),
+                widgets::moment(scene.clock(), block.start),
+                block.free.map_or("not freed".to_owned(), |(end, _)| {
+                    widgets::duration(scene.clock(), end - block.start)
+                }),
                 rows.exploration.thread_label(block.origin.thread),
                 address(block.address.0),
             ];

@@ -3,7 +3,7 @@
 use egui::{Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::explore::{Exploration, Focus};
 use vramtrace_analysis::{Finding, FindingKind, MemoryReport};
-use vramtrace_format::words::{bytes, count, counted, inert, seconds};
+use vramtrace_format::words::{bytes, count, counted, inert};
 
 use crate::scene::{Selection, place_label};
 use crate::{theme, widgets};
@@ -11,7 +11,7 @@ use crate::{theme, widgets};
 /// The most urgent finding's site, at the peak of its place.
 pub fn opening_selection(exploration: &Exploration) -> Option<Selection> {
     let busiest =
-        exploration.memories().find(|memory| memory.allocations > 0).or(exploration.memories().next())?;
+        exploration.memories().find(|memory| memory.has_had_blocks()).or(exploration.memories().next())?;
     let fallback = Selection { place: busiest.place, ..Selection::default() };
     let first =
         exploration.report.findings.iter().find(|finding| finding.site.is_some() && finding.place.is_some());
@@ -100,7 +100,11 @@ fn summary_ui(ui: &mut Ui, memory: &MemoryReport) {
     };
     ui.label(RichText::new(format!("Peak {}", bytes(held.peak.bytes))).size(22.0).strong())
         .on_hover_text(format!("{} bytes", count(held.peak.bytes.0)));
-    ui.label(format!("At {}. {} live at the end.", seconds(held.peak_seconds), bytes(held.live.bytes)));
+    ui.label(format!(
+        "At {}. {} live at the end.",
+        memory.clock.moment(held.peak_seconds),
+        bytes(held.live.bytes)
+    ));
     let (allocations, frees) = (counted(memory.allocations, "allocation"), counted(memory.frees, "free"));
     ui.weak(format!("{allocations}, {frees}, {} failed", count(memory.failed_allocations)));
 }

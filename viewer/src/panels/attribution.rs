@@ -90,7 +90,7 @@ impl State {
                 ui.selectable_value(&mut self.is_bottom_up, false, "Top-down")
                     .on_hover_text("From main towards the driver");
                 ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
-                    ui.add(Label::new(headline(holders)).truncate())
+                    ui.add(Label::new(headline(holders, scene.clock())).truncate())
                 });
             });
         });
@@ -129,7 +129,7 @@ impl State {
     }
 }
 
-fn headline(holders: &Holders) -> String {
+fn headline(holders: &Holders, clock: vramtrace_format::Clock) -> String {
     let which = match holders.focus {
         Focus::Peak => "The peak",
         Focus::At(_) => "Live",
@@ -137,7 +137,7 @@ fn headline(holders: &Holders) -> String {
     };
     format!(
         "{which} at {}: {} in {}",
-        widgets::moment(holders.time),
+        widgets::moment(clock, holders.time),
         bytes(holders.total.bytes),
         counted(holders.total.count, "block")
     )

@@ -19,7 +19,9 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
                 .as_ref()
                 .map(|failed| format!("cuInit failed with {} at {}.", failed.error, failed.site.label())),
         );
-        lines.extend(Some(document.advice.join(" ")).filter(|advice| !advice.is_empty()));
+        lines.extend(
+            Some([&*report.notes, &document.advice].concat().join(" ")).filter(|advice| !advice.is_empty()),
+        );
         lines.extend(
             current
                 .error

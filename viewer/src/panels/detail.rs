@@ -130,7 +130,7 @@ fn heading_ui(ui: &mut Ui, scene: &Scene<'_>, id: SiteId) {
             let when = if holders.focus == Focus::Peak {
                 "the peak".to_owned()
             } else {
-                widgets::moment(holders.time)
+                widgets::moment(scene.clock(), holders.time)
             };
             ui.label(match held.count {
                 0 => format!("Holds nothing at {when}."),
@@ -146,7 +146,7 @@ fn block_ui(ui: &mut Ui, scene: &mut Scene<'_>, block: &Allocation) {
     ui.horizontal_wrapped(|ui| {
         let mut jump = |ui: &mut Ui, what: &str, time| {
             if ui
-                .link(format!("{what} at {}", widgets::moment(time)))
+                .link(format!("{what} at {}", widgets::moment(scene.clock(), time)))
                 .on_hover_text("Select that moment")
                 .clicked()
             {

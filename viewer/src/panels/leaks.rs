@@ -2,8 +2,8 @@
 
 use egui::{Align, Color32, Label, Layout, RichText, ScrollArea, Sense, Shape, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::explore::Focus;
-use vramtrace_analysis::{Confirmation, Leak};
-use vramtrace_format::words::{bytes, counted, inert, rate};
+use vramtrace_analysis::{Confirmation, Flaw, Leak, MemoryReport};
+use vramtrace_format::words::{bytes, counted, inert};
 use vramtrace_format::{Bytes, Nanos};
 
 use crate::scene::Scene;
@@ -15,7 +15,8 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     let (verdicts, exploration, place) = (&scene.held.verdicts, scene.exploration, scene.selected.place);
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         if verdicts.leaks.is_empty() {
-            ui.label("No line grows here.");
+            let has_trace = !exploration.report.flaws.contains(&Flaw::NoTrace);
+            ui.label(if has_trace { "No line grows here." } else { "Without a trace, growth is unknown." });
         }
         for (rank, leak) in verdicts.leaks.iter().enumerate().take(MAX_SHOWN) {
             let site = exploration.sites.id(&leak.site).unwrap_or_default();
@@ -23,9 +24,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
             let card = widgets::card(ui, &label, scene.selected.site == Some(site), |ui| {
                 ui.with_layout(Layout::right_to_left(Align::Min), |ui| {
                     curve_ui(ui, || exploration.floor(place, site), scene.colour(site));
-                    ui.vertical(|ui| {
-                        leak_ui(ui, rank, leak, scene.memory.index.is_some(), scene.colour(site))
-                    });
+                    ui.vertical(|ui| leak_ui(ui, rank, leak, scene.memory, scene.colour(site)));
                 });
             });
             if card.clicked() {
@@ -64,7 +63,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     });
 }
 
-fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, is_on_a_card: bool, colour: Color32) {
+fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, memory: &MemoryReport, colour: Color32) {
     ui.horizontal(|ui| {
         widgets::swatch(ui, colour);
         ui.label(RichText::new(leak.verdict.word()).strong().color(theme::verdict(ui, leak.verdict)));
@@ -73,7 +72,7 @@ fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, is_on_a_card: bool, colour: Co
                 .truncate(),
         );
     });
-    let speed = leak.bytes_per_second.map_or("an unknown rate".to_owned(), rate);
+    let speed = leak.bytes_per_second.map_or("an unknown rate".to_owned(), |speed| memory.clock.rate(speed));
     let per_step = leak
         .per_step
         .first()
@@ -87,7 +86,7 @@ fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, is_on_a_card: bool, colour: Co
         (None, Some(_)) => "Holder: unknown, as its blocks were never freed".to_owned(),
         (None, None) => "Holder: unknown".to_owned(),
     });
-    if is_on_a_card {
+    if memory.index.is_some() && memory.cache.is_none() {
         let rise = bytes(leak.nvml_rise_bytes.unwrap_or_default());
         ui.weak(match leak.nvml {
             Confirmation::Confirmed => format!("NVML: confirmed, its floor rose by {rise}"),

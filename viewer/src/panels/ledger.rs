@@ -1,14 +1,22 @@
 //! The bar that adds up to NVML's figure.
 
-use egui::{Align, Grid, Rect, ScrollArea, Sense, Ui, vec2};
+use egui::{Align, Color32, Grid, Rect, ScrollArea, Sense, Ui, vec2};
+use vramtrace_analysis::explore::Focus;
 use vramtrace_analysis::{Basis, Entry, Ledger};
-use vramtrace_format::Nanos;
 use vramtrace_format::words::{bytes, inert, signed_bytes};
+use vramtrace_format::{Bytes, Cache, Nanos};
 
+use crate::ranks::Rank;
 use crate::scene::Scene;
 use crate::{theme, widgets};
 
-pub fn show(ui: &mut Ui, scene: &Scene<'_>) {
+pub fn show(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank]) {
+    if let Some(cache) = &scene.memory.cache {
+        ScrollArea::vertical()
+            .auto_shrink(false)
+            .show(ui, |ui| cache_ui(ui, cache, scene.held.peak_reserved));
+        return;
+    }
     let Some((ledger, time)) = scene.exploration.ledger(scene.selected.place, scene.selected.focus) else {
         ui.label(if scene.memory.index.is_some() {
             "The ledger is unknown: there is no reading."
@@ -19,16 +27,18 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>) {
     };
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         let taken = Nanos((ledger.seconds * 1e9).round() as u64);
-        let distance = widgets::duration(Nanos(taken.0.abs_diff(time.0)));
+        let distance = widgets::duration(scene.clock(), Nanos(taken.0.abs_diff(time.0)));
         let figure = ledger.nvml_bytes.map_or("unknown".to_owned(), bytes);
         let side = if taken < time { "before" } else { "after" };
-        ui.label(format!("The card, by NVML: {figure}, read at {}, {distance} {side} the selection", widgets::moment(taken)));
+        ui.label(format!("The card, by NVML: {figure}, read at {}, {distance} {side} the selection", widgets::moment(scene.clock(), taken)));
         let read = ledger.at_least(Entry::LiveAllocations) + ledger.managed_bytes;
         if let Some(holders) = scene.holders.filter(|holders| holders.focus == scene.selected.focus && holders.total.bytes != read) {
             ui.weak(format!("No reading caught the selection itself, at which {} was live.", bytes(holders.total.bytes)));
         }
-        bar_ui(ui, &ledger);
+        let parts = ledger.lines.iter().map(|line| (line.name.label(), ledger.at_least(line.name), theme::ledger_entry(line.name)));
+        bar_ui(ui, &parts.collect::<Vec<_>>());
         lines_ui(ui, &ledger);
+        processes_ui(ui, scene, ranks, taken);
         if ledger.process_basis == Basis::Inferred {
             ui.weak("NVML has no figure for this process, so all that the card gained since it began is counted as its own.");
         }
@@ -41,12 +51,11 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>) {
     });
 }
 
-fn bar_ui(ui: &mut Ui, ledger: &Ledger) {
+fn bar_ui(ui: &mut Ui, parts: &[(&str, Bytes, Color32)]) {
     let (bar, _) = ui.allocate_exact_size(vec2(ui.available_width(), 28.0), Sense::hover());
-    let total = ledger.lines.iter().map(|line| ledger.at_least(line.name).0 as f32).sum::<f32>().max(1.0);
+    let total = parts.iter().map(|(_, size, _)| size.0 as f32).sum::<f32>().max(1.0);
     let mut left = bar.left();
-    for line in &ledger.lines {
-        let (size, fill) = (ledger.at_least(line.name), theme::ledger_entry(line.name));
+    for &(label, size, fill) in parts {
         let part = Rect::from_x_y_ranges(left..=left + bar.width() * size.0 as f32 / total, bar.y_range());
         ui.painter().rect_filled(part, 0.0, fill);
         if part.width() > 60.0 {
@@ -54,14 +63,14 @@ fn bar_ui(ui: &mut Ui, ledger: &Ledger) {
                 ui.painter(),
                 part.shrink(4.0),
                 Align::Center,
-                line.name.label(),
+                label,
                 widgets::small_font(ui),
                 theme::ink_on(fill),
             );
         }
-        ui.interact(part, ui.id().with(line.name.label()), Sense::hover()).on_hover_text(format!(
+        ui.interact(part, ui.id().with(label), Sense::hover()).on_hover_text(format!(
             "{}: {}",
-            line.name.label(),
+            label,
             bytes(size)
         ));
         left = part.right();
@@ -70,15 +79,7 @@ fn bar_ui(ui: &mut Ui, ledger: &Ledger) {
 
 fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
     Grid::new("ledger").num_columns(3).striped(true).spacing([18.0, 2.0]).show(ui, |ui| {
-        let mut row = |colour: Option<egui::Color32>, label: &str, figure: Option<String>, basis: Basis| {
-            ui.horizontal(|ui| {
-                widgets::swatch(ui, colour.unwrap_or_default());
-                ui.label(label);
-            });
-            widgets::figure_cell(ui, 84.0, figure.as_deref().unwrap_or("unknown"), ui.visuals().text_color());
-            ui.weak(basis.label());
-            ui.end_row();
-        };
+        let mut row = |colour, label, figure, basis| row_ui(ui, colour, label, figure, basis);
         for line in &ledger.lines {
             let figure = line.bytes.map(|size| signed_bytes(size).trim_start_matches('+').to_owned());
             row(Some(theme::ledger_entry(line.name)), line.name.label(), figure, line.basis);
@@ -91,4 +92,70 @@ fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
             ledger.free_bytes.map_or(Basis::Unknown, |_| Basis::Measured),
         );
     });
+}
+
+/// The job's processes on this GPU, each by its own reading nearest to `time`.
+fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
+    let documents = || ranks.iter().filter_map(|rank| Some((&rank.name, &rank.aligned()?.exploration)));
+    if scene.memory.uuid.is_none()
+        || !documents().any(|(_, exploration)| std::sync::Arc::ptr_eq(exploration, scene.exploration))
+    {
+        return;
+    }
+    ui.strong("The job's processes on this GPU");
+    for (name, exploration) in documents() {
+        let (report, in_job) = (&exploration.report, time + scene.clock().offset());
+        let Some(memory) = report.devices.iter().find(|memory| memory.uuid == scene.memory.uuid) else {
+            continue;
+        };
+        let own_time = Some(in_job - report.clock.offset())
+            .filter(|own| in_job >= report.clock.offset() && *own <= exploration.recording.duration);
+        let ledger = own_time
+            .and_then(|time| exploration.ledger(memory.place, Focus::At(time)))
+            .map(|(ledger, _)| ledger);
+        let measured = ledger
+            .filter(|ledger| ledger.process_basis == Basis::Measured)
+            .and_then(|ledger| Some((ledger.process_bytes?, ledger.seconds)));
+        let figure = match (own_time, measured) {
+            (None, _) => "not being recorded then".to_owned(),
+            (_, None) => "unknown".to_owned(),
+            (_, Some((size, seconds))) => {
+                format!("{}, read at {}", bytes(size), report.clock.moment(seconds))
+            }
+        };
+        ui.label(format!(
+            "{name}{}: {figure}",
+            report.pid.map_or(String::new(), |pid| format!(" (pid {pid})"))
+        ));
+    }
+}
+
+fn cache_ui(ui: &mut Ui, cache: &Cache, peak_reserved: Option<Bytes>) {
+    ui.label(format!("Reserved by PyTorch at the end: {}", bytes(cache.reserved_bytes)));
+    let entries = [Entry::LiveAllocations, Entry::Rounding, Entry::GraphMemory, Entry::PoolIdle];
+    let parts: Vec<_> = cache
+        .lines()
+        .into_iter()
+        .zip(entries)
+        .map(|((label, size), entry)| (label, size, theme::ledger_entry(entry)))
+        .collect();
+    bar_ui(ui, &parts);
+    Grid::new("cache").num_columns(3).striped(true).spacing([18.0, 2.0]).show(ui, |ui| {
+        parts.iter().for_each(|(label, size, colour)| {
+            row_ui(ui, Some(*colour), label, Some(bytes(*size)), Basis::Unknown)
+        });
+        row_ui(ui, None, "largest idle block", Some(bytes(cache.largest_idle_block_bytes)), Basis::Unknown);
+        row_ui(ui, None, "most reserved at any time", peak_reserved.map(bytes), Basis::Unknown);
+    });
+    ui.weak("nvidia-smi also shows the context and other libraries' memory, which the snapshot lacks.");
+}
+
+fn row_ui(ui: &mut Ui, colour: Option<Color32>, label: &str, figure: Option<String>, basis: Basis) {
+    ui.horizontal(|ui| {
+        widgets::swatch(ui, colour.unwrap_or_default());
+        ui.label(label);
+    });
+    widgets::figure_cell(ui, 84.0, figure.as_deref().unwrap_or("unknown"), ui.visuals().text_color());
+    ui.weak(basis.label());
+    ui.end_row();
 }

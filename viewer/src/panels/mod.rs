@@ -9,6 +9,7 @@ pub mod detail;
 pub mod estimate;
 mod flame;
 pub mod help;
+pub mod lanes;
 pub mod leaks;
 pub mod ledger;
 pub mod toolbar;

@@ -60,13 +60,12 @@ pub fn show(
                 let name = loader.path.file_name().unwrap_or_default().display();
                 ui.strong(words::inert(name)).on_hover_text(words::inert(loader.path.display()));
                 if let Some(report) = report {
-                    let program =
-                        report.program.as_deref().map_or("unknown program", vramtrace_analysis::file_name);
-                    let pid = report.pid.map_or(String::new(), |pid| format!(" (pid {pid})"));
+                    let subject = report.subject();
+                    let length = report.clock.length(report.duration_seconds);
                     ui.add(
                         Label::new(words::inert(format_args!(
-                            "{program}{pid}, {}",
-                            words::seconds(report.duration_seconds)
+                            "{}, {length}",
+                            vramtrace_analysis::file_name(&subject)
                         )))
                         .truncate(),
                     );

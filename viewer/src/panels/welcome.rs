@@ -22,7 +22,7 @@ pub fn show(ui: &mut Ui, status: &Status) -> Option<Request> {
         ui.add_space(12.0);
         let request = choose_ui(ui, Slot::Current);
         ui.add_space(12.0);
-        ui.weak("You can also drop a .vram file here. `vramtrace demo` makes one.");
+        ui.weak("You can also drop a file here: a .vram, a PyTorch snapshot or a log of nvidia-smi.");
         request
     });
     centred.inner

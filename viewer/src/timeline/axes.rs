@@ -18,12 +18,25 @@ pub fn time(ui: &Ui, plot: &Plot, baseline: f32) {
         .into_iter()
         .chain((0..18).map(|power| 43_200 << power))
         .map(|seconds| seconds * 1_000_000_000);
-    let Some(step) = fractions.chain(seconds).find(|step| *step >= least) else { return };
-    for tick in (plot.from().0.div_ceil(step)..=plot.to().0 / step).map(|number| Nanos(number * step)) {
-        let (x, colour) = (plot.x(tick), ui.visuals().weak_text_color());
+    let counts = (9..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10u64.pow(power)));
+    let is_wide_enough = |step: &u64| *step >= least;
+    let step = if plot.clock.is_time() {
+        fractions.chain(seconds).find(is_wide_enough)
+    } else {
+        counts.into_iter().find(is_wide_enough)
+    };
+    let (Some(step), offset) = (step, plot.clock.offset()) else { return };
+    for tick in ((plot.from() + offset).0.div_ceil(step)..=(plot.to() + offset).0 / step)
+        .map(|number| Nanos(number * step))
+    {
+        let (x, colour) = (plot.x(tick - offset), ui.visuals().weak_text_color());
+        let label = if plot.clock.is_time() {
+            widgets::clock(tick, Nanos(step))
+        } else {
+            plot.clock.moment(tick.as_seconds())
+        };
         ui.painter().vline(x, baseline..=baseline + 3.0, Stroke::new(1.0, colour));
-        let galley =
-            ui.painter().layout_no_wrap(widgets::clock(tick, Nanos(step)), widgets::small_font(ui), colour);
+        let galley = ui.painter().layout_no_wrap(label, widgets::small_font(ui), colour);
         let left = (x - galley.size().x / 2.0).min(plot.rect.right() - galley.size().x);
         ui.painter().galley(pos2(left, baseline + 3.0), galley, colour);
     }

@@ -2,7 +2,7 @@
 
 use egui::{Align, Label, Layout, Rect, RichText, Sense, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::Ledger;
-use vramtrace_format::words::{bytes, inert, seconds};
+use vramtrace_format::words::{bytes, inert};
 
 use super::bands::{Basis, Layers};
 use crate::scene::Scene;
@@ -57,17 +57,25 @@ pub fn show(ui: &mut Ui, area: Rect, scene: &mut Scene<'_>, layers: &Layers, cur
     }
 }
 
-pub fn tooltip_ui(ui: &mut Ui, layers: &Layers, column: usize, ledgers: &[Ledger]) {
+pub fn tooltip_ui(
+    ui: &mut Ui,
+    layers: &Layers,
+    column: usize,
+    ledgers: &[Ledger],
+    clock: vramtrace_format::Clock,
+) {
     let basis @ (Basis::Moment(time) | Basis::Reading(time) | Basis::Coarse(time)) = layers.bases[column];
     let Some(sizes) = layers.columns[column] else {
-        ui.label(format!("Nothing is known at {}", widgets::moment(time)));
+        ui.label(format!("Nothing is known at {}", widgets::moment(clock, time)));
         return;
     };
-    let (total, when) = (bytes(sizes.into_iter().sum()), widgets::moment(time));
+    let (total, when) = (bytes(sizes.into_iter().sum()), widgets::moment(clock, time));
     let (title, qualifier) = match basis {
         Basis::Moment(_) => (format!("{total} at {when}"), ""),
         Basis::Reading(_) => (format!("{total} in the reading at {when}"), ""),
-        Basis::Coarse(_) => (format!("Up to {total} around {}", seconds(time.as_seconds())), "at least "),
+        Basis::Coarse(_) => {
+            (format!("Up to {total} around {}", clock.moment(time.as_seconds())), "at least ")
+        }
     };
     ui.add(Label::new(RichText::new(title).strong()).extend());
     // In the coarse history the last band is only what the floors leave of the total.

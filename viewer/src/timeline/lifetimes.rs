@@ -77,8 +77,12 @@ pub fn tooltip_ui(ui: &mut Ui, scene: &Scene<'_>, block: &Allocation) {
     ui.strong(inert(
         scene.exploration.sites.get(scene.exploration.sites.of_stack(block.origin.stack)).description(),
     ));
-    let life = block
-        .free
-        .map_or("not freed".to_owned(), |(end, _)| format!("lived {}", widgets::duration(end - block.start)));
-    ui.label(format!("{}, allocated at {}, {life}", bytes(block.size), widgets::moment(block.start)));
+    let life = block.free.map_or("not freed".to_owned(), |(end, _)| {
+        format!("lived {}", widgets::duration(scene.clock(), end - block.start))
+    });
+    ui.label(format!(
+        "{}, allocated at {}, {life}",
+        bytes(block.size),
+        widgets::moment(scene.clock(), block.start)
+    ));
 }

@@ -1,10 +1,10 @@
 //! A monitor's log: one GPU's memory, utilisation, temperature and power, and its processes.
 
 use egui::{Grid, Mesh, Rect, RichText, ScrollArea, Sense, Ui, WidgetInfo, WidgetType, pos2, vec2};
-use vramtrace_analysis::log::{DeviceLog, TRACKS, Track};
+use vramtrace_analysis::log::{DeviceLog, Track};
 use vramtrace_analysis::{LogReport, Report};
-use vramtrace_format::Nanos;
 use vramtrace_format::words::{bytes, inert};
+use vramtrace_format::{Clock, DeviceIndex, Nanos};
 
 use super::view::{Plot, View};
 use super::{SIZE_AXIS_WIDTH, TIME_AXIS_HEIGHT, axes, input};
@@ -16,27 +16,28 @@ const TITLE_HEIGHT: f32 = 20.0;
 const TRACKS_SHARE: f32 = 0.78;
 /// Of the tracks' height.
 const SHARES: [f32; 4] = [0.4, 0.2, 0.2, 0.2];
-const COLOUR_SLOTS: [usize; 4] = [1, 2, 0, 6];
+const COLOUR_SLOTS: [usize; 5] = [1, 2, 0, 6, 1];
 
 #[derive(Default)]
 pub struct Tracks {
-    /// A position among the logs.
-    chosen: Option<usize>,
+    pub chosen: Option<DeviceIndex>,
 }
 
 impl Tracks {
     pub fn show(&mut self, ui: &mut Ui, report: &Report, view: &mut View) {
-        let is_found = |gpu: &LogReport| {
-            report.findings.first().is_some_and(|finding| finding.device == Some(gpu.device.index))
-        };
-        let chosen = self.chosen.get_or_insert_with(|| report.logs.iter().position(is_found).unwrap_or(0));
+        let found = report.findings.first().and_then(|finding| finding.device);
+        self.chosen = self.chosen.or(found).or(report.logs.first().map(|gpu| gpu.device.index));
         ui.horizontal_wrapped(|ui| {
-            for (position, gpu) in report.logs.iter().enumerate() {
-                ui.selectable_value(chosen, position, format!("GPU {}", gpu.device.index.0));
+            for index in report.logs.iter().map(|gpu| gpu.device.index) {
+                ui.selectable_value(&mut self.chosen, Some(index), format!("GPU {}", index.0));
             }
             ui.weak(HINT);
         });
-        let Some(LogReport { device, log }) = report.logs.get(*chosen) else { return };
+        let Some(LogReport { device, log, clock }) =
+            report.logs.iter().find(|gpu| Some(gpu.device.index) == self.chosen)
+        else {
+            return self.chosen = None;
+        };
         ui.weak(inert(
             [device.name.clone(), device.capacity.map(bytes), device.uuid.clone()]
                 .into_iter()
@@ -44,12 +45,12 @@ impl Tracks {
                 .collect::<Vec<_>>()
                 .join(", "),
         ));
-        tracks_ui(ui, log, view, Nanos((report.duration_seconds * 1e9) as u64));
-        ScrollArea::vertical().auto_shrink(false).show(ui, |ui| processes_ui(ui, log));
+        tracks_ui(ui, log, *clock, view, Nanos((report.duration_seconds * 1e9) as u64));
+        ScrollArea::vertical().auto_shrink(false).show(ui, |ui| processes_ui(ui, log, *clock));
     }
 }
 
-fn tracks_ui(ui: &mut Ui, log: &DeviceLog, view: &mut View, duration: Nanos) {
+fn tracks_ui(ui: &mut Ui, log: &DeviceLog, clock: Clock, view: &mut View, duration: Nanos) {
     let (whole, _) = ui.allocate_exact_size(
         vec2(ui.available_width(), ui.available_height() * TRACKS_SHARE),
         Sense::hover(),
@@ -59,6 +60,7 @@ fn tracks_ui(ui: &mut Ui, log: &DeviceLog, view: &mut View, duration: Nanos) {
     let response = ui.interact(area, ui.id().with("tracks"), Sense::click_and_drag());
     let plot_for = |view: &View| Plot {
         rect: area,
+        clock,
         start: view.span(duration).0,
         end: view.span(duration).1,
         bottom: 0.0,
@@ -66,22 +68,26 @@ fn tracks_ui(ui: &mut Ui, log: &DeviceLog, view: &mut View, duration: Nanos) {
     };
     input::navigate(ui, &response, &plot_for(view), view, duration);
     let (plot, columns) = (plot_for(view), (area.width() as usize).max(1));
-    let span = format!("Timeline from {} to {}", widgets::moment(plot.from()), widgets::moment(plot.to()));
+    let span = format!(
+        "Timeline from {} to {}",
+        widgets::moment(plot.clock, plot.from()),
+        widgets::moment(plot.clock, plot.to())
+    );
     response.widget_info(|| WidgetInfo::labeled(WidgetType::Other, true, &span));
     axes::time(ui, &plot, area.bottom());
 
-    let highs = TRACKS.map(|track| log.highs(track, plot.from(), plot.to(), columns));
+    let highs = log.tracks().map(|track| log.highs(track, plot.from(), plot.to(), columns));
     let mut top = area.top();
-    for (track, highs) in TRACKS.into_iter().zip(&highs) {
-        let bottom = top + area.height() * SHARES[track as usize];
+    for ((track, highs), share) in log.tracks().into_iter().zip(&highs).zip(SHARES) {
+        let bottom = top + area.height() * share;
         track_ui(ui, Rect::from_x_y_ranges(area.x_range(), top..=bottom), track, log, highs);
         top = bottom;
     }
     if let Some(pointer) = response.hover_pos() {
         let column = ((plot.share_at(pointer.x) * columns as f64) as usize).min(columns - 1);
         response.on_hover_ui_at_pointer(|ui| {
-            ui.strong(format!("Around {}", widgets::duration(plot.time_at(pointer.x))));
-            for (track, highs) in TRACKS.into_iter().zip(&highs) {
+            ui.strong(format!("Around {}", clock.moment(plot.time_at(pointer.x).as_seconds())));
+            for (track, highs) in log.tracks().into_iter().zip(&highs) {
                 ui.label(format!(
                     "{}: {}",
                     track.label(),
@@ -129,7 +135,10 @@ fn track_ui(ui: &mut Ui, area: Rect, track: Track, log: &DeviceLog, highs: &[Opt
     ui.painter().add(mesh);
 }
 
-fn processes_ui(ui: &mut Ui, log: &DeviceLog) {
+fn processes_ui(ui: &mut Ui, log: &DeviceLog, clock: Clock) {
+    if log.processes().is_empty() {
+        return;
+    }
     Grid::new("processes").striped(true).spacing([18.0, 2.0]).show(ui, |ui| {
         for title in ["Memory of each process", "Minimum", "Mean", "Maximum", "First seen", "Last seen"] {
             ui.label(RichText::new(title).weak());
@@ -140,7 +149,7 @@ fn processes_ui(ui: &mut Ui, log: &DeviceLog) {
             let sizes = process
                 .used_bytes
                 .map(|own| [own.minimum, own.mean, own.maximum].map(|value| Track::Memory.spell(value)));
-            let times = [process.first_seconds, process.last_seconds].map(vramtrace_format::words::seconds);
+            let times = [process.first_seconds, process.last_seconds].map(|time| clock.moment(time));
             sizes
                 .unwrap_or(["unknown"; 3].map(str::to_owned))
                 .into_iter()

@@ -53,6 +53,8 @@ pub struct Timeline {
     grouping: Grouping,
     /// The bands are then the ledger's lines, and the live bytes are a curve.
     by_ledger: bool,
+    /// An imported trace has that, and no NVML.
+    shows_reserved: bool,
     /// `None` until it has been chosen, by the user or by the first picture.
     scale: Option<Scale>,
     stacking: Job<(u64, Grouping), Stacking>,
@@ -82,6 +84,8 @@ impl Timeline {
         baseline: Option<&Exploration>,
     ) {
         let (place, duration) = (scene.selected.place, scene.exploration.recording.duration);
+        let clock = scene.clock();
+        self.shows_reserved = scene.exploration.recording.import.is_some();
         ui.add_space(2.0);
         self.controls_ui(ui, scene, view);
         let (whole, _) = ui.allocate_exact_size(ui.available_size(), Sense::hover());
@@ -93,6 +97,7 @@ impl Timeline {
         let response = ui.interact(area, ui.id().with("plot"), Sense::click_and_drag() - Sense::FOCUSABLE);
         let plot_for = |view: &View| Plot {
             rect: area,
+            clock,
             start: view.span(duration).0,
             end: view.span(duration).1,
             bottom: 0.0,
@@ -102,8 +107,11 @@ impl Timeline {
         input::mouse(ui, &response, &plot_for(view), view, &mut self.range_anchor, scene);
         input::keys(ui, view, scene);
         let mut plot = plot_for(view);
-        let span =
-            format!("Timeline from {} to {}", widgets::moment(plot.from()), widgets::moment(plot.to()));
+        let span = format!(
+            "Timeline from {} to {}",
+            widgets::moment(scene.clock(), plot.from()),
+            widgets::moment(scene.clock(), plot.to())
+        );
         response.widget_info(|| WidgetInfo::labeled(WidgetType::Other, true, &span));
 
         let blocks = scene
@@ -179,7 +187,7 @@ impl Timeline {
             let column = columns.index_at(&plot, pointer.x);
             let time = columns.slices[column].and_then(|slice| slice.time).unwrap_or(columns.edges[column]);
             if response
-                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, &ledgers))
+                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, &ledgers, clock))
                 .clicked()
             {
                 scene.next.focus = Focus::At(time);
@@ -197,7 +205,11 @@ impl Timeline {
             .map(|(grouping, name)| (grouping, false, name.to_owned()));
         let keys = scene.exploration.tag_keys(scene.selected.place).into_iter();
         let by_tag = keys.map(|key| (Grouping::Tag(key.to_owned()), false, inert(format_args!("tag {key}"))));
-        let by_ledger = scene.memory.index.map(|_| (Grouping::Site, true, "ledger line".to_owned()));
+        let by_ledger = scene
+            .memory
+            .index
+            .filter(|_| !self.shows_reserved)
+            .map(|_| (Grouping::Site, true, "ledger line".to_owned()));
         let stackings: Vec<_> = plain.into_iter().chain(by_ledger).chain(by_tag).collect();
         let scales = [
             (Scale::FromZero, "from zero"),
@@ -320,7 +332,11 @@ impl Timeline {
 
     /// The ledger's lines add up to the card's figure, and the live bytes are part of the process's.
     fn nvml_figure(&self) -> fn(&Ledger) -> Option<Bytes> {
-        if self.by_ledger { |ledger| ledger.nvml_bytes } else { |ledger| ledger.process_bytes }
+        match (self.shows_reserved, self.by_ledger) {
+            (true, _) => |ledger| Some(ledger.in_pools_and_live()),
+            (_, true) => |ledger| ledger.nvml_bytes,
+            _ => |ledger| ledger.process_bytes,
+        }
     }
 
     fn paint_curves(
@@ -335,12 +351,13 @@ impl Timeline {
         let (painter, mut curves) = (ui.painter_at(plot.rect), Vec::new());
         if let Some(last) = ledgers.iter().rfind(|ledger| self.nvml_figure()(ledger).is_some()) {
             let label = match last.process_basis {
+                _ if self.shows_reserved => "reserved by PyTorch",
                 _ if self.by_ledger => "NVML, the card",
                 Basis::Inferred => "NVML, this process (inferred)",
                 _ => "NVML, this process",
             };
             let stroke = Stroke::new(2.0, ui.visuals().strong_text_color());
-            overlays::readings(&painter, plot, ledgers, self.nvml_figure(), stroke);
+            overlays::readings(&painter, plot, ledgers, self.nvml_figure(), stroke, self.shows_reserved);
             curves.push(Curve {
                 label,
                 stroke,

@@ -23,10 +23,14 @@ pub fn readings(
     ledgers: &[Ledger],
     figure: fn(&Ledger) -> Option<Bytes>,
     stroke: Stroke,
+    has_every_change: bool,
 ) {
     let known = ledgers.iter().filter_map(|ledger| {
         Some(pos2(plot.x(Nanos((ledger.seconds * 1e9) as u64)), plot.y(figure(ledger)?)))
     });
+    if has_every_change {
+        return steps(painter, known, stroke);
+    }
     let points: Vec<_> = known.collect();
     for run in points.chunk_by(|a, b| b.x - a.x <= MAX_SOLID_GAP) {
         steps(painter, run.iter().copied(), stroke);
@@ -177,7 +181,7 @@ pub fn flags(ui: &Ui, plot: &Plot, scene: &mut Scene<'_>) {
             }
         }
         let response = ui.interact(target, ui.id().with(("flag", x as i32 / 4, colour)), Sense::click());
-        let description = || format!("{text} at {}", widgets::moment(time));
+        let description = || format!("{text} at {}", widgets::moment(plot.clock, time));
         response.widget_info(|| WidgetInfo::labeled(WidgetType::Button, true, description()));
         if response.on_hover_ui(|ui| _ = ui.label(description())).clicked() {
             scene.next.focus = focus;

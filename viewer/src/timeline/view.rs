@@ -1,7 +1,7 @@
 //! The span of time that is in view, and how it maps to the screen.
 
 use egui::Rect;
-use vramtrace_format::{Bytes, Nanos};
+use vramtrace_format::{Bytes, Clock, Nanos};
 
 const MIN_SPAN_NS: f64 = 200.0;
 
@@ -42,6 +42,7 @@ impl View {
 #[derive(Clone, Copy)]
 pub struct Plot {
     pub rect: Rect,
+    pub clock: Clock,
     pub start: f64,
     pub end: f64,
     pub bottom: f64,

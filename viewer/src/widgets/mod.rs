@@ -7,7 +7,7 @@ use egui::{
     Align, Color32, FontId, Frame, Painter, Rect, Response, Sense, TextStyle, Ui, UiBuilder, WidgetInfo,
     WidgetType, pos2, vec2,
 };
-use vramtrace_format::{Nanos, words};
+use vramtrace_format::{Clock, Nanos, words};
 
 pub use table::{Click, Heading, Row, Table};
 
@@ -99,12 +99,20 @@ pub fn clock(time: Nanos, resolution: Nanos) -> String {
 }
 
 /// Rounded up to the microsecond, so that `report --at` with it includes a call at `time`.
-pub fn moment(time: Nanos) -> String {
-    clock(time + Nanos(999), Nanos(1000))
+pub fn moment(counts: Clock, time: Nanos) -> String {
+    if counts.is_time() {
+        clock(counts.offset() + time + Nanos(999), Nanos(1000))
+    } else {
+        counts.moment(time.as_seconds())
+    }
 }
 
-pub fn duration(length: Nanos) -> String {
-    if length.0 < 10_000 { format!("{} ns", length.0) } else { words::seconds(length.as_seconds()) }
+pub fn duration(counts: Clock, length: Nanos) -> String {
+    if length.0 < 10_000 && counts.is_time() {
+        format!("{} ns", length.0)
+    } else {
+        counts.length(length.as_seconds())
+    }
 }
 
 #[cfg(test)]
@@ -114,7 +122,7 @@ mod tests {
     #[test]
     fn a_time_has_as_many_digits_as_the_zoom_needs() {
         assert_eq!(clock(Nanos(1_250_000_000), Nanos(50_000_000)), "1.25 s");
-        assert_eq!(moment(Nanos(9_299_400)), "9.300 ms");
+        assert_eq!(moment(Clock::default(), Nanos(9_299_400)), "9.300 ms");
         assert_eq!(clock(Nanos(7_384_000_001_500), Nanos(500)), "2:03:04.0000015");
         assert_eq!(clock(Nanos(600_000_000_000), Nanos(60_000_000_000)), "0:10:00");
     }

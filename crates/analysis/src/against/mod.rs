@@ -183,7 +183,7 @@ impl Against {
                 "Without readings, what the process took beside its allocations is unknown.",
             ),
             (
-                report.devices.iter().filter(|device| device.allocations > 0).count() > 1,
+                report.devices.iter().filter(|device| device.has_had_blocks()).count() > 1,
                 "The program used several GPUs, and the whole estimate is set beside each.",
             ),
         ];

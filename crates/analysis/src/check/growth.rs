@@ -27,6 +27,15 @@ impl fmt::Display for Allowance {
     }
 }
 
+impl Allowance {
+    pub(super) fn above(self, baseline: Bytes) -> Bytes {
+        match self {
+            Self::Bytes(size) => size,
+            Self::Percent(percent) => Bytes((baseline.0 as f64 * percent / 100.0) as u64),
+        }
+    }
+}
+
 impl Gate<'_> {
     pub fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
         let undecided = |text: String| Outcome::new(Check::Growth, Status::Undecided, text);
@@ -42,6 +51,16 @@ impl Gate<'_> {
             return vec![undecided(
                 "One recording is simulated and the other is not, so their peaks do not compare.".to_owned(),
             )];
+        }
+        match [self, baseline].map(|gate| gate.report.logs.is_empty()) {
+            [true, true] => {}
+            [false, false] => return self.growth_in_logs(baseline, allowance),
+            _ => {
+                return vec![undecided(
+                    "One is a log of whole GPUs and the other is not, so their peaks do not compare."
+                        .to_owned(),
+                )];
+            }
         }
         // A job with one GPU may be given another one next time.
         let only = |gate: &Gate<'_>| gate.report.gpus().count() == 1;
@@ -70,10 +89,7 @@ impl Gate<'_> {
         let [excused, unexcused] =
             [&known, &others].map(|lines| lines.iter().filter_map(|line| line.bytes).sum::<Bytes>());
 
-        let allowed = match allowance {
-            Allowance::Bytes(size) => size,
-            Allowance::Percent(percent) => Bytes((peaks.before_bytes.0 as f64 * percent / 100.0) as u64),
-        };
+        let allowed = allowance.above(peaks.before_bytes);
         let growth = peaks.after_bytes - peaks.before_bytes;
         let (is_over, may_hide_more) = (growth - excused > allowed, growth > allowed && unexcused > allowed);
         let (verdict, lines) = match (is_over, may_hide_more) {

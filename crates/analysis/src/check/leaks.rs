@@ -1,6 +1,6 @@
 //! That nothing leaks, and that the run was long enough to show it.
 
-use vramtrace_format::words::{bytes, rate};
+use vramtrace_format::words::bytes;
 use vramtrace_format::{Lifetime, Place, StackSummary};
 
 use super::suppressions::Kind;
@@ -16,6 +16,9 @@ const SHUTDOWN_WINDOWS: usize = 6;
 
 impl Gate<'_> {
     pub fn leaks(&self) -> Vec<Outcome> {
+        if !self.report.logs.is_empty() {
+            return self.climbs_in_logs();
+        }
         let of_sites = self.report.memories().flat_map(|memory| {
             memory.held.iter().flat_map(|held| &held.verdicts.leaks).map(|leak| self.of_site(memory, leak))
         });
@@ -48,7 +51,9 @@ impl Gate<'_> {
         let (who, gain) = (leak.site.label(), format!("{} on {}", bytes(leak.bytes), name(memory)));
         let pace = match (leak.per_step.first(), leak.bytes_per_second) {
             (Some(kept), _) => format!(", at {} per {}", bytes(kept.bytes), kept.step),
-            (None, speed) => speed.map_or(String::new(), |speed| format!(", at {}", rate(speed))),
+            (None, speed) => {
+                speed.map_or(String::new(), |speed| format!(", at {}", memory.clock.rate(speed)))
+            }
         };
         let (status, text) = match leak.verdict {
             Verdict::Growing => (self.status(true, true), format!("{who} leaked {gain}{pace}.")),

@@ -2,6 +2,7 @@
 
 mod growth;
 mod leaks;
+mod logs;
 mod peak;
 mod suppressions;
 
@@ -68,7 +69,7 @@ impl Gate<'_> {
             .flaws
             .iter()
             .map(|flaw| format!("The recording is incomplete: {}", caveats::flaw(flaw, report)));
-        let is_empty = report.devices.iter().all(|device| device.allocations == 0);
+        let is_empty = report.logs.is_empty() && !report.devices.iter().any(MemoryReport::has_had_blocks);
         let empty = is_empty.then(|| "The recording has no allocation on a GPU.".to_owned());
         let shortages = report.devices.iter().filter_map(|device| Some((device, device.fatal_shortage()?)));
         let deaths = shortages.map(|(device, shortage)| {
@@ -97,8 +98,7 @@ impl Gate<'_> {
 
     /// How a figure compares with its limit. `is_whole` says that it cannot be too low.
     fn status(&self, is_over: bool, is_whole: bool) -> Status {
-        let may_be_too_high =
-            self.report.flaws.iter().any(|flaw| matches!(flaw, Flaw::UnmatchedAllocations { .. }));
+        let may_be_too_high = self.report.flaws.iter().any(Flaw::may_overstate);
         match is_over {
             true if !may_be_too_high => Status::Failed,
             false if is_whole && self.evidence().is_empty() => Status::Passed,

@@ -20,7 +20,8 @@ impl Gate<'_> {
     /// `replay` feeds the recording again, which only a tag over its limit needs.
     pub fn peak(&self, limit: &PeakLimit, replay: impl Fn(&mut TagPeak)) -> Vec<Outcome> {
         let Some(tag) = &limit.tag else {
-            return self.report.gpus().filter_map(|gpu| self.of_gpu(gpu, limit.bytes)).collect();
+            let recorded = self.report.gpus().filter_map(|gpu| self.of_gpu(gpu, limit.bytes));
+            return recorded.chain(self.peaks_in_logs(limit.bytes)).collect();
         };
         let places = self.report.gpus().chain(&self.report.sub_allocators);
         let outcomes: Vec<_> =
@@ -100,11 +101,11 @@ impl Gate<'_> {
     }
 }
 
-fn exactly(size: Bytes) -> String {
+pub(super) fn exactly(size: Bytes) -> String {
     format!("{} ({})", bytes(size), counted(size.0, "byte"))
 }
 
-fn beside(figure: Bytes, limit: Bytes) -> String {
+pub(super) fn beside(figure: Bytes, limit: Bytes) -> String {
     match figure > limit {
         true => format!("{} over the limit of {}", bytes(figure - limit), exactly(limit)),
         false => format!("within the limit of {}", exactly(limit)),

@@ -40,11 +40,18 @@ pub struct Explorer {
     replay: Replay,
     indexer: Indexer,
     sites: Sites,
+    offset: Option<Nanos>,
 }
 
 impl Explorer {
     pub fn new(rules: OwnershipRules) -> Self {
-        Self { rules, replay: Replay::default(), indexer: Indexer::default(), sites: Sites::default() }
+        Self {
+            rules,
+            replay: Replay::default(),
+            indexer: Indexer::default(),
+            sites: Sites::default(),
+            offset: None,
+        }
     }
 
     /// Begins at the start of a file again. Sites keep their IDs and colours.
@@ -60,8 +67,18 @@ impl Explorer {
         self.replay.catalog_mut()
     }
 
+    pub fn extent(&self) -> Option<crate::job::Extent> {
+        self.replay.recording().ok()?.extent()
+    }
+
+    /// Puts its times on the clock of a job that began `offset` before it.
+    pub fn align(&mut self, offset: Option<Nanos>) {
+        self.offset = offset;
+    }
+
     pub fn exploration(&mut self) -> Result<Exploration, NothingIntact> {
-        let recording = self.replay.recording()?;
+        let mut recording = self.replay.recording()?;
+        recording.clock = crate::job::clock(recording.clock, self.offset);
         let report = Report::new(&recording, &self.rules);
         self.sites.update(&recording, &report, &SiteIndex::new(&recording.catalog, &self.rules));
         Ok(Exploration {

@@ -4,7 +4,7 @@ use vramtrace_format::{Bytes, CallResult, Place, PlaceSummary};
 
 use super::{Finding, FindingKind, blocks, name};
 use crate::{Basis, Cause, FailedCalls, MemoryReport, ObjectReport, OutOfMemoryReport};
-use vramtrace_format::words::{bytes, count, counted, seconds};
+use vramtrace_format::words::{bytes, count, counted};
 
 const NOT_INITIALIZED: u32 = 3;
 const DEINITIALIZED: u32 = 4;
@@ -26,12 +26,9 @@ pub fn of_memory(memory: &MemoryReport, place: &PlaceSummary) -> Vec<Finding> {
 }
 
 fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) -> Finding {
-    let (request, site, when) = (bytes(report.bytes), report.site.label(), seconds(report.seconds));
-    let free = report
-        .ledger
-        .as_ref()
-        .and_then(|ledger| ledger.free_bytes)
-        .map_or(String::new(), |free| format!(", with {} free", bytes(free)));
+    let (request, site, when) =
+        (bytes(report.bytes), report.site.label(), memory.clock.moment(report.seconds));
+    let free = report.free_bytes.map_or(String::new(), |free| format!(", with {} free", bytes(free)));
     let subject = name(memory);
     let subject = subject[..1].to_uppercase() + &subject[1..];
     let what = format!("{subject} ran out of memory at {when}: {site} asked for {request}{free}");
@@ -63,6 +60,14 @@ fn shortage(memory: &MemoryReport, report: &OutOfMemoryReport, recoveries: u64) 
         Cause::IdlePool => (
             format!("an idle pool, which had reserved {amount} that this call could not use"),
             "Synchronise and trim the pool first, or lower its release threshold.",
+        ),
+        Cause::Fragmentation => (
+            format!("fragmentation: {amount} was reserved but idle, in pieces too small for this request"),
+            "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make the sizes vary less.",
+        ),
+        Cause::Unknown if memory.cache.is_some() => (
+            "unknown, as the snapshot does not show the card full".to_owned(),
+            "Look for a limit that the program set, as with set_per_process_memory_fraction.",
         ),
         Cause::GraphMemory => (
             format!("idle graph memory, {amount} of it"),

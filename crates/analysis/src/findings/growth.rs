@@ -4,7 +4,7 @@ use vramtrace_format::{Bytes, ObjectKind, Place, Tag};
 
 use super::{Finding, FindingKind, name};
 use crate::{Basis, Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
-use vramtrace_format::words::{bytes, count, counted, rate, seconds};
+use vramtrace_format::words::{bytes, count, counted, seconds};
 
 /// Sites are named one by one up to this many, and then counted.
 const NAMED_SITES: usize = 4;
@@ -75,14 +75,14 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
         "Leak {}: {who} gained {}, at {}{}.{}",
         whereabouts(memory),
         bytes(gained),
-        rate(speed),
+        memory.clock.rate(speed),
         per_step.collect::<String>(),
         until_full.map_or(String::new(), |left| format!(" At that rate {room} full in {}.", seconds(left))),
     );
     let how = leader.count.map_or("as its blocks were replaced by larger ones".to_owned(), |blocks| {
         format!("by {}", counted(blocks, "block"))
     });
-    let (from, to) = (seconds(leader.from_seconds), seconds(leader.to_seconds));
+    let (from, to) = (memory.clock.moment(leader.from_seconds), memory.clock.moment(leader.to_seconds));
     let evidence = format!(
         "From {from} to {to} its floor rose in {} of {} windows, {how}.",
         leader.rises, leader.windows
@@ -97,7 +97,8 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
                 siblings.as_ref().map_or("Nor was any other block from this line.".to_owned(), |site| {
                     format!("Their siblings were, {}.", freed(site))
                 });
-            let (youngest, oldest) = (seconds(ages.youngest_seconds), seconds(ages.oldest_seconds));
+            let (youngest, oldest) =
+                (memory.clock.length(ages.youngest_seconds), memory.clock.length(ages.oldest_seconds));
             (
                 Some(format!("They were never freed, and are {youngest} to {oldest} old. {siblings}")),
                 format!(
@@ -108,7 +109,7 @@ fn leak(memory: &MemoryReport, leader: &Leak, group: &[&Leak], who: &str, gained
         }
         (None, None, _) => (None, "Bound the size of that buffer, or reset it between requests.".to_owned()),
     };
-    let cross_check = memory.index.map(|_| match (leader.nvml, leader.nvml_rise_bytes.unwrap_or_default()) {
+    let cross_check = memory.index.filter(|_| memory.cache.is_none()).map(|_| match (leader.nvml, leader.nvml_rise_bytes.unwrap_or_default()) {
         (Confirmation::Confirmed, rise) => {
             let mut ledgers = memory.held.iter().flat_map(|held| &held.end_ledger);
             let caveat = match ledgers.any(|ledger| ledger.process_basis == Basis::Inferred) {

@@ -1,14 +1,20 @@
 //! Findings from a monitor's log.
 
 use vramtrace_format::Bytes;
-use vramtrace_format::words::{bytes, seconds};
+use vramtrace_format::words::bytes;
 
 use super::{Finding, FindingKind};
 use crate::LogReport;
 
 pub fn growth(report: &LogReport) -> Option<Finding> {
     let (growth, index) = (report.log.growth()?, report.device.index);
-    let text = format!("Since {}, the memory used on GPU {} {growth}", seconds(growth.from_seconds), index.0);
+    let text = format!(
+        "Since {}, the {} on GPU {} {}",
+        report.clock.moment(growth.from_seconds),
+        report.log.memory_track().label(),
+        index.0,
+        growth.spell(report.clock)
+    );
     // Of those that were largest late in the log, the one that moved most.
     let late = report.log.processes().into_iter().filter_map(|process| Some((process, process.used_bytes?)));
     let riser = late

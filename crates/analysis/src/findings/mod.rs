@@ -1,5 +1,6 @@
 //! What a report opens with: short sentences with numbers, each with a next step.
 
+mod cache;
 mod failures;
 mod growth;
 mod logs;
@@ -11,7 +12,7 @@ use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary, Tag}
 
 use crate::site_index::SiteIndex;
 use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
-use vramtrace_format::words::{bytes, counted, seconds};
+use vramtrace_format::words::{bytes, counted};
 
 /// A peak is a spike if one part in this many of it goes again.
 const SPIKE_DIVISOR: u64 = 4;
@@ -81,7 +82,9 @@ pub fn find(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Ve
         let mut found = failures::of_memory(memory, place);
         if let Some(held) = &memory.held {
             found.extend(growth::of_memory(memory, &held.verdicts));
-            if memory.index.is_some() {
+            if recording.import.is_some() {
+                found.extend(cache::idle(memory).into_iter().chain(peak(memory, held, place)));
+            } else if memory.index.is_some() {
                 found.extend(readings::of_device(report, memory, held, place, recording));
                 found.extend(slabs::of_device(report, memory, place, recording, sites));
                 found.extend(peak(memory, held, place));
@@ -127,7 +130,9 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
         )
     };
     let used: Vec<_> = report.devices.iter().filter(|device| device.allocations > 0).collect();
-    if used.is_empty() || findings.iter().any(is_in_doubt) {
+    // A trace that caught only a moment of the run has nothing to say of leaks.
+    let is_glimpse = used.iter().all(|device| device.allocations < device.earlier_blocks);
+    if is_glimpse || findings.iter().any(is_in_doubt) {
         return None;
     }
     let settled = || used.iter().flat_map(|device| &device.held).flat_map(|held| &held.verdicts.settled);
@@ -150,6 +155,9 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
             "By NVML, {} is unexplained at the end, but it was no longer growing.",
             bytes(unexplained)
         ),
+        (false, _) if recording.import.is_some() => {
+            "Memory outside PyTorch's allocator is not in the snapshot.".to_owned()
+        }
         (false, _) => {
             "There are too few NVML readings to rule out growth that no allocation call shows.".to_owned()
         }
@@ -158,7 +166,7 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
     let text = format!(
         "No leaks among {} in {}.",
         counted(allocations, "allocation"),
-        seconds(report.duration_seconds)
+        report.clock.length(report.duration_seconds)
     );
     let kept = [
         total(Verdict::OneOff, "one-off, such as weights and workspaces"),
@@ -179,7 +187,7 @@ fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Find
         "{} peaked at {}, at {}. {} held {} of it, in {}.",
         name(memory),
         bytes(held.peak.bytes),
-        seconds(held.peak_seconds),
+        memory.clock.moment(held.peak_seconds),
         top.site.label(),
         bytes(top.holding.bytes),
         blocks(top.holding),

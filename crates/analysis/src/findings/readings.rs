@@ -119,7 +119,8 @@ fn untraced_growth(
     let (first, last) = (climb.samples.first()?, climb.samples.last()?);
     let traced =
         if is_traced_flat(&climb) { "while the traced bytes were flat" } else { "beyond the traced bytes" };
-    let (from, to) = (seconds(first.time.as_seconds()), seconds(last.time.as_seconds()));
+    let (from, to) =
+        (memory.clock.moment(first.time.as_seconds()), memory.clock.moment(last.time.as_seconds()));
     let text = format!(
         "NVML climbed on {} at {} from {from} to {to}, {traced}.",
         name(memory),

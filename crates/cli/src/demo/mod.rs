@@ -70,7 +70,7 @@ fn show(snapshot: &std::path::Path) {
         return say(format_args!("where there is a display: vramtrace view {}", shell_word(snapshot)));
     }
     say("opening the viewer: close its window to exit");
-    let options = vramtrace_viewer::Options { file: Some(snapshot.to_owned()), ..Default::default() };
+    let options = vramtrace_viewer::Options { files: vec![snapshot.to_owned()], ..Default::default() };
     vramtrace_viewer::open_window(options).unwrap_or_else(say);
 }
 

@@ -14,7 +14,7 @@ use vramtrace_estimate::{Card, Estimate, Expectation, Fit, Input};
 pub use text::comparison;
 pub use workload::WorkloadOptions;
 
-use crate::load::{self, Loaded, SiteOptions};
+use crate::load::{self, Loaded, ReadOptions};
 use crate::{EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
 
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     #[command(flatten)]
-    sites: SiteOptions,
+    reading: ReadOptions,
     #[command(flatten)]
     workload: WorkloadOptions,
 }
@@ -101,7 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         .map(|model| Estimated::new(model, &arguments.workload, arguments.card))
         .transpose()?;
     let loaded =
-        arguments.against.as_ref().map(|file| load::load(file, &arguments.sites, &[])).transpose()?;
+        arguments.against.as_ref().map(|file| load::load(file, &arguments.reading, &[])).transpose()?;
     let estimated = match (given, &loaded) {
         (Some(given), _) => given,
         (None, loaded) => {
@@ -116,7 +116,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let compared = arguments.against.as_deref().zip(loaded).map(|(file, loaded)| {
         loaded.symbol_notes.iter().for_each(terminal::say);
-        Compared { file, devices: compare(&loaded, &arguments.sites, &estimated.expectation), loaded }
+        Compared { file, devices: compare(&loaded, &arguments.reading, &estimated.expectation), loaded }
     });
     let output = match arguments.json {
         true => json::render(&estimated, compared.as_ref())?,
@@ -133,7 +133,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 /// One for each GPU that was used, and whose peak is known.
-pub fn compare(loaded: &Loaded, sites: &SiteOptions, expectation: &Expectation) -> Vec<Against> {
+pub fn compare(loaded: &Loaded, sites: &ReadOptions, expectation: &Expectation) -> Vec<Against> {
     let Loaded { recording, report, .. } = loaded;
     report
         .gpus()

@@ -7,14 +7,14 @@ use vramtrace_format::words::{bytes, counted};
 
 use super::Ending;
 use super::outputs::Written;
-use crate::load::{self, SiteOptions};
+use crate::load::{self, ReadOptions};
 use crate::page::Page;
 use crate::terminal::{self, say};
 
 pub fn tell(card: Card, written: &[Written], ending: &Ending) {
     let simulated = written.iter().filter(|file| matches!(file.recording, Some((Source::Simulator, _))));
     for Written { path, .. } in simulated {
-        let loaded = match load::load(path, &SiteOptions::default(), &[]) {
+        let loaded = match load::load(path, &ReadOptions::default(), &[]) {
             Ok(loaded) => loaded,
             Err(error) => return say(format_args!("{error:#}")),
         };

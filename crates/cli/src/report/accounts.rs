@@ -1,20 +1,23 @@
 //! The tables of what is not an allocation: ledgers, driver objects and host memory.
 
 use vramtrace_analysis::{Basis, Entry, Held, Ledger, MemoryReport, Report};
-use vramtrace_format::words::{bytes, count, seconds, signed_bytes};
+use vramtrace_format::Clock;
+use vramtrace_format::words::{bytes, count, counted, signed_bytes};
 
 use crate::page::Page;
 
 const CREATORS_SHOWN: usize = 3;
 
 pub fn ledgers(page: &mut Page, report: &Report, memory: &MemoryReport, held: &Held) {
-    if memory.index.is_none() {
+    if report.imported_from.is_some() {
+        return cache(page, memory, held);
+    } else if memory.index.is_none() {
         return;
     }
     let columns = [("near the peak", &held.peak_ledger), ("at the end", &held.end_ledger)];
     let columns: Vec<_> =
         columns.into_iter().filter_map(|(title, ledger)| Some((title, ledger.as_ref()?))).collect();
-    table(page, "Ledger", &columns);
+    table(page, "Ledger", &columns, report.clock);
     let missed = held
         .peak_ledger
         .as_ref()
@@ -33,11 +36,30 @@ pub fn ledgers(page: &mut Page, report: &Report, memory: &MemoryReport, held: &H
     }
 }
 
-pub fn ledger(page: &mut Page, title: &str, ledger: Option<&Ledger>) {
-    table(page, title, ledger.map(|ledger| ("", ledger)).as_slice());
+pub fn ledger(page: &mut Page, title: &str, ledger: Option<&Ledger>, clock: Clock) {
+    table(page, title, ledger.map(|ledger| ("", ledger)).as_slice(), clock);
 }
 
-fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)]) {
+/// What stands in for the ledger in a PyTorch snapshot.
+fn cache(page: &mut Page, memory: &MemoryReport, held: &Held) {
+    let Some(cache) = memory.cache else { return };
+    page.gap();
+    page.line(format_args!("Reserved by PyTorch at the end, in {}", counted(cache.segments, "segment")));
+    let totals = [
+        ("= reserved", Some(cache.reserved_bytes)),
+        ("largest idle block", Some(cache.largest_idle_block_bytes)),
+        ("most reserved at any time", held.peak_reserved),
+    ];
+    for (label, size) in cache.lines().map(|(label, size)| (label, Some(size))).into_iter().chain(totals) {
+        page.line(format_args!("  {label:<32}{:>13}", size.map_or("unknown".to_owned(), bytes)));
+    }
+    page.hanging(
+        "  ",
+        "nvidia-smi also shows the context and other libraries' memory, which the snapshot lacks.",
+    );
+}
+
+fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)], clock: Clock) {
     page.gap();
     let Some((_, last)) = columns.last() else {
         return page.line(format_args!("{title}: unknown, as there is no reading"));
@@ -53,7 +75,7 @@ fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)]) {
         ));
     };
     row(title, &|heading, _| Some(heading.to_owned()), Basis::Unknown);
-    row("  reading taken at", &|_, ledger| Some(seconds(ledger.seconds)), Basis::Unknown);
+    row("  reading taken at", &|_, ledger| Some(clock.moment(ledger.seconds)), Basis::Unknown);
     for (index, line) in last.lines.iter().enumerate() {
         let cell = |_: &str, ledger: &Ledger| {
             Some(signed_bytes(ledger.lines[index].bytes?).trim_start_matches('+').to_owned())

@@ -1,7 +1,7 @@
 //! A small timeline in block characters.
 
-use vramtrace_format::Bytes;
-use vramtrace_format::words;
+use vramtrace_analysis::Report;
+use vramtrace_format::{Bytes, words};
 
 use crate::page::Page;
 
@@ -10,11 +10,8 @@ const ROWS: u64 = 5;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// `highs` has a level for each of the `COLUMNS`.
-pub fn draw(page: &mut Page, highs: Vec<Bytes>, peak: Bytes, duration_seconds: f64) {
-    // Rounded up, so that a little memory is not drawn as none.
-    let height =
-        |level: Bytes| (u128::from(level.0) * u128::from(8 * ROWS)).div_ceil(peak.0.max(1).into()) as u64;
-    let heights: Vec<_> = highs.into_iter().map(height).collect();
+pub fn draw(page: &mut Page, highs: Vec<Bytes>, peak: Bytes, report: &Report) {
+    let heights: Vec<_> = highs.into_iter().map(|level| eighths(level, peak, ROWS)).collect();
     for row in (0..ROWS).rev() {
         let cells: String =
             heights.iter().map(|height| EIGHTHS[height.saturating_sub(8 * row).min(8) as usize]).collect();
@@ -23,5 +20,25 @@ pub fn draw(page: &mut Page, highs: Vec<Bytes>, peak: Bytes, duration_seconds: f
         page.line(format_args!("{label:>13} {axis}{cells}"));
     }
     page.line(format_args!("{:>13} └{}", 0, "─".repeat(COLUMNS)));
-    page.line(format_args!("{:>16}{:>width$}", 0, words::seconds(duration_seconds), width = COLUMNS - 1));
+    let offset = report.clock.offset();
+    let start = if offset.0 == 0 { "0".to_owned() } else { words::seconds(offset.as_seconds()) };
+    page.line(format_args!(
+        "{:15}{start}{:>width$}",
+        "",
+        report.clock.moment(report.duration_seconds),
+        width = COLUMNS - start.chars().count()
+    ));
+}
+
+/// One row, with a gap where the level is unknown.
+pub fn strip(highs: &[Option<Bytes>], peak: Bytes) -> String {
+    highs
+        .iter()
+        .map(|high| EIGHTHS[high.map_or(0, |level| eighths(level, peak, 1).clamp(1, 8)) as usize])
+        .collect()
+}
+
+/// Rounded up, so that a little memory is not drawn as none.
+fn eighths(level: Bytes, peak: Bytes, rows: u64) -> u64 {
+    (u128::from(level.0) * u128::from(8 * rows)).div_ceil(peak.0.max(1).into()) as u64
 }

@@ -1,10 +1,13 @@
 //! The report for programs. `docs/report.md` lists the fields, none of which may go or change.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use vramtrace_analysis::job::SharedGpu;
 use vramtrace_analysis::{
-    Finding, Leak, Ledger, MemoryReport, MomentReport, Report, Settled, SiteShare, StepReport, TagReport,
+    Finding, Flaw, Leak, Ledger, MemoryReport, MomentReport, Report, Settled, SiteShare, StepReport,
+    TagReport,
 };
-use vramtrace_format::{Bytes, Source};
+use vramtrace_format::{Bytes, Clock, Nanos, Source};
 
 use super::{Reported, log, state_at};
 use crate::parse::Moment;
@@ -18,18 +21,43 @@ struct Document<'a> {
     source: Option<Source>,
     complete: bool,
     findings: Vec<OfRecording<'a>>,
-    recordings: Vec<Recording<'a>>,
-    devices: Vec<Device<'a>>,
+    recordings: Vec<Clocked<Recording<'a>>>,
+    job_gpus: &'a [SharedGpu],
+    devices: Vec<Clocked<Device<'a>>>,
     pinned_host: Vec<Memory<'a>>,
     imported: Vec<Memory<'a>>,
     sub_allocators: Vec<Memory<'a>>,
+}
+
+/// Its times and rates come out as null unless its clock is time.
+struct Clocked<T>(Clock, T);
+
+impl<T: Serialize> Serialize for Clocked<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.is_time() {
+            return self.1.serialize(serializer);
+        }
+        let mut value = serde_json::to_value(&self.1).map_err(serde::ser::Error::custom)?;
+        forget_times(&mut value);
+        value.serialize(serializer)
+    }
+}
+
+fn forget_times(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(forget_times),
+        Value::Object(fields) => fields.iter_mut().for_each(|(key, value)| {
+            if key.contains("second") { *value = Value::Null } else { forget_times(value) }
+        }),
+        _ => {}
+    }
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Device<'a> {
     Recorded(Box<Memory<'a>>),
-    Logged(serde_json::Value),
+    Logged(Value),
 }
 
 #[derive(Serialize)]
@@ -42,6 +70,8 @@ struct OfRecording<'a> {
 #[derive(Serialize)]
 struct Recording<'a> {
     file: String,
+    /// How long after the start of its job it began.
+    offset_seconds: Option<f64>,
     #[serde(flatten)]
     report: &'a Report,
 }
@@ -80,7 +110,7 @@ impl<'a> Memory<'a> {
             live_bytes: held.map(|held| held.live.bytes),
             live_blocks: held.map(|held| held.live.count),
             peak_reserved_bytes: held.and_then(|held| held.peak_reserved),
-            leaks: held.map(|held| &*held.verdicts.leaks),
+            leaks: held.filter(|_| !report.flaws.contains(&Flaw::NoTrace)).map(|held| &*held.verdicts.leaks),
             settled: held.map(|held| &*held.verdicts.settled),
             tags: held.map(|held| &*held.tags),
             steps: held.map(|held| &*held.steps),
@@ -94,18 +124,23 @@ impl<'a> Memory<'a> {
     }
 }
 
-pub fn render(reported: &[Reported<'_>], at: Option<&Moment>) -> serde_json::Result<String> {
+pub fn render(
+    reported: &[Reported<'_>],
+    job_gpus: &[SharedGpu],
+    at: Option<&Moment>,
+) -> serde_json::Result<String> {
     let reports = || reported.iter().map(|reported| &reported.report);
     let memories = |pick: fn(&Report) -> &[MemoryReport]| {
         let of_report =
             |(index, report)| pick(report).iter().map(move |figures| Memory::new(index, report, figures, at));
         reports().enumerate().flat_map(of_report).collect::<Vec<_>>()
     };
-    let recorded =
-        memories(|report| &report.devices).into_iter().map(|memory| Device::Recorded(Box::new(memory)));
-    let logged = reports()
-        .enumerate()
-        .flat_map(|(index, report)| report.logs.iter().map(move |gpu| Device::Logged(log::json(index, gpu))));
+    let recorded = memories(|report| &report.devices)
+        .into_iter()
+        .map(|memory| Clocked(memory.figures.clock, Device::Recorded(Box::new(memory))));
+    let logged = reports().enumerate().flat_map(|(index, report)| {
+        report.logs.iter().map(move |gpu| Clocked(gpu.clock, Device::Logged(log::json(index, gpu))))
+    });
     let document = Document {
         schema: SCHEMA,
         // One simulated recording makes the whole simulated.
@@ -113,8 +148,18 @@ pub fn render(reported: &[Reported<'_>], at: Option<&Moment>) -> serde_json::Res
         complete: reports().all(|report| report.complete),
         recordings: reported
             .iter()
-            .map(|each| Recording { file: each.file.display().to_string(), report: &each.report })
+            .map(|each| {
+                Clocked(
+                    each.report.clock,
+                    Recording {
+                        file: each.file.display().to_string(),
+                        offset_seconds: each.offset.map(Nanos::as_seconds),
+                        report: &each.report,
+                    },
+                )
+            })
             .collect(),
+        job_gpus,
         findings: reports()
             .enumerate()
             .flat_map(|(recording, report)| {

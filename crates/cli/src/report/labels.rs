@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use vramtrace_analysis::{MarkReport, StepReport, TagReport, TagShare};
-use vramtrace_format::words::{bytes, count, counted, seconds, signed_bytes};
+use vramtrace_format::Clock;
+use vramtrace_format::words::{bytes, count, counted, signed_bytes};
 use vramtrace_format::{Bytes, Tag};
 
 use crate::page::Page;
@@ -60,7 +61,7 @@ pub fn tag_shares(page: &mut Page, shares: &[TagShare], top: usize) {
     }
 }
 
-pub fn steps(page: &mut Page, steps: &[StepReport], top: usize) {
+pub fn steps(page: &mut Page, steps: &[StepReport], clock: Clock, top: usize) {
     if steps.is_empty() {
         return;
     }
@@ -85,7 +86,11 @@ pub fn steps(page: &mut Page, steps: &[StepReport], top: usize) {
         let tags = tags.map_or(String::new(), |tags| format!(", tagged {tags}"));
         page.hanging(
             "  ",
-            format_args!("The highest {} began at {}{tags}.", step.name, seconds(step.peak_began_seconds)),
+            format_args!(
+                "The highest {} began at {}{tags}.",
+                step.name,
+                clock.moment(step.peak_began_seconds)
+            ),
         );
     }
     for StepReport { name, outlived, .. } in steps {
@@ -114,7 +119,7 @@ pub fn steps(page: &mut Page, steps: &[StepReport], top: usize) {
     }
 }
 
-pub fn marks(page: &mut Page, marks: &[MarkReport]) {
+pub fn marks(page: &mut Page, marks: &[MarkReport], clock: Clock) {
     if !marks.is_empty() {
         page.gap();
         page.line("Marks, for --at and diff");
@@ -122,8 +127,8 @@ pub fn marks(page: &mut Page, marks: &[MarkReport]) {
     for mark in marks {
         let repeats = match mark.count {
             1 => String::new(),
-            times => format!("  ({} times, the last at {})", count(times), seconds(mark.last_seconds)),
+            times => format!("  ({} times, the last at {})", count(times), clock.moment(mark.last_seconds)),
         };
-        page.line(format_args!("{:>13}  {}{repeats}", seconds(mark.first_seconds), mark.name));
+        page.line(format_args!("{:>13}  {}{repeats}", clock.moment(mark.first_seconds), mark.name));
     }
 }

@@ -1,13 +1,15 @@
 //! A monitor's log of one GPU, for people and for programs.
 
 use serde_json::{Value, json};
-use vramtrace_analysis::LogReport;
-use vramtrace_analysis::log::{Spread, TRACKS, Track};
-use vramtrace_format::words::{bytes, counted, seconds};
+use vramtrace_analysis::log::{Spread, Track};
+use vramtrace_analysis::{LogReport, Report, When};
+use vramtrace_format::words::{bytes, count, counted};
 use vramtrace_format::{Bytes, Device, Nanos};
 
 use super::chart;
+use super::text::Options;
 use crate::page::Page;
+use crate::parse::Moment;
 
 /// What only a recording of allocations can tell.
 const UNKNOWN_FIELDS: [&str; 9] = [
@@ -30,24 +32,51 @@ pub fn title(device: &Device) -> String {
     format!("GPU {}{}{}", device.index.0, if facts.is_empty() { "" } else { ": " }, facts.join(", "))
 }
 
-pub(super) fn section(page: &mut Page, gpu: &LogReport, duration_seconds: f64, top: usize) {
-    summary(page, gpu, top);
-    if let Some(used) = gpu.log.spreads[Track::Memory as usize].filter(|used| used.maximum > 0.0) {
-        let highs =
-            gpu.log.highs(Track::Memory, Nanos(0), Nanos((duration_seconds * 1e9) as u64), chart::COLUMNS);
-        page.gap();
-        page.line(format_args!("  The memory used peaked at {}.", seconds(used.maximum_seconds)));
+pub(super) fn section(page: &mut Page, gpu: &LogReport, report: &Report, options: Options<'_>) {
+    summary(page, gpu, options.top);
+    let (log, track) = (&gpu.log, gpu.log.memory_track());
+    let Some(used) = log.spread(track) else { return };
+    let without = Some(log.samples - used.samples)
+        .filter(|without| *without > 0 && log.spread(Track::Processes).is_none());
+    let without = without.map_or(String::new(), |without| format!(" {} had no figure.", count(without)));
+    page.gap();
+    page.hanging(
+        "  ",
+        format_args!(
+            "In {}, the {} peaked at {}.{without}",
+            counted(used.samples, "sample"),
+            track.label(),
+            gpu.clock.moment(used.maximum_seconds)
+        ),
+    );
+    if let Some((moment, level)) = options.at.and_then(|moment| Some((moment, level_at(gpu, moment)?))) {
+        page.line(format_args!("  At {moment} it was {}.", bytes(level)));
+    }
+    if used.maximum > 0.0 && report.duration_seconds > 0.0 {
+        let highs = log.highs(track, Nanos(0), Nanos((report.duration_seconds * 1e9) as u64), chart::COLUMNS);
         chart::draw(
             page,
             highs.into_iter().map(|high| Bytes(high.unwrap_or(0.0) as u64)).collect(),
             Bytes(used.maximum as u64),
-            duration_seconds,
+            report,
         );
     }
 }
 
+pub fn level_at(gpu: &LogReport, moment: &Moment) -> Option<Bytes> {
+    match moment {
+        Moment::Peak => gpu.log.peak(),
+        Moment::End => gpu.log.last_level(),
+        Moment::At(When::Time(Nanos(0))) if gpu.clock.offset() == Nanos(0) => gpu.log.first_level(),
+        Moment::At(When::Time(time)) => {
+            gpu.log.level_at(*time - gpu.clock.offset()).filter(|_| *time >= gpu.clock.offset())
+        }
+        Moment::At(When::Mark(..)) => None,
+    }
+}
+
 /// The minimum, mean and maximum of each figure, and of each process's memory.
-pub fn summary(page: &mut Page, LogReport { device, log }: &LogReport, top: usize) {
+pub fn summary(page: &mut Page, LogReport { device, log, .. }: &LogReport, top: usize) {
     page.gap();
     page.line(title(device));
     let row = |label: String, track: Track, spread: Option<Spread>| {
@@ -57,10 +86,10 @@ pub fn summary(page: &mut Page, LogReport { device, log }: &LogReport, top: usiz
         [format!("  {label}")].into_iter().chain(cells).collect::<Vec<_>>()
     };
     let processes = log.processes();
-    let of_tracks = TRACKS
-        .into_iter()
-        .zip(log.spreads)
-        .map(|(track, spread)| row(track.label().to_owned(), track, spread));
+    let together = log.spread(Track::Processes).map(|_| Track::Processes);
+    let tracks =
+        [Track::Memory, Track::Utilisation, Track::Temperature, Track::Power].into_iter().chain(together);
+    let of_tracks = tracks.map(|track| row(track.label().to_owned(), track, log.spread(track)));
     let of_processes =
         processes.iter().take(top).map(|process| row(process.label(), Track::Memory, process.used_bytes));
     let heading = ["", "Minimum", "Mean", "Maximum"].map(str::to_owned).to_vec();
@@ -73,8 +102,8 @@ pub fn summary(page: &mut Page, LogReport { device, log }: &LogReport, top: usiz
     }
 }
 
-pub(super) fn json(recording: usize, LogReport { device, log }: &LogReport) -> Value {
-    let [used, utilisation, temperature, power] = log.spreads;
+pub(super) fn json(recording: usize, LogReport { device, log, .. }: &LogReport) -> Value {
+    let [used, utilisation, temperature, power, of_processes] = log.spreads;
     let mut entry = json!({
         "recording": recording,
         "index": device.index,
@@ -83,7 +112,9 @@ pub(super) fn json(recording: usize, LogReport { device, log }: &LogReport) -> V
         "capacity_bytes": device.capacity,
         "peak_device_used_bytes": log.peak_card_used,
         "log": {
+            "samples": log.samples,
             "used_bytes": used,
+            "processes_used_bytes": of_processes,
             "utilisation_percent": utilisation,
             "temperature_celsius": temperature,
             "power_watts": power,

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod chart;
+mod job;
 mod json;
 mod labels;
 pub mod log;
@@ -12,10 +13,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use vramtrace_analysis::against::Against;
+use vramtrace_analysis::job::shared_gpus;
+use vramtrace_analysis::walk::{Span, Walk};
 use vramtrace_analysis::{Held, MomentReport, Report};
 use vramtrace_estimate::Expectation;
+use vramtrace_format::Nanos;
 
-use crate::load::{self, SiteOptions};
+use crate::load::{self, ReadOptions};
 use crate::parse::{self, Moment};
 use crate::{estimate, terminal};
 
@@ -27,9 +31,11 @@ const DEFAULT_TOP: usize = 10;
   vramtrace report run.vram --at 90s                    # holders and ledger at that time
   vramtrace report run.vram --own candle-transformers   # sites inside the model's code
   vramtrace report run.vram --fold gpu_helpers.rs       # sites above your own wrapper
-  vramtrace report run.vram --symbols ./server.debug")]
+  vramtrace report run.vram --symbols ./server.debug
+  vramtrace report rank*.pickle                         # PyTorch's, as one job
+  vramtrace report gpu.csv --columns timestamp,memory.used")]
 pub struct Arguments {
-    /// Snapshots to read
+    /// Snapshots, PyTorch snapshots or logs of nvidia-smi. Several that overlap in time are one job
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print JSON, with every site
@@ -45,7 +51,7 @@ pub struct Arguments {
     #[arg(long, value_name = "MOMENT", value_parser = parse::moment)]
     at: Option<Moment>,
     #[command(flatten)]
-    sites: SiteOptions,
+    reading: ReadOptions,
 }
 
 impl Arguments {
@@ -58,7 +64,7 @@ impl Arguments {
             top: DEFAULT_TOP,
             stacks: false,
             at: None,
-            sites: SiteOptions::default(),
+            reading: ReadOptions::default(),
         }
     }
 }
@@ -67,27 +73,50 @@ impl Arguments {
 struct Reported<'a> {
     file: &'a Path,
     report: Report,
+    /// `None` unless it is part of a job.
+    offset: Option<Nanos>,
     symbol_notes: Vec<String>,
     /// The program's own, beside each GPU's peak.
     estimates: Vec<Against>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let moment = arguments.at.as_ref().and_then(Moment::when);
+    let all = load::load_job(&arguments.files, &arguments.reading, moment.as_ref())?;
+    let ranks: Vec<_> = all
+        .iter()
+        .enumerate()
+        .filter(|(_, (_, offset))| offset.is_some())
+        .map(|(rank, (loaded, _))| (rank, &loaded.report))
+        .collect();
+    let walk = |rank: usize| {
+        load::open(&arguments.files[rank], &arguments.reading)
+            .map(|items| Walk::new(&all[rank].0.recording, items, Span::WHOLE))
+    };
+    let job_gpus = shared_gpus(&ranks, walk).context("cannot read the job's files a second time")?;
     let mut reports = Vec::new();
-    for file in &arguments.files {
-        let moment = arguments.at.as_ref().and_then(Moment::when);
-        let loaded = load::load(file, &arguments.sites, moment.as_slice())?;
+    for (file, (loaded, offset)) in arguments.files.iter().zip(all) {
         let own = Expectation::of_program(&loaded.recording.summary.estimates);
-        let estimates = own.map_or(Vec::new(), |own| estimate::compare(&loaded, &arguments.sites, &own));
-        reports.push(Reported { file, report: loaded.report, symbol_notes: loaded.symbol_notes, estimates });
+        let estimates = own.map_or(Vec::new(), |own| estimate::compare(&loaded, &arguments.reading, &own));
+        reports.push(Reported {
+            file,
+            report: loaded.report,
+            offset,
+            symbol_notes: loaded.symbol_notes,
+            estimates,
+        });
     }
     let output = if arguments.json {
         reports.iter().flat_map(|reported| &reported.symbol_notes).for_each(terminal::say);
-        json::render(&reports, arguments.at.as_ref())?
+        json::render(&reports, &job_gpus, arguments.at.as_ref())?
     } else {
         let options =
             text::Options { top: arguments.top, stacks: arguments.stacks, at: arguments.at.as_ref() };
-        reports.iter().map(|reported| text::render(reported, options)).collect::<Vec<_>>().join("\n\n")
+        job::render(&reports, &job_gpus)
+            .into_iter()
+            .chain(reports.iter().map(|reported| text::render(reported, options)))
+            .collect::<Vec<_>>()
+            .join("\n\n")
     };
     terminal::print(&output).context("cannot write the report")?;
     Ok(ExitCode::SUCCESS)

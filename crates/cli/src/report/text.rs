@@ -3,7 +3,7 @@
 use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
-use vramtrace_format::words::{bytes, count, counted, percent, seconds};
+use vramtrace_format::words::{bytes, count, counted, percent};
 use vramtrace_format::{Bytes, Device, Holding, Place};
 
 use super::{Reported, accounts, chart, labels, log, state_at};
@@ -41,11 +41,8 @@ pub fn render(reported: &Reported<'_>, options: Options<'_>) -> String {
     if let Some(imported) = &report.imported {
         writer.memory("Imported memory (other processes own it)", imported);
     }
-    report
-        .logs
-        .iter()
-        .for_each(|gpu| log::section(&mut writer.page, gpu, report.duration_seconds, options.top));
-    labels::marks(&mut writer.page, &report.marks);
+    report.logs.iter().for_each(|gpu| log::section(&mut writer.page, gpu, report, options));
+    labels::marks(&mut writer.page, &report.marks, report.clock);
     accounts::objects(&mut writer.page, report);
     if report.devices.is_empty() && report.pinned_host.is_none() && report.logs.is_empty() {
         writer.page.gap();
@@ -83,12 +80,11 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn heading(&mut self) {
         let Reported { file, report, symbol_notes, .. } = self.reported;
-        let program = report.program.as_deref().unwrap_or("unknown program");
-        let pid = report.pid.map_or(String::new(), |pid| format!(" (pid {pid})"));
         self.page.line(format_args!(
-            "{}: {program}{pid}, {}",
+            "{}: {}, {}",
             file.display(),
-            seconds(report.duration_seconds)
+            report.subject(),
+            report.clock.length(report.duration_seconds)
         ));
         self.page.caveats(report);
         caveats::rolled_off(report).iter().for_each(|note| self.page.paragraph(note));
@@ -128,7 +124,7 @@ impl Writer<'_> {
                 counted(memory.unmatched_calls, "report")
             ));
         }
-        if memory.allocations > 0 {
+        if memory.has_had_blocks() {
             self.table(memory);
         }
         if let Some(held) = memory.held.as_ref().filter(|_| memory.allocations > 0) {
@@ -137,21 +133,26 @@ impl Writer<'_> {
                 &mut self.page,
                 held.timeline.highs(chart::COLUMNS),
                 held.peak.bytes,
-                self.reported.report.duration_seconds,
+                &self.reported.report,
             );
         }
         self.failures("Failed allocations", memory.failed_allocations, &memory.allocation_failures);
         self.failures("Failed frees", memory.failed_frees, &memory.free_failures);
         for shortage in &memory.out_of_memory {
             let outcome = if shortage.recovered { "recovered from" } else { "not recovered from" };
-            let when = format!(", at {} ({outcome})", seconds(shortage.seconds));
+            let when = format!(", at {} ({outcome})", memory.clock.moment(shortage.seconds));
             self.sites("Live when memory ran out", shortage.live_bytes, &when, &shortage.holders, None);
-            if !is_sub_allocator {
-                accounts::ledger(&mut self.page, "Ledger when memory ran out", shortage.ledger.as_ref());
+            if !is_sub_allocator && self.reported.report.imported_from.is_none() {
+                accounts::ledger(
+                    &mut self.page,
+                    "Ledger when memory ran out",
+                    shortage.ledger.as_ref(),
+                    memory.clock,
+                );
             }
         }
         match &memory.held {
-            Some(held) if memory.allocations == 0 => {
+            Some(held) if !memory.has_had_blocks() => {
                 accounts::ledgers(&mut self.page, &self.reported.report, memory, held)
             }
             None if memory.allocations == 0 => {}
@@ -185,6 +186,9 @@ impl Writer<'_> {
         for (label, [current, peak, allocated, freed]) in rows {
             self.page.line(format_args!("  {label:<8}{current:>14}{peak:>14}{allocated:>18}{freed:>14}"));
         }
+        if memory.earlier_blocks > 0 {
+            self.page.line("  The totals count only what is in the trace.");
+        }
     }
 
     fn holders(&mut self, memory: &MemoryReport, held: &Held) {
@@ -192,27 +196,32 @@ impl Writer<'_> {
         self.sites(
             "Peak",
             held.peak.bytes,
-            &format!(" at {}", seconds(held.peak_seconds)),
+            &format!(" at {}", memory.clock.moment(held.peak_seconds)),
             &held.peak_sites,
             verdicts,
         );
         if let Some(at @ Moment::At(asked)) = self.options.at
             && let Some(state) = state_at(held, at, report.duration_seconds)
         {
-            let when = seconds(state.seconds);
+            let when = memory.clock.moment(state.seconds);
             let title = match asked {
                 When::Time(_) => format!("Live at {when}"),
                 When::Mark(..) => format!("Live at {at} ({when})"),
             };
             self.sites(&title, state.live_bytes, "", &state.sites, verdicts);
             labels::tag_shares(&mut self.page, &state.tags, self.options.top);
-            if memory.index.is_some() {
-                accounts::ledger(&mut self.page, &format!("Ledger nearest to {when}"), state.ledger.as_ref());
+            if memory.index.is_some() && report.imported_from.is_none() {
+                accounts::ledger(
+                    &mut self.page,
+                    &format!("Ledger nearest to {when}"),
+                    state.ledger.as_ref(),
+                    memory.clock,
+                );
             }
         }
         self.sites("Live at the end", held.live.bytes, "", &held.live_sites, verdicts);
         labels::tags(&mut self.page, &held.tags, self.options.top);
-        labels::steps(&mut self.page, &held.steps, self.options.top);
+        labels::steps(&mut self.page, &held.steps, report.clock, self.options.top);
         accounts::ledgers(&mut self.page, report, memory, held);
     }
 
@@ -286,7 +295,8 @@ impl Writer<'_> {
             } else {
                 String::new()
             };
-            let (call, error, when) = (failed.call, failed.error, seconds(failed.first_seconds));
+            let (call, error, when) =
+                (failed.call, failed.error, self.reported.report.clock.moment(failed.first_seconds));
             self.page.line(format_args!("{DETAIL_INDENT}{call}: {error} at {when}{repeats}"));
             self.stack(&failed.stack);
         }

@@ -113,7 +113,7 @@ pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Res
 /// A capture that was never sampled proves nothing.
 pub fn of_capture(recording: &Path, failure: Option<String>) -> Result<Check> {
     let (mut is_capturing, mut samples) = (false, 0);
-    load::feed(recording, |item| {
+    load::feed(recording, &load::ReadOptions::default(), |item| {
         let Item::Chunk(_, Chunk::Events(run)) = item else { return };
         for event in run.events {
             match event {

@@ -22,7 +22,7 @@ use vramtrace_watch::{Machine, pick};
 
 pub use driver::cuda_library;
 
-use crate::load::{self, SiteOptions};
+use crate::load::{self, ReadOptions};
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, record, terminal};
 use checks::{Check, Status};
 use facts::Fact;
@@ -92,7 +92,7 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
 
     let known = recorded(Workload::Known, uuid, folder.path()).and_then(|(file, account)| {
-        checks::of_known(&load::load(&file, &SiteOptions::default(), &[])?.report, &account, has_neighbours)
+        checks::of_known(&load::load(&file, &ReadOptions::default(), &[])?.report, &account, has_neighbours)
     });
     let capture = recorded(Workload::Capture, uuid, folder.path())
         .and_then(|(file, failure)| checks::of_capture(&file, failure));

@@ -101,7 +101,7 @@ pub fn heading(look: &Look) -> String {
         .map(|version| version.unwrap_or("unknown".to_owned()));
     match look.source {
         Source::Simulator => caveats::SIMULATED_GPUS.to_owned(),
-        Source::Driver => format!("Driver {driver}, CUDA {cuda}"),
+        _ => format!("Driver {driver}, CUDA {cuda}"),
     }
 }
 

@@ -115,7 +115,11 @@ impl Summary {
         }
         (self.samples, self.time) = (self.samples + 1, time);
         for gpu in &look.gpus {
-            let new = || LogReport { device: gpu.description(), log: DeviceLog::default() };
+            let new = || LogReport {
+                device: gpu.description(),
+                log: DeviceLog::default(),
+                clock: Default::default(),
+            };
             self.gpus.entry(gpu.status.index).or_insert_with(new).log.add_figures(time, &gpu.telemetry());
         }
     }

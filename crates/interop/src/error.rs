@@ -1,0 +1,27 @@
+//! Why a file cannot be read.
+
+use vramtrace_format::OpenError;
+
+use crate::{LogError, PickleError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("not a vramtrace snapshot, a PyTorch memory snapshot or a log of nvidia-smi")]
+    Foreign,
+    #[error(
+        "it is a zip archive: unpack it, and if torch.save wrote it, use torch.cuda.memory._dump_snapshot instead"
+    )]
+    Zip,
+    #[error(transparent)]
+    Snapshot(#[from] OpenError),
+    #[error(transparent)]
+    Pickle(#[from] PickleError),
+    #[error("the pickle is not a PyTorch memory snapshot: {0}")]
+    NotPyTorch(String),
+    #[error("the snapshot has more than {limit} {what}, which is the limit")]
+    TooMany { what: &'static str, limit: usize },
+    #[error(transparent)]
+    Log(#[from] LogError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}

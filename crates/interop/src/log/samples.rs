@@ -1,0 +1,315 @@
+//! Gives a log's rows their GPUs and times, and makes a snapshot's items of them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Read;
+
+use vramtrace_format::{
+    CardMemory, Chunk, Clock, Definitions, Device, DeviceIndex, End, Event, EventIndex, EventRun, Import,
+    Item, Nanos, Note, Process, Source, Telemetry,
+};
+
+use super::rows::Row;
+use super::stamps::Stopwatch;
+use super::table::Table;
+use super::{LogError, LogOptions};
+use crate::ReadError;
+
+const ROWS_PER_RUN: usize = 4096;
+/// Enough to see how many GPUs take turns.
+const ROWS_AHEAD: usize = 128;
+const MAX_TAKING_TURNS: usize = 16;
+/// The pause between two rounds is this many times any within one.
+const PAUSE_FACTOR: u64 = 4;
+/// One list of processes is printed within this.
+const MAX_LIST_TIME: Nanos = Nanos(100_000_000);
+const MAX_GPUS: usize = 256;
+const MAX_LISTED: usize = 1024;
+/// Summer time, and some logs joined in the wrong order.
+const MAX_STEPS_BACK: u64 = 16;
+
+pub fn items<R: Read>(
+    mut table: Table<R>,
+    options: LogOptions,
+) -> Result<impl Iterator<Item = Result<Item, ReadError>>, ReadError> {
+    let ahead: VecDeque<_> =
+        std::iter::from_fn(|| table.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
+    let first = ahead.front().ok_or(LogError::Empty)?;
+    let (stopwatch, source) = (first.stamp.map(Stopwatch::new), first.source.unwrap_or(Source::NvidiaSmi));
+    let mut notes = Vec::new();
+    let turns = match options.gpus {
+        Some(gpus) => gpus as usize,
+        None if first.names_its_gpu() => 1,
+        None => infer_turns(&ahead, &mut notes)?,
+    };
+    if first.index.is_none() && first.names_its_gpu() {
+        notes.push("No column has the GPUs' indices, so they are numbered as they appear.".to_owned());
+    }
+    if stopwatch.as_ref().is_some_and(Stopwatch::counts_days) {
+        notes.push("Its timestamps are taken to be a spreadsheet's, in days.".to_owned());
+    }
+    let is_timed = stopwatch.is_some() || options.interval.is_some();
+    if !is_timed && ahead.len() > 1 {
+        notes.push(
+            "It has no times, so its samples are counted instead. --interval gives the time between them."
+                .to_owned(),
+        );
+    }
+    let started_unix_ns =
+        stopwatch.as_ref().and_then(|watch| watch.started_unix_ns(options.utc_offset_minutes)).unwrap_or(0);
+    let kind = if first.source.is_some() { "vramtrace monitor log" } else { "nvidia-smi log" };
+    let mut sampler = Some(Sampler {
+        import: Import {
+            kind,
+            clock: if is_timed { Clock::default() } else { Clock::Samples },
+            notes,
+            ..Import::default()
+        },
+        interval: options.interval.unwrap_or(Clock::TICK),
+        table,
+        ahead,
+        source,
+        stopwatch,
+        turns,
+        unnamed_rows: 0,
+        gpus: Vec::new(),
+        lists: BTreeMap::new(),
+        list_count: 0,
+        time: Nanos(0),
+        events: Vec::new(),
+        count: EventIndex(0),
+        has_memory: false,
+        is_rounded: false,
+    });
+    let runs = std::iter::from_fn(move || {
+        Some(match sampler.as_mut()?.read() {
+            Ok(true) => vec![Ok(sampler.as_mut()?.run())],
+            Ok(false) => sampler.take()?.finish().into_iter().map(Ok).collect(),
+            Err(error) => sampler.take().map(|_| vec![Err(error)])?,
+        })
+    });
+    let process = Item::Chunk(source, Chunk::Process(Process { started_unix_ns, ..Process::default() }));
+    Ok([Ok(process)].into_iter().chain(runs.flatten()))
+}
+
+/// nvidia-smi prints a row for each GPU, and then waits.
+fn infer_turns(rows: &VecDeque<Row>, notes: &mut Vec<String>) -> Result<usize, LogError> {
+    let mut stopwatch =
+        rows.front().filter(|first| !first.is_of_a_process).and_then(|first| first.stamp).map(Stopwatch::new);
+    let times: Vec<_> = rows.iter().filter_map(|row| stopwatch.as_mut()?.read(row.stamp?)).collect();
+    let gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).0).collect();
+    let fits = |turns: &usize| {
+        let of = |is_pause: bool| {
+            gaps.iter().zip(1..).filter(move |(_, row)| (row % turns == 0) == is_pause).map(|(gap, _)| *gap)
+        };
+        let longest_within = of(false).max().unwrap_or(u64::MAX);
+        of(true).min().map_or(times.len() == *turns && longest_within < MAX_LIST_TIME.0 / 4, |pause| {
+            pause / PAUSE_FACTOR > longest_within
+        })
+    };
+    // Run once for each reading, it prints its header each time.
+    let under_header = rows
+        .iter()
+        .skip(1)
+        .position(|row| row.is_first)
+        .map(|others| others + 1)
+        .filter(|_| !rows[0].is_of_a_process);
+    let turns = match (2..=MAX_TAKING_TURNS).find(fits) {
+        Some(turns) if rows.iter().any(|row| row.has_subseconds) => turns,
+        _ if under_header == Some(1) => return Ok(1),
+        Some(turns) => return Err(LogError::HowManyGpus(turns)),
+        None => under_header
+            .filter(|turns| {
+                *turns <= MAX_TAKING_TURNS
+                    && rows.iter().enumerate().all(|(position, row)| row.is_first == (position % turns == 0))
+            })
+            .unwrap_or(1),
+    };
+    let is_clearly_one = !gaps.is_empty() && gaps.iter().all(|gap| *gap >= MAX_LIST_TIME.0);
+    notes.extend(match turns {
+        1 if is_clearly_one || rows.len() == 1 => None,
+        1 => Some("No column names the GPU, so all rows are taken to be of one. If several take turns, give their number with --gpus.".to_owned()),
+        _ => Some(format!("No column names the GPU. The rows come {turns} at a time, and are taken to be of {turns} GPUs. --gpus overrides that.")),
+    });
+    Ok(turns)
+}
+
+struct Gpu {
+    device: Device,
+    bus_id: Option<String>,
+    samples: u64,
+}
+
+struct Sampler<R> {
+    table: Table<R>,
+    ahead: VecDeque<Row>,
+    source: Source,
+    stopwatch: Option<Stopwatch>,
+    interval: Nanos,
+    turns: usize,
+    unnamed_rows: usize,
+    gpus: Vec<Gpu>,
+    /// The list of processes that is being read, by GPU, and how many came before it.
+    lists: BTreeMap<DeviceIndex, Telemetry>,
+    list_count: u64,
+    time: Nanos,
+    events: Vec<Event>,
+    count: EventIndex,
+    has_memory: bool,
+    is_rounded: bool,
+    import: Import,
+}
+
+impl<R: Read> Sampler<R> {
+    /// False at the end of the log.
+    fn read(&mut self) -> Result<bool, ReadError> {
+        for _ in 0..ROWS_PER_RUN {
+            let Some(row) = self.ahead.pop_front().map_or_else(|| self.table.next(), |row| Ok(Some(row)))?
+            else {
+                return Ok(false);
+            };
+            self.take(row)?;
+        }
+        Ok(true)
+    }
+
+    fn take(&mut self, row: Row) -> Result<(), LogError> {
+        let stamped = self.stopwatch.as_mut().zip(row.stamp).map(|(watch, stamp)| watch.read(stamp));
+        if stamped == Some(None) {
+            self.table.leave_unread(row.line);
+            return Ok(());
+        } else if self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > MAX_STEPS_BACK) {
+            return Err(LogError::OutOfOrder(row.line));
+        }
+        self.source = self.source.max(row.source.unwrap_or(Source::NvidiaSmi));
+        self.is_rounded |= row.is_rounded;
+        let position = self.gpu_of(&row)?;
+        let Device { index: device, capacity, .. } = self.gpus[position].device;
+        let by_count = |count: u64| Nanos(count.saturating_mul(self.interval.0));
+        let (is_untimed, time_of_next_list) = (self.stopwatch.is_none(), by_count(self.list_count + 1));
+        let time = stamped
+            .flatten()
+            .or(is_untimed.then(|| by_count(self.gpus[position].samples)))
+            .unwrap_or_default()
+            .max(self.time);
+        if row.is_of_a_process {
+            let listed = self.lists.get(&device).map_or(&[][..], |list| &list.processes);
+            let is_repeat =
+                row.processes.iter().any(|process| listed.iter().any(|other| other.pid == process.pid));
+            if listed.len() >= MAX_LISTED && !is_repeat {
+                return Err(LogError::TooMany {
+                    line: row.line,
+                    what: "processes on one GPU",
+                    limit: MAX_LISTED,
+                });
+            }
+            if !self.lists.is_empty()
+                && (row.is_first || is_repeat || (!is_untimed && time - self.time >= MAX_LIST_TIME))
+            {
+                self.end_list();
+                self.time = if is_untimed { time_of_next_list.max(self.time) } else { time };
+            } else if self.lists.is_empty() {
+                self.time = time;
+            }
+            self.has_memory |= row.processes.iter().any(|process| process.used.is_some());
+            let new = Telemetry { device, has_only_processes: true, ..Telemetry::default() };
+            self.lists.entry(device).or_insert(new).processes.extend(row.processes);
+            return Ok(());
+        }
+
+        self.end_list();
+        (self.time, self.gpus[position].samples) = (time, self.gpus[position].samples + 1);
+        self.has_memory |= row.used.is_some();
+        // nvidia-smi's figure for the memory used is left as it is, with or without what the driver reserves.
+        let whole = row.used.zip(row.reserved).zip(row.total).filter(|_| row.source.is_some());
+        let sample = Telemetry {
+            device,
+            card: whole.map(|((used, reserved), total)| CardMemory { used, reserved, total }),
+            used: row.used,
+            free: row.free.or_else(|| Some(capacity? - row.used? - row.reserved.unwrap_or_default())),
+            has_only_processes: false,
+            utilisation_percent: row.utilisation_percent,
+            temperature_celsius: row.temperature_celsius,
+            power_milliwatts: row.power_milliwatts,
+            processes: row.processes,
+        };
+        self.events.push(Event::Note(time, Box::new(Note::Telemetry(sample))));
+        Ok(())
+    }
+
+    fn gpu_of(&mut self, row: &Row) -> Result<usize, LogError> {
+        let index = row.index.or_else(|| {
+            self.unnamed_rows += usize::from(!row.names_its_gpu());
+            (!row.names_its_gpu()).then(|| ((self.unnamed_rows - 1) % self.turns) as u32)
+        });
+        let is_same = |gpu: &Gpu| match (index, &row.bus_id) {
+            (Some(index), _) => gpu.device.index.0 == index,
+            (None, Some(_)) if gpu.bus_id.is_some() => gpu.bus_id == row.bus_id,
+            (None, _) => row.uuid.is_some() && gpu.device.uuid == row.uuid,
+        };
+        let position = self.gpus.iter().position(is_same).unwrap_or(self.gpus.len());
+        if position == MAX_GPUS {
+            return Err(LogError::TooMany { line: row.line, what: "GPUs", limit: MAX_GPUS });
+        } else if position == self.gpus.len() {
+            let unused = self.gpus.iter().map(|gpu| gpu.device.index.0 + 1).max().unwrap_or(0);
+            let device = Device {
+                index: DeviceIndex(index.unwrap_or(unused)),
+                uuid: None,
+                name: None,
+                capacity: None,
+            };
+            self.gpus.push(Gpu { device, bus_id: row.bus_id.clone(), samples: 0 });
+        }
+        let device = &mut self.gpus[position].device;
+        device.uuid = device.uuid.take().or_else(|| row.uuid.clone());
+        device.name = device.name.take().or_else(|| row.name.clone());
+        device.capacity = row.total.or(device.capacity);
+        Ok(position)
+    }
+
+    fn end_list(&mut self) {
+        self.list_count += u64::from(!self.lists.is_empty());
+        let lists = std::mem::take(&mut self.lists).into_values();
+        self.events.extend(lists.map(|list| Event::Note(self.time, Box::new(Note::Telemetry(list)))));
+    }
+
+    fn run(&mut self) -> Item {
+        let run = EventRun { first: self.count, events: std::mem::take(&mut self.events) };
+        self.count += EventIndex(run.events.len() as u64);
+        Item::Chunk(self.source, Chunk::Events(run))
+    }
+
+    fn finish(mut self) -> Vec<Item> {
+        self.end_list();
+        let without_memory = match self.table.is_dmon() {
+            true => {
+                "It has no memory size: dmon's mem column is how busy the memory was. `nvidia-smi dmon -s pum` adds the size."
+            }
+            false => {
+                "It has no figure for the memory used. If a column has one, name the columns with --columns."
+            }
+        };
+        let notes = [
+            (!self.has_memory, without_memory),
+            (self.is_rounded, "A spreadsheet has rounded its sizes."),
+            (
+                self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > 0),
+                "Its clock goes back, and the rows after that are taken to follow on.",
+            ),
+        ];
+        self.import
+            .notes
+            .extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
+        self.import.unread_lines = self.table.unread;
+        let run = self.run();
+        let definitions = Definitions {
+            devices: self.gpus.into_iter().map(|gpu| gpu.device).collect(),
+            ..Definitions::default()
+        };
+        let end = (!self.table.is_cut).then_some(Chunk::End(End { time: self.time, events: self.count }));
+        let chunks = [Chunk::Definitions(definitions)]
+            .into_iter()
+            .chain(end)
+            .map(|chunk| Item::Chunk(self.source, chunk));
+        [run].into_iter().chain(chunks).chain([Item::Import(self.import)]).collect()
+    }
+}

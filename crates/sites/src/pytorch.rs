@@ -1,0 +1,101 @@
+//! Decides whose the frames in a PyTorch snapshot are.
+
+use vramtrace_format::Location;
+
+use crate::ownership::{Role, file_name, package};
+
+/// Wrappers that stand between any two of a model's own frames.
+const PYTHON_PLUMBING: [&str; 5] =
+    ["_call_impl", "_wrapped_call_impl", "decorate_context", "decorate_autocast", "handle_torch_function"];
+/// PyTorch built from source, and code that it generated.
+const TORCH_PATHS: [&str; 3] = ["/torch/", "/torchinductor_", "/transformers_modules/"];
+const INTERPRETER_PATHS: [&str; 3] = ["/lib/python", "/lib64/python", "/Lib/"];
+const NATIVE_NAMESPACES: [&str; 6] = ["at::", "c10::", "torch::", "pybind11::", "caffe2::", "std::"];
+const CPYTHON_PATHS: [&str; 5] = ["/Objects/", "/Python/", "/Modules/", "/Include/", "/sysdeps/"];
+
+pub fn role_of_python(location: &Location) -> Role {
+    let path = location.path.as_deref().unwrap_or_default().replace('\\', "/");
+    let contains_any = |marks: &[&str]| marks.iter().any(|mark| path.contains(mark));
+    if package(&path).is_some() || contains_any(&TORCH_PATHS) || path.starts_with("<eval_with_key") {
+        let is_plumbing = location.function.as_deref().is_some_and(|name| PYTHON_PLUMBING.contains(&name));
+        if is_plumbing { Role::Runtime } else { Role::Library }
+    } else if contains_any(&INTERPRETER_PATHS)
+        || path.starts_with("<frozen")
+        || is_windows_standard_library(&path)
+    {
+        Role::Runtime
+    } else {
+        Role::User
+    }
+}
+
+/// `None` for a frame that is neither PyTorch's nor Python's, and has a line.
+pub fn role_of_native(location: &Location) -> Option<Role> {
+    let (function, path) = (location.function.as_deref().unwrap_or_default(), location.path.as_deref());
+    let is_torchs = NATIVE_NAMESPACES.iter().any(|namespace| {
+        function
+            .split('<')
+            .next()
+            .is_some_and(|name| name.contains(namespace) && !path.is_some_and(|path| path.ends_with(".rs")))
+    });
+    let is_cpythons = path
+        .is_some_and(|path| !path.ends_with(".rs") && CPYTHON_PATHS.iter().any(|mark| path.contains(mark)));
+    if is_backward(location) || operation(location).is_some() {
+        Some(Role::Library)
+    } else {
+        (is_torchs || is_cpythons || location.line.is_none()).then_some(Role::Runtime)
+    }
+}
+
+/// The autograd engine's threads have no Python frames, so a node of the graph stands in.
+pub fn is_backward(location: &Location) -> bool {
+    location.function.as_deref().is_some_and(|function| {
+        function.starts_with("torch::autograd::")
+            && (function.contains("Backward") || function.contains("AccumulateGrad"))
+    })
+}
+
+/// `matmul` for `at::_ops::matmul::call`.
+pub fn operation(location: &Location) -> Option<&str> {
+    location.function.as_deref()?.strip_prefix("at::_ops::")?.split_once("::call").map(|(name, _)| name)
+}
+
+pub fn is_in_torch(location: &Location) -> bool {
+    location.path.as_deref().is_some_and(|path| path.contains("/torch/") || path.contains("\\torch\\"))
+}
+
+/// There it is in `lib`, in the interpreter's own folder.
+fn is_windows_standard_library(path: &str) -> bool {
+    path.split_once("/lib/").is_some_and(|(root, _)| {
+        let folder = file_name(root).to_lowercase();
+        path.get(1..2) == Some(":")
+            && (folder.contains("python") || folder.contains("conda") || root.contains("/envs/"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_files_are_told_from_packages_and_the_standard_library() {
+        for (path, role) in [
+            ("/home/me/lib/train.py", Role::User),
+            (r"C:\work\lib\train.py", Role::User),
+            ("/tmp/ipykernel_7/1234.py", Role::User),
+            ("<stdin>", Role::User),
+            ("/env/lib/python3.12/site-packages/peft/lora.py", Role::Library),
+            (r"D:\app\.venv\Lib\site-packages\torch\nn\init.py", Role::Library),
+            ("/src/pytorch/torch/optim/adam.py", Role::Library),
+            ("/usr/lib/python3.12/runpy.py", Role::Runtime),
+            (r"C:\uv\cpython-3.10\lib\copy.py", Role::Runtime),
+            ("<frozen runpy>", Role::Runtime),
+        ] {
+            assert_eq!(
+                role_of_python(&Location { path: Some(path.into()), ..Location::default() }),
+                role,
+                "{path}"
+            );
+        }
+    }
+}
