@@ -13,6 +13,7 @@ mod estimate;
 mod field_cases;
 mod flight_recorder;
 mod harmless;
+mod interop;
 mod launcher;
 mod ledger;
 mod library;

@@ -435,7 +435,11 @@ impl Builder<'_> {
                 place.tags.iter().map(|tag| (tag.tag, pick(tag))).filter(|(_, held)| held.count > 0),
             )
         };
-        let verdicts = Verdicts::new(self.recording, place, &self.sites, free_bytes);
+        let mut verdicts = Verdicts::new(self.recording, place, &self.sites, free_bytes);
+        // A trace that caught only a moment of the run cannot tell that anything has settled.
+        if self.imported(place).is_some_and(|device| place.allocated.count < 2 * device.earlier.count) {
+            verdicts.settled.clear();
+        }
         Held {
             peak: place.peak,
             peak_seconds: place.peak_time.as_seconds(),

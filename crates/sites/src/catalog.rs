@@ -103,6 +103,10 @@ impl Catalog {
         self.stacks.get(&id)
     }
 
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&Frame, &Vec<Location>)> {
+        self.names.iter()
+    }
+
     pub(crate) fn locations(&self, frame: Frame) -> &[Location] {
         self.names.get(&frame).map_or(&[], Vec::as_slice)
     }

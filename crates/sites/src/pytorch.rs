@@ -1,7 +1,8 @@
 //! Decides whose the frames in a PyTorch snapshot are.
 
-use vramtrace_format::Location;
+use vramtrace_format::{Location, Module};
 
+use crate::Catalog;
 use crate::ownership::{Role, file_name, package};
 
 /// Wrappers that stand between any two of a model's own frames.
@@ -27,6 +28,26 @@ pub fn role_of_python(location: &Location) -> Role {
     } else {
         Role::User
     }
+}
+
+/// The folder that has all the user's Python files, with its final separator.
+pub fn project_folder(catalog: &Catalog) -> Option<&str> {
+    let in_python = catalog.named().filter(|(frame, _)| {
+        catalog.module(frame.module).is_some_and(|module| module.path == Module::PYTHON)
+    });
+    let own = in_python
+        .flat_map(|(_, locations)| locations)
+        .filter(|location| role_of_python(location) == Role::User);
+    let paths = own.filter_map(|location| location.path.as_deref()).filter(|path| !path.starts_with('<'));
+    let folder = paths.map(|path| &path[..path.len() - file_name(path).len()]).reduce(|shared, other| {
+        let folders = |path| str::split_inclusive(path, ['/', '\\']);
+        &shared[..folders(shared)
+            .zip(folders(other))
+            .take_while(|(first, second)| first == second)
+            .map(|(folder, _)| folder.len())
+            .sum()]
+    });
+    folder.filter(|folder| folder.len() > r"C:\".len())
 }
 
 /// `None` for a frame that is neither PyTorch's nor Python's, and has a line.

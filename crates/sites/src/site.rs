@@ -128,11 +128,16 @@ impl Call<'_> {
 pub struct Attribution<'a> {
     catalog: &'a Catalog,
     ownership: Ownership<'a>,
+    python_folder: Option<&'a str>,
 }
 
 impl<'a> Attribution<'a> {
     pub fn new(catalog: &'a Catalog, rules: &'a OwnershipRules) -> Self {
-        Self { catalog, ownership: Ownership::new(catalog, rules) }
+        Self {
+            catalog,
+            ownership: Ownership::new(catalog, rules),
+            python_folder: pytorch::project_folder(catalog),
+        }
     }
 
     /// A stack's site, and at most two steps from there towards the driver.
@@ -272,7 +277,13 @@ impl<'a> Attribution<'a> {
         };
         let binary = call.module.map_or("unknown", |module| file_name(&module.path));
         Site {
-            file: path.as_deref().map(|path| words::plain_path(shorten(path, build_dir.as_deref()))),
+            file: path.as_deref().map(|path| {
+                let in_project = self
+                    .python_folder
+                    .filter(|_| call.role == Role::User)
+                    .and_then(|folder| path.strip_prefix(folder));
+                words::plain_path(in_project.unwrap_or_else(|| shorten(path, build_dir.as_deref())))
+            }),
             line: *line,
             function: function.as_deref().map(without_main_crate),
             source_text: source.clone(),

@@ -2,6 +2,7 @@
 
 mod candle;
 mod candle_estimates;
+mod exports;
 mod hosts;
 mod model_files;
 mod nvidia;

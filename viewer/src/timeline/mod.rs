@@ -140,7 +140,11 @@ impl Timeline {
         if self.scale.is_none() {
             let is_mostly_weights =
                 self.base(scene, &layers).0 as f64 > MOSTLY_WEIGHTS * scene.held.peak.bytes.0 as f64;
-            self.scale = Some(if is_mostly_weights { Scale::Changes } else { Scale::FromZero });
+            self.scale = Some(if is_mostly_weights && scene.memory.allocations > 0 {
+                Scale::Changes
+            } else {
+                Scale::FromZero
+            });
             ui.ctx().request_repaint();
         }
         (plot.bottom, plot.top) = self.bounds(scene, &layers, &columns, &ledgers, &earlier);

@@ -183,15 +183,15 @@ fn no_leaks(report: &Report, recording: &Recording, findings: &[Finding]) -> Opt
 
 fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Finding> {
     let top = held.peak_sites.first()?;
-    let text = format!(
-        "{} peaked at {}, at {}. {} held {} of it, in {}.",
-        name(memory),
-        bytes(held.peak.bytes),
-        memory.clock.moment(held.peak_seconds),
-        top.site.label(),
-        bytes(top.holding.bytes),
-        blocks(top.holding),
-    );
+    let (subject, peak) = (name(memory), bytes(held.peak.bytes));
+    let opening = match memory.allocations + memory.frees {
+        0 => format!("{subject} held {peak} when the snapshot was taken."),
+        _ => format!("{subject} peaked at {peak}, at {}.", memory.clock.moment(held.peak_seconds)),
+    };
+    let holder =
+        if top.site == Site::default() { "Blocks with no stack".to_owned() } else { top.site.label() };
+    let text =
+        format!("{opening} {holder} held {} of it, in {}.", bytes(top.holding.bytes), blocks(top.holding));
     let finding = Finding::new(FindingKind::Peak, text).at(&top.site);
     // What the program's lasting sites do not hold comes and goes with its work.
     let passing: Vec<_> =

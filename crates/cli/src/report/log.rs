@@ -35,7 +35,7 @@ pub fn title(device: &Device) -> String {
 pub(super) fn section(page: &mut Page, gpu: &LogReport, report: &Report, options: Options<'_>) {
     summary(page, gpu, options.top);
     let (log, track) = (&gpu.log, gpu.log.memory_track());
-    let Some(used) = log.spread(track) else { return };
+    let Some(used) = log.spread(track).filter(|_| log.samples > 1) else { return };
     let without = Some(log.samples - used.samples)
         .filter(|without| *without > 0 && log.spread(Track::Processes).is_none());
     let without = without.map_or(String::new(), |without| format!(" {} had no figure.", count(without)));

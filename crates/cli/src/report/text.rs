@@ -127,7 +127,7 @@ impl Writer<'_> {
         if memory.has_had_blocks() {
             self.table(memory);
         }
-        if let Some(held) = memory.held.as_ref().filter(|_| memory.allocations > 0) {
+        if let Some(held) = memory.held.as_ref().filter(|_| memory.allocations + memory.frees > 0) {
             self.page.gap();
             chart::draw(
                 &mut self.page,

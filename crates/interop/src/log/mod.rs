@@ -33,7 +33,7 @@ pub struct LogOptions {
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
     #[error(
-        "the log has no header that names its columns, and line {line} does not tell them apart: {text:?}. Name them as you did for nvidia-smi, as in --columns {example}"
+        "the log has no header that names its columns, and line {line} does not tell them apart: {text:?}. Name them as you did for nvidia-smi, with - for one to leave out. A guess, for you to check: --columns {example}"
     )]
     NoHeader { line: u64, text: String, example: String },
     #[error("--columns names {named} columns, and line {line} has {found}: {text:?}")]

@@ -184,7 +184,9 @@ impl<R: Read> Sampler<R> {
         self.is_rounded |= row.is_rounded;
         let position = self.gpu_of(&row)?;
         let Device { index: device, capacity, .. } = self.gpus[position].device;
-        let by_count = |count: u64| Nanos(count.saturating_mul(self.interval.0));
+        // Samples are counted from one, and time from zero.
+        let first = u64::from(!self.import.clock.is_time());
+        let by_count = |count: u64| Nanos((first + count).saturating_mul(self.interval.0));
         let (is_untimed, time_of_next_list) = (self.stopwatch.is_none(), by_count(self.list_count + 1));
         let time = stamped
             .flatten()

@@ -255,8 +255,7 @@ fn looks_like_a_row(text: &str) -> bool {
 
 /// What the columns may be, by their units. The user has to say.
 fn example(cells: &[String]) -> String {
-    let (mut sizes, mut shares) =
-        (["memory.used", "memory.total"].into_iter(), ["utilization.gpu"].into_iter());
+    let (mut sizes, mut shares) = (["memory.used"].into_iter(), ["utilization.gpu"].into_iter());
     let mut names: Vec<_> = cells
         .iter()
         .map(|cell| match (cells::quantity(cell, |_| false), Stamp::parse(cell)) {
@@ -268,7 +267,7 @@ fn example(cells: &[String]) -> String {
         })
         .take(16)
         .collect();
-    if let Some(unnamed) = names.iter_mut().find(|name| name.is_none()).filter(|_| sizes.len() == 2) {
+    if let Some(unnamed) = names.iter_mut().find(|name| name.is_none()).filter(|_| sizes.len() == 1) {
         *unnamed = sizes.next();
     }
     names.into_iter().map(|name| name.unwrap_or("-")).collect::<Vec<_>>().join(",")

@@ -168,7 +168,10 @@ impl Player {
         }
         vec![
             self.run(),
-            Item::Chunk(self.source, Chunk::End(End { time: self.time, events: self.count })),
+            Item::Chunk(
+                self.source,
+                Chunk::End(End { time: self.time.max(Nanos(NANOS_PER_MICRO)), events: self.count }),
+            ),
             Item::Import(self.import),
         ]
     }

@@ -143,5 +143,10 @@ fn without_parameters(mut function: String) -> String {
     if let Some(start) = signature.rfind(is_opening).filter(|start| *start > 0 && signature.ends_with(')')) {
         function.truncate(start);
     }
+    // A node of the autograd graph is known by its class.
+    if let Some(node) = function.strip_suffix("::apply").filter(|node| node.starts_with("torch::autograd::"))
+    {
+        function.truncate(node.len());
+    }
     function
 }
