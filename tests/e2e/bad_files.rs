@@ -18,7 +18,7 @@ fn an_unreadable_file_gets_one_line() {
         (b"", "the file is empty"),
         (&header[..5], "cut off inside its header"),
         (&header, "nothing can be saved"),
-        (b"timestamp, memory.used [MiB]\n", "not a vramtrace snapshot"),
+        (b"Notes on the run\n", "not a vramtrace snapshot"),
         (&newer, "format version 2"),
         (&[&header[..8], &[0xff; 8]].concat(), "header is corrupt"),
     ];
@@ -68,5 +68,31 @@ fn a_cut_or_corrupt_file_gives_right_figures_and_says_that_it_is_incomplete() {
         let mut corrupt = whole.clone();
         corrupt[offset] ^= 0x40;
         assert_matches_books(&report_of(&corrupt), &books, &ALL_FIGURES);
+    }
+}
+
+#[test]
+fn a_recording_of_each_format_version_still_opens() {
+    for version in 1..=vramtrace_format::FORMAT_VERSION {
+        let report = Lab::new().report(&format!("'{REPOSITORY}/tests/fixtures/format-{version}.vram'"));
+        let (device, leak) = (&report["devices"][0], &report["devices"][0]["leaks"][0]);
+        assert!(
+            report["complete"] == true
+                && report["source"] == "simulator"
+                && device["end_ledger"]["nvml_bytes"].is_u64()
+        );
+        assert_eq!(ALL_FIGURES.map(|figure| &device[figure]), [55, 55, 0, 43_843_584, 0]);
+        assert_eq!(
+            [
+                &leak["line"],
+                &leak["bytes"],
+                &device["steps"][1]["count"],
+                &tag(device, "phase=load")["at_peak_bytes"]
+            ],
+            [26, 3 << 20, 48, 32 << 20]
+        );
+        assert!(
+            leak["file"] == "examples/steps.rs" && report["recordings"][0]["marks"][1]["name"] == "served"
+        );
     }
 }

@@ -32,7 +32,7 @@ cases! {
     shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
     kv_sized_for_the_whole_context: "out_of_memory",
         ["a load that does not fit", "largest holder was {full kv}", "blocks of 160.00 MiB"];
-    quadratic_prefill: "no_leaks", ["4.29 GiB of the peak is short-lived", "returns to 2.00 GiB", "what {scores} allocates"];
+    quadratic_prefill: "no_leaks", ["4.29 GiB of the peak is short-lived", "what {scores} allocates"];
     exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more failures followed from it"];
     recovers_by_reclaiming: "recovered_out_of_memory", ["The program went on (recoveries: 1)"];
     one_huge_request: "out_of_memory", ["one huge request, of 16.00 GiB"];

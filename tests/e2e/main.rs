@@ -10,6 +10,7 @@ mod crashes;
 mod diff;
 mod dry_run;
 mod estimate;
+mod faults;
 mod field_cases;
 mod flight_recorder;
 mod harmless;

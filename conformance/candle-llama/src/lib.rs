@@ -26,7 +26,7 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
-fn llama_3_8b() -> Config {
+pub fn llama_3_8b() -> Config {
     Config {
         hidden_size: 4096,
         intermediate_size: 14336,

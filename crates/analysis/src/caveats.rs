@@ -1,6 +1,6 @@
 //! What a reader has to know before trusting the figures, in sentences.
 
-use vramtrace_format::words;
+use vramtrace_format::{Source, words};
 
 use crate::{Flaw, Report};
 
@@ -11,6 +11,16 @@ pub const SIMULATED_GPUS: &str = "SIMULATED: these readings come from vramtrace'
 
 pub fn simulated(report: &Report) -> &'static str {
     if report.logs.is_empty() { SIMULATED } else { SIMULATED_GPUS }
+}
+
+/// To follow a file's name in a list of several.
+pub fn in_brief(report: &Report) -> &'static str {
+    match (report.source == Source::Simulator, report.complete) {
+        (true, true) => " (SIMULATED)",
+        (true, false) => " (SIMULATED, incomplete)",
+        (false, false) => " (incomplete)",
+        (false, true) => "",
+    }
 }
 
 pub fn flaw(flaw: &Flaw, report: &Report) -> String {

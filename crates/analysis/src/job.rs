@@ -11,19 +11,25 @@ use crate::walk::{Happening, Step};
 /// When a recording began by the wall clock, and how long it is.
 pub type Extent = (u64, Nanos);
 
-/// How long after the earliest each began. `None` for one that overlaps no other, or has no wall clock.
+/// How long after the start of the job each began. The job is the largest group that overlaps in
+/// time, and the others have `None`.
 pub fn offsets(extents: &[Option<Extent>]) -> Vec<Option<Nanos>> {
-    let overlaps = |index: usize, (start, length): &Extent| {
-        let others =
-            extents.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, extent)| *extent);
-        others.into_iter().any(|(other, its_length)| {
-            other <= start.saturating_add(length.0) && *start <= other.saturating_add(its_length.0)
-        })
+    let mut sorted: Vec<_> =
+        extents.iter().flatten().map(|(start, length)| (*start, start.saturating_add(length.0))).collect();
+    sorted.sort_unstable();
+    let mut groups = Vec::<(usize, u64, u64)>::new();
+    for (start, end) in sorted {
+        match groups.last_mut().filter(|(_, _, until)| start <= *until) {
+            Some((count, _, until)) => (*count, *until) = (*count + 1, end.max(*until)),
+            None => groups.push((1, start, end)),
+        }
+    }
+    let job = groups.into_iter().filter(|(count, ..)| *count > 1).max();
+    let offset = |(start, _): Extent| {
+        job.filter(|(_, from, until)| (*from..=*until).contains(&start))
+            .map(|(_, from, _)| Nanos(start - from))
     };
-    let starts: Vec<_> =
-        (0..extents.len()).map(|index| Some(extents[index].filter(|own| overlaps(index, own))?.0)).collect();
-    let earliest = starts.iter().flatten().min().copied().unwrap_or_default();
-    starts.into_iter().map(|start| Some(Nanos(start? - earliest))).collect()
+    extents.iter().map(|extent| extent.and_then(offset)).collect()
 }
 
 pub fn clock(own: Clock, offset: Option<Nanos>) -> Clock {
@@ -283,5 +289,7 @@ mod tests {
     fn only_recordings_that_overlap_share_a_clock() {
         let extents = [Some((105, Nanos(10))), Some((100, Nanos(6))), None, Some((50, Nanos(10)))];
         assert_eq!(offsets(&extents), [Some(Nanos(5)), Some(Nanos(0)), None, None]);
+        let two_runs = [0, 1, 2, 100, 101].map(|start| Some((start, Nanos(10))));
+        assert_eq!(offsets(&two_runs), [Some(Nanos(0)), Some(Nanos(1)), Some(Nanos(2)), None, None]);
     }
 }

@@ -14,6 +14,8 @@ const MAX_PROCESSES: usize = 256;
 /// A pool's step.
 const MIN_CLIMB: Bytes = Bytes(32 << 20);
 
+/// A pause this many times as long as those beside it is a hole in the log.
+const HOLE_FACTOR: u64 = 5;
 /// A shorter climb may be one request.
 const MIN_POINTS_BEFORE_A_FALL: usize = 30;
 const POINTS_OF_A_FALL: usize = 6;
@@ -202,7 +204,7 @@ impl DeviceLog {
     }
 
     /// The highest value in each of `count` equal spans, so that no spike is lost. A span with no
-    /// sample of its own has the one before it.
+    /// sample of its own has the one before it, unless the log has a hole there.
     pub fn highs(&self, track: Track, from: Nanos, to: Nanos, count: usize) -> Vec<Option<f64>> {
         let position = |column: usize| {
             let time = from + Nanos((u128::from((to - from).0) * column as u128 / count as u128) as u64);
@@ -211,10 +213,21 @@ impl DeviceLog {
         };
         let high = |column: usize| {
             let (start, end) = (position(column), position(column + 1));
-            let within = &self.points[if start == end { start.saturating_sub(1) } else { start }..end];
+            let within = &self.points[if start == end && !self.has_hole_before(start) {
+                start.saturating_sub(1)
+            } else {
+                start
+            }..end];
             within.iter().filter_map(|point| point.values[track as usize]).reduce(f64::max)
         };
         (0..count).map(high).collect()
+    }
+
+    fn has_hole_before(&self, point: usize) -> bool {
+        let gap =
+            |point: usize| Some((self.points.get(point)?.time - self.points[point.checked_sub(1)?].time).0);
+        let usual = gap(point.saturating_sub(1)).max(gap(point + 1)).filter(|usual| *usual > 0);
+        gap(point).zip(usual).is_some_and(|(gap, usual)| gap / HOLE_FACTOR > usual)
     }
 
     fn add_point(&mut self, point: Point) {

@@ -135,7 +135,7 @@ pub struct Held {
     pub peak_ledger: Option<Ledger>,
     /// From the last reading while the process was on the card.
     pub end_ledger: Option<Ledger>,
-    /// One for each of the recording's `moments`.
+    /// One for each of the recording's `moments` that is known of this place.
     pub moments: Vec<(When, MomentReport)>,
 }
 
@@ -308,6 +308,13 @@ impl Report {
         format!("{program}{}", self.pid.map_or(String::new(), |pid| format!(" (pid {pid})")))
     }
 
+    /// Its subject, and its length if it is more than a moment.
+    pub fn title(&self) -> String {
+        let length =
+            (self.duration_seconds > 1e-6).then(|| format!(", {}", self.clock.length(self.duration_seconds)));
+        self.subject() + &length.unwrap_or_default()
+    }
+
     /// The places whose leaks are this process's own.
     pub fn memories(&self) -> impl Iterator<Item = &MemoryReport> {
         self.devices.iter().chain(&self.sub_allocators).chain(&self.pinned_host)
@@ -459,6 +466,10 @@ impl Builder<'_> {
                 .recording
                 .moments
                 .iter()
+                .filter(|(_, state)| {
+                    self.imported(place)
+                        .is_none_or(|device| device.earlier.count == 0 || state.time >= device.trace_start)
+                })
                 .map(|(when, state)| (when.clone(), self.moment(state, place.place)))
                 .collect(),
         }

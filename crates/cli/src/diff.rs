@@ -101,13 +101,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             let places: BTreeSet<_> = reports.iter().flat_map(memories).map(Subject::of).collect();
             ensure!(!places.is_empty(), "no CUDA allocation was recorded, so there is nothing to compare");
             let pairs = places.iter().flat_map(|place| moments.iter().map(move |pair| (place, pair)));
-            pairs.map(|(place, pair)| compare(&reports, place, pair)).collect()
+            pairs.filter_map(|(place, pair)| compare(&reports, place, pair)).collect()
         }
         [false, false] => compare_logs(&reports, &moments),
         _ => bail!("one is a log of whole GPUs and the other is not, so they do not compare"),
     };
     if comparisons.is_empty() {
-        terminal::say("the memory of no GPU is known at those moments in both logs");
+        terminal::say("the memory of no GPU is known at both of those moments");
         return Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE));
     }
     let document = Document {
@@ -145,11 +145,17 @@ fn memories(report: &Report) -> impl Iterator<Item = &MemoryReport> {
     report.memories().filter(|memory| memory.has_had_blocks())
 }
 
-fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> Compared {
+/// `None` if what it held at one of the moments is unknown.
+fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> Option<Compared> {
     let [before, after] = [0, 1].map(|side| {
         let memory = memories(&reports[side]).find(|memory| Subject::of(memory) == *subject)?;
-        Some((memory, state_at(memory.held.as_ref()?, &moments[side], reports[side].duration_seconds)?))
+        Some(
+            state_at(memory.held.as_ref()?, &moments[side], reports[side].duration_seconds)
+                .map(|state| (memory, state)),
+        )
     });
+    let [before, after] = [before, after].map(|found| found.map_or(Some(None), |known| known.map(Some)));
+    let [before, after] = [before?, after?];
     let [before, after] = [&before, &after].map(|found| {
         found.as_ref().map_or(Side::default(), |(memory, state)| Side {
             holders: &state.sites,
@@ -163,7 +169,7 @@ fn compare(reports: &[Report; 2], subject: &Subject, moments: &[Moment; 2]) -> C
         Subject::Place(_) => (None, None),
         Subject::SubAllocator(name) => (None, Some(name.clone())),
     };
-    Compared { index, sub_allocator, from, to, comparison: Comparison::new(before, after) }
+    Some(Compared { index, sub_allocator, from, to, comparison: Comparison::new(before, after) })
 }
 
 fn compare_logs([before, after]: &[Report; 2], moments: &[[Moment; 2]]) -> Vec<Compared> {

@@ -196,8 +196,14 @@ fn write_to(
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::metadata(folder)?;
-    let partial =
-        tempfile::Builder::new().prefix(".vramtrace-").make_in(folder, |path| File::create_new(path))?;
+    let partial = tempfile::Builder::new().prefix(".vramtrace-").make_in(folder, create)?;
     write(&mut BufWriter::new(partial.as_file()))?;
     Ok(partial.persist(path).map(drop).map_err(|failure| failure.error)?)
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o644);
+    options.write(true).create_new(true).open(path)
 }

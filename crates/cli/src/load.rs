@@ -29,7 +29,7 @@ pub struct ReadOptions {
     /// The columns, as they were given to nvidia-smi, with - for one to leave out
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, help_heading = LOGS)]
     columns: Vec<String>,
-    /// The time between samples, if the log has no times
+    /// The time between samples, if the log has no times, or coarse ones
     #[arg(long, value_name = "TIME", value_parser = interval, help_heading = LOGS)]
     interval: Option<Nanos>,
     /// How many GPUs take turns, if no column names them

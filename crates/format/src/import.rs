@@ -25,6 +25,8 @@ pub struct ImportedDevice {
     pub index: DeviceIndex,
     /// The blocks from before the trace. They come as allocations at time zero.
     pub earlier: Holding,
+    /// The time of its trace's first entry. With earlier blocks, what was live before it is unknown.
+    pub trace_start: Nanos,
     /// How many of those the trace frees.
     pub earlier_frees: u64,
     /// The allocations and frees in the trace.

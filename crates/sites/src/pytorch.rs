@@ -9,8 +9,20 @@ use crate::ownership::{Role, file_name, package};
 const PYTHON_PLUMBING: [&str; 5] =
     ["_call_impl", "_wrapped_call_impl", "decorate_context", "decorate_autocast", "handle_torch_function"];
 /// PyTorch built from source, and code that it generated.
-const TORCH_PATHS: [&str; 3] = ["/torch/", "/torchinductor_", "/transformers_modules/"];
-const INTERPRETER_PATHS: [&str; 3] = ["/lib/python", "/lib64/python", "/Lib/"];
+const TORCH_PATHS: [&str; 11] = [
+    "/torch/_",
+    "/torch/nn/",
+    "/torch/optim/",
+    "/torch/autograd/",
+    "/torch/cuda/",
+    "/torch/utils/",
+    "/torch/distributed/",
+    "/torch/amp/",
+    "/torch/functional.py",
+    "/torchinductor_",
+    "/transformers_modules/",
+];
+const INTERPRETER_PATHS: [&str; 3] = ["/lib/python3", "/lib64/python3", "/Lib/"];
 const NATIVE_NAMESPACES: [&str; 6] = ["at::", "c10::", "torch::", "pybind11::", "caffe2::", "std::"];
 const CPYTHON_PATHS: [&str; 5] = ["/Objects/", "/Python/", "/Modules/", "/Include/", "/sysdeps/"];
 
@@ -104,6 +116,8 @@ mod tests {
             ("/home/me/lib/train.py", Role::User),
             (r"C:\work\lib\train.py", Role::User),
             ("/tmp/ipykernel_7/1234.py", Role::User),
+            ("/home/me/torch/train.py", Role::User),
+            ("/app/lib/python_utils/x.py", Role::User),
             ("<stdin>", Role::User),
             ("/env/lib/python3.12/site-packages/peft/lora.py", Role::Library),
             (r"D:\app\.venv\Lib\site-packages\torch\nn\init.py", Role::Library),

@@ -52,11 +52,7 @@ fn ranks_share_a_clock_and_each_gpus_ledger_names_its_processes() {
         [0, 1, 2].map(|rank| at["devices"][rank]["at"]["live_bytes"].as_u64()),
         [None, Some(300 * MIB), None]
     );
-    assert!(
-        rig.lab
-            .text("a.vram d.vram")
-            .starts_with("a.vram has times of its own, as it overlaps no other file.")
-    );
+    assert!(rig.lab.text("a.vram d.vram").starts_with("a.vram has times of its own, as it overlaps no job."));
 
     #[cfg(feature = "viewer")]
     {

@@ -191,3 +191,44 @@ fn a_monitors_logs_open_and_stay_simulated() {
     assert_eq!([figures("log.csv"), figures("log.jsonl")], [native.clone(), native.clone()]);
     assert_eq!(figures("processes.csv")[..3], native[..3]);
 }
+
+#[test]
+fn gpus_are_never_mixed_up() {
+    let lab = Lab::new();
+    let unnamed = |second, gpu, used| format!("{}, {used}", stamp(second, gpu));
+    let lacking_a_row = rows(unnamed).replace(&(unnamed(180, 0, 1900) + "\n"), "");
+    lab.write("log", "timestamp, memory.used\n".to_owned() + &lacking_a_row);
+    let report = lab.report("log");
+    assert_eq!(
+        [&report["complete"], &report["devices"][1]["peak_device_used_bytes"]],
+        [&json!(false), &json!(500 * MIB)]
+    );
+
+    lab.write("log", "name, memory.used\n".to_owned() + &rows(|_, gpu, used| format!("Card {gpu}, {used}")));
+    assert_the_same_run(&lab, "", None);
+    lab.write("log", "index, uuid, memory.used\n0, GPU-a, 5\n0, GPU-b, 6\n");
+    assert!(lab.refusal("vramtrace report log").contains("line 3 is of another card"));
+}
+
+#[test]
+fn units_and_decimals_are_heeded_and_impossible_sizes_refused() {
+    let lab = Lab::new();
+    lab.write(
+        "log",
+        "time [ms],gpu,memory_used_mb\n".to_owned()
+            + &rows(|second, gpu, used| format!("{},{gpu},{used}.000", 1000 * second)),
+    );
+    assert_the_same_run(&lab, "", Some(5));
+    for log in ["memory.used, memory.total\n40960, 1000\n", "used\n17179869184\n"] {
+        lab.write("log", log);
+        assert!(lab.refusal("vramtrace report log").contains("line 2 has a size larger than the card"));
+    }
+    assert_eq!(lab.report("log --columns 'used[B]'")["devices"][0]["peak_device_used_bytes"], 16_384 * MIB);
+
+    lab.write(
+        "log",
+        "index, memory.used\n".to_owned()
+            + &rows(|second, gpu, _| format!("{gpu}, {}", if second < 80 { "5" } else { "[Unknown Error]" })),
+    );
+    assert_eq!(lab.sh("vramtrace check log --max-peak 1G").status.code(), Some(3));
+}

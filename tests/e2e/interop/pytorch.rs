@@ -163,3 +163,17 @@ fn the_viewer_shows_the_leak_and_the_cache() {
     window.read("Reserved by PyTorch at the end: 1.00 GiB");
     assert!(!window.shows("SIMULATED") && !window.shows("NVML"));
 }
+
+#[test]
+fn a_device_is_unknown_before_its_own_trace() {
+    let (lab, mut late) = (Lab::new(), Torch::leaking());
+    let mut snapshot = late.snapshot();
+    let mut segment = snapshot["segments"][0].clone();
+    segment["device"] = json!(1);
+    snapshot["segments"].as_array_mut().unwrap().push(segment);
+    snapshot["device_traces"].as_array_mut().unwrap().push(late.trace.split_off(402).into());
+    lab.write("snapshot", pickled(&snapshot));
+    let devices = &lab.report("snapshot --at 2.5ms")["devices"];
+    assert_eq!([&devices[0]["at"]["live_bytes"], &devices[1]["at"]], [&json!(101 * MIB), &Value::Null]);
+    assert_eq!(list(&lab.json("diff snapshot --from 2.5ms")["comparisons"]).len(), 1);
+}

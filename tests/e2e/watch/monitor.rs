@@ -36,7 +36,7 @@ fn a_log_opens_in_report_with_its_tracks_its_processes_and_its_growth() {
     assert_eq!((finding_kinds(&report), &findings[0]["device"]), (vec!["device_growth"], &json!(3)));
     assert!(findings[0]["details"][0].as_str().unwrap().contains(&format!("process {}", tenants[1].pid())));
     assert!(rig.lab.text("log.vram").contains(&steady));
-    assert_eq!(rig.sh("vramtrace check log.vram --max-peak 1T").status.code(), Some(3));
+    assert_eq!(rig.sh("vramtrace check log.vram --no-leaks").status.code(), Some(1));
 
     #[cfg(feature = "viewer")]
     {

@@ -2,7 +2,7 @@
 
 use egui::{Button, Mesh, Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, vec2};
 use vramtrace_analysis::job::{self, Lane};
-use vramtrace_analysis::{FindingKind, Report};
+use vramtrace_analysis::{FindingKind, Report, caveats};
 use vramtrace_format::words::{bytes, inert};
 use vramtrace_format::{Bytes, DeviceIndex, Nanos};
 
@@ -71,8 +71,17 @@ fn lane_ui(ui: &mut Ui, rank: &Rank, lane: Option<&Lane>, is_chosen: bool, scale
         ui.add_sized([NAME_WIDTH, LANE_HEIGHT], Button::selectable(is_chosen, name).truncate().small());
     let peak = lane.map_or(String::new(), |lane| bytes(lane.peak));
     widgets::figure_cell(ui, PEAK_WIDTH, &peak, ui.visuals().text_color());
+    let caveats = rank
+        .status
+        .document
+        .as_ref()
+        .map_or("", |document| caveats::in_brief(&document.exploration.report))
+        .trim();
     let (Some(lane), Some(document)) = (lane, rank.aligned()) else {
-        ui.add(egui::Label::new(egui::RichText::new(why_blank(rank, lane)).weak()).truncate());
+        ui.add(
+            egui::Label::new(egui::RichText::new(format!("{caveats} {}", why_blank(rank, lane))).weak())
+                .truncate(),
+        );
         return button.clicked();
     };
     let (rect, strip) = ui.allocate_exact_size(vec2(ui.available_width(), LANE_HEIGHT), Sense::click());
@@ -89,6 +98,13 @@ fn lane_ui(ui: &mut Ui, rank: &Rank, lane: Option<&Lane>, is_chosen: bool, scale
         scale,
         if urgent.is_some() { theme::alarm(ui) } else { theme::slot(Some(1)) },
     );
+    ui.painter().text(
+        rect.left_center() + vec2(4.0, 0.0),
+        egui::Align2::LEFT_CENTER,
+        caveats,
+        widgets::small_font(ui),
+        ui.visuals().strong_text_color(),
+    );
     let peaked = || format!("It peaked at {peak}, at {}.", report.clock.moment(lane.peak_seconds));
     button.clicked()
         | strip.on_hover_text(urgent.map_or_else(peaked, |finding| inert(&finding.text))).clicked()
@@ -100,7 +116,7 @@ fn why_blank(rank: &Rank, lane: Option<&Lane>) -> String {
         (_, None, _) if rank.status.has_stopped => "Cancelled.".to_owned(),
         (_, None, _) => "Reading…".to_owned(),
         (_, _, None) => "It has no memory to draw.".to_owned(),
-        _ => "It has times of its own: its start is unknown, or it overlaps no other file.".to_owned(),
+        _ => "It has times of its own: its start is unknown, or it overlaps no job.".to_owned(),
     }
 }
 

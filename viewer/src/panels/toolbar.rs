@@ -60,14 +60,8 @@ pub fn show(
                 let name = loader.path.file_name().unwrap_or_default().display();
                 ui.strong(words::inert(name)).on_hover_text(words::inert(loader.path.display()));
                 if let Some(report) = report {
-                    let subject = report.subject();
-                    let length = report.clock.length(report.duration_seconds);
                     ui.add(
-                        Label::new(words::inert(format_args!(
-                            "{}, {length}",
-                            vramtrace_analysis::file_name(&subject)
-                        )))
-                        .truncate(),
+                        Label::new(words::inert(vramtrace_analysis::file_name(&report.title()))).truncate(),
                     );
                 }
             });

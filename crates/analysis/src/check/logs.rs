@@ -7,9 +7,12 @@ use super::peak::{beside, exactly};
 use super::suppressions::Kind;
 use super::{Allowance, Check, Gate, Outcome, Status};
 use crate::LogReport;
+use crate::log::Track;
 
 /// Fewer cannot show that memory does not climb.
 const MIN_SAMPLES: u64 = 30;
+/// A log passes only if at most one sample in this many lacks the figure.
+const MISSING_DIVISOR: u64 = 20;
 
 impl Gate<'_> {
     pub(super) fn peaks_in_logs(&self, limit: Bytes) -> Vec<Outcome> {
@@ -70,6 +73,14 @@ impl Gate<'_> {
                 .log
                 .peak()
                 .map_or((Status::Undecided, "is not in the log.".to_owned()), |peak| judge(gpu, peak));
+            let missing =
+                if gpu.log.spread(Track::Processes).is_some() { 0 } else { gpu.log.samples - samples(gpu) };
+            let (status, rest) = match status {
+                Status::Passed if missing > gpu.log.samples / MISSING_DIVISOR => {
+                    (Status::Undecided, format!("{rest} But {} had no figure.", counted(missing, "sample")))
+                }
+                _ => (status, rest),
+            };
             let text = format!("The {} on GPU {} {rest}", gpu.log.memory_track().label(), gpu.device.index.0);
             Outcome { device: Some(gpu.device.index), ..Outcome::new(check, status, text) }
         };

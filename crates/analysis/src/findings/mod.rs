@@ -11,7 +11,7 @@ use serde::Serialize;
 use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary, Tag};
 
 use crate::site_index::SiteIndex;
-use crate::{Entry, Held, MemoryReport, Recording, Report, Site, Verdict};
+use crate::{Entry, Held, MemoryReport, Recording, Report, Site, SiteShare, Verdict};
 use vramtrace_format::words::{bytes, counted};
 
 /// A peak is a spike if one part in this many of it goes again.
@@ -194,9 +194,13 @@ fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Find
         format!("{opening} {holder} held {} of it, in {}.", bytes(top.holding.bytes), blocks(top.holding));
     let finding = Finding::new(FindingKind::Peak, text).at(&top.site);
     // What the program's lasting sites do not hold comes and goes with its work.
-    let passing: Vec<_> =
-        held.peak_sites.iter().filter(|share| held.verdicts.of(&share.site).is_none()).collect();
-    let spike: Bytes = passing.iter().map(|share| share.holding.bytes).sum();
+    let gone = |share: &SiteShare| {
+        let kept = held.live_sites.iter().find(|live| live.site.key() == share.site.key());
+        share.holding.bytes - kept.map_or(Bytes(0), |live| live.holding.bytes)
+    };
+    let passing = held.peak_sites.iter().filter(|share| held.verdicts.of(&share.site).is_none());
+    let passing: Vec<_> = passing.map(|share| (share, gone(share))).collect();
+    let spike: Bytes = passing.iter().map(|(_, gone)| *gone).sum();
     // A program that works only inside its slabs makes too few calls for them to have a verdict.
     let slabs: Bytes = held
         .peak_tags
@@ -206,15 +210,11 @@ fn peak(memory: &MemoryReport, held: &Held, place: &PlaceSummary) -> Option<Find
         .sum();
     let is_all_slabs = spike <= slabs && place.allocated.count == held.peak.count;
     Some(
-        match passing.first().filter(|_| {
+        match passing.iter().rev().max_by_key(|(_, gone)| *gone).filter(|_| {
             spike.0 >= held.peak.bytes.0 / SPIKE_DIVISOR && place.freed.count > 0 && !is_all_slabs
         }) {
-            Some(largest) => finding
-                .with([format!(
-                    "{} of the peak is short-lived and not retained: the level returns to {}.",
-                    bytes(spike),
-                    bytes(held.peak.bytes - spike)
-                )])
+            Some((largest, _)) => finding
+                .with([format!("{} of the peak is short-lived and not retained.", bytes(spike))])
                 .next(format!(
                     "To lower the peak, shrink or drop earlier what {} allocates.",
                     largest.site.label()

@@ -18,11 +18,15 @@ pub fn render(all: &[Reported<'_>], gpus: &[SharedGpu]) -> Option<String> {
     if !ranks.is_empty() {
         overview(&mut page, &ranks);
         gpus.iter().for_each(|gpu| shared(&mut page, gpu, all));
+        if ranks.iter().flat_map(|rank| rank.report.gpus()).any(|gpu| gpu.uuid.is_none()) {
+            page.gap();
+            page.paragraph("A file without GPUs' UUIDs, as PyTorch's are, does not say whether its GPU 0 is another's, so it is in no ledger of the job's.");
+        }
     }
     page.gap();
     for each in others {
         let why = match each.report.started_unix_ns {
-            Some(_) => "it overlaps no other file",
+            Some(_) => "it overlaps no job",
             None if each.report.clock.is_time() && !each.report.logs.is_empty() => {
                 "its start is unknown, which --time-zone may mend"
             }
@@ -51,8 +55,7 @@ fn overview(page: &mut Page, ranks: &[&Reported<'_>]) {
         .collect();
     let highest = lanes.iter().map(|(_, lane)| lane.peak).max().unwrap_or_default();
     let rows = lanes.iter().map(|(rank, lane)| {
-        let name =
-            format!("  {}{}", rank.file.display(), if rank.report.complete { "" } else { " (incomplete)" });
+        let name = format!("  {}{}", rank.file.display(), caveats::in_brief(&rank.report));
         vec![
             name,
             lane.index.0.to_string(),

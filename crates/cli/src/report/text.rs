@@ -80,12 +80,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn heading(&mut self) {
         let Reported { file, report, symbol_notes, .. } = self.reported;
-        self.page.line(format_args!(
-            "{}: {}, {}",
-            file.display(),
-            report.subject(),
-            report.clock.length(report.duration_seconds)
-        ));
+        self.page.line(format_args!("{}: {}", file.display(), report.title()));
         self.page.caveats(report);
         caveats::rolled_off(report).iter().for_each(|note| self.page.paragraph(note));
         if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {

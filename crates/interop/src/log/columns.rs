@@ -56,7 +56,18 @@ const SIZE_UNITS: [(&str, f64); 8] = [
     ("bytes", 1.0),
     ("b", 1.0),
 ];
-const OTHER_UNITS: [&str; 8] = ["percent", "pct", "celsius", "c", "watts", "w", "seconds", "s"];
+const TIME_UNITS: [(&str, f64); 9] = [
+    ("seconds", 1.0),
+    ("sec", 1.0),
+    ("s", 1.0),
+    ("ms", 1e-3),
+    ("us", 1e-6),
+    ("min", 60.0),
+    ("minutes", 60.0),
+    ("h", 3600.0),
+    ("hours", 3600.0),
+];
+const OTHER_UNITS: [&str; 6] = ["percent", "pct", "celsius", "c", "watts", "w"];
 pub(super) const MIB: f64 = (1 << 20) as f64;
 
 /// A column of a log.
@@ -65,6 +76,7 @@ pub struct Column {
     /// `None` for one that is not read.
     pub(super) meaning: Option<Meaning>,
     pub(super) unit_bytes: f64,
+    pub(super) unit_seconds: f64,
 }
 
 impl Column {
@@ -78,7 +90,10 @@ impl Column {
                 .find(|(_, names)| names.iter().any(|known| letters(known) == name))
                 .map(|(meaning, _)| *meaning)
         };
-        let mut units = [""].into_iter().chain(SIZE_UNITS.map(|(unit, _)| unit)).chain(OTHER_UNITS);
+        let mut units = [""]
+            .into_iter()
+            .chain(SIZE_UNITS.iter().chain(&TIME_UNITS).map(|(unit, _)| *unit))
+            .chain(OTHER_UNITS);
         let found = units.find_map(|unit| Some((find(name.strip_suffix(unit)?)?, unit)));
         let meaning = found.filter(|(meaning, unit)| match meaning {
             Meaning::Index => unit.is_empty() && bracketed.is_empty(),
@@ -89,7 +104,10 @@ impl Column {
         });
         let meaning = meaning.map(|(meaning, _)| meaning);
         let unit_bytes = size_unit(&bracketed).or_else(|| size_unit(found?.1)).unwrap_or(MIB);
-        Self { meaning, unit_bytes }
+        let of_time = TIME_UNITS
+            .into_iter()
+            .find(|(unit, _)| *unit == bracketed || found.is_some_and(|(_, suffix)| suffix == *unit));
+        Self { meaning, unit_bytes, unit_seconds: of_time.map_or(1.0, |(_, seconds)| seconds) }
     }
 }
 

@@ -7,6 +7,7 @@ mod rows;
 mod samples;
 mod stamps;
 mod table;
+mod turns;
 
 use std::io::Read;
 
@@ -22,7 +23,7 @@ use crate::ReadError;
 pub struct LogOptions {
     /// They take the place of any header.
     pub columns: Vec<Column>,
-    /// For a log without times.
+    /// It takes the place of any timestamps.
     pub interval: Option<Nanos>,
     /// How many GPUs take turns, in a log that does not name them.
     pub gpus: Option<u32>,
@@ -52,6 +53,16 @@ pub enum LogError {
         "no column names the GPU, and {0} rows at a time have the same timestamp. Give --gpus {0} if they are different GPUs, and --gpus 1 if not"
     )]
     HowManyGpus(usize),
+    #[error(
+        "line {0} has a size larger than the card, or than any card: name the columns with --columns, with a unit if it is not MiB, as in memory.used[B]"
+    )]
+    ImpossibleSize(u64),
+    #[error(
+        "line {0} is of another card than the earlier rows that seem to be of the same GPU. Give each machine a log of its own, and add the index column or --gpus"
+    )]
+    MixedGpus(u64),
+    #[error("--gpus cannot share out a list of processes: add gpu_uuid to the query")]
+    TurnsOfProcesses,
     #[error("the rows are not in the order of time, as line {0} shows: sort them")]
     OutOfOrder(u64),
     #[error("line {0} is over 1 MiB long, which is the limit")]

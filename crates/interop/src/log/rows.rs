@@ -8,6 +8,7 @@ use super::stamps::Stamp;
 use super::{LogError, excerpt};
 
 const MAX_PROCESSES: usize = 1024;
+const MAX_CARD: Bytes = Bytes(4 << 40);
 
 #[derive(Default)]
 pub struct Row {
@@ -36,7 +37,13 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(line: u64, columns: &[Column], cells: &[String]) -> Result<Self, LogError> {
+    /// `has_decimal_points` says that a point never separates thousands.
+    pub fn new(
+        line: u64,
+        columns: &[Column],
+        cells: &[String],
+        has_decimal_points: bool,
+    ) -> Result<Self, LogError> {
         let find = |meaning| columns.iter().zip(cells).find(|(column, _)| column.meaning == Some(meaning));
         let known = |meaning| find(meaning).filter(|(_, cell)| !is_missing(cell));
         let text = |meaning| known(meaning).map(|(_, cell)| excerpt(cell));
@@ -49,11 +56,11 @@ impl Row {
             let read = |(column, cell): (&Column, &String)| {
                 let unit_bytes =
                     |unit: &str| if unit.is_empty() { Some(column.unit_bytes) } else { size_unit(unit) };
-                let (number, unit) =
-                    quantity(cell, |unit| unit_bytes(unit).is_some_and(|bytes| bytes <= MIB))?;
-                Some(number * unit_bytes(unit)?)
-                    .filter(|bytes| *bytes < 1e15)
-                    .map(|bytes| Bytes(bytes.round() as u64))
+                let (number, unit) = quantity(cell, |unit| {
+                    unit_bytes(unit).is_some_and(|bytes| bytes <= MIB)
+                        && !(has_decimal_points && cell.contains('.'))
+                })?;
+                Some(number * unit_bytes(unit)?).map(|bytes| Bytes(bytes.round() as u64))
             };
             known(meaning).map(|found| read(found).ok_or_else(|| bad(found.1, meaning))).transpose()
         };
@@ -70,6 +77,10 @@ impl Row {
             .filter_map(find)
             .map(|(_, cell)| cell.clone())
             .reduce(|date, time| format!("{date} {time}"));
+        let in_seconds = |stamp| match (stamp, find(Meaning::Time)) {
+            (Stamp::Number(number), Some((column, _))) => Stamp::Number(number * column.unit_seconds),
+            _ => stamp,
+        };
         let is_simulated = cells.iter().any(|cell| cell == Source::Simulator.name());
         let is_monitors = find(Meaning::Source).is_some_and(|(_, cell)| cell == Source::Driver.name());
         let mut row = Self {
@@ -77,7 +88,7 @@ impl Row {
             is_first: false,
             stamp: time
                 .as_deref()
-                .map(|time| Stamp::parse(time).ok_or_else(|| bad(time, Meaning::Time)))
+                .map(|time| Stamp::parse(time).map(in_seconds).ok_or_else(|| bad(time, Meaning::Time)))
                 .transpose()?,
             has_subseconds: time
                 .is_some_and(|time| time.rsplit(':').next().is_some_and(|last| last.contains(['.', ',']))),
@@ -130,11 +141,17 @@ impl Row {
         };
         let listed = object.get("processes").and_then(serde_json::Value::as_array).into_iter().flatten();
         Some(
-            Self::new(line, &columns, &cells).map(|row| Self {
+            Self::new(line, &columns, &cells, true).map(|row| Self {
                 processes: listed.filter_map(process).take(MAX_PROCESSES).collect(),
                 ..row
             }),
         )
+    }
+
+    /// As when columns were named in the wrong order, or in the wrong unit.
+    pub fn has_impossible_size(&self) -> bool {
+        let sizes = self.processes.iter().map(|process| process.used).chain([self.used, self.free]);
+        sizes.flatten().any(|size| size > self.total.unwrap_or(MAX_CARD).min(MAX_CARD))
     }
 
     pub fn names_its_gpu(&self) -> bool {

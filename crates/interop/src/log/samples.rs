@@ -11,15 +11,13 @@ use vramtrace_format::{
 use super::rows::Row;
 use super::stamps::Stopwatch;
 use super::table::Table;
+use super::turns::Turns;
 use super::{LogError, LogOptions};
 use crate::ReadError;
 
 const ROWS_PER_RUN: usize = 4096;
 /// Enough to see how many GPUs take turns.
 const ROWS_AHEAD: usize = 128;
-const MAX_TAKING_TURNS: usize = 16;
-/// The pause between two rounds is this many times any within one.
-const PAUSE_FACTOR: u64 = 4;
 /// One list of processes is printed within this.
 const MAX_LIST_TIME: Nanos = Nanos(100_000_000);
 const MAX_GPUS: usize = 256;
@@ -34,13 +32,12 @@ pub fn items<R: Read>(
     let ahead: VecDeque<_> =
         std::iter::from_fn(|| table.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
     let first = ahead.front().ok_or(LogError::Empty)?;
-    let (stopwatch, source) = (first.stamp.map(Stopwatch::new), first.source.unwrap_or(Source::NvidiaSmi));
-    let mut notes = Vec::new();
-    let turns = match options.gpus {
-        Some(gpus) => gpus as usize,
-        None if first.names_its_gpu() => 1,
-        None => infer_turns(&ahead, &mut notes)?,
-    };
+    let stopwatch = first.stamp.filter(|_| options.interval.is_none()).map(Stopwatch::new);
+    let (source, mut notes) = (first.source.unwrap_or(Source::NvidiaSmi), Vec::new());
+    let turns = Turns::new(&ahead, options.gpus, &mut notes)?;
+    if first.is_of_a_process && first.stamp.is_none() && ahead.len() > 1 {
+        notes.push("Without timestamps, a list of processes is taken to go on until a header or one of them comes again.".to_owned());
+    }
     if first.index.is_none() && first.names_its_gpu() {
         notes.push("No column has the GPUs' indices, so they are numbered as they appear.".to_owned());
     }
@@ -70,7 +67,7 @@ pub fn items<R: Read>(
         source,
         stopwatch,
         turns,
-        unnamed_rows: 0,
+        repeated_times: 0,
         gpus: Vec::new(),
         lists: BTreeMap::new(),
         list_count: 0,
@@ -91,52 +88,11 @@ pub fn items<R: Read>(
     Ok([Ok(process)].into_iter().chain(runs.flatten()))
 }
 
-/// nvidia-smi prints a row for each GPU, and then waits.
-fn infer_turns(rows: &VecDeque<Row>, notes: &mut Vec<String>) -> Result<usize, LogError> {
-    let mut stopwatch =
-        rows.front().filter(|first| !first.is_of_a_process).and_then(|first| first.stamp).map(Stopwatch::new);
-    let times: Vec<_> = rows.iter().filter_map(|row| stopwatch.as_mut()?.read(row.stamp?)).collect();
-    let gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).0).collect();
-    let fits = |turns: &usize| {
-        let of = |is_pause: bool| {
-            gaps.iter().zip(1..).filter(move |(_, row)| (row % turns == 0) == is_pause).map(|(gap, _)| *gap)
-        };
-        let longest_within = of(false).max().unwrap_or(u64::MAX);
-        of(true).min().map_or(times.len() == *turns && longest_within < MAX_LIST_TIME.0 / 4, |pause| {
-            pause / PAUSE_FACTOR > longest_within
-        })
-    };
-    // Run once for each reading, it prints its header each time.
-    let under_header = rows
-        .iter()
-        .skip(1)
-        .position(|row| row.is_first)
-        .map(|others| others + 1)
-        .filter(|_| !rows[0].is_of_a_process);
-    let turns = match (2..=MAX_TAKING_TURNS).find(fits) {
-        Some(turns) if rows.iter().any(|row| row.has_subseconds) => turns,
-        _ if under_header == Some(1) => return Ok(1),
-        Some(turns) => return Err(LogError::HowManyGpus(turns)),
-        None => under_header
-            .filter(|turns| {
-                *turns <= MAX_TAKING_TURNS
-                    && rows.iter().enumerate().all(|(position, row)| row.is_first == (position % turns == 0))
-            })
-            .unwrap_or(1),
-    };
-    let is_clearly_one = !gaps.is_empty() && gaps.iter().all(|gap| *gap >= MAX_LIST_TIME.0);
-    notes.extend(match turns {
-        1 if is_clearly_one || rows.len() == 1 => None,
-        1 => Some("No column names the GPU, so all rows are taken to be of one. If several take turns, give their number with --gpus.".to_owned()),
-        _ => Some(format!("No column names the GPU. The rows come {turns} at a time, and are taken to be of {turns} GPUs. --gpus overrides that.")),
-    });
-    Ok(turns)
-}
-
 struct Gpu {
     device: Device,
     bus_id: Option<String>,
     samples: u64,
+    last_time: Option<Nanos>,
 }
 
 struct Sampler<R> {
@@ -145,8 +101,9 @@ struct Sampler<R> {
     source: Source,
     stopwatch: Option<Stopwatch>,
     interval: Nanos,
-    turns: usize,
-    unnamed_rows: usize,
+    turns: Turns,
+    /// The samples that have the same time as their GPU's one before.
+    repeated_times: u64,
     gpus: Vec<Gpu>,
     /// The list of processes that is being read, by GPU, and how many came before it.
     lists: BTreeMap<DeviceIndex, Telemetry>,
@@ -167,7 +124,9 @@ impl<R: Read> Sampler<R> {
             else {
                 return Ok(false);
             };
-            self.take(row)?;
+            let (placed, stray_lines) = self.turns.take(row);
+            stray_lines.into_iter().for_each(|line| self.table.leave_unread(line));
+            placed.into_iter().try_for_each(|row| self.take(row))?;
         }
         Ok(true)
     }
@@ -179,6 +138,8 @@ impl<R: Read> Sampler<R> {
             return Ok(());
         } else if self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > MAX_STEPS_BACK) {
             return Err(LogError::OutOfOrder(row.line));
+        } else if row.has_impossible_size() {
+            return Err(LogError::ImpossibleSize(row.line));
         }
         self.source = self.source.max(row.source.unwrap_or(Source::NvidiaSmi));
         self.is_rounded |= row.is_rounded;
@@ -219,7 +180,9 @@ impl<R: Read> Sampler<R> {
         }
 
         self.end_list();
-        (self.time, self.gpus[position].samples) = (time, self.gpus[position].samples + 1);
+        let gpu = &mut self.gpus[position];
+        self.repeated_times += u64::from(gpu.last_time.replace(time) == Some(time));
+        (self.time, gpu.samples) = (time, gpu.samples + 1);
         self.has_memory |= row.used.is_some();
         // nvidia-smi's figure for the memory used is left as it is, with or without what the driver reserves.
         let whole = row.used.zip(row.reserved).zip(row.total).filter(|_| row.source.is_some());
@@ -239,10 +202,7 @@ impl<R: Read> Sampler<R> {
     }
 
     fn gpu_of(&mut self, row: &Row) -> Result<usize, LogError> {
-        let index = row.index.or_else(|| {
-            self.unnamed_rows += usize::from(!row.names_its_gpu());
-            (!row.names_its_gpu()).then(|| ((self.unnamed_rows - 1) % self.turns) as u32)
-        });
+        let index = row.index;
         let is_same = |gpu: &Gpu| match (index, &row.bus_id) {
             (Some(index), _) => gpu.device.index.0 == index,
             (None, Some(_)) if gpu.bus_id.is_some() => gpu.bus_id == row.bus_id,
@@ -259,9 +219,15 @@ impl<R: Read> Sampler<R> {
                 name: None,
                 capacity: None,
             };
-            self.gpus.push(Gpu { device, bus_id: row.bus_id.clone(), samples: 0 });
+            self.gpus.push(Gpu { device, bus_id: row.bus_id.clone(), samples: 0, last_time: None });
         }
         let device = &mut self.gpus[position].device;
+        let differs = |known: &Option<String>, found: &Option<String>| {
+            known.is_some() && found.is_some() && known != found
+        };
+        if differs(&device.uuid, &row.uuid) || differs(&device.name, &row.name) {
+            return Err(LogError::MixedGpus(row.line));
+        }
         device.uuid = device.uuid.take().or_else(|| row.uuid.clone());
         device.name = device.name.take().or_else(|| row.name.clone());
         device.capacity = row.total.or(device.capacity);
@@ -269,7 +235,18 @@ impl<R: Read> Sampler<R> {
     }
 
     fn end_list(&mut self) {
-        self.list_count += u64::from(!self.lists.is_empty());
+        if self.lists.is_empty() {
+            return;
+        }
+        self.list_count += 1;
+        // A GPU that a list leaves out has no process.
+        for device in self.gpus.iter().filter(|gpu| gpu.samples == 0).map(|gpu| gpu.device.index) {
+            self.lists.entry(device).or_insert(Telemetry {
+                device,
+                has_only_processes: true,
+                ..Telemetry::default()
+            });
+        }
         let lists = std::mem::take(&mut self.lists).into_values();
         self.events.extend(lists.map(|list| Event::Note(self.time, Box::new(Note::Telemetry(list)))));
     }
@@ -292,6 +269,10 @@ impl<R: Read> Sampler<R> {
         };
         let notes = [
             (!self.has_memory, without_memory),
+            (
+                self.repeated_times > self.count.0.max(self.events.len() as u64) / 2,
+                "Its timestamps are coarser than its samples, so times and rates are rough. --interval gives the time between samples.",
+            ),
             (self.is_rounded, "A spreadsheet has rounded its sizes."),
             (
                 self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > 0),
@@ -301,6 +282,7 @@ impl<R: Read> Sampler<R> {
         self.import
             .notes
             .extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
+        self.turns.finish().into_iter().for_each(|line| self.table.leave_unread(line));
         self.import.unread_lines = self.table.unread;
         let run = self.run();
         let definitions = Definitions {

@@ -115,7 +115,8 @@ impl<R: Read> Table<R> {
                         "a row with fewer cells"
                     },
                 })?;
-            Row::new(line.number, columns, &cells).map(|row| (row, cells.last().map_or(0, String::len)))
+            Row::new(line.number, columns, &cells, *separator != Separator::Character(';'))
+                .map(|row| (row, cells.last().map_or(0, String::len)))
         });
         if let Some(Ok((row, last_cell))) = read {
             // A number that the file ends in may have lost digits, if it has fewer than the one above.

@@ -8,7 +8,7 @@ use super::opcodes::*;
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// The rest of a longer string is passed over.
-const MAX_TEXT_BYTES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 1024;
 /// A real snapshot takes two to three times its size.
 const MAX_EXPANSION: u64 = 6;
 const FREE_BYTES: u64 = 16 << 20;

@@ -50,7 +50,14 @@ pub fn items(snapshot: Snapshot) -> impl Iterator<Item = Item> {
         let rewound = rewind(&mut device, snapshot.has_final_state);
         let is_call = |entry: &&Entry| matches!(entry.action, Action::Allocate | Action::Free);
         let traced_calls = device.entries.iter().filter(is_call).count() as u64;
+        let first = device.entries.first().map_or(0, |entry| entry.stamp.saturating_sub(origin));
+        let trace_start = Nanos(if clock.is_time() { first.saturating_mul(NANOS_PER_MICRO) } else { 0 });
+        if trace_start > Nanos(0) && !rewound.earlier.is_empty() {
+            let late = clock.length(trace_start.as_seconds());
+            player.import.notes.push(format!("The trace of GPU {index} starts {late} after the first. What it held until then is unknown, and is drawn as it was then."));
+        }
         player.import.devices.push(ImportedDevice {
+            trace_start,
             index: DeviceIndex(index),
             earlier_frees: rewound.earlier_frees,
             traced_calls,

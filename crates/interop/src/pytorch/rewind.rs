@@ -5,6 +5,9 @@ use vramtrace_format::{Address, Bytes, StackId};
 
 use super::{Action, DeviceTrace, Entry};
 
+/// One of two sizes may have been rounded to a multiple of this.
+const ROUNDING_BYTES: u64 = 512;
+
 #[derive(Default)]
 pub struct Rewound {
     /// The blocks from before the trace.
@@ -59,8 +62,10 @@ pub fn rewind(device: &mut DeviceTrace, has_final_state: bool) -> Rewound {
         let label = labelled_earlier.get(&block.address).copied().unwrap_or_default().or(block.label);
         match blocks.get(&block.address) {
             None => rewound.earlier.push(Entry { label, ..*block }),
-            Some(Some(allocation)) => _ = confirmed.insert(*allocation),
-            Some(None) => later.push(*block),
+            Some(Some(allocation)) if entries[*allocation].size.0.abs_diff(block.size.0) < ROUNDING_BYTES => {
+                _ = confirmed.insert(*allocation)
+            }
+            Some(_) => later.push(*block),
         }
     }
     let mut gone: Vec<_> = blocks

@@ -5,8 +5,10 @@ mod copy;
 mod earlier;
 mod family;
 mod output;
+mod revive;
 
 pub use cap::{Cap, Roller};
 pub use copy::{Contents, write_automatic_snapshot, write_requested_snapshot};
 pub use family::{Reason, is_automatic_snapshot, is_in_use, is_sibling, set_aside};
 pub use output::{Output, follow_links};
+pub use revive::revive;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use vramtrace_format::{Bytes, EventIndex};
 
 use super::ring::Position;
-use crate::files::{Output, Roller};
+use crate::files::{self, Output, Roller};
 use crate::os;
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -140,8 +140,9 @@ impl Disk {
     }
 
     /// The disk thread's work. An error ends it for good.
-    pub fn write_all(&self, output: &mut Output, mut roller: Option<Roller>) -> io::Result<()> {
+    pub fn write_all(&self, output: &mut Output, path: &Path, mut roller: Option<Roller>) -> io::Result<()> {
         let progress = || os::lock(&self.state).busy_since = Some(Instant::now());
+        let mut may_revive = true;
         loop {
             let state = os::lock(&self.state);
             let idle = |state: &mut State| state.queue.is_empty() && !state.no_more_batches;
@@ -151,6 +152,8 @@ impl Disk {
             state.busy_since = Some(Instant::now());
             drop(state);
 
+            // Where that fails, as when the folder has gone, the figures and snapshots still work.
+            may_revive = may_revive && files::revive(output, path, &progress).is_ok();
             let room = roller.as_mut().map_or(Ok(()), |roller| {
                 roller.make_room(output, Bytes(batch.bytes.len() as u64), &progress)?;
                 self.allowance.store(roller.allowance().0, Ordering::Relaxed);

@@ -211,7 +211,7 @@ fn write(session: &'static Session, path: &Path) {
         session.naming.start(session, output.path().to_owned());
     }
     let roller = plan.cap().map(|cap| Roller::new(cap, path.to_owned()));
-    if let Err(error) = session.disk.write_all(&mut output, roller) {
+    if let Err(error) = session.disk.write_all(&mut output, path, roller) {
         give_up(format_args!("cannot write {:?}: {error}", output.path()));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -202,5 +203,5 @@ fn create(path: &Path) -> io::Result<File> {
     if let Some(earlier) = vramtrace::launch::set_aside(path)? {
         say(format_args!("the earlier {} is now {}", path.display(), earlier.display()));
     }
-    File::options().append(true).create(true).open(path)
+    File::options().append(true).create(true).mode(0o644).open(path)
 }

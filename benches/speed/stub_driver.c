@@ -1,6 +1,10 @@
 /* A driver that does no work and takes no lock, so that only the recorder's cost is measured. */
 #include <stddef.h>
 
+int cuCtxGetCurrent(void **context) {
+    return !(*context = (void *)0x1000);
+}
+
 int cuCtxGetDevice(int *device) {
     return *device = 0;
 }

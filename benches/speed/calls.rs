@@ -1,0 +1,91 @@
+//! The cost of a call, on a driver that does no work.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::support::Run;
+use crate::{Bench, figure, medians, show};
+
+const PAIRS: u64 = 2_000_000;
+const TRACED_PAIRS: u64 = 20_000;
+const STACKS: u32 = 1000;
+
+pub fn workload(kind: &str, pairs: u64, threads: u64) -> String {
+    format!("./workload {kind} {STACKS} {pairs} {threads}")
+}
+
+fn recorded(bench: &Bench, kind: &str, threads: u64) -> Result<Run> {
+    let (run, calls) = bench.record(&format!("-- {}", workload(kind, PAIRS, threads)))?;
+    ensure!(calls == 2 * PAIRS * threads, "events were lost");
+    Ok(run)
+}
+
+pub fn one_thread(bench: &Bench) -> Result<()> {
+    let added = |with: Run, kind| {
+        let without = bench.run(&workload(kind, PAIRS, 1))?;
+        anyhow::Ok((
+            figure(&with, "clock")? - figure(&without, "clock")?,
+            (with.cpu_seconds - without.cpu_seconds) * 1e9 / PAIRS as f64,
+        ))
+    };
+    let [ours, our_cpu, heaptracks, its_cpu, traces, slowest] = medians(|| {
+        let ours = added(recorded(bench, "cuda", 1)?, "cuda")?;
+        let heaptracks =
+            added(bench.run(&format!("heaptrack -o heap {}", workload("heap", PAIRS, 1)))?, "heap")?;
+        Ok([
+            ours.0,
+            ours.1,
+            heaptracks.0,
+            heaptracks.1,
+            two_traces_ns(bench)?,
+            figure(&recorded(bench, "timed", 1)?, "p999")?,
+        ])
+    })?;
+    println!(
+        "Added to a pair: {ours:.0} ns. heaptrack adds {heaptracks:.0} ns, and two backtraces take {traces:.0} ns."
+    );
+    show("as a share of heaptrack's", ours / heaptracks, 0.6);
+    show("as a share of the backtraces", ours / traces, 0.05);
+    show("99.9th percentile of one call, in µs", slowest / 1e3, 20.0);
+    println!("CPU of all threads and helpers: {our_cpu:.0} ns a pair. heaptrack's is {its_cpu:.0} ns.");
+    show("as a share of heaptrack's", our_cpu / its_cpu, 0.5);
+    Ok(())
+}
+
+pub fn two_threads(bench: &Bench) -> Result<()> {
+    let added = |threads| {
+        let (with, without) =
+            (recorded(bench, "cuda", threads)?, bench.run(&workload("cuda", PAIRS, threads))?);
+        anyhow::Ok([
+            figure(&with, "clock")? - figure(&without, "clock")?,
+            figure(&with, "cpu")? - figure(&without, "cpu")?,
+        ])
+    };
+    let [one, its_cpu, two, their_cpu] = medians(|| Ok([added(1)?, added(2)?].as_flattened().try_into()?))?;
+    let cores = std::thread::available_parallelism()?;
+    println!(
+        "Added to a pair with two threads, on {cores} cores: {two:.0} ns by the clock, {their_cpu:.0} ns of the thread's CPU."
+    );
+    show("times one thread's, by the clock", two / one, 1.5);
+    show("times one thread's, in CPU", their_cpu / its_cpu, 1.5);
+    Ok(())
+}
+
+#[expect(unsafe_code, reason = "the same stacks are in a C library")]
+fn two_traces_ns(bench: &Bench) -> Result<f64> {
+    extern "C" fn trace() {
+        backtrace::trace(|frame| {
+            std::hint::black_box(frame.ip());
+            true
+        });
+    }
+    // SAFETY: The library has no constructors, and this is the signature in `workload.c`.
+    unsafe {
+        let library = libloading::Library::new(bench.0.path().join("workload.so"))?;
+        let trace_pairs = library.get::<extern "C" fn(extern "C" fn(), u32, u64)>(b"trace_pairs")?;
+        let started = Instant::now();
+        trace_pairs(trace, STACKS, TRACED_PAIRS);
+        Ok(started.elapsed().as_secs_f64() * 1e9 / TRACED_PAIRS as f64)
+    }
+}

@@ -1,0 +1,89 @@
+//! What recording and reporting cost, each beside its target, in one run. It needs `heaptrack` on
+//! the path, and the candle program that `conformance/run` builds. It fails if an event is lost.
+//!
+//! ```text
+//! cargo bench --bench speed              # or name some of: calls threads candle report
+//! ```
+
+mod calls;
+mod candle;
+mod report;
+#[path = "../support.rs"]
+mod support;
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use support::{BENCHES, Run, VRAMTRACE};
+
+const ROUNDS: usize = 5;
+
+fn main() -> Result<()> {
+    let bench = Bench(tempfile::tempdir()?);
+    bench.run("heaptrack --version").context("install heaptrack, as with `apt-get install heaptrack`")?;
+    bench.run(r#"cc -O2 -shared -fPIC -Wl,-soname,libcuda.so.1 "$SOURCES/stub_driver.c" -o libcuda.so.1"#)?;
+    for output in ["-o workload", "-shared -fPIC -o workload.so"] {
+        bench.run(&format!(r#"cc -O2 -g -fomit-frame-pointer "$SOURCES/workload.c" libcuda.so.1 -pthread -Wl,-rpath,"$PWD" {output}"#))?;
+    }
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts = [
+        ("calls", calls::one_thread as fn(&Bench) -> _),
+        ("threads", calls::two_threads),
+        ("candle", candle::decoding),
+        ("report", report::speed),
+    ];
+    parts
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+        .try_for_each(|(_, part)| part(&bench))
+}
+
+struct Bench(tempfile::TempDir);
+
+impl Bench {
+    fn run(&self, script: &str) -> Result<Run> {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("exec 2>errors; {script}")]).current_dir(self.0.path());
+        let errors = || std::fs::read_to_string(self.0.path().join("errors")).unwrap_or_default();
+        support::measure(shell.env("VRAMTRACE", VRAMTRACE).env("SOURCES", format!("{BENCHES}/speed")))
+            .with_context(errors)
+    }
+
+    /// Into `run.vram`, which has to come out complete. Also returns its allocations and frees.
+    fn record(&self, arguments: &str) -> Result<(Run, u64)> {
+        self.run("rm -f run.vram")?;
+        let run = self.run(&format!(r#"exec "$VRAMTRACE" record {arguments}"#))?;
+        let report: Value =
+            serde_json::from_slice(&self.run(r#""$VRAMTRACE" report --json run.vram"#)?.stdout)?;
+        ensure!(report["complete"] == true, "events were lost");
+        Ok((
+            run,
+            ["allocations", "frees"].iter().filter_map(|calls| report["devices"][0][calls].as_u64()).sum(),
+        ))
+    }
+}
+
+/// The mean of the numbers that a run printed after `name:`.
+fn figure(run: &Run, name: &str) -> Result<f64> {
+    let text = String::from_utf8_lossy(&run.stdout);
+    let all: Vec<f64> =
+        text.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse().ok()).collect();
+    ensure!(!all.is_empty(), "no {name} in {text}");
+    Ok(all.iter().sum::<f64>() / all.len() as f64)
+}
+
+/// Each figure's median over interleaved rounds.
+fn medians<const COUNT: usize>(mut round: impl FnMut() -> Result<[f64; COUNT]>) -> Result<[f64; COUNT]> {
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|index| {
+        support::median_by(rounds.iter().map(|figures| figures[index]).collect(), |figure| *figure)
+    }))
+}
+
+fn show(what: &str, figure: f64, at_most: f64) {
+    println!(
+        "  {what:<58}{figure:>8.3}  at most {at_most:<6}{}",
+        if figure <= at_most { "met" } else { "MISSED" }
+    );
+}

@@ -1,0 +1,61 @@
+"""Writes a few small, valid inputs for each target into corpus/."""
+
+import json
+import pathlib
+import pickle
+import struct
+import subprocess
+
+HERE = pathlib.Path(__file__).parent
+
+
+def seed(target, *inputs):
+    folder = HERE / "corpus" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, contents in enumerate(inputs):
+        (folder / f"seed{number}").write_bytes(contents.encode() if isinstance(contents, str) else contents)
+
+
+snapshot = (HERE / "../tests/fixtures/format-1.vram").read_bytes()
+payloads, offset = [], 16
+while offset < len(snapshot):
+    (size,) = struct.unpack_from("<I", snapshot, offset + 8)
+    raw = subprocess.run(["zstd", "-d"], input=snapshot[offset + 24 :][:size], capture_output=True, check=True).stdout
+    payloads.append(struct.pack("<BH", snapshot[offset + 4], len(raw[:65535])) + raw[:65535])
+    offset += 24 + size
+of_kinds = lambda *kinds: b"".join(payload for payload in payloads if payload[0] in kinds)
+seed("snapshot", snapshot, b"".join(payloads), of_kinds(3, 6), b"\x07\x0b\x00" + b'{"times":1}' + of_kinds(4, 3, 6))
+
+frames = [{"name": "at::_ops::mm::call(int)", "filename": "??", "line": 0}, {"name": "f", "filename": "/job/a.py", "line": 3}]
+actions = ["free_completed", "segment_alloc", "alloc", "annotate", "free_requested", "free_completed", "alloc", "oom"]
+entry = {"addr": 1 << 40, "size": 512, "stream": 0, "frames": frames, "device_free": 9, "user_metadata": '{"a":1}'}
+trace = [{"action": action, "time_us": 10**15 + n, **entry} for n, action in enumerate(actions)]
+block = {"size": 512, "requested_size": 500, "state": "active_allocated", "history": [{"real_size": 1, "frames": frames}]}
+segment = {"device": 0, "address": 1 << 40, "total_size": 1 << 21, "is_expandable": True, "segment_pool_id": (0, 0), "blocks": [block]}
+annotations = [{"name": "step", "stage": stage, "time_us": 10**15 + 3} for stage in ["START", "END"]]
+whole = {"segments": [segment], "device_traces": [trace, [dict(trace[2])]], "external_annotations": annotations}
+seed("pickle", *(pickle.dumps(whole, protocol) for protocol in [2, 4]), pickle.dumps([segment], 5))
+
+table = "timestamp, index, name, memory.used [MiB], power.draw [W]\n" + "".join(
+    f"2026/01/02 03:04:{n:02}.500, {n % 2}, T4, {100 * n} MiB, [N/A]\n" for n in range(24)
+)
+seed(
+    "log",
+    table,
+    table[:200].encode("utf-16"),
+    'time;used\n1.2.2026 3:04 PM;"1.094"\n2.2.2026 0:00;5E+03\n',
+    "#Date Time gpu pwr fb\n#YYYYMMDD HH:MM:SS Idx W MB\n20260102 03:04:05 0 - 7\n",
+    "timestamp, gpu_uuid, pid, process_name, used_gpu_memory [MiB]\n1760000000, GPU-1, 7, a,b, 5 MiB\n",
+    '{"time":"2026-01-02T03:04:05Z","source":"driver","index":0,"used_bytes":5,"processes":[{"pid":1,"used_bytes":2}]}\n',
+)
+
+tensors = json.dumps({"model.layers.0.self_attn.k_proj.weight": {"dtype": "BF16", "shape": [8, 8], "data_offsets": [0, 128]}}).encode()
+text = lambda string: struct.pack("<Q", len(string)) + string.encode()
+sizes = {"block_count": 1, "embedding_length": 32, "feed_forward_length": 32, "attention.head_count": 2, "context_length": 512}
+gguf = b"GGUF" + struct.pack("<IQQ", 3, 1, len(sizes) + 2) + text("general.architecture") + struct.pack("<I", 8) + text("llama")
+gguf += text("tokenizer.ggml.tokens") + struct.pack("<IIQ", 9, 8, 1) + text("a")
+gguf += b"".join(text(f"llama.{key}") + struct.pack("<II", 4, size) for key, size in sizes.items())
+gguf += text("token_embd.weight") + struct.pack("<IQQIQ", 2, 32, 1, 8, 0) + bytes(96)
+config = {"model_type": "mixtral", "num_hidden_layers": 2, "hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2,
+          "num_key_value_heads": 1, "vocab_size": 9, "num_local_experts": 2, "num_experts_per_tok": 1, "sliding_window": 4}
+seed("weights", struct.pack("<Q", len(tensors)) + tensors + bytes(128), gguf, json.dumps(config))

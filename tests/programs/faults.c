@@ -1,0 +1,195 @@
+/* Things that go wrong around a recording, one for each argument. Each leaves 111 bytes live, and
+   checks its own results. Link with -rdynamic. */
+#include "driver.h"
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+static _Atomic long room = -1;
+static _Atomic int is_stopping;
+
+/* A disk with `room` bytes left for the recording, unless that is negative. */
+ssize_t write(int descriptor, const void *bytes, size_t count) {
+    struct stat written, recording;
+    if (room >= 0 && !fstat(descriptor, &written) && !stat("run.vram", &recording) && written.st_ino == recording.st_ino) {
+        if (room == 0) return errno = ENOSPC, -1;
+        room -= count = count < room ? count : room;
+    }
+    return syscall(SYS_write, descriptor, bytes, count);
+}
+
+static void round_trip(long value) {
+    long back;
+    Pointer block = ALLOC(8 + value % 4096);
+    OK(cuMemcpyHtoD_v2(block, &value, sizeof value));
+    OK(cuMemcpyDtoH_v2(&back, block, sizeof back));
+    EXPECT(value, back);
+    FREE(block);
+}
+
+static void work_for(int milliseconds) {
+    REPEAT(pause, milliseconds / 10) {
+        REPEAT(round, 100) round_trip(rand());
+        usleep(10000);
+    }
+}
+
+static void begin(void) {
+    use_device(0);
+    ALLOC(111);
+    for (struct stat file; stat("run.vram", &file) || file.st_size == 0;) work_for(10);
+}
+
+static void fills_the_disk(void) {
+    begin();
+    room = 1000;
+    while (room > 0) work_for(10);
+    work_for(100);
+}
+
+static void fills_the_disk_for_a_while(void) {
+    fills_the_disk();
+    room = -1;
+    work_for(100);
+}
+
+static void loses_its_file(void) {
+    begin();
+    OK(unlink("run.vram"));
+    work_for(200);
+}
+
+static void has_its_file_made_read_only(void) {
+    begin();
+    OK(chmod("run.vram", 0444));
+    work_for(100);
+}
+
+static void *churn(void *unused) {
+    use_device(0);
+    while (!is_stopping) round_trip(rand());
+    return unused;
+}
+
+static pthread_t threads[3];
+
+static void begin_churning(void) {
+    begin();
+    REPEAT(index, 3) OK(pthread_create(&threads[index], NULL, churn, NULL));
+}
+
+static void is_killed(void) {
+    begin_churning();
+    checkpoint();
+}
+
+static void aborts(void) {
+    begin_churning();
+    work_for(200);
+    abort();
+}
+
+static void exits_while_threads_allocate(void) {
+    begin_churning();
+    work_for(50);
+}
+
+static void forks_while_threads_allocate(void) {
+    begin_churning();
+    REPEAT(round, 30) {
+        int status;
+        pid_t child = fork();
+        if (child == 0 && round % 3 == 0) execlp("sh", "sh", "-c", "exit 7", NULL);
+        if (child == 0) exit(round % 3 == 1 || dlopen("libm.so.6", RTLD_NOW) ? 7 : 1);
+        EXPECT(child, waitpid(child, &status, 0));
+        EXPECT(7 << 8, status);
+    }
+    is_stopping = 1;
+    REPEAT(index, 3) OK(pthread_join(threads[index], NULL));
+}
+
+static pthread_key_t key;
+
+/* It asks to be run again, so it also runs after the recorder's own destructor. */
+static void destroy(void *rounds) {
+    ALLOC(1); /* site: destructor */
+    if ((long)rounds > 1) pthread_setspecific(key, (void *)((long)rounds - 1));
+}
+
+static void *end_at_once(void *unused) {
+    use_device(0);
+    round_trip(1);
+    pthread_setspecific(key, (void *)3);
+    return unused;
+}
+
+static void allocates_in_thread_destructors(void) {
+    OK(pthread_key_create(&key, destroy));
+    REPEAT(index, 37) {
+        OK(pthread_create(&threads[0], NULL, end_at_once, NULL));
+        OK(pthread_join(threads[0], NULL));
+    }
+}
+
+static void unloads_libraries(void) {
+    use_device(0);
+    REPEAT(round, 6) {
+        void *library = dlopen(round % 2 ? "./second.so" : "./first.so", RTLD_NOW);
+        ((void (*)(void))dlsym(library, "allocate"))();
+        OK(dlclose(library));
+    }
+}
+
+__attribute__((noinline)) static long descend(int depth) {
+    volatile long kept = depth ? descend(depth - 1) : ALLOC(37) > 0; /* site: deep */
+    return kept + 1;
+}
+
+static void recurses(void) {
+    use_device(0);
+    REPEAT(round, 3) EXPECT(5002 + round, descend(5000 + round));
+}
+
+static ucontext_t scheduler, coroutine;
+
+static void allocate_and_yield(void) {
+    for (;;) {
+        ALLOC(37); /* site: coroutine */
+        OK(swapcontext(&coroutine, &scheduler));
+    }
+}
+
+static void switches_stacks(void) {
+    use_device(0);
+    OK(getcontext(&coroutine));
+    coroutine.uc_stack = (stack_t){.ss_sp = malloc(64 * KIB), .ss_size = 64 * KIB};
+    makecontext(&coroutine, allocate_and_yield, 0);
+    REPEAT(round, 3) {
+        OK(swapcontext(&scheduler, &coroutine));
+        round_trip(round);
+    }
+}
+
+static void runs_out_of_memory(void) {
+    Pointer refused;
+    begin();
+    REPEAT(round, 100) EXPECT(OUT_OF_MEMORY, cuMemAlloc_v2(&refused, 999 * GIB));
+    work_for(50);
+}
+
+int main(int count, char **arguments) {
+    SCENARIO(fills_the_disk);
+    SCENARIO(fills_the_disk_for_a_while);
+    SCENARIO(loses_its_file);
+    SCENARIO(has_its_file_made_read_only);
+    SCENARIO(is_killed);
+    SCENARIO(aborts);
+    SCENARIO(exits_while_threads_allocate);
+    SCENARIO(forks_while_threads_allocate);
+    SCENARIO(allocates_in_thread_destructors);
+    SCENARIO(unloads_libraries);
+    SCENARIO(recurses);
+    SCENARIO(switches_stacks);
+    SCENARIO(runs_out_of_memory);
+    return 1;
+}
