@@ -1,6 +1,6 @@
 //! candle's Llama-3-8B on the simulator.
 
-use std::path::Path;
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 
@@ -10,11 +10,10 @@ const TOKENS: u64 = 500;
 const TOKEN_MS: f64 = 10.0;
 
 pub fn decoding(bench: &Bench) -> Result<()> {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../conformance/candle/release");
-    ensure!(
-        folder.join("decode").exists(),
-        "the candle program is missing: `conformance/run candle` builds it"
-    );
+    let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../conformance/build-candle"));
+    let built = build.args(["release", env!("CARGO_BIN_EXE_vramtrace")]).stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "cannot build the candle program");
+    let folder = str::from_utf8(&built.stdout)?.trim_end();
     std::os::unix::fs::symlink(folder, bench.0.path().join("candle"))?;
     let bytes_per_event =
         |events: u64| anyhow::Ok(bench.0.path().join("run.vram").metadata()?.len() as f64 / events as f64);

@@ -1,5 +1,5 @@
 //! What recording and reporting cost, each beside its target, in one run. It needs `heaptrack` on
-//! the path, and the candle program that `conformance/run` builds. It fails if an event is lost.
+//! the path, and builds the candle program of the conformance suite. It fails if an event is lost.
 //!
 //! ```text
 //! cargo bench --bench speed              # or name some of: calls threads candle report

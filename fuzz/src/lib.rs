@@ -17,7 +17,8 @@ pub fn analyse(file: &[u8], options: &LogOptions) {
     let (recording, report) = (&exploration.recording, &exploration.report);
     job::lanes(report, recording.duration, 8);
     exploration.memories().for_each(|memory| _ = exploration.holders(memory.place, Focus::Peak));
-    let formats = [Format::PyTorch, Format::Pprof(Profile::Peak), Format::Perfetto, Format::Csv, Format::Json];
+    let formats =
+        [Format::PyTorch, Format::Pprof(Profile::Peak), Format::Perfetto, Format::Csv, Format::Json];
     let export = Export { recording, report, rules: &rules, span: Span::WHOLE, device: None, open: &open };
     let _ = export.write(formats[file.len() % formats.len()], &mut std::io::sink());
 }

@@ -92,7 +92,7 @@ fn it_is_killed_at_any_moment_or_aborts() {
 #[test]
 fn it_exits_while_threads_allocate() {
     let lab = lab();
-    for _ in 0..5 {
+    for _ in 0..10 {
         lab.record("./faults exits_while_threads_allocate").succeeded();
         assert_sound(&lab);
         assert_eq!(lab.report("run.vram")["complete"], true);

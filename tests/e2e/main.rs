@@ -5,6 +5,7 @@
 mod bad_files;
 mod capture;
 mod check;
+mod command_line;
 mod conformance;
 mod crashes;
 mod diff;

@@ -210,7 +210,7 @@ static void host_memory_grows(void) {
         void *retained = malloc(2 * MIB);
         __asm__ volatile("" : : "r"(memset(retained, 1, 2 * MIB)) : "memory");
         FREE(ALLOC(MIB));
-        usleep(10000);
+        usleep(90000);
     }
 }
 

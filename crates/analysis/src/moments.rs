@@ -36,8 +36,12 @@ impl Moments {
     }
 
     /// Applies `event` to `tally`.
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, event: &Event, tally: &mut Tally) {
+        if self.0.is_empty() { tally.apply(event) } else { self.pass_watching(event, tally) }
+    }
+
+    fn pass_watching(&mut self, event: &Event, tally: &mut Tally) {
         self.keep_times_before(event.time(), tally);
         tally.apply(event);
         let Event::Note(_, note) = event else { return };

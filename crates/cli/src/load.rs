@@ -126,8 +126,16 @@ pub fn open(path: &Path, options: &ReadOptions) -> Result<Items<'static>, ReadEr
     vramtrace_interop::read(Progress::new(File::open(path)?, path), &options.of_logs())
 }
 
+/// Decodes on a thread of its own, while `take` works on the chunk before.
 pub fn feed(path: &Path, options: &ReadOptions, mut take: impl FnMut(Item)) -> Result<()> {
-    Ok(open(path, options)?.try_for_each(|item| item.map(&mut take))?)
+    let (sender, decoded) = std::sync::mpsc::sync_channel(1);
+    let decode = move || open(path, options)?.try_for_each(|item| item.map(|item| _ = sender.send(item)));
+    std::thread::scope(|scope| {
+        let decoder =
+            std::thread::Builder::new().spawn_scoped(scope, decode).context("cannot start a thread")?;
+        decoded.into_iter().for_each(&mut take);
+        Ok(decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+    })
 }
 
 fn read(path: &Path, options: &ReadOptions, moments: &[When]) -> Result<Recording> {

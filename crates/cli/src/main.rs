@@ -7,6 +7,7 @@ mod diff;
 mod estimate;
 mod export;
 mod load;
+mod manual;
 mod page;
 mod parse;
 mod progress;
@@ -23,7 +24,7 @@ mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXIT_CHECK_FAILED: u8 = 1;
 /// Bad usage or unreadable input.
@@ -32,7 +33,14 @@ const EXIT_NOT_ENOUGH_EVIDENCE: u8 = 3;
 
 /// Finds the lines of a CUDA program that hold its GPU memory.
 #[derive(Parser)]
-#[command(name = "vramtrace", version, after_help = "Start with `vramtrace demo`. It needs no GPU.")]
+#[command(
+    name = "vramtrace",
+    version,
+    after_help = "Examples:
+  vramtrace demo                 # needs no GPU
+  vramtrace record -- ./server   # writes run.vram
+  vramtrace report run.vram"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -83,6 +91,11 @@ enum Command {
     /// Run a program on simulated GPUs without recording it, as for one that records itself
     #[cfg(target_os = "linux")]
     Simulate(record::SimulateArguments),
+    /// Print a shell's completions
+    Completions(manual::Completions),
+    /// Print the manual page
+    #[command(after_help = "Examples:\n  vramtrace man | man -l -")]
+    Man,
     /// The program that `demo` records
     #[cfg(target_os = "linux")]
     #[command(hide = true, name = demo::WORKLOAD_COMMAND)]
@@ -109,6 +122,8 @@ fn main() -> ExitCode {
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Estimate(arguments) => estimate::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Completions(arguments) => manual::completions(&arguments, &Arguments::command()),
+        Command::Man => manual::man(&Arguments::command()),
         Command::Export(arguments) => export::run(&arguments),
         #[cfg(target_os = "linux")]
         Command::Simulate(arguments) => record::simulate(&arguments),

@@ -31,6 +31,31 @@ pub struct EventRun {
     pub events: Vec<Event>,
 }
 
+/// Consecutive events that are put into columns as they come, where they take a sixth of the room.
+#[derive(Default)]
+pub struct PackedRun {
+    first: EventIndex,
+    columns: ColumnWriter,
+}
+
+impl PackedRun {
+    #[inline]
+    pub fn push(&mut self, event: &Event) {
+        self.columns.push(event);
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.columns.count()
+    }
+
+    /// Forgets its events, and keeps its buffers for those from `first` on.
+    pub fn restart(&mut self, first: EventIndex) {
+        self.first = first;
+        self.columns.clear();
+    }
+}
+
 /// The recorder finished in good order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
@@ -93,6 +118,22 @@ impl Encoder {
     /// Appends `chunk` to `out`, whole or not at all.
     pub fn encode(&mut self, source: Source, chunk: &Chunk, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         let kind = self.serialise(chunk)?;
+        self.compress(source, kind, out)
+    }
+
+    /// As for `Chunk::Events`.
+    pub fn encode_packed(
+        &mut self,
+        source: Source,
+        run: &PackedRun,
+        out: &mut Vec<u8>,
+    ) -> Result<(), EncodeError> {
+        self.raw.clear();
+        put_events(&mut self.raw, run.first, &run.columns)?;
+        self.compress(source, ChunkKind::Events, out)
+    }
+
+    fn compress(&mut self, source: Source, kind: ChunkKind, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         let compressor = match &mut self.compressor {
             Some(compressor) => compressor,
             none => none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
@@ -115,6 +156,7 @@ impl Encoder {
 
     fn serialise(&mut self, chunk: &Chunk) -> Result<ChunkKind, EncodeError> {
         self.raw.clear();
+        self.columns.clear();
         match chunk {
             Chunk::Process(process) => self.json(ChunkKind::Process, process),
             Chunk::Definitions(definitions) => self.json(ChunkKind::Definitions, definitions),
@@ -122,14 +164,8 @@ impl Encoder {
             Chunk::End(end) => self.json(ChunkKind::End, end),
             Chunk::Trimmed(trimmed) => self.json(ChunkKind::Trimmed, trimmed),
             Chunk::Events(run) => {
-                if run.events.len() > MAX_EVENTS_PER_CHUNK {
-                    return Err(EncodeError::TooLarge(ChunkKind::Events));
-                }
-                varint::put(&mut self.raw, run.first.0);
-                let pushed = run.events.iter().try_for_each(|event| self.columns.push(event));
-                self.columns.finish(&mut self.raw);
-                pushed?;
-                Ok(ChunkKind::Events)
+                run.events.iter().for_each(|event| self.columns.push(event));
+                put_events(&mut self.raw, run.first, &self.columns).map(|()| ChunkKind::Events)
             }
             Chunk::Checkpoint(checkpoint) => {
                 if checkpoint.live.len() > MAX_CHECKPOINT_BLOCKS {
@@ -140,9 +176,9 @@ impl Encoder {
                 let mut live: Vec<_> = checkpoint.live.iter().collect();
                 live.sort_by_key(|call| call.time);
                 for call in live {
-                    self.columns.push(&Event::Allocation(*call))?;
+                    self.columns.push(&Event::Allocation(*call));
                 }
-                self.columns.finish(&mut self.raw);
+                self.columns.write(&mut self.raw);
                 Ok(ChunkKind::Checkpoint)
             }
         }
@@ -152,6 +188,15 @@ impl Encoder {
         serde_json::to_writer(&mut self.raw, value)?;
         Ok(kind)
     }
+}
+
+fn put_events(raw: &mut Vec<u8>, first: EventIndex, columns: &ColumnWriter) -> Result<(), EncodeError> {
+    if columns.count() > MAX_EVENTS_PER_CHUNK {
+        return Err(EncodeError::TooLarge(ChunkKind::Events));
+    }
+    varint::put(raw, first.0);
+    columns.write(raw);
+    Ok(())
 }
 
 pub(crate) fn decode(kind: ChunkKind, raw: &[u8]) -> Result<Chunk, Malformed> {

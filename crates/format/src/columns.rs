@@ -36,36 +36,46 @@ const NOTE: u64 = 3;
 pub struct ColumnWriter {
     columns: [Vec<u8>; COLUMN_COUNT],
     previous: [u64; COLUMN_COUNT],
-    count: u64,
+    count: usize,
 }
 
 impl ColumnWriter {
-    pub fn push(&mut self, event: &Event) -> serde_json::Result<()> {
+    #[inline]
+    pub fn push(&mut self, event: &Event) {
         self.count += 1;
         self.difference(Column::Time, event.time().0);
         match event {
             Event::Allocation(call) => self.call(ALLOCATION, call),
             Event::Free(call) => self.call(FREE, call),
-            Event::Note(_, note) => {
-                self.value(Column::Kind, NOTE);
-                let json = serde_json::to_vec(note)?;
-                varint::put_bytes(&mut self.columns[Column::Note as usize], &json);
-            }
+            Event::Note(_, note) => self.note(note),
         }
-        Ok(())
     }
 
-    /// Appends the events pushed so far to `out`, and starts afresh.
-    pub fn finish(&mut self, out: &mut Vec<u8>) {
-        varint::put(out, std::mem::take(&mut self.count));
-        self.previous = Default::default();
-        for (id, column) in self.columns.iter_mut().enumerate() {
-            if column.iter().any(|byte| *byte != 0) {
-                varint::put(out, id as u64);
-                varint::put_bytes(out, column);
-            }
-            column.clear();
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Appends the events pushed so far to `out`.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        varint::put(out, self.count as u64);
+        for (id, column) in
+            self.columns.iter().enumerate().filter(|(_, column)| column.iter().any(|byte| *byte != 0))
+        {
+            varint::put(out, id as u64);
+            varint::put_bytes(out, column);
         }
+    }
+
+    pub fn clear(&mut self) {
+        (self.count, self.previous) = Default::default();
+        self.columns.iter_mut().for_each(Vec::clear);
+    }
+
+    fn note(&mut self, note: &Note) {
+        self.value(Column::Kind, NOTE);
+        let json = serde_json::to_vec(note).expect("a note is plain data");
+        varint::put_bytes(&mut self.columns[Column::Note as usize], &json);
     }
 
     fn call(&mut self, kind: u64, call: &Call) {
@@ -97,7 +107,7 @@ impl ColumnWriter {
     }
 }
 
-/// Reads what [`ColumnWriter::finish`] wrote, if it holds at most `limit` events.
+/// Reads what [`ColumnWriter::write`] wrote, if it holds at most `limit` events.
 pub fn read_events(mut input: Cursor<'_>, limit: usize) -> Result<Vec<Event>, Malformed> {
     let count = input.number()?;
     let mut reader = ColumnReader::default();
@@ -127,6 +137,7 @@ struct ColumnReader<'a> {
 }
 
 impl ColumnReader<'_> {
+    #[inline(always)]
     fn event(&mut self) -> Result<Event, Malformed> {
         let time = Nanos(self.difference(Column::Time)?);
         match self.value(Column::Kind)? {
@@ -146,6 +157,7 @@ impl ColumnReader<'_> {
         }
     }
 
+    #[inline(always)]
     fn call(&mut self, time: Nanos) -> Result<Call, Malformed> {
         Ok(Call {
             time,
@@ -161,12 +173,12 @@ impl ColumnReader<'_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, column: Column) -> Result<u64, Malformed> {
         self.columns[column as usize].as_mut().map_or(Ok(0), Cursor::number)
     }
 
-    #[inline]
+    #[inline(always)]
     fn difference(&mut self, column: Column) -> Result<u64, Malformed> {
         let difference = varint::unzigzag(self.value(column)?);
         let previous = &mut self.previous[column as usize];

@@ -27,7 +27,9 @@ pub mod words;
 
 pub use api::Api;
 pub use append::append;
-pub use chunk::{Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, Trimmed};
+pub use chunk::{
+    Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
+};
 pub use clock::Clock;
 pub use definitions::{
     BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, SubAllocator, Thread,

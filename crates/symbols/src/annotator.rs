@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use vramtrace_format::{
@@ -11,6 +11,9 @@ use vramtrace_format::{
 };
 
 use crate::Resolver;
+
+/// Enough for the chunks that say whose the file is, and whether it was trimmed.
+const FRONT_BYTES: u64 = 16 << 10;
 
 pub struct Annotator {
     path: PathBuf,
@@ -91,8 +94,8 @@ impl Annotator {
             return Ok(None);
         }
         let file = File::options().read(true).append(true).open(&self.path)?;
-        let mut reader = match Reader::new(&file) {
-            Ok(reader) => reader,
+        let mut reader = match Reader::new((&file).take(FRONT_BYTES)) {
+            Ok(reader) => reader.only(&[ChunkKind::Process, ChunkKind::Trimmed]),
             Err(OpenError::Io(error)) => return Err(error),
             Err(_) => return Ok(None),
         };

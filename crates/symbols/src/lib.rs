@@ -52,7 +52,9 @@ impl Resolver {
         if matches!(self.binaries.get(&module.id), Some(Ok(binary)) if binary.was_overwritten()) {
             self.binaries.remove(&module.id);
         }
-        let open = || Binary::open(module, &self.search_paths);
+        // A path under /proc goes when its process does, even in the middle of being read.
+        let open =
+            || Binary::open(module, &self.search_paths).or_else(|_| Binary::open(module, &self.search_paths));
         let binary = self.binaries.entry(module.id).or_insert_with(open).as_ref()?;
         // A return address belongs to the instruction after the call, perhaps on a later line.
         let mut locations = binary.locations(offset.saturating_sub(1));

@@ -5,7 +5,18 @@ use vramtrace_format::{Bucket, Bytes, History, Nanos};
 const MAX_BUCKETS: u64 = 1024;
 
 /// Notes that the level is `live` from `time` on. Times must not decrease.
+#[inline]
 pub fn record(history: &mut History, time: Nanos, live: Bytes) {
+    if bucket_of(history, time) >= history.buckets.len() as u64 {
+        extend(history, time);
+    }
+    if let Some(bucket) = history.buckets.last_mut() {
+        *bucket = merge(*bucket, flat(live));
+    }
+}
+
+#[cold]
+fn extend(history: &mut History, time: Nanos) {
     while bucket_of(history, time) >= MAX_BUCKETS {
         coarsen(history);
     }
@@ -13,9 +24,6 @@ pub fn record(history: &mut History, time: Nanos, live: Bytes) {
     if history.buckets.len() < needed {
         let level = history.buckets.last().map_or(Bytes(0), |bucket| bucket.last);
         history.buckets.resize(needed, flat(level));
-    }
-    if let Some(bucket) = history.buckets.last_mut() {
-        *bucket = merge(*bucket, flat(live));
     }
 }
 

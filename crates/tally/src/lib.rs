@@ -16,6 +16,8 @@ mod steps;
 mod tags;
 mod windows;
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use vramtrace_format::{
     Address, Call, Checkpoint, DeviceSample, Event, EventIndex, HostReading, Marks, Nanos, Note, ObjectKind,
@@ -66,38 +68,14 @@ impl Tally {
         }
     }
 
+    #[inline]
     pub fn apply(&mut self, event: &Event) {
         self.events += EventIndex(1);
         self.time = self.time.max(event.time());
         match event {
             Event::Allocation(call) => self.allocate(call),
             Event::Free(call) => self.free(call),
-            Event::Note(_, note) => match &**note {
-                Note::InitFailed(call) => _ = self.init_failure.get_or_insert(*call),
-                Note::DeviceSample(sample) => self.sample(*sample),
-                Note::HostSample(sample) => {
-                    let on_devices =
-                        self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
-                    let reading = HostReading {
-                        time: self.time,
-                        sample: *sample,
-                        device_bytes: on_devices.map(|place| place.live().bytes).sum(),
-                    };
-                    readings::append(&mut self.host, reading);
-                }
-                Note::TagSet { id, tags } => tags::define_set(&mut self.tags, *id, tags),
-                Note::Mark { name } => {
-                    let state = self.state();
-                    marks::record(&mut self.marks, name, state);
-                }
-                Note::Estimate(estimate) => tags::expect(&mut self.estimates, estimate),
-                Note::StepBegan(start) => self.steps.begin(start, self.time),
-                Note::StepEnded { id } => {
-                    let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
-                    self.steps.end(*id, &mut self.live, escape);
-                }
-                Note::Telemetry(_) | Note::Unknown => {}
-            },
+            Event::Note(_, note) => self.note(note),
         }
     }
 
@@ -200,15 +178,16 @@ impl Tally {
         if !call.result.succeeded() {
             return self.place(call.place).fail_allocation(call);
         }
-        if let Some(stale) = self.live.remove(&call.address) {
+        let entry = self.live.entry(call.address);
+        if let Entry::Occupied(stale) = &entry {
+            let stale = *stale.get();
             self.steps.free(&stale);
             let tags = members(&self.tags, stale.tags);
             place_in(&mut self.places, stale.place).retire_unmatched(&stale, tags, self.time);
         }
-        let mut block = *call;
-        self.steps.allocate(&mut block);
-        self.live.insert(block.address, block);
-        place_in(&mut self.places, block.place).allocate(&block, members(&self.tags, block.tags), self.time);
+        let block = entry.insert_entry(*call).into_mut();
+        self.steps.allocate(block);
+        place_in(&mut self.places, block.place).allocate(block, members(&self.tags, block.tags), self.time);
     }
 
     fn free(&mut self, call: &Call) {
@@ -226,6 +205,35 @@ impl Tally {
         place_in(&mut self.places, block.place).free(&block, tags, call.stack, self.time);
     }
 
+    #[cold]
+    fn note(&mut self, note: &Note) {
+        match note {
+            Note::InitFailed(call) => _ = self.init_failure.get_or_insert(*call),
+            Note::DeviceSample(sample) => self.sample(*sample),
+            Note::HostSample(sample) => {
+                let on_devices = self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
+                let reading = HostReading {
+                    time: self.time,
+                    sample: *sample,
+                    device_bytes: on_devices.map(|place| place.live().bytes).sum(),
+                };
+                readings::append(&mut self.host, reading);
+            }
+            Note::TagSet { id, tags } => tags::define_set(&mut self.tags, *id, tags),
+            Note::Mark { name } => {
+                let state = self.state();
+                marks::record(&mut self.marks, name, state);
+            }
+            Note::Estimate(estimate) => tags::expect(&mut self.estimates, estimate),
+            Note::StepBegan(start) => self.steps.begin(start, self.time),
+            Note::StepEnded { id } => {
+                let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
+                self.steps.end(*id, &mut self.live, escape);
+            }
+            Note::Telemetry(_) | Note::Unknown => {}
+        }
+    }
+
     fn sample(&mut self, sample: DeviceSample) {
         let live_objects = ObjectKind::ALL
             .map(|kind| self.find_place(Place::Objects(kind)).map_or(0, |place| place.live().count));
@@ -238,12 +246,18 @@ impl Tally {
     }
 }
 
+#[inline]
 fn place_in(places: &mut Vec<PlaceTally>, place: Place) -> &mut PlaceTally {
-    let index = places.binary_search_by_key(&place, PlaceTally::place).unwrap_or_else(|index| {
-        places.insert(index, PlaceTally::new(place));
-        index
-    });
+    let index =
+        places.iter().position(|tally| tally.place() == place).unwrap_or_else(|| add_place(places, place));
     &mut places[index]
+}
+
+#[cold]
+fn add_place(places: &mut Vec<PlaceTally>, place: Place) -> usize {
+    let index = places.partition_point(|tally| tally.place() < place);
+    places.insert(index, PlaceTally::new(place));
+    index
 }
 
 #[inline]

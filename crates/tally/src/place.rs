@@ -203,6 +203,7 @@ impl PlaceTally {
     }
 
     /// The window for a call at `time`.
+    #[inline]
     fn advance(&mut self, time: Nanos) -> u8 {
         if windows::advance(&mut self.totals.windows, time) {
             self.stacks.values_mut().for_each(StackTally::halve_windows);
@@ -212,6 +213,7 @@ impl PlaceTally {
     }
 
     /// A stack's tally, ready for its live bytes to change.
+    #[inline]
     fn touch(&mut self, stack: StackId) -> &mut StackTally {
         let peak_number = self.peak_number;
         let tally = self.stacks.entry(stack).or_insert_with(|| StackTally::new(stack, peak_number));

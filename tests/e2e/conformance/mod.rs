@@ -12,6 +12,7 @@ mod prometheus;
 mod real_window;
 mod shared_data;
 mod top;
+mod valgrind;
 
 fn installed(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: use conformance/run"))

@@ -123,3 +123,19 @@ fn top_restores_the_terminal_however_it_is_ended() {
     eventually(|| !rig.sh("grep -q '^State:.[^Z]' /proc/$(cat top.pid)/status").status.success());
     assert!(rig.sh("vramtrace top").stderr.contains("top needs a terminal"));
 }
+
+#[test]
+#[ignore = "needs tmux: the conformance suite runs it"]
+fn top_heeds_no_color() {
+    let rig = Rig::new();
+    let _tenant = rig.start(0, "./tenant 9000");
+    let has_colour = ["NO_COLOR=", "NO_COLOR=1"].map(|setting| {
+        let terminal = Terminal::open(&rig);
+        terminal.keys(&format!("'{setting} vramtrace top -i 100ms' Enter"));
+        terminal.until(|screen| screen.contains("./tenant 9000"));
+        let styled = terminal.tmux("capture-pane -p -e");
+        assert!(styled.contains("7m"), "the selection is not marked: {styled}");
+        styled.contains("\u{1b}[3")
+    });
+    assert_eq!(has_colour, [true, false]);
+}

@@ -12,6 +12,8 @@ const MIB: u64 = 1 << 20;
 const MIN_DEVICE_CLIMB: f64 = (8 * MIB) as f64;
 /// More than the recorder's own buffers can account for.
 const MIN_HOST_CLIMB: f64 = (24 * MIB) as f64;
+/// Every process grows while it starts.
+const MIN_HOST_CLIMB_TIME: Nanos = Nanos(3_000_000_000);
 /// The traced bytes are flat if they rose by less than this share of the climb.
 const FLAT_SHARE: f64 = 0.25;
 const MIN_READINGS: usize = 10;
@@ -252,6 +254,9 @@ pub fn of_host(recording: &Recording, report: &Report, so_far: &[Finding]) -> Op
         MIN_HOST_CLIMB,
         recording.busy_until(),
     )?;
+    if climb.samples.last()?.time - climb.samples[0].time < MIN_HOST_CLIMB_TIME {
+        return None;
+    }
     // Pinned memory is resident too.
     let mut pinned = report.pinned_host.iter().flat_map(|pinned| &pinned.held);
     if pinned.any(|held| held.verdicts.growing().next().is_some())

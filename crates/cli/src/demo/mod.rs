@@ -15,6 +15,9 @@ use crate::terminal::{say, shell_word};
 pub const WORKLOAD_COMMAND: &str = "demo-workload";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramtrace demo
+  vramtrace demo --no-viewer -o demo.vram   # keeps a recording to try other commands on")]
 pub struct Arguments {
     /// The snapshot to write [default: demo.vram in vramtrace's cache folder]
     #[arg(short, long, value_name = "FILE")]

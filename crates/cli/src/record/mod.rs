@@ -54,6 +54,9 @@ pub struct Arguments {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramtrace simulate -- ./server
+  vramtrace simulate --card l4 -- cargo test")]
 pub struct SimulateArguments {
     #[command(flatten)]
     gpus: Gpus,

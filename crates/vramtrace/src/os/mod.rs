@@ -28,8 +28,8 @@ pub use restart::require_static_tls;
 pub use signal::{listen_for, take_signal};
 pub use slot::ThreadSlot;
 pub use thread::{
-    NoCancel, SavedErrno, only_own_threads_remain, since_boot, spawn_without_signals, stack_bounds,
-    thread_id, thread_name,
+    NoCancel, SavedErrno, only_own_threads_remain, prefetch, prefetch_once, since_boot,
+    spawn_without_signals, stack_bounds, thread_id, thread_name,
 };
 
 /// Locks without caring for poison: after a panic the recorder only winds down.

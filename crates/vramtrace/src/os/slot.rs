@@ -39,10 +39,11 @@ impl<T: Default> ThreadSlot<T> {
                 let mut key = 0;
                 (libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0).then_some(key)
             }))?;
-            if libc::pthread_getspecific(key).is_null() {
+            let stored = || libc::pthread_getspecific(key).cast::<RefCell<T>>().as_ref();
+            stored().or_else(|| {
                 libc::pthread_setspecific(key, Box::into_raw(Box::<RefCell<T>>::default()).cast());
-            }
-            libc::pthread_getspecific(key).cast::<RefCell<T>>().as_ref()
+                stored()
+            })
         }
     }
 }

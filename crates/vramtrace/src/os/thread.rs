@@ -135,3 +135,27 @@ pub fn spawn_without_signals(name: &'static CStr, body: impl FnOnce() + Send + '
     }
     Ok(())
 }
+
+/// Starts to fetch memory that this thread is about to write.
+#[inline]
+pub fn prefetch<T>(value: &T) {
+    // SAFETY: A hint, which changes nothing and cannot fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) value, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) value, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Starts to fetch memory that this thread will read once, without pushing more out of the cache than need be.
+#[inline]
+pub fn prefetch_once<T>(value: &T) {
+    // SAFETY: As in `prefetch`.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchnta [{}]", in(reg) value, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1strm, [{}]", in(reg) value, options(nostack, readonly, preserves_flags));
+    }
+}

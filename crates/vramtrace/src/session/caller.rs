@@ -122,7 +122,7 @@ impl Drop for Caller {
         if let Ok(mut spares) = self.session.spare_caches.try_lock()
             && spares.len() < MAX_SPARE_CACHES
         {
-            spares.push(std::mem::take(&mut self.stacks));
+            spares.push(std::mem::take(&mut self.stacks).for_another_thread());
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use vramtrace_format::{Bytes, Checkpoint, Chunk, Definitions, EncodeError, Encoder, End, EventIndex};
+use vramtrace_format::{
+    Bytes, Checkpoint, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, PackedRun,
+};
 use vramtrace_tally::Tally;
 
 use super::Session;
@@ -27,6 +29,7 @@ const MIN_EVENTS_PER_CHECKPOINT: u64 = 1 << 15;
 pub struct Collector {
     session: &'static Session,
     encoder: Encoder,
+    run: PackedRun,
     /// The chunks for the next batch.
     unsent: Vec<u8>,
     last_checkpoint: EventIndex,
@@ -47,6 +50,7 @@ impl Collector {
         let mut collector = Self {
             session,
             encoder: Encoder::default(),
+            run: PackedRun::default(),
             unsent: vramtrace_format::file_header().to_vec(),
             last_checkpoint: EventIndex(0),
             sent_since_checkpoint: Bytes(0),
@@ -108,16 +112,17 @@ impl Collector {
         let has_room = self.session.disk.wait_for_room();
         let sends = has_room || flush == Flush::Last;
         let mut drain = os::lock(&self.session.drain);
-        let (position, run) = (drain.next(), drain.interpreter().take_unwritten());
+        drain.interpreter().swap_unwritten(&mut self.run);
+        let (position, has_events) = (drain.next(), self.run.count() > 0);
         let tally = drain.interpreter().tally();
-        self.has_gap |= !has_room && !run.events.is_empty();
+        self.has_gap |= !has_room && has_events;
         let needs_checkpoint = flush == Flush::Last || self.has_gap || self.is_checkpoint_due(tally);
         let (events, checkpoint) = (tally.events(), (sends && needs_checkpoint).then(|| tally.checkpoint()));
         drop(drain);
 
         self.encode_definitions()?;
-        if has_room && !run.events.is_empty() {
-            self.encode(Chunk::Events(run))?;
+        if has_room && has_events {
+            self.encoder.encode_packed(driver::source(), &self.run, &mut self.unsent)?;
         }
         self.sent_since_checkpoint += Bytes(if sends { self.unsent.len() as u64 } else { 0 });
         checkpoint.map_or(Ok(()), |checkpoint| self.encode_checkpoint(checkpoint))?;

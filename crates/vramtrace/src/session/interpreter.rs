@@ -2,11 +2,11 @@
 //! that they do not name, or name one without ending it.
 
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
+use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Api, Bytes, Call, Event, EventRun, Nanos, Note, ObjectKind, Place, StackId, StepId, TagSetId,
+    Address, Api, Bytes, Call, Event, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId, TagSetId,
 };
 use vramtrace_tally::Tally;
 
@@ -18,8 +18,8 @@ use crate::scope;
 pub struct Interpreter {
     tally: Tally,
     observer: Observer,
-    unwritten: EventRun,
-    contexts: HashMap<Address, Context>,
+    unwritten: PackedRun,
+    contexts: BTreeMap<Address, Context>,
     /// The context of each block that goes when its context does.
     owners: HashMap<Address, Address>,
     /// For virtual memory and imports: the references and mappings beyond the first.
@@ -46,12 +46,13 @@ impl Interpreter {
     }
 
     pub fn unwritten_count(&self) -> usize {
-        self.unwritten.events.len()
+        self.unwritten.count()
     }
 
-    pub fn take_unwritten(&mut self) -> EventRun {
-        let events = Vec::with_capacity(self.unwritten_count());
-        std::mem::replace(&mut self.unwritten, EventRun { first: self.tally.events(), events })
+    /// Exchanges the events since the last call for `run`, whose buffers take the next.
+    pub fn swap_unwritten(&mut self, run: &mut PackedRun) {
+        run.restart(self.tally.events());
+        std::mem::swap(&mut self.unwritten, run);
     }
 
     pub fn note(&mut self, time: Nanos, mut note: Note) {
@@ -63,7 +64,7 @@ impl Interpreter {
             sample.contexts =
                 self.contexts.values().filter(|context| context.device == device).count() as u32;
         }
-        self.emit(Event::Note(self.in_order(time), Box::new(note)));
+        self.emit(&Event::Note(self.in_order(time), Box::new(note)));
     }
 
     /// A call that takes effect by the time that it returns.
@@ -96,12 +97,14 @@ impl Interpreter {
             _ => {
                 if related != Address(0) && call.size.0 > 0 {
                     // The CUDA runtime gets its context through a private table, past the hooks.
-                    self.add_context(
-                        Call { api: Api::DevicePrimaryCtxRetain, ..call },
-                        related,
-                        context_place,
-                        true,
-                    );
+                    if !self.contexts.contains_key(&related) {
+                        self.add_context(
+                            Call { api: Api::DevicePrimaryCtxRetain, ..call },
+                            related,
+                            context_place,
+                            true,
+                        );
+                    }
                     if !matches!(call.api, Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemCreate) {
                         self.owners.insert(call.address, related);
                     }
@@ -272,9 +275,10 @@ impl Interpreter {
         }
     }
 
+    #[inline(always)]
     fn allocate(&mut self, call: Call) {
         self.define_tags(call.tags, call.time);
-        self.emit(Event::Allocation(Call { time: self.in_order(call.time), ..call }));
+        self.emit(&Event::Allocation(Call { time: self.in_order(call.time), ..call }));
     }
 
     fn free(&mut self, mut call: Call) {
@@ -284,7 +288,7 @@ impl Interpreter {
         if call.result.succeeded() {
             self.owners.remove(&call.address);
         }
-        self.emit(Event::Free(Call { time: self.in_order(call.time), ..call }));
+        self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
     }
 
     /// A thread reads the clock a moment before it takes its place in the order.
@@ -292,9 +296,10 @@ impl Interpreter {
         time.max(self.tally.time())
     }
 
-    fn emit(&mut self, event: Event) {
-        self.tally.apply(&event);
-        self.observer.see(&event, &self.tally);
-        self.unwritten.events.push(event);
+    #[inline(always)]
+    fn emit(&mut self, event: &Event) {
+        self.tally.apply(event);
+        self.observer.see(event, &self.tally);
+        self.unwritten.push(event);
     }
 }

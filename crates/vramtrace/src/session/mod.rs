@@ -267,6 +267,8 @@ impl Session {
     }
 
     fn close(&self) {
+        // First, or a call that is under way could get the address of a free that is no longer seen.
+        self.ring.cut_off();
         self.closed.store(true, Ordering::Release);
         self.wake_collector();
     }
@@ -281,7 +283,7 @@ impl Session {
         os::since_boot() - self.epoch
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, entry: Entry) -> Option<Position> {
         let position = self.reserve()?;
         self.ring.publish(position, entry);

@@ -1,12 +1,12 @@
 //! The figures that only the running program asks for: peaks since some moment, and measurements.
 
-use foldhash::HashMap;
 use vramtrace_format::{Bytes, Call, DeviceIndex, Event, Place, StepId, ThreadId};
 use vramtrace_tally::Tally;
 
 #[derive(Default)]
 pub struct Observer {
-    highs: HashMap<Place, Highs>,
+    /// A process has few places.
+    highs: Vec<(Place, Highs)>,
     probes: Vec<Probe>,
 }
 
@@ -29,7 +29,7 @@ impl Observer {
     #[inline]
     pub fn see(&mut self, event: &Event, tally: &Tally) {
         if let Event::Allocation(call) = event {
-            let (highs, live) = (self.highs.entry(call.place).or_default(), live_bytes(tally, call.place));
+            let (highs, live) = (self.highs_of(call.place), live_bytes(tally, call.place));
             *highs =
                 Highs { since_reset: highs.since_reset.max(live), since_poll: highs.since_poll.max(live) };
         }
@@ -54,7 +54,7 @@ impl Observer {
     }
 
     pub fn peak_since_reset(&self, place: Place) -> Bytes {
-        self.highs.get(&place).map_or(Bytes(0), |highs| highs.since_reset)
+        self.highs.iter().find(|(own, _)| *own == place).map_or(Bytes(0), |(_, highs)| highs.since_reset)
     }
 
     pub fn reset_peaks(&mut self, tally: &Tally) {
@@ -63,7 +63,16 @@ impl Observer {
 
     /// The most that was live since the last call, so that no spike is missed.
     pub fn poll(&mut self, place: Place, tally: &Tally) -> Bytes {
-        std::mem::replace(&mut self.highs.entry(place).or_default().since_poll, live_bytes(tally, place))
+        std::mem::replace(&mut self.highs_of(place).since_poll, live_bytes(tally, place))
+    }
+
+    #[inline]
+    fn highs_of(&mut self, place: Place) -> &mut Highs {
+        let position = self.highs.iter().position(|(own, _)| *own == place).unwrap_or_else(|| {
+            self.highs.push((place, Highs::default()));
+            self.highs.len() - 1
+        });
+        &mut self.highs[position].1
     }
 
     pub fn add_probe(&mut self, step: StepId, thread: Option<ThreadId>) {

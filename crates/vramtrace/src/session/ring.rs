@@ -6,10 +6,12 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
 use super::raw::RawCall;
+use crate::os;
 use crate::scope::{Labels, StepName};
 
 /// 4.5 MiB.
 const SLOTS: u64 = 1 << 16;
+const PREFETCH_SLOTS: u64 = 4;
 
 /// An entry's place in the order of the whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,6 +76,8 @@ pub struct Ring {
     reserved: OwnCacheLine,
     /// The slots before this position may be written again.
     released: OwnCacheLine,
+    /// No entry from this position on is taken.
+    cut_off: AtomicU64,
 }
 
 pub enum Taken {
@@ -87,7 +91,12 @@ pub enum Taken {
 impl Ring {
     pub fn new() -> Self {
         let slots = (0..SLOTS).map(|_| Slot::default()).collect();
-        Self { slots, reserved: OwnCacheLine::default(), released: OwnCacheLine::default() }
+        Self {
+            slots,
+            reserved: OwnCacheLine::default(),
+            released: OwnCacheLine::default(),
+            cut_off: u64::MAX.into(),
+        }
     }
 
     #[inline]
@@ -95,9 +104,14 @@ impl Ring {
         Position(self.reserved.0.fetch_add(1, Relaxed))
     }
 
-    /// The position that the next entry will get.
+    /// The position after the last entry that is to be taken.
     pub fn end(&self) -> Position {
-        Position(self.reserved.0.load(Acquire))
+        Position(self.reserved.0.load(Acquire).min(self.cut_off.load(Acquire)))
+    }
+
+    /// Leaves out all later entries.
+    pub fn cut_off(&self) {
+        self.cut_off.fetch_min(self.reserved.0.load(Acquire), AcqRel);
     }
 
     #[inline]
@@ -105,7 +119,7 @@ impl Ring {
         position.0 < self.released.0.load(Acquire) + SLOTS
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, position: Position, entry: Entry) {
         let (kind, words) = match entry {
             Entry::Allocation(call) => (kind::ALLOCATION, pack(&call)),
@@ -124,6 +138,10 @@ impl Ring {
         let slot = self.slot(position);
         slot.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
         slot.stamp.store(stamp(position, kind), Release);
+        // The next atomic operation would otherwise wait for these stores to miss the cache.
+        let ahead = self.slot(Position(position.0 + PREFETCH_SLOTS));
+        os::prefetch(&ahead.stamp);
+        os::prefetch(&ahead.words[7]);
     }
 
     /// Ends the wait for a pending free. Unless this returns true, its result has to follow in
@@ -139,6 +157,9 @@ impl Ring {
     #[inline]
     pub fn take(&self, position: &mut Position) -> Taken {
         let slot = self.slot(*position);
+        let ahead = self.slot(Position(position.0 + 2 * PREFETCH_SLOTS));
+        os::prefetch_once(&ahead.stamp);
+        os::prefetch_once(&ahead.words[7]);
         let found = slot.stamp.load(Acquire);
         if found >> kind::BITS != position.0 + 1 {
             return Taken::Empty;

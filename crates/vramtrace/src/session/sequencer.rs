@@ -15,6 +15,7 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
+    #[inline]
     pub fn allocation(&mut self, raw: RawCall) {
         // Memory that is handed out again has been freed, whenever the free may return.
         while let Some(index) =
@@ -39,7 +40,9 @@ impl Sequencer {
 
 #[cfg(test)]
 mod tests {
-    use vramtrace_format::{Address, Api, Bytes, Event};
+    use vramtrace_format::{
+        Address, Api, Bytes, Chunk, Encoder, Event, EventRun, Item, PackedRun, Reader, Source,
+    };
 
     use super::*;
 
@@ -66,6 +69,16 @@ mod tests {
             Event::Free(raw(Api::MemFree, 1000, 100).call),
             Event::Allocation(reuse.call),
         ];
-        assert_eq!(sequencer.interpreter.take_unwritten().events, expected);
+        let (mut run, mut bytes) = (PackedRun::default(), Vec::new());
+        sequencer.interpreter.swap_unwritten(&mut run);
+        Encoder::default().encode_packed(Source::Driver, &run, &mut bytes).unwrap();
+        let written = Reader::resume(&*bytes, 0).unwrap().next().unwrap().unwrap();
+        assert_eq!(
+            written,
+            Item::Chunk(
+                Source::Driver,
+                Chunk::Events(EventRun { events: expected.into(), ..EventRun::default() })
+            )
+        );
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! The first time a thread meets a stack, `backtrace` takes it. framehop's rule for each frame is
 //! checked against that result and remembered in a trie, so the next time costs a few loads a
-//! frame. A frame whose rule does not reproduce the reference is left to `backtrace` for good.
+//! frame, and after that it is recognised by its layout. A frame whose rule does not reproduce the reference is left to `backtrace` for good.
 
+mod layouts;
 mod modules;
 mod reference;
 mod registers;
@@ -25,13 +26,15 @@ pub use table::StackTable;
 
 use crate::os::{self, ForkBlocker};
 use crate::scope::CallSite;
-use step::StackMemory;
+use layouts::Layouts;
+use step::{Slots, StackMemory};
 use trie::{Trie, Walk};
 
 /// What one thread has learned. It can be handed on to another.
 #[derive(Default)]
 pub struct StackCache {
     trie: Trie,
+    layouts: Layouts,
     /// The loader's count of unloads when the trie was built.
     unload_count: u64,
     /// By the address of the caller's location.
@@ -67,14 +70,33 @@ impl StackCache {
     }
 
     #[inline]
-    fn recall(&self, registers: &Registers, memory: &StackMemory) -> Option<StackId> {
-        let Walk { stack, may_be_unloaded } = self.trie.walk(registers, memory)?;
+    fn recall(&mut self, registers: &Registers, memory: &StackMemory) -> Option<StackId> {
+        let Walk { stack, may_be_unloaded } =
+            self.layouts.recall(registers, memory).or_else(|| self.walk(registers, memory))?;
         // Another library may since have been loaded at the same addresses.
         let stale = may_be_unloaded && {
             let _no_fork = ForkBlocker::new();
             os::unload_count() != self.unload_count
         };
         (!stale).then_some(stack)
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, registers: &Registers, memory: &StackMemory) -> Option<Walk> {
+        if !self.layouts.has_room(registers) {
+            return self.trie.walk(registers, memory, drop);
+        }
+        let mut steps = Vec::new();
+        let walk = self.trie.walk(registers, memory, |step| steps.push(step))?;
+        if let Some(slots) = Slots::of(&steps, *registers, memory) {
+            self.layouts.learn(registers, memory, slots, walk);
+        }
+        Some(walk)
+    }
+
+    /// Layouts go by address, which another thread's stack does not share.
+    pub fn for_another_thread(self) -> Self {
+        Self { layouts: Layouts::default(), ..self }
     }
 
     #[cold]

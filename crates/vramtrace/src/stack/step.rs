@@ -31,6 +31,45 @@ impl Step {
     }
 }
 
+/// The words that a walk depended on, as offsets from where it began.
+#[derive(Default, PartialEq)]
+pub struct Slots {
+    /// An odd one out is there twice.
+    pairs: Vec<[u32; 2]>,
+    highest: u32,
+    /// It also depended on the register.
+    pub needs_frame_pointer: bool,
+}
+
+impl Slots {
+    /// Takes `steps` from `registers` again, and notes what they read.
+    pub fn of(steps: &[Step], mut registers: Registers, memory: &StackMemory) -> Option<Self> {
+        let (mut offsets, mut needs_frame_pointer) = (Vec::with_capacity(steps.len()), false);
+        // Most code keeps data in the frame pointer, so a saved one counts only if a step uses it.
+        let mut frame_pointer_slot = None;
+        for step in steps {
+            if step.from_fp {
+                needs_frame_pointer |= frame_pointer_slot.is_none();
+                offsets.extend(frame_pointer_slot);
+            }
+            registers = step.take(registers, memory)?;
+            let offset = |depth: u32| {
+                u32::try_from(registers.sp.wrapping_sub(depth.into()).wrapping_sub(memory.start)).ok()
+            };
+            offsets.push(offset(step.return_address_depth)?);
+            if step.saved_fp_depth > 0 {
+                frame_pointer_slot = Some(offset(step.saved_fp_depth)?);
+            }
+        }
+        let pairs = offsets.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]]).collect();
+        Some(Self { pairs, highest: offsets.into_iter().max()?, needs_frame_pointer })
+    }
+
+    pub fn len(&self) -> usize {
+        2 * self.pairs.len()
+    }
+}
+
 /// The part of the calling thread's stack that is in use.
 pub struct StackMemory {
     start: u64,
@@ -43,6 +82,15 @@ impl StackMemory {
     pub fn above(registers: &Registers, bounds: &Range<u64>) -> Option<Self> {
         let last_word_offset = bounds.end.checked_sub(registers.sp)?.checked_sub(8)?;
         bounds.contains(&registers.sp).then_some(Self { start: registers.sp, last_word_offset })
+    }
+
+    /// `None` if some of them are beyond this stack.
+    #[inline]
+    pub fn gather(&self, slots: &Slots) -> Option<impl Iterator<Item = [u64; 2]>> {
+        // SAFETY: As in `read`. No offset is above `highest`, which is checked before any is read.
+        let read = |offset: u32| unsafe { ((self.start + u64::from(offset)) as *const u64).read_unaligned() };
+        (u64::from(slots.highest) <= self.last_word_offset)
+            .then(|| slots.pairs.iter().map(move |[first, second]| [read(*first), read(*second)]))
     }
 
     #[inline]

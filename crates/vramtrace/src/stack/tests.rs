@@ -201,3 +201,28 @@ fn a_stack_beyond_the_limit_keeps_its_innermost_frames() {
         });
     }
 }
+
+#[test]
+fn stacks_of_one_depth_are_told_apart_by_their_layouts() {
+    let _loader = os::lock(&LOADER);
+    let (mut cache, shared) = (StackCache::default(), Shared::default());
+    let library = Library::load(&["-O2", "-fomit-frame-pointer", "-DPADDING=64"]);
+    // The same frames in other orders, and two that grow in turn by the same amount in all.
+    let orders = [
+        [c"plain", c"with_alloca", c"with_alloca"],
+        [c"with_alloca", c"plain", c"with_alloca"],
+        [c"with_alloca", c"with_alloca", c"plain"],
+    ];
+    for round in 0..black_box(90) {
+        let ([outer, middle, inner], size) = (orders[round % 3], 64 * (round / 3 % 5));
+        let sizes = if outer == c"plain" { [0, size, 512 - size] } else { [size, 512 - size, 512 - size] };
+        library.call_through(outer, sizes[0], &mut || {
+            library.call_through(middle, sizes[1], &mut || {
+                library.call_through(inner, sizes[2], &mut || {
+                    assert_eq!(capture_and_compare(&mut cache, &shared).was_fast, round >= 3)
+                });
+            });
+        });
+    }
+    assert_eq!(os::lock(&shared.definitions).stacks.len(), 3);
+}

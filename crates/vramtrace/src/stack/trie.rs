@@ -44,13 +44,20 @@ pub struct Trie {
 }
 
 impl Trie {
+    /// `taken` hears of each step.
     #[inline]
-    pub fn walk(&self, registers: &Registers, memory: &StackMemory) -> Option<Walk> {
+    pub fn walk(
+        &self,
+        registers: &Registers,
+        memory: &StackMemory,
+        mut taken: impl FnMut(Step),
+    ) -> Option<Walk> {
         let mut registers = *registers;
         let mut index = *self.branches.get(&(START, registers.ip))?;
         loop {
             match self.nodes.get(index as usize)? {
                 Node::Inner { step, first_caller } => {
+                    taken(*step);
                     registers = step.take(registers, memory)?;
                     index = self.caller(index, *first_caller, registers.ip)?;
                 }

@@ -24,7 +24,11 @@ const REDRAW_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Keys: arrows select a process, Enter shows its lines if it is being recorded, s sorts, r reverses, / filters, q quits."
+    after_help = "Keys: arrows select a process, Enter shows its lines if it is being recorded, s sorts, r reverses, / filters, q quits.
+
+Examples:
+  vramtrace top
+  vramtrace top --interval 200ms"
 )]
 pub struct Arguments {
     /// The time between readings
