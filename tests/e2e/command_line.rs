@@ -74,6 +74,25 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
+#[ignore = "needs script, of util-linux: the conformance suite runs it"]
+fn a_long_read_shows_progress_on_a_terminal_only() {
+    let lab = Lab::new();
+    let slow_disk = "#include <sys/syscall.h>\n#include <unistd.h>\nssize_t read(int file, void *bytes, size_t count) \
+        { static int reads; if (reads++ < 4) usleep(600000); return syscall(SYS_read, file, bytes, count); }";
+    lab.write("slow.c", slow_disk);
+    lab.sh(&format!(
+        "cc -shared -fPIC slow.c -o slow.so; cp '{REPOSITORY}/tests/fixtures/format-1.vram' run.vram"
+    ))
+    .succeeded();
+    let report = "LD_PRELOAD=./slow.so vramtrace report run.vram";
+    let shown = [format!("script -qec '{report}' /dev/null"), format!("{report} 2>&1")];
+    assert_eq!(
+        shown.map(|script| lab.sh(&script).succeeded().stdout.contains("Reading run.vram: ")),
+        [true, false]
+    );
+}
+
+#[test]
 fn no_color_is_heeded() {
     let has_colour = |variables: &str| {
         Lab::new()

@@ -67,6 +67,52 @@ fn the_file_is_deleted() {
 }
 
 #[test]
+fn a_loss_that_cannot_be_mended_is_said() {
+    let lab = lab();
+    let said = lab.record("./faults has_its_file_truncated").succeeded().stderr;
+    assert_eq!(said.matches("another program has truncated it").count(), 1, "{said}");
+    let script = "mkdir folder; vramtrace record --simulate -o folder/run.vram -- ./faults loses_its_folder";
+    let said = lab.sh(script).succeeded().stderr;
+    assert!(said.contains("cannot be made again") && !said.contains("nothing was recorded"), "{said}");
+}
+
+#[test]
+fn recognising_a_stack_touches_no_guard_page_and_no_cancellation_point() {
+    let lab = lab();
+    recorded_whole(&lab, "guards_part_of_its_stack");
+    recorded_whole(&lab, "repeats_a_stack_while_cancelled");
+}
+
+#[test]
+fn a_second_run_leaves_the_file_of_a_running_one_alone() {
+    let lab = lab();
+    let mut command = lab.command("TMPDIR=$PWD exec vramtrace record --simulate -- ./faults is_killed");
+    command.process_group(0);
+    let mut first = start_until_ready(command);
+    let second = lab.record("./faults recurses");
+    lab.sh(&format!("kill -KILL -{}", first.id())).succeeded();
+    first.wait().unwrap();
+    let said = second.succeeded().stderr;
+    assert!(said.contains("vramtrace report run.") && !said.contains("report run.vram"), "{said}");
+    assert!(!lab.path("run.vram.1").exists());
+    assert_sound(&lab);
+}
+
+#[test]
+fn a_noexec_folder_is_passed_over() {
+    let lab = Lab::with("hold");
+    // Mounting one needs root, so the command is told that it is.
+    let mount = "#include <string.h>\n#include <sys/statvfs.h>\nint statvfs(const char *path, struct statvfs *found) \
+        { found->f_flag = strstr(path, \"noexec\") ? ST_NOEXEC : 0; return 0; }";
+    lab.write("mount.c", mount);
+    lab.sh("mkdir -m 755 noexec own; cc -D_GNU_SOURCE -shared -fPIC mount.c -o mount.so").succeeded();
+    let script = "LD_PRELOAD=$PWD/mount.so XDG_CACHE_HOME=$PWD/noexec XDG_RUNTIME_DIR=$PWD/own \
+        vramtrace record --simulate -- sh -c './hold 5; echo $LD_PRELOAD'";
+    let preload = lab.sh(script).succeeded().stdout;
+    assert!(preload.contains("/own/vramtrace/"), "{preload}");
+}
+
+#[test]
 fn the_file_is_made_read_only() {
     recorded_whole(&lab(), "has_its_file_made_read_only");
 }
@@ -166,10 +212,12 @@ fn an_old_driver_is_recorded_with_what_it_has() {
 #[test]
 fn nobody_else_can_write_to_a_snapshot_or_to_the_libraries() {
     let lab = Lab::with("hold");
-    // The first three folders will not do: others can write to one, one is a link, and one cannot be made.
-    lab.sh("mkdir -p open/vramtrace linked elsewhere own && chmod 777 open/vramtrace && ln -s ../elsewhere linked/vramtrace").succeeded();
+    // These will not do: others can write to one, or to the one above it, one is a link, and one cannot be made.
+    lab.sh("mkdir -m 777 under-open").succeeded();
+    lab.sh("umask 022; mkdir -p open/vramtrace linked elsewhere own && chmod 777 open/vramtrace && ln -s ../elsewhere linked/vramtrace").succeeded();
     for folders in [
         "XDG_CACHE_HOME=$PWD/open XDG_RUNTIME_DIR=$PWD/linked",
+        "XDG_CACHE_HOME=$PWD/under-open/cache XDG_RUNTIME_DIR=",
         "XDG_CACHE_HOME= XDG_RUNTIME_DIR= HOME=/proc",
     ] {
         let script = format!(
@@ -183,9 +231,11 @@ fn nobody_else_can_write_to_a_snapshot_or_to_the_libraries() {
         assert_eq!(lab.path(file).metadata().unwrap().permissions().mode() & 0o022, 0, "{file}");
     }
     assert_eq!(
-        lab.sh("find own -mindepth 1 ! -type l -perm /022; find open/vramtrace elsewhere -mindepth 1")
-            .succeeded()
-            .stdout,
+        lab.sh(
+            "find own -mindepth 1 ! -type l -perm /022; find open/vramtrace under-open elsewhere -mindepth 1"
+        )
+        .succeeded()
+        .stdout,
         ""
     );
 }

@@ -1,6 +1,8 @@
 /* Things that go wrong around a recording, one for each argument. Each leaves 111 bytes live, and
    checks its own results. Link with -rdynamic. */
 #include "driver.h"
+#include <alloca.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -57,6 +59,65 @@ static void loses_its_file(void) {
     begin();
     OK(unlink("run.vram"));
     work_for(200);
+}
+
+static void has_its_file_truncated(void) {
+    begin();
+    work_for(200);
+    OK(truncate("run.vram", 0));
+    work_for(200);
+}
+
+static void loses_its_folder(void) {
+    use_device(0);
+    work_for(500);
+    OK(system("rm -r folder"));
+    work_for(200);
+}
+
+static void *repeat_while_cancelled(void *unused) {
+    use_device(0);
+    pthread_cancel(pthread_self());
+    for (volatile int round = 0; round < 3; round++) round_trip(round);
+    return unused;
+}
+
+static void repeats_a_stack_while_cancelled(void) {
+    pthread_t thread;
+    use_device(0);
+    ALLOC(111);
+    OK(pthread_create(&thread, NULL, repeat_while_cancelled, NULL));
+    OK(pthread_join(thread, NULL));
+}
+
+static char *depth;
+
+/* Whoever calls it, the driver is called at the same depth. */
+__attribute__((noinline)) static void allocate_at_depth(void) {
+    volatile char *padding = alloca((char *)__builtin_frame_address(0) - depth);
+    round_trip(1);
+    padding[0] = 0;
+}
+
+__attribute__((noinline)) static void allocate_under_frames(int count) {
+    volatile char frame[512];
+    count ? allocate_under_frames(count - 1) : allocate_at_depth();
+    frame[0] = 0;
+}
+
+__attribute__((noinline)) static void allocate_under_a_guard_page(void) {
+    char buffer[32768], *guard = (char *)(((size_t)buffer + 4095) & ~4095ul);
+    OK(mprotect(guard, 4096, PROT_NONE));
+    allocate_at_depth();
+    OK(mprotect(guard, 4096, PROT_READ | PROT_WRITE));
+}
+
+/* The guard page is where another stack had its return addresses. */
+static void guards_part_of_its_stack(void) {
+    begin();
+    depth = (char *)__builtin_frame_address(0) - 100000;
+    for (volatile int round = 0; round < 3; round++) allocate_under_frames(100);
+    allocate_under_a_guard_page();
 }
 
 static void has_its_file_made_read_only(void) {
@@ -182,6 +243,10 @@ int main(int count, char **arguments) {
     SCENARIO(fills_the_disk_for_a_while);
     SCENARIO(loses_its_file);
     SCENARIO(has_its_file_made_read_only);
+    SCENARIO(has_its_file_truncated);
+    SCENARIO(loses_its_folder);
+    SCENARIO(repeats_a_stack_while_cancelled);
+    SCENARIO(guards_part_of_its_stack);
     SCENARIO(is_killed);
     SCENARIO(aborts);
     SCENARIO(exits_while_threads_allocate);

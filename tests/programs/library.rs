@@ -222,6 +222,7 @@ fn measurements(stream: &Stream) -> Result<()> {
     let (_result, of_scope) = measure(|| (drop(earlier), work()));
     let (_result, of_process) = vramtrace::measure_process(work);
     assert_eq!((of_scope.peak_bytes()?, of_scope.left_bytes()?, of_process.peak_bytes()?), (230, 30, 730));
+    assert_eq!(Vec::from_iter(of_scope.left_holders()?.iter().map(|holder| holder.bytes)), [30]);
     let (made_before, pages) = (step("made before"), SubAllocator::new("pages"));
     assert_eq!(measure(|| made_before.run(|| stream.alloc_zeros::<u8>(64))).1.peak_bytes()?, 64);
     assert!(std::panic::catch_unwind(|| measure(|| pages.allocated(1, 8)).1.assert_nothing_left()).is_err());

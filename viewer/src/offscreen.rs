@@ -81,8 +81,11 @@ impl Canvas {
     }
 
     pub fn save(image: &ColorImage, path: &Path) -> io::Result<()> {
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o644);
         let mut encoder = png::Encoder::new(
-            BufWriter::new(std::fs::File::create(path)?),
+            BufWriter::new(options.write(true).create(true).truncate(true).open(path)?),
             image.width() as u32,
             image.height() as u32,
         );

@@ -170,7 +170,7 @@ impl Walker {
     }
 }
 
-fn is_memory(call: &Call) -> bool {
+pub(crate) fn is_memory(call: &Call) -> bool {
     call.size.0 > 0 && !matches!(call.place, Place::Objects(_))
 }
 

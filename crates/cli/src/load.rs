@@ -10,6 +10,7 @@ use vramtrace_format::{Item, Marks, Nanos, words};
 use vramtrace_interop::{Column, Items, LogOptions, ReadError};
 use vramtrace_symbols::Completer;
 
+use crate::parse;
 use crate::progress::Progress;
 
 const LOGS: &str = "For logs of nvidia-smi";
@@ -30,13 +31,13 @@ pub struct ReadOptions {
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true, help_heading = LOGS)]
     columns: Vec<String>,
     /// The time between samples, if the log has no times, or coarse ones
-    #[arg(long, value_name = "TIME", value_parser = interval, help_heading = LOGS)]
+    #[arg(long, value_name = "TIME", value_parser = parse::interval, help_heading = LOGS)]
     interval: Option<Nanos>,
     /// How many GPUs take turns, if no column names them
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256), help_heading = LOGS)]
     gpus: Option<u32>,
     /// The zone of its local times, such as +02:00 or UTC, to align it with other files
-    #[arg(long, value_name = "OFFSET", value_parser = time_zone, allow_hyphen_values = true, help_heading = LOGS)]
+    #[arg(long, value_name = "OFFSET", value_parser = parse::time_zone, allow_hyphen_values = true, help_heading = LOGS)]
     time_zone: Option<i32>,
 }
 
@@ -49,14 +50,6 @@ impl ReadOptions {
         let columns = self.columns.iter().map(|name| Column::named(name)).collect();
         LogOptions { columns, interval: self.interval, gpus: self.gpus, utc_offset_minutes: self.time_zone }
     }
-}
-
-fn interval(text: &str) -> Result<Nanos, &'static str> {
-    words::parse_duration(text).filter(|time| time.0 > 0).ok_or("expected a time such as 500ms or 5s")
-}
-
-fn time_zone(text: &str) -> Result<i32, &'static str> {
-    vramtrace_interop::utc_offset_minutes(text).ok_or("expected UTC, or an offset such as +02:00")
 }
 
 pub struct Loaded {

@@ -10,13 +10,23 @@ use clap_mangen::roff::{Roff, roman};
 
 use crate::terminal;
 
-const EXIT_STATUS: &str = "0 if all is well, 1 if a check failed, 2 for bad usage or unreadable input, and 3 if there is not \
-    enough evidence to judge. record and simulate exit as their program did.";
+const CLOSING_SECTIONS: [(&str, &str); 2] = [
+    (
+        "FILES",
+        "record and simulate unpack their libraries into $XDG_CACHE_HOME/vramtrace, or ~/.cache/vramtrace, \
+        or a private temporary folder. They can be deleted when nothing is being recorded.",
+    ),
+    (
+        "EXIT STATUS",
+        "0 if all is well, 1 if a check failed, 2 for bad usage or unreadable input, and 3 if there is not \
+        enough evidence to judge. record and simulate exit as their program did.",
+    ),
+];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  vramtrace completions bash >~/.local/share/bash-completion/completions/vramtrace
-  vramtrace completions fish >~/.config/fish/completions/vramtrace.fish")]
+  source <(vramtrace completions bash)   # in ~/.bashrc
+  vramtrace completions fish | source    # in config.fish")]
 pub struct Completions {
     shell: Shell,
 }
@@ -39,12 +49,17 @@ pub fn man(command: &Command) -> Result<ExitCode> {
     let mut roff = Roff::new();
     for subcommand in visible(command) {
         let name = format!("vramtrace {}", subcommand.get_name());
-        let help = subcommand.clone().bin_name(&name).term_width(72).render_help().to_string();
+        // The examples are not wrapped, as the rest of a comment would look like a command.
+        let options = subcommand.clone().bin_name(&name).term_width(72).after_help(None).render_help();
+        let help = format!("{options}\n{}", subcommand.get_after_help().cloned().unwrap_or_default());
         roff.control("SH", [&*name.to_uppercase()]).control("nf", []);
         help.lines().for_each(|line| _ = roff.text([roman(line)]));
         roff.control("fi", []);
     }
-    roff.control("SH", ["EXIT STATUS"]).text([roman(EXIT_STATUS)]).to_writer(&mut page)?;
+    for (title, text) in CLOSING_SECTIONS {
+        roff.control("SH", [title]).text([roman(text)]);
+    }
+    roff.to_writer(&mut page)?;
     print(&page)
 }
 

@@ -73,6 +73,14 @@ pub fn duration(text: &str) -> Result<std::time::Duration, String> {
         .ok_or_else(|| "expected a time such as 200ms, 30s, 10min, 2h or 7d".to_owned())
 }
 
+pub fn interval(text: &str) -> Result<Nanos, &'static str> {
+    words::parse_duration(text).filter(|time| time.0 > 0).ok_or("expected a time such as 500ms or 5s")
+}
+
+pub fn time_zone(text: &str) -> Result<i32, &'static str> {
+    vramtrace_interop::utc_offset_minutes(text).ok_or("expected UTC, or an offset such as +02:00")
+}
+
 /// `4096`, `8,192` or `32k`, which is 32,768, from 1 to `most`.
 pub fn number(text: &str, most: u64) -> Result<u64, String> {
     let plain = text.trim().to_lowercase().replace('_', "");

@@ -1,6 +1,8 @@
 //! `vramtrace view`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -88,8 +90,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         }),
     };
     let outcome = match &arguments.screenshot {
-        Some(path) if options.files.iter().chain(&options.baseline).any(|file| is_same_file(file, path)) => {
-            bail!("--screenshot would overwrite the recording {}", path.display())
+        Some(path) if holds_other_than_a_picture(path) => {
+            bail!("--screenshot would overwrite {}, which is not a PNG", path.display())
         }
         Some(path) => vramtrace_viewer::screenshot(options, arguments.size, path),
         None => vramtrace_viewer::open_window(options),
@@ -104,8 +106,10 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     }
 }
 
-fn is_same_file(first: &std::path::Path, second: &std::path::Path) -> bool {
-    first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
+fn holds_other_than_a_picture(path: &Path) -> bool {
+    let mut beginning = Vec::new();
+    let mut read = || File::open(path)?.take(4).read_to_end(&mut beginning);
+    path.is_file() && !matches!(read(), Ok(0)) && beginning != b"\x89PNG"
 }
 
 fn picture_size(text: &str) -> Result<[usize; 2], String> {

@@ -1,6 +1,7 @@
 //! Why there is no estimate.
 
 use std::path::{Path, PathBuf};
+use vramtrace_format::words::excerpt;
 
 use crate::families;
 
@@ -66,13 +67,5 @@ impl Problem {
 
     pub(crate) fn bad_value(key: &str, found: impl ToString, expected: impl Into<String>) -> Self {
         Self::BadValue { key: excerpt(key), found: excerpt(&found.to_string()), expected: expected.into() }
-    }
-}
-
-/// As much of a file's text as belongs in a message.
-pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(100) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
     }
 }

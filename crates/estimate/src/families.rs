@@ -1,10 +1,10 @@
 //! How each family of models differs from Llama. To add one, add an entry to `FAMILIES`.
 
 use crate::config::Config;
-use crate::error::excerpt;
 use crate::shape::{Experts, Latent, Shape};
 use crate::tensors::{Role, Split, Tensor};
 use crate::{Count, Problem};
+use vramtrace_format::words::excerpt;
 
 /// The ends of the names of the classes that are a decoder with its output head.
 const DECODER_CLASSES: [&str; 2] = ["forcausallm", "lmheadmodel"];

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use crate::config::Config;
-use crate::error::excerpt;
 use crate::headers::{Header, gguf, safetensors};
 use crate::{Error, Expectation, Model, Problem, own, text};
+use vramtrace_format::words::excerpt;
 
 const CONFIG: &str = "config.json";
 const INDEX: &str = "model.safetensors.index.json";

@@ -4,9 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::config::Config;
-use crate::error::excerpt;
 use crate::tensors::{Role, Tensor};
 use crate::{Count, Format, Problem};
+use vramtrace_format::words::excerpt;
 
 const USUAL_GROUP: Count = 128;
 const F16_BITS: Count = 16;

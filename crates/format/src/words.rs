@@ -139,6 +139,12 @@ pub fn acts_on_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Enough of a user's text to recognise it by.
+pub fn excerpt(text: &str) -> String {
+    let kept: String = text.trim().chars().take(120).collect();
+    if kept.len() < text.trim().len() { kept + "…" } else { kept }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

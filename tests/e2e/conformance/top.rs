@@ -135,7 +135,7 @@ fn top_heeds_no_color() {
         terminal.until(|screen| screen.contains("./tenant 9000"));
         let styled = terminal.tmux("capture-pane -p -e");
         assert!(styled.contains("7m"), "the selection is not marked: {styled}");
-        styled.contains("\u{1b}[3")
+        (1..=8).any(|colour| styled.contains(&format!("\u{1b}[3{colour}")))
     });
     assert_eq!(has_colour, [true, false]);
 }

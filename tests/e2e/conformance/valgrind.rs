@@ -1,39 +1,64 @@
 //! The end-to-end programs once more, with memcheck watching the recorder.
 
-const MEMCHECK: &str = "valgrind --quiet --error-exitcode=97 --fair-sched=yes";
+use std::path::Path;
+
+use crate::support::*;
+
+const MEMCHECK: &str =
+    "vramtrace simulate -- valgrind --quiet --error-exitcode=97 --fair-sched=yes --read-inline-info=no";
+
+#[track_caller]
+fn assert_clean(lab: &Lab, program: &str) {
+    let said = lab.sh(&format!("rm -f *.vram; {MEMCHECK} {program}")).succeeded().stderr;
+    // A forked child's errors are not in the exit status.
+    assert!(!said.contains("==    at 0x"), "{program}: {said}");
+    assert!(lab.report("run.vram")["devices"][0]["allocations"].as_u64() > Some(0), "{program}");
+}
+
+fn build_with_recorder(lab: &Lab, name: &str, flags: &str) {
+    let starter = Path::new(VRAMTRACE).with_file_name("examples/libtest_program_starter.so");
+    // Reading its debug information would take most of the time.
+    lab.sh(&format!("[ -e starter.so ] || strip --strip-debug '{}' -o starter.so", starter.display()))
+        .succeeded();
+    lab.build(&format!("{name}.c"), name, &format!("{flags} -Wl,--no-as-needed ./starter.so"));
+}
 
 #[test]
 #[ignore = "needs valgrind: the conformance suite runs it"]
-fn memcheck_finds_no_error_in_the_recorder() {
+fn memcheck_finds_no_error_in_the_hooks() {
     let lab = crate::faults::lab();
-    lab.build("every_call.c", "every_call", "-DROUTE=IMPORT");
-    lab.build("rest_of_driver.c", "rest_of_driver", "");
-    lab.build("awkward_host.c", "awkward_host", "");
-    let faults = [
-        "allocates_in_thread_destructors",
-        "unloads_libraries",
-        "recurses",
-        "switches_stacks",
-        "loses_its_file",
-        "exits_while_threads_allocate",
-    ];
-    let awkward = ["frees_at_exit", "is_being_cancelled", "forks"];
-    let programs = faults
-        .map(|name| format!("faults {name}"))
-        .into_iter()
-        .chain(awkward.map(|name| format!("awkward_host {name}")));
-    for program in programs.chain(["every_call", "rest_of_driver"].map(str::to_owned)) {
-        lab.sh("rm -f *.vram").succeeded();
-        let said = lab.record(&format!("{MEMCHECK} ./{program}")).succeeded().stderr;
-        assert!(!said.contains("Invalid") && !said.contains("uninitialised"), "{program}: {said}");
-        assert!(lab.report("run.vram")["devices"][0]["allocations"].as_u64() > Some(0), "{program}");
+    build_with_recorder(&lab, "faults", "-rdynamic");
+    build_with_recorder(&lab, "every_call", "-DROUTE=IMPORT");
+    build_with_recorder(&lab, "rest_of_driver", "");
+    build_with_recorder(&lab, "awkward_host", "");
+    for program in [
+        "every_call",
+        "rest_of_driver virtual_memory",
+        "rest_of_driver graphs",
+        "faults allocates_in_thread_destructors",
+        "faults unloads_libraries",
+        "faults recurses",
+        "faults switches_stacks",
+        "faults loses_its_file",
+        "faults exits_while_threads_allocate",
+        "awkward_host frees_at_exit",
+        "awkward_host is_being_cancelled",
+        "awkward_host forks",
+    ] {
+        assert_clean(&lab, &format!("./{program}"));
     }
 
-    lab.write("wrong.c", "#include \"driver.h\"\nint main(void) { volatile char *heap = malloc(1); use_device(0); return heap[1] & 0; }");
-    lab.build("wrong.c", "wrong", "");
-    assert_eq!(
-        lab.record(&format!("{MEMCHECK} ./wrong")).status.code(),
-        Some(97),
-        "memcheck is not watching"
-    );
+    let overrun = "int main(void) { volatile char *heap = malloc(1); use_device(0); heap[1] = 0; }";
+    lab.write("wrong.c", format!("#include \"driver.h\"\n{overrun}"));
+    build_with_recorder(&lab, "wrong", "");
+    assert_eq!(lab.sh(&format!("{MEMCHECK} ./wrong")).status.code(), Some(97), "memcheck is not watching");
+}
+
+#[test]
+#[ignore = "needs valgrind: the conformance suite runs it"]
+fn memcheck_finds_no_error_in_the_library() {
+    let lab = Lab::new();
+    for scenario in ["budget", "mixed"] {
+        assert_clean(&lab, &format!("test-program-library {scenario}"));
+    }
 }

@@ -357,7 +357,11 @@ fn without_a_display_there_is_advice_and_still_a_screenshot() {
     assert!(
         lab.sh("vramtrace view two_gpus.c --screenshot out.png").stderr.contains("not a vramtrace snapshot")
     );
-    assert!(lab.sh("vramtrace view run.vram --screenshot ./run.vram").stderr.contains("would overwrite"));
+    assert!(
+        lab.sh("cp run.vram kept.vram; vramtrace view --screenshot *.vram")
+            .stderr
+            .contains("would overwrite")
+    );
 
     lab.sh("vramtrace view run.vram --screenshot out.png --theme dark").succeeded();
     let mut png = png::Decoder::new(std::io::BufReader::new(fs::File::open(lab.path("out.png")).unwrap()))

@@ -9,6 +9,7 @@ use vramtrace_tally::Tally;
 use super::pages::Pages;
 use super::track::{Origin, Track};
 use crate::replay::Listener;
+use crate::walk::is_memory;
 
 /// About 12 GiB. Beyond it, the older events are let go as if they had rolled off.
 const MAX_BLOCKS: usize = 1 << 28;
@@ -56,10 +57,6 @@ impl Indexer {
         });
         (track, number)
     }
-}
-
-fn is_memory(call: &Call) -> bool {
-    call.size.0 > 0 && !matches!(call.place, Place::Objects(_))
 }
 
 impl Listener for Indexer {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::unix::{is_mounted_noexec, user_id};
+use crate::terminal::say;
 
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_preload.so"));
 const SIMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_sim.so"));
@@ -97,11 +98,22 @@ fn first_usable_dir<T>(attempt: impl Fn(&Path) -> Result<T>) -> Result<T> {
     let personal =
         [cache, variable("XDG_RUNTIME_DIR")].into_iter().flatten().map(|dir| dir.join("vramtrace"));
     let common = [variable("TMPDIR"), Some("/tmp".into()), Some("/var/tmp".into())].into_iter().flatten();
+    let dirs: Vec<_> =
+        personal.chain(common.map(|dir| dir.join(format!("vramtrace-{}", user_id())))).collect();
     let mut failures = Vec::new();
-    for dir in personal.chain(common.map(|dir| dir.join(format!("vramtrace-{}", user_id())))) {
-        match make_private(&dir).and_then(|()| attempt(&dir)).with_context(|| dir.display().to_string()) {
+    for dir in &dirs {
+        let private = check_parents(dir).and_then(|()| make_private(dir));
+        let outcome = private.and_then(|dir| check_parents(&dir).and_then(|()| attempt(&dir)));
+        match outcome.with_context(|| dir.display().to_string()) {
             Ok(value) => return Ok(value),
             Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    // In a container, the only writable folder may be a volume that is open to all.
+    for dir in &dirs {
+        if let Ok(value) = make_private(dir).and_then(|dir| attempt(&dir)) {
+            say(format_args!("there is no private folder, so another user could replace {}", dir.display()));
+            return Ok(value);
         }
     }
     Err(anyhow!(
@@ -110,14 +122,32 @@ fn first_usable_dir<T>(attempt: impl Fn(&Path) -> Result<T>) -> Result<T> {
     ))
 }
 
-fn make_private(dir: &Path) -> Result<()> {
+/// Whoever can rename a folder above `dir` can put another in its place.
+fn check_parents(dir: &Path) -> Result<()> {
+    const STICKY: u32 = 0o1000;
+    // In a user namespace, root's files have another owner.
+    let trusted = [user_id(), 0, fs::metadata("/")?.uid()];
+    for (parent, found) in
+        dir.ancestors().skip(1).filter_map(|parent| Some((parent, parent.metadata().ok()?)))
+    {
+        ensure!(
+            trusted.contains(&found.uid()) && (found.mode() & 0o022 == 0 || found.mode() & STICKY != 0),
+            "another user could change {}",
+            parent.display()
+        );
+    }
+    Ok(())
+}
+
+/// Returns its path without links.
+fn make_private(dir: &Path) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
     let found = fs::symlink_metadata(dir)?;
     ensure!(
         found.is_dir() && found.uid() == user_id() && found.mode() & 0o022 == 0,
         "another user could change it"
     );
-    Ok(())
+    Ok(dir.canonicalize()?)
 }
 
 /// Replaces by renaming, since a running program may have the old file mapped.

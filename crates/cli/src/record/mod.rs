@@ -168,6 +168,9 @@ fn summarise(written: &[Written], wanted_simulator: bool) {
                     say("that process loaded a driver by a path of its own, so it did not use the simulator");
                 }
             }
+            None if !path.exists() => {
+                say(format_args!("{} was deleted, so the recording is lost", path.display()))
+            }
             None if path.is_file() => say(format_args!("{} holds no recording", path.display())),
             None => {
                 say(format_args!("{} is not a regular file, so names were not added to it", path.display()))

@@ -59,7 +59,8 @@ impl Outputs {
             if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
                 return Err(std::io::ErrorKind::IsADirectory.into());
             }
-            let set_aside = launch::set_aside(path)?;
+            // Beside a file that is being recorded to, the recorder takes a name of its own.
+            let set_aside = if launch::is_in_use(path) { None } else { launch::set_aside(path)? };
             if !path.exists() {
                 match fs::File::create_new(path) {
                     Ok(_) => fs::remove_file(path)?,
@@ -82,6 +83,7 @@ impl Outputs {
             last_listing: Instant::now(),
         };
         outputs.known = outputs.siblings();
+        outputs.known.extend(path.file_name().filter(|_| path.is_file()).map(OsString::from));
         Ok(outputs)
     }
 
@@ -131,7 +133,11 @@ impl Outputs {
                     annotator.path().file_name().unwrap_or_default(),
                 )
         };
-        self.files.iter().filter(is_recording).map(written).collect()
+        let remaining: Vec<_> = self.files.iter().filter(is_recording).map(written).collect();
+        match self.files.first().filter(|_| remaining.is_empty()) {
+            Some((deleted, _)) => vec![Written { path: deleted.path().to_owned(), recording: None }],
+            None => remaining,
+        }
     }
 
     fn discover(&mut self, with_siblings: bool) {

@@ -4,8 +4,8 @@ pub mod gguf;
 mod gguf_config;
 pub mod safetensors;
 
-use crate::error::excerpt;
 use crate::{Count, Problem};
+use vramtrace_format::words::excerpt;
 
 /// A thousand times the largest model's.
 const MAX_VALUES: Count = 1 << 50;

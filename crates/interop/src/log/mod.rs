@@ -77,9 +77,3 @@ pub fn read<R: Read>(
 ) -> Result<impl Iterator<Item = Result<Item, ReadError>> + use<R>, ReadError> {
     samples::items(table::Table::new(lines::Lines::new(input)?, options.columns.clone()), options.clone())
 }
-
-/// Enough of a user's text to recognise it by.
-fn excerpt(text: &str) -> String {
-    let kept: String = text.trim().chars().take(120).collect();
-    if kept.len() < text.trim().len() { kept + "…" } else { kept }
-}

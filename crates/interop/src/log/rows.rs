@@ -2,12 +2,12 @@
 
 use vramtrace_format::{Bytes, ProcessUse, Source};
 
+use super::LogError;
 use super::cells::{is_missing, quantity};
 use super::columns::{Column, MIB, Meaning, size_unit};
 use super::stamps::Stamp;
-use super::{LogError, excerpt};
+use vramtrace_format::words::excerpt;
 
-const MAX_PROCESSES: usize = 1024;
 const MAX_CARD: Bytes = Bytes(4 << 40);
 
 #[derive(Default)]
@@ -105,9 +105,8 @@ impl Row {
             temperature_celsius: number(Meaning::Temperature, &["C", "°C"], 1.0, 255)?,
             power_milliwatts: number(Meaning::Power, &["W"], 1000.0, u32::MAX)?,
             is_of_a_process: find(Meaning::Pid).is_some(),
-            processes: known(Meaning::Processes).map_or(Vec::new(), |(_, cell)| {
-                cell.split(';').filter_map(listed_process).take(MAX_PROCESSES).collect()
-            }),
+            processes: known(Meaning::Processes)
+                .map_or(Vec::new(), |(_, cell)| cell.split(';').filter_map(listed_process).collect()),
             is_rounded: known(Meaning::Used).is_some_and(|(_, cell)| cell.contains("E+")),
         };
         if row.is_of_a_process {
@@ -141,10 +140,8 @@ impl Row {
         };
         let listed = object.get("processes").and_then(serde_json::Value::as_array).into_iter().flatten();
         Some(
-            Self::new(line, &columns, &cells, true).map(|row| Self {
-                processes: listed.filter_map(process).take(MAX_PROCESSES).collect(),
-                ..row
-            }),
+            Self::new(line, &columns, &cells, true)
+                .map(|row| Self { processes: listed.filter_map(process).collect(), ..row }),
         )
     }
 

@@ -154,16 +154,15 @@ impl<R: Read> Sampler<R> {
             .or(is_untimed.then(|| by_count(self.gpus[position].samples)))
             .unwrap_or_default()
             .max(self.time);
-        if row.is_of_a_process {
+        let too_many = LogError::TooMany { line: row.line, what: "processes on one GPU", limit: MAX_LISTED };
+        if row.processes.len() > MAX_LISTED {
+            return Err(too_many);
+        } else if row.is_of_a_process {
             let listed = self.lists.get(&device).map_or(&[][..], |list| &list.processes);
             let is_repeat =
                 row.processes.iter().any(|process| listed.iter().any(|other| other.pid == process.pid));
             if listed.len() >= MAX_LISTED && !is_repeat {
-                return Err(LogError::TooMany {
-                    line: row.line,
-                    what: "processes on one GPU",
-                    limit: MAX_LISTED,
-                });
+                return Err(too_many);
             }
             if !self.lists.is_empty()
                 && (row.is_first || is_repeat || (!is_untimed && time - self.time >= MAX_LIST_TIME))

@@ -2,13 +2,14 @@
 
 use std::io::Read;
 
+use super::LogError;
 use super::cells::{self, SEPARATORS, Separator};
 use super::columns::{Column, Meaning, size_unit};
 use super::lines::{Line, Lines};
 use super::rows::Row;
 use super::stamps::Stamp;
-use super::{LogError, excerpt};
 use crate::ReadError;
+use vramtrace_format::words::excerpt;
 
 /// Titles and a script's chatter.
 const MAX_LINES_BEFORE_ROWS: u64 = 200;

@@ -28,6 +28,8 @@ pub struct Output {
     /// `None` only once the program has closed it.
     file: Option<File>,
     inode: (u64, u64),
+    /// Its length before the last write.
+    length: u64,
 }
 
 impl Output {
@@ -57,6 +59,12 @@ impl Output {
     }
 
     pub fn append(&mut self, chunks: &[u8]) -> io::Result<()> {
+        let length = self.file()?.metadata()?.len();
+        if length < std::mem::replace(&mut self.length, length) {
+            return Err(io::Error::other(
+                "another program has truncated it: cap its size in place of rotating it",
+            ));
+        }
         vramtrace_format::append(self.file()?, chunks)
     }
 
@@ -108,7 +116,7 @@ impl Output {
         // A clone is numbered 3 or above, where a program with closed stdio cannot print into it.
         let file = file.try_clone()?;
         os::mark_in_use(&file);
-        Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file) })
+        Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file), length: 0 })
     }
 
     /// A daemon may close every descriptor, and open a file of its own under the same number.

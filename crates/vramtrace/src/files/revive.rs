@@ -14,7 +14,8 @@ const MAX_SIZE: Bytes = Bytes(16 << 20);
 
 /// `path` is the one that was asked for.
 pub fn revive(output: &mut Output, path: &Path, progress: &dyn Fn()) -> io::Result<()> {
-    let mut file = output.file()?;
+    // The next write reports that.
+    let Ok(mut file) = output.file() else { return Ok(()) };
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.nlink() > 0 {
         return Ok(());

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod cpu;
 mod elf;
 mod in_use;
 mod leaked;
@@ -12,6 +13,7 @@ mod signal;
 mod slot;
 mod thread;
 
+pub use cpu::{prefetch, prefetch_once, since_boot};
 pub use elf::{LinkMap, LoadedObject};
 pub use in_use::{is_marked_in_use, mark_in_use};
 pub use leaked::LeakedSlot;
@@ -28,8 +30,8 @@ pub use restart::require_static_tls;
 pub use signal::{listen_for, take_signal};
 pub use slot::ThreadSlot;
 pub use thread::{
-    NoCancel, SavedErrno, only_own_threads_remain, prefetch, prefetch_once, since_boot,
-    spawn_without_signals, stack_bounds, thread_id, thread_name,
+    NoCancel, SavedErrno, only_own_threads_remain, spawn_without_signals, stack_bounds, thread_id,
+    thread_name,
 };
 
 /// Locks without caring for poison: after a panic the recorder only winds down.

@@ -153,7 +153,10 @@ impl Disk {
             drop(state);
 
             // Where that fails, as when the folder has gone, the figures and snapshots still work.
-            may_revive = may_revive && files::revive(output, path, &progress).is_ok();
+            if may_revive && let Err(error) = files::revive(output, path, &progress) {
+                may_revive = false;
+                os::say(format_args!("{path:?} was deleted, and cannot be made again: {error}"));
+            }
             let room = roller.as_mut().map_or(Ok(()), |roller| {
                 roller.make_room(output, Bytes(batch.bytes.len() as u64), &progress)?;
                 self.allowance.store(roller.allowance().0, Ordering::Relaxed);

@@ -3,12 +3,12 @@
 //! Few stacks begin at the same instruction and depth, and those mostly have frames of the same
 //! sizes. A layout lists every word that the unwinding of such a stack depended on. If those words
 //! are the same again, so is each step from the first on, and with it the stack. Unlike in a walk,
-//! no read waits for another, and no branch depends on one.
+//! no read waits for another, and only one branch for each page depends on them.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Registers;
 use super::reference::MAX_DEPTH;
@@ -16,9 +16,11 @@ use super::step::{Slots, StackMemory};
 use super::trie::Walk;
 
 const MAX_LAYOUTS_PER_START: usize = 6;
-/// About 1 MiB and 3 MiB a thread. Further stacks are walked.
-const MAX_SLOTS: usize = 1 << 18;
-const MAX_STACKS: usize = 1 << 15;
+/// For each thread. Further stacks are walked.
+const MAX_BYTES: usize = 4 << 20;
+/// Roughly, with the tables' spare room.
+const BYTES_PER_LAYOUT: usize = 512;
+const BYTES_PER_HASH: usize = 64;
 
 /// A pair for the frame pointer register, and one for each frame's two words.
 static KEYS: LazyLock<Vec<[u64; 2]>> = LazyLock::new(|| {
@@ -35,22 +37,30 @@ static IS_UNDER_VALGRIND: LazyLock<bool> = LazyLock::new(|| {
 pub struct Layouts {
     /// By the instruction and the stack pointer.
     by_start: HashMap<(u64, u64), Vec<Layout>>,
-    slot_count: usize,
-    stack_count: usize,
+    size_bytes: usize,
 }
 
 struct Layout {
     slots: Slots,
+    /// The hashes of its stacks, up to each turn of a page.
+    beginnings: HashSet<u128>,
     stacks: HashMap<u128, Walk>,
+}
+
+/// Must come before any other use, and where neither a fork nor a cancellation can.
+pub fn prepare() {
+    LazyLock::force(&KEYS);
+    LazyLock::force(&IS_UNDER_VALGRIND);
 }
 
 impl Layouts {
     #[inline]
     pub fn recall(&self, registers: &Registers, memory: &StackMemory) -> Option<Walk> {
-        let candidates = self.by_start.get(&(registers.ip, registers.sp))?;
-        candidates
-            .iter()
-            .find_map(|layout| layout.stacks.get(&fingerprint(&layout.slots, registers, memory)?).copied())
+        self.by_start.get(&(registers.ip, registers.sp))?.iter().find_map(|layout| {
+            let hash =
+                memory.hash(&layout.slots, registers.fp, &KEYS, |hash| layout.beginnings.contains(&hash))?;
+            layout.stacks.get(&hash).copied()
+        })
     }
 
     pub fn has_room(&self, registers: &Registers) -> bool {
@@ -58,29 +68,26 @@ impl Layouts {
             .by_start
             .get(&(registers.ip, registers.sp))
             .is_some_and(|known| known.len() >= MAX_LAYOUTS_PER_START);
-        !is_crowded && self.slot_count < MAX_SLOTS && self.stack_count < MAX_STACKS && !*IS_UNDER_VALGRIND
+        !is_crowded && self.size_bytes < MAX_BYTES && !*IS_UNDER_VALGRIND
     }
 
     /// `slots` are those that the walk of the present stack read.
     pub fn learn(&mut self, registers: &Registers, memory: &StackMemory, slots: Slots, walk: Walk) {
-        let Some(fingerprint) = fingerprint(&slots, registers, memory) else { return };
+        let mut beginnings = Vec::new();
+        let note = |hash| {
+            beginnings.push(hash);
+            true
+        };
+        let Some(hash) = memory.hash(&slots, registers.fp, &KEYS, note) else { return };
         let candidates = self.by_start.entry((registers.ip, registers.sp)).or_default();
         let position = candidates.iter().position(|layout| layout.slots == slots).unwrap_or_else(|| {
-            self.slot_count += slots.len();
-            candidates.push(Layout { slots, stacks: HashMap::default() });
+            self.size_bytes += BYTES_PER_LAYOUT + slots.size_bytes();
+            candidates.reserve_exact(1);
+            candidates.push(Layout { slots, beginnings: HashSet::default(), stacks: HashMap::default() });
             candidates.len() - 1
         });
-        self.stack_count += usize::from(candidates[position].stacks.insert(fingerprint, walk).is_none());
+        self.size_bytes += BYTES_PER_HASH * (1 + beginnings.len());
+        candidates[position].beginnings.extend(beginnings);
+        candidates[position].stacks.insert(hash, walk);
     }
-}
-
-/// The NH hash, with random keys: two different lists of words agree with a chance of 2⁻⁶⁴.
-#[inline]
-fn fingerprint(slots: &Slots, registers: &Registers, memory: &StackMemory) -> Option<u128> {
-    let (first, keys) = KEYS.split_first().filter(|(_, keys)| slots.len() <= 2 * keys.len())?;
-    let product = |(words, keys): ([u64; 2], &[u64; 2])| {
-        u128::from(words[0].wrapping_add(keys[0])) * u128::from(words[1].wrapping_add(keys[1]))
-    };
-    let register = product(([if slots.needs_frame_pointer { registers.fp } else { 0 }, 0], first));
-    Some(memory.gather(slots)?.zip(keys).map(product).fold(register, u128::wrapping_add))
 }

@@ -2,7 +2,8 @@
 //!
 //! The first time a thread meets a stack, `backtrace` takes it. framehop's rule for each frame is
 //! checked against that result and remembered in a trie, so the next time costs a few loads a
-//! frame, and after that it is recognised by its layout. A frame whose rule does not reproduce the reference is left to `backtrace` for good.
+//! frame, and after that it is recognised by its layout. A frame whose rule does not reproduce the
+//! reference is left to `backtrace` for good.
 
 mod layouts;
 mod modules;
@@ -83,7 +84,9 @@ impl StackCache {
 
     #[inline(never)]
     fn walk(&mut self, registers: &Registers, memory: &StackMemory) -> Option<Walk> {
-        if !self.layouts.has_room(registers) {
+        if self.trie.is_empty() {
+            return None;
+        } else if !self.layouts.has_room(registers) {
             return self.trie.walk(registers, memory, drop);
         }
         let mut steps = Vec::new();
@@ -108,6 +111,7 @@ impl StackCache {
         definitions: &Mutex<Definitions>,
     ) -> StackId {
         let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
+        layouts::prepare();
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
         if self.unload_count != unload_count || self.trie.is_full() {

@@ -67,6 +67,10 @@ impl Trie {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.nodes.len() >= MAX_NODES
     }

@@ -74,8 +74,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Returns the signal that ended it, if one did.
 fn show(screen: &mut DefaultTerminal, mut state: State, messages: &Receiver<Message>) -> Result<Option<i32>> {
+    // crossterm heeds it too, but resets the selection's highlight in place of each colour.
+    let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     loop {
-        screen.draw(|frame| draw::all(frame, &mut state))?;
+        screen.draw(|frame| {
+            draw::all(frame, &mut state);
+            if is_plain {
+                frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = ratatui::style::Color::Reset);
+            }
+        })?;
         // Drawing goes on without readings, to say that they have stopped.
         for message in messages.recv_timeout(REDRAW_INTERVAL).into_iter().chain(messages.try_iter()) {
             let action = match message {
