@@ -128,7 +128,7 @@ impl Replay {
                 self.catalog.define(definitions);
             }
             Chunk::Names(names) => self.catalog.add_names(names.addresses),
-            Chunk::Events(run) => self.apply(&run, listener),
+            Chunk::Events(run) => self.apply(run, listener),
             Chunk::Trimmed(_) => {
                 self.awaits_base = true;
                 self.moments.keep_times_before(Nanos(1), &self.tally);
@@ -181,14 +181,15 @@ impl Replay {
         })
     }
 
-    fn apply(&mut self, run: &EventRun, listener: &mut impl Listener) {
+    fn apply(&mut self, run: EventRun, listener: &mut impl Listener) {
         // A write that was tried again can repeat a run.
         match self.tally.events().0.checked_sub(run.first.0) {
             Some(repeated) => {
-                for event in run.events.iter().skip(repeated as usize) {
-                    self.moments.pass(event, &mut self.tally);
-                    listener.applied(event, &self.tally);
-                    if let Event::Note(_, note) = event
+                // Each is dropped while it is still in the cache.
+                for event in run.events.into_iter().skip(repeated as usize) {
+                    self.moments.pass(&event, &mut self.tally);
+                    listener.applied(&event, &self.tally);
+                    if let Event::Note(_, note) = &event
                         && let Note::Telemetry(sample) = &**note
                     {
                         self.logs.entry(sample.device).or_default().add(self.tally.time(), sample);

@@ -175,7 +175,9 @@ impl ColumnReader<'_> {
 
     #[inline(always)]
     fn value(&mut self, column: Column) -> Result<u64, Malformed> {
-        self.columns[column as usize].as_mut().map_or(Ok(0), Cursor::number)
+        // `map_or` would not be inlined, and costs a third of the decoding.
+        let Some(values) = &mut self.columns[column as usize] else { return Ok(0) };
+        values.number()
     }
 
     #[inline(always)]

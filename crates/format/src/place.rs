@@ -41,6 +41,7 @@ impl From<Place> for u64 {
 }
 
 impl From<u64> for Place {
+    #[inline]
     fn from(code: u64) -> Self {
         match code {
             Self::FIRST_SUB_ALLOCATOR_CODE.. => u8::try_from(code - Self::FIRST_SUB_ALLOCATOR_CODE)

@@ -12,6 +12,7 @@ mod place;
 mod readings;
 mod shortage;
 mod stack;
+mod stacks;
 mod steps;
 mod tags;
 mod windows;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use vramtrace_format::{
     Bytes, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
     PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary,
@@ -10,6 +9,7 @@ use vramtrace_format::{
 
 use crate::backing::BackingTally;
 use crate::stack::StackTally;
+use crate::stacks::Stacks;
 use crate::tags::TagTally;
 use crate::{history, readings, shortage, windows};
 
@@ -18,7 +18,7 @@ pub struct PlaceTally {
     totals: PlaceSummary,
     /// Counts the new peaks, so that a stack can tell whether it missed one.
     peak_number: u64,
-    stacks: HashMap<StackId, StackTally>,
+    stacks: Stacks,
     tags: TagTally,
     backing: BackingTally,
     /// Steady or not. No checkpoint has it.
@@ -33,10 +33,10 @@ impl PlaceTally {
     }
 
     pub(crate) fn restore(mut totals: PlaceSummary) -> Self {
-        let stacks = std::mem::take(&mut totals.stacks).into_iter();
+        let stacks = std::mem::take(&mut totals.stacks);
         Self {
             peak_number: 0,
-            stacks: stacks.map(|figures| (figures.stack, StackTally::restore(figures))).collect(),
+            stacks: Stacks::restore(stacks),
             tags: TagTally::restore(std::mem::take(&mut totals.tags)),
             backing: BackingTally::default(),
             latest_sample: None,
@@ -49,7 +49,9 @@ impl PlaceTally {
     pub(crate) fn restore_live<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
         for block in live {
             self.backing.add(block);
-            self.stacks.entry(block.stack).and_modify(|stack| stack.add_tagged(block));
+            if let Some(stack) = self.stacks.get_mut(block.stack) {
+                stack.add_tagged(block);
+            }
         }
     }
 
@@ -95,17 +97,22 @@ impl PlaceTally {
     }
 
     pub(crate) fn holders(&self) -> Holders {
-        let stacks = self.stacks.iter().map(|(stack, tally)| (*stack, tally.live()));
-        Holders { place: self.place(), stacks: holding_some(stacks), tags: holding_some(self.tags.holders()) }
+        Holders {
+            place: self.place(),
+            stacks: holding_some(self.stacks.holders()),
+            tags: holding_some(self.tags.holders()),
+        }
     }
 
     pub(crate) fn escape(&mut self, block: &Call) {
-        self.stacks.entry(block.stack).and_modify(StackTally::escape);
+        if let Some(stack) = self.stacks.get_mut(block.stack) {
+            stack.escape();
+        }
     }
 
     pub(crate) fn entries(&self) -> usize {
         let series = self.totals.history.buckets.len() + self.totals.readings.series.kept.len();
-        series + self.tags.entries() + self.stacks.values().map(StackTally::entries).sum::<usize>()
+        series + self.tags.entries() + self.stacks.all.iter().map(StackTally::entries).sum::<usize>()
     }
 
     pub(crate) fn allocate(&mut self, call: &Call, tags: &[TagId], time: Nanos) {
@@ -150,7 +157,7 @@ impl PlaceTally {
         self.failed_allocations.add(call);
         if call.result == CallResult::OUT_OF_MEMORY {
             shortage::refuse(&mut self.totals.out_of_memory, call, || {
-                let holders = holding_some(self.stacks.iter().map(|(stack, tally)| (*stack, tally.live())));
+                let holders = holding_some(self.stacks.holders());
                 Shortage { call: *call, fallout: 0, holders, reading: self.totals.readings.latest }
             });
         }
@@ -172,12 +179,13 @@ impl PlaceTally {
             let born = windows::at(&self.totals.windows, block.time);
             *by_birth.entry((block.stack, born, block.tags)).or_default() += Holding::block(block.size);
         }
-        let summarise = |(stack, tally): (&StackId, &StackTally)| {
-            let live = by_birth.range((*stack, 0, TagSetId(0))..=(*stack, u8::MAX, TagSetId(u32::MAX)));
+        let summarise = |tally: &StackTally| {
+            let stack = tally.stack();
+            let live = by_birth.range((stack, 0, TagSetId(0))..=(stack, u8::MAX, TagSetId(u32::MAX)));
             let live = live.map(|(&(_, born, tags), &blocks)| Lifetime { born, ended: None, blocks, tags });
             tally.summary(self.peak_number, live)
         };
-        let mut stacks: Vec<_> = self.stacks.iter().map(summarise).collect();
+        let mut stacks: Vec<_> = self.stacks.all.iter().map(summarise).collect();
         stacks.sort_by_key(|figures| figures.stack);
         PlaceSummary {
             stacks,
@@ -203,20 +211,25 @@ impl PlaceTally {
     }
 
     /// The window for a call at `time`.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, time: Nanos) -> u8 {
         if windows::advance(&mut self.totals.windows, time) {
-            self.stacks.values_mut().for_each(StackTally::halve_windows);
-            self.tags.halve_windows();
+            self.halve_windows();
         }
         windows::current(&self.totals.windows)
     }
 
+    #[cold]
+    fn halve_windows(&mut self) {
+        self.stacks.all.iter_mut().for_each(StackTally::halve_windows);
+        self.tags.halve_windows();
+    }
+
     /// A stack's tally, ready for its live bytes to change.
-    #[inline]
+    #[inline(always)]
     fn touch(&mut self, stack: StackId) -> &mut StackTally {
         let peak_number = self.peak_number;
-        let tally = self.stacks.entry(stack).or_insert_with(|| StackTally::new(stack, peak_number));
+        let tally = self.stacks.get_or_add(stack, peak_number);
         tally.catch_up(peak_number);
         tally
     }

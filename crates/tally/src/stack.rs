@@ -37,6 +37,10 @@ impl StackTally {
         Self { figures, peak_number: 0, tagged: Vec::new(), ended }
     }
 
+    pub fn stack(&self) -> StackId {
+        self.figures.stack
+    }
+
     pub fn live(&self) -> Holding {
         self.figures.live
     }
@@ -120,6 +124,7 @@ impl StackTally {
         figures
     }
 
+    #[inline]
     fn remember_ending(&mut self, blocks: Holding, born: u8, ending: Ending, tags: TagSetId) {
         if ending.window.saturating_sub(born) >= 2 {
             *self.ended.entry((born, ending, tags)).or_default() += blocks;

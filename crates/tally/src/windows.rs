@@ -6,8 +6,8 @@ const MAX_WINDOWS: usize = 128;
 
 /// Makes the last window the one for a call at `time`. True if that took merging the windows in
 /// pairs, so that every stored window number has to be halved.
+#[inline]
 pub fn advance(windows: &mut Windows, time: Nanos) -> bool {
-    let calls = |window: &Window| window.allocated.count.saturating_add(window.freed.count);
     if let Some(last) = windows.list.last_mut() {
         let is_full = calls(last) >= windows.max_calls || time - last.start >= windows.max_time;
         // Calls at one time share a window, so that a block's time tells its window.
@@ -16,6 +16,15 @@ pub fn advance(windows: &mut Windows, time: Nanos) -> bool {
             return false;
         }
     }
+    begin(windows, time)
+}
+
+fn calls(window: &Window) -> u64 {
+    window.allocated.count.saturating_add(window.freed.count)
+}
+
+#[cold]
+fn begin(windows: &mut Windows, time: Nanos) -> bool {
     let merges = windows.list.len() >= MAX_WINDOWS;
     if merges {
         windows.list = windows.list.chunks(2).filter_map(|pair| pair.iter().copied().reduce(merge)).collect();
