@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 
-BYTES_PER_ENTRY = 164
+BYTES_PER_ENTRY = 228
 BASE = 0x7F0000000000
 SLOT = 1 << 24
 SLOTS = 400

@@ -1,20 +1,20 @@
 //! The simulated GPUs, and their memory as several processes share it.
 //!
-//! A machine is a folder. Each process keeps its usage in a file there, and holds a lock on that
-//! file for as long as it lives. A file that nobody has locked is a dead process's.
+//! A machine is a folder. Each process keeps its usage of each card in a file there, and holds a lock
+//! on that file for as long as it lives. A file that nobody has locked is a dead process's.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::cancel::NoCancel;
 use crate::conditions::Conditions;
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const FOLDER_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
 const DEFAULT_CAPACITIES: [u64; 2] = [80 << 30; 2];
 const MAX_GPUS: usize = 16;
-const USAGE_EXTENSION: &str = "usage";
 
 /// A GPU's position in the machine, which `CUDA_VISIBLE_DEVICES` does not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,10 +43,16 @@ pub struct Machine {
 
 struct Shared {
     folder: PathBuf,
-    usage_path: PathBuf,
-    usage: File,
-    /// Stand for `/dev/nvidiaN`, which a process keeps open and its children inherit.
-    device_files: Vec<(Card, File)>,
+    usages: Vec<Usage>,
+}
+
+/// This process's files for one card.
+struct Usage {
+    card: Card,
+    path: PathBuf,
+    file: File,
+    /// Stands for `/dev/nvidiaN`, which a process keeps open and its children inherit.
+    _device_file: File,
 }
 
 impl Machine {
@@ -65,6 +71,7 @@ impl Machine {
     /// The first process on a machine decides its `capacities`.
     fn open(mut capacities: Vec<u64>, folder: Option<&Path>) -> io::Result<Self> {
         let shared = folder.map(|folder| {
+            let _no_cancel = NoCancel::new();
             fs::create_dir_all(folder)?;
             let _turn = take_turn(folder)?;
             let cards = folder.join("gpus");
@@ -74,7 +81,7 @@ impl Machine {
                     fs::write(cards, capacities.iter().map(u64::to_string).collect::<Vec<_>>().join(","))?
                 }
             }
-            Shared::join(folder)
+            io::Result::Ok(Shared { folder: folder.to_owned(), usages: Vec::new() })
         });
         let shared = shared.transpose()?;
         Ok(Self { own: vec![0; capacities.len()], capacities, shared })
@@ -102,6 +109,7 @@ impl Machine {
     }
 
     pub fn conditions(&self, card: Card) -> Conditions {
+        let _no_cancel = NoCancel::new();
         let path = self.shared.as_ref().map(|shared| shared.folder.join(format!("gpu{}.json", card.0)));
         let json = path.and_then(|path| fs::read(path).ok()).filter(|json| !json.is_empty());
         let parsed = json.map(|json| {
@@ -155,69 +163,77 @@ impl Machine {
 
     fn set_own(&mut self, card: Card, bytes: u64) {
         self.own[card.0] = bytes;
-        if let Some(shared) = &mut self.shared {
-            if shared.device_files.iter().all(|(open, _)| *open != card) {
-                let file = File::create(shared.folder.join(format!("nvidia{}", card.0)));
-                shared.device_files.extend(file.ok().map(|file| (card, file)));
-            }
-            // A machine whose folder has gone goes on as a private one.
-            let _ = shared.usage.write_all_at(&bytes.to_le_bytes(), 8 * card.0 as u64);
-        }
+        // A machine whose folder has gone goes on as a private one.
+        let _ = self.shared.as_mut().map(|shared| shared.publish(card, bytes));
     }
 }
 
 impl Shared {
-    fn join(folder: &Path) -> io::Result<Self> {
+    fn publish(&mut self, card: Card, bytes: u64) -> io::Result<()> {
+        if self.usage(card).is_none() {
+            self.usages.push(Usage::create(&self.folder, card)?);
+        }
+        self.usage(card).map_or(Ok(()), |usage| usage.file.write_all_at(&bytes.to_le_bytes(), 0))
+    }
+
+    fn usage(&self, card: Card) -> Option<&Usage> {
+        self.usages.iter().find(|usage| usage.card == card)
+    }
+
+    fn others(&self, card: Card) -> Vec<(u32, u64)> {
+        let (ending, own) = (Usage::ending(card), self.usage(card).map(|usage| &usage.path));
+        let names = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let used = |name: std::ffi::OsString| {
+            let pid = name.to_str()?.strip_suffix(&ending)?.split('-').next()?.parse().ok()?;
+            let path = Some(self.folder.join(name)).filter(|path| Some(path) != own)?;
+            let file = File::open(&path).ok()?;
+            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                let _ = fs::remove_file(path);
+                return None;
+            }
+            let mut bytes = [0; 8];
+            file.read_exact_at(&mut bytes, 0).ok().map(|()| (pid, u64::from_le_bytes(bytes)))
+        };
+        names.filter_map(used).collect()
+    }
+}
+
+impl Usage {
+    fn ending(card: Card) -> String {
+        format!(".usage{}", card.0)
+    }
+
+    fn create(folder: &Path, card: Card) -> io::Result<Self> {
+        let _device_file = File::create(folder.join(format!("nvidia{}", card.0)))?;
         for attempt in 0.. {
-            let usage_path = folder.join(format!("{}-{attempt}.{USAGE_EXTENSION}", std::process::id()));
-            match File::create_new(&usage_path) {
-                Ok(usage) => {
-                    return usage.lock().map(|()| Self {
-                        folder: folder.to_owned(),
-                        usage_path,
-                        usage,
-                        device_files: Vec::new(),
-                    });
-                }
+            let path = folder.join(format!("{}-{attempt}{}", std::process::id(), Self::ending(card)));
+            match File::create_new(&path) {
+                Ok(file) => return file.lock().map(|()| Self { card, path, file, _device_file }),
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
             }
         }
         Err(io::ErrorKind::AlreadyExists.into())
     }
-
-    fn others(&self, card: Card) -> Vec<(u32, u64)> {
-        let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let others = paths
-            .filter(|path| *path != self.usage_path && path.extension() == Some(USAGE_EXTENSION.as_ref()));
-        let used = |path: PathBuf| {
-            let mut file = File::open(&path).ok()?;
-            if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
-                let _ = fs::remove_file(path);
-                return None;
-            }
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes).ok()?;
-            let pid = path.file_name()?.to_str()?.split('-').next()?.parse().ok()?;
-            Some((pid, u64::from_le_bytes(*bytes.get(8 * card.0..)?.first_chunk()?)))
-        };
-        others.filter_map(used).collect()
-    }
 }
 
 /// Keeps other processes out of the machine until it is dropped.
-struct Turn(File);
+struct Turn {
+    folder: File,
+    _no_cancel: NoCancel,
+}
 
 impl Drop for Turn {
     fn drop(&mut self) {
         // Closing would not do: a child forked meanwhile shares the lock.
-        let _ = self.0.unlock();
+        let _ = self.folder.unlock();
     }
 }
 
 fn take_turn(folder: &Path) -> io::Result<Turn> {
-    let file = File::open(folder)?;
-    file.lock().map(|()| Turn(file))
+    let _no_cancel = NoCancel::new();
+    let folder = File::open(folder)?;
+    folder.lock().map(|()| Turn { folder, _no_cancel })
 }
 
 fn parse_numbers(text: &str) -> Option<Vec<u64>> {

@@ -174,7 +174,6 @@ impl Arena {
         self.height(root, 0, &mut vec![0; self.containers.len()]).map(drop)
     }
 
-    #[inline]
     fn height(&self, value: Value, depth: u8, heights: &mut [u8]) -> Result<u8, PickleError> {
         const OPEN: u8 = u8::MAX;
         let Some(index) = value.container() else { return Ok(0) };
@@ -186,7 +185,12 @@ impl Arena {
         }
         let mut highest = 0;
         for item in self.items(index) {
-            highest = highest.max(self.height(*item, depth + 1, heights)?);
+            // Nearly all are no containers, or frames that have been seen.
+            highest = highest.max(match item.container().map(|index| heights[index]) {
+                None => 0,
+                Some(known @ 1..MAX_DEPTH) if depth + known < MAX_DEPTH => known,
+                Some(_) => self.height(*item, depth + 1, heights)?,
+            });
         }
         heights[index] = highest + 1;
         Ok(highest + 1)

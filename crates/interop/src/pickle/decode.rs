@@ -45,6 +45,7 @@ struct Machine<R> {
 impl<R: Read> Machine<R> {
     fn run(&mut self) -> Result<Value, PickleError> {
         loop {
+            self.recall_run();
             let [code] = self.take()?;
             let made = match code {
                 BINGET => {
@@ -78,6 +79,21 @@ impl<R: Read> Machine<R> {
             };
             self.stack.push(made);
         }
+    }
+
+    /// Most of a snapshot is lists of shared frames. This takes those that are sound and in the buffer.
+    #[inline]
+    fn recall_run(&mut self) {
+        let mut rest = &self.buffer[self.position..];
+        while let Some(&[code @ (BINGET | LONG_BINGET), ref operand @ ..]) = rest.first_chunk::<5>() {
+            // Without a branch, as the two come in no order.
+            let is_long = code == LONG_BINGET;
+            let slot = u32::from_le_bytes(*operand) & if is_long { u32::MAX } else { 0xff };
+            let Some(value) = self.memo.get(slot as usize) else { break };
+            self.stack.push(*value);
+            rest = &rest[2 + 3 * usize::from(is_long)..];
+        }
+        self.position = self.buffer.len() - rest.len();
     }
 
     /// The instructions that make no value.

@@ -1,6 +1,5 @@
 //! The process-wide simulator: starting it, entering it, and what a fork and the exit do to it.
 
-use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -16,24 +15,11 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 /// Runs an export's body, and returns its `CUresult`.
 pub fn call(name: &'static str, body: impl FnOnce() -> Result) -> u32 {
     keep_distinct(name);
-    match without_cancellation(|| catch_unwind(AssertUnwindSafe(body))) {
+    match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => error as u32,
         Err(_) => Error::Unknown as u32,
     }
-}
-
-/// The simulator writes files, and a thread that was cancelled there would abort the process.
-fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
-    const PTHREAD_CANCEL_DISABLE: c_int = 1;
-    unsafe extern "C" {
-        safe fn pthread_setcancelstate(state: c_int, previous: &mut c_int) -> c_int;
-    }
-    let mut previous = 0;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut previous);
-    let outcome = work();
-    pthread_setcancelstate(previous, &mut 0);
-    outcome
 }
 
 /// Gives an export code of its own: rustc would merge equal functions into one address.
