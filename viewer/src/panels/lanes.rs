@@ -98,13 +98,11 @@ fn lane_ui(ui: &mut Ui, rank: &Rank, lane: Option<&Lane>, is_chosen: bool, scale
         scale,
         if urgent.is_some() { theme::alarm(ui) } else { theme::slot(Some(1)) },
     );
-    ui.painter().text(
-        rect.left_center() + vec2(4.0, 0.0),
-        egui::Align2::LEFT_CENTER,
-        caveats,
-        widgets::small_font(ui),
-        ui.visuals().strong_text_color(),
-    );
+    let colour = ui.visuals().strong_text_color();
+    let label = ui.painter().layout_no_wrap(caveats.to_owned(), widgets::small_font(ui), colour);
+    let place = egui::Align2::LEFT_CENTER.anchor_size(rect.left_center() + vec2(4.0, 0.0), label.size());
+    ui.painter().rect_filled(place, 0.0, ui.visuals().extreme_bg_color);
+    ui.painter().galley(place.min, label, colour);
     let peaked = || format!("It peaked at {peak}, at {}.", report.clock.moment(lane.peak_seconds));
     button.clicked()
         | strip.on_hover_text(urgent.map_or_else(peaked, |finding| inert(&finding.text))).clicked()
