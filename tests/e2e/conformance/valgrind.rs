@@ -26,8 +26,7 @@ fn build_with_recorder(lab: &Lab, name: &str, flags: &str) {
 #[test]
 #[ignore = "needs valgrind: the conformance suite runs it"]
 fn memcheck_finds_no_error_in_the_hooks() {
-    let lab = crate::faults::lab();
-    build_with_recorder(&lab, "faults", "-rdynamic");
+    let lab = Lab::new();
     build_with_recorder(&lab, "every_call", "-DROUTE=IMPORT");
     build_with_recorder(&lab, "rest_of_driver", "");
     build_with_recorder(&lab, "awkward_host", "");
@@ -35,12 +34,6 @@ fn memcheck_finds_no_error_in_the_hooks() {
         "every_call",
         "rest_of_driver virtual_memory",
         "rest_of_driver graphs",
-        "faults allocates_in_thread_destructors",
-        "faults unloads_libraries",
-        "faults recurses",
-        "faults switches_stacks",
-        "faults loses_its_file",
-        "faults exits_while_threads_allocate",
         "awkward_host frees_at_exit",
         "awkward_host is_being_cancelled",
         "awkward_host forks",
@@ -60,5 +53,22 @@ fn memcheck_finds_no_error_in_the_library() {
     let lab = Lab::new();
     for scenario in ["budget", "mixed"] {
         assert_clean(&lab, &format!("test-program-library {scenario}"));
+    }
+}
+
+#[test]
+#[ignore = "needs valgrind: the conformance suite runs it"]
+fn memcheck_finds_no_error_under_faults() {
+    let lab = crate::faults::lab();
+    build_with_recorder(&lab, "faults", "-rdynamic");
+    for scenario in [
+        "allocates_in_thread_destructors",
+        "unloads_libraries",
+        "recurses",
+        "switches_stacks",
+        "loses_its_file",
+        "exits_while_threads_allocate",
+    ] {
+        assert_clean(&lab, &format!("./faults {scenario}"));
     }
 }
