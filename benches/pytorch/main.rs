@@ -5,7 +5,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 #[path = "../support.rs"]
 mod support;

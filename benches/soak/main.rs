@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
 const MIB: u64 = 1 << 20;

@@ -8,7 +8,8 @@ use std::process::Command;
 const LIBRARIES: [&str; 2] = ["preload", "sim"];
 const VERSIONS: &str = "toolkit-versions.map";
 /// The crates that those libraries are built from.
-const SOURCES: [&str; 6] = ["preload", "sim", "vramtrace", "device", "format", "tally"];
+const SOURCES: [&str; 10] =
+    ["preload", "sim", "vramtrace", "device", "format", "sites", "store", "symbols", "tally", "text"];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -50,7 +50,7 @@ impl Fonts {
         let is_drawn = |character: &char| {
             !character.is_ascii()
                 && !character.is_whitespace()
-                && !vramtrace_format::words::acts_on_terminal(*character)
+                && !vramtrace_text::words::acts_on_terminal(*character)
         };
         let mut wanted: BTreeSet<_> = texts
             .flat_map(str::chars)

@@ -75,10 +75,7 @@ impl Ranks {
         };
         self.loaders
             .iter()
-            .map(|loader| Rank {
-                name: vramtrace_format::words::inert(name(loader)),
-                status: loader.status(),
-            })
+            .map(|loader| Rank { name: vramtrace_text::words::inert(name(loader)), status: loader.status() })
             .collect()
     }
 }

@@ -60,7 +60,7 @@ pub fn place_label(memory: &MemoryReport) -> String {
         Place::Device(index) => format!("GPU {}", index.0),
         Place::SubAllocator(_) => format!(
             "Sub-allocator {}",
-            vramtrace_format::words::inert(memory.name.as_deref().unwrap_or_default())
+            vramtrace_text::words::inert(memory.name.as_deref().unwrap_or_default())
         ),
         Place::PinnedHost => "Pinned host memory".to_owned(),
         Place::Imported => "Imported memory".to_owned(),

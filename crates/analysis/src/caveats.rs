@@ -1,6 +1,8 @@
 //! What a reader has to know before trusting the figures, in sentences.
 
-use vramtrace_format::{Source, words};
+use vramtrace_format::Source;
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use crate::{Flaw, Report};
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_format::{Bytes, Clock, DeviceIndex, Nanos, Telemetry};
+use vramtrace_text::ClockWords;
 
 use crate::trend;
 
@@ -39,7 +40,7 @@ impl Track {
 
     pub fn spell(self, value: f64) -> String {
         match self {
-            Self::Memory | Self::Processes => vramtrace_format::words::bytes(Bytes(value as u64)),
+            Self::Memory | Self::Processes => vramtrace_text::words::bytes(Bytes(value as u64)),
             Self::Utilisation => format!("{value:.0}%"),
             Self::Temperature => format!("{value:.0} °C"),
             Self::Power => format!("{value:.0} W"),

@@ -7,6 +7,7 @@ use vramtrace_format::{
     Bytes, Cache, Clock, Device, DeviceIndex, Failures, Holding, HostSample, ImportedDevice, Nanos,
     ObjectKind, Place, PlaceSummary, Reading, Source, StackSummary, State, TagSummary,
 };
+use vramtrace_text::ClockWords;
 
 use crate::log::DeviceLog;
 use crate::site_index::SiteIndex;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_analysis::check::{Allowance, Gate, Outcome, PeakLimit, Status, Suppressions};
 use vramtrace_analysis::{OwnershipRules, caveats};
-use vramtrace_format::words::bytes;
 use vramtrace_format::{Source, Tag};
+use vramtrace_text::words::bytes;
 
 use crate::load::{self, Loaded, ReadOptions};
 use crate::page::Page;

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use vramtrace_analysis::{Comparison, MemoryReport, Report, Side, caveats};
-use vramtrace_format::words::{bytes, count, signed_bytes};
 use vramtrace_format::{DeviceIndex, Place, Source};
+use vramtrace_text::words::{bytes, count, signed_bytes};
 
 use crate::load::{self, ReadOptions};
 use crate::page::Page;

@@ -10,6 +10,7 @@ use vramtrace_analysis::walk::Span;
 use vramtrace_analysis::{Recording, caveats};
 use vramtrace_format::{DeviceIndex, Nanos, Place, Source};
 use vramtrace_interop::export::{Export, ExportError, Format, Profile};
+use vramtrace_text::ClockWords;
 
 use crate::load::{self, Loaded, ReadOptions};
 use crate::parse::{self, Moment};

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use vramtrace_analysis::{Occurrence, OwnershipRules, Recording, Replay, Report, When, job};
-use vramtrace_format::{Item, Marks, Nanos, words};
+use vramtrace_format::{Item, Marks, Nanos};
 use vramtrace_interop::{Column, Items, LogOptions, ReadError};
 use vramtrace_symbols::Completer;
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use crate::parse;
 use crate::progress::Progress;

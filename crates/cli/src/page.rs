@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use vramtrace_analysis::{Report, caveats};
-use vramtrace_format::{Source, words};
+use vramtrace_format::Source;
+use vramtrace_text::words;
 
 const PARAGRAPH_WIDTH: usize = 80;
 

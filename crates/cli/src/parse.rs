@@ -1,7 +1,8 @@
 //! Sizes and moments as people type them.
 
 use vramtrace_analysis::{Occurrence, When};
-use vramtrace_format::{Bytes, Nanos, words};
+use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::words;
 
 /// A smaller number without a unit was meant as GiB or MiB.
 const MIN_BARE_BYTES: f64 = 1024.0;

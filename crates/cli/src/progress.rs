@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use vramtrace_format::words;
+use vramtrace_text::words;
 
 use crate::terminal;
 

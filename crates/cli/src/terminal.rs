@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use vramtrace_format::words::{self, inert};
+use vramtrace_text::words::{self, inert};
 
 /// Writes one line to standard error.
 pub fn say(message: impl Display) {

@@ -1,6 +1,6 @@
 //! The choices that an estimate rests on, and the sentences that state them.
 
-use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 use crate::activations::Stage;
 use crate::shape::Shape;

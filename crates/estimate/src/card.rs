@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 const MIB: u64 = 1 << 20;
 

@@ -1,7 +1,7 @@
 //! The keys of a Hugging Face `config.json`. A null is a key that is absent.
 
 use serde_json::{Map, Value};
-use vramtrace_format::words;
+use vramtrace_text::words;
 
 use crate::{Count, Problem};
 

@@ -1,7 +1,7 @@
 //! Why there is no estimate.
 
 use std::path::{Path, PathBuf};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 use crate::families;
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 use crate::activations::Prefill;
 use crate::assumptions::Settled;

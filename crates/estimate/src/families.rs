@@ -4,7 +4,7 @@ use crate::config::Config;
 use crate::shape::{Experts, Latent, Shape};
 use crate::tensors::{Role, Split, Tensor};
 use crate::{Count, Problem};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 /// The ends of the names of the classes that are a decoder with its output head.
 const DECODER_CLASSES: [&str; 2] = ["forcausallm", "lmheadmodel"];

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::config::Config;
 use crate::headers::{Header, gguf, safetensors};
 use crate::{Error, Expectation, Model, Problem, own, text};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 const CONFIG: &str = "config.json";
 const INDEX: &str = "model.safetensors.index.json";

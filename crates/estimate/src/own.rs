@@ -1,7 +1,8 @@
 //! The user's own estimate, from a TOML or JSON file.
 
 use serde_json::{Map, Value};
-use vramtrace_format::{Bytes, Tag, words};
+use vramtrace_format::{Bytes, Tag};
+use vramtrace_text::words;
 
 use crate::{Component, Expectation, Part, Problem, Subject};
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::config::Config;
 use crate::tensors::{Role, Tensor};
 use crate::{Count, Format, Problem};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 const USUAL_GROUP: Count = 128;
 const F16_BITS: Count = 16;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 use crate::headers::StoredTensor;
 use crate::shape::Shape;
 use crate::{Count, Format, saturated, tensors};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 /// The ends of the names of tensors that old checkpoints saved, and that engines make themselves.
 const BUFFERS: [&str; 5] = [".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".position_ids"];

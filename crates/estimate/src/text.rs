@@ -33,7 +33,7 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
 pub(crate) fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Problem> {
     serde_json::from_str(&without_non_finite_numbers(text)).map_err(|error| Problem::Syntax {
         language: "JSON",
-        cause: vramtrace_format::words::excerpt(&error.to_string()),
+        cause: vramtrace_text::words::excerpt(&error.to_string()),
     })
 }
 

@@ -3,13 +3,11 @@
 //! The recorder and every reader meet only here. This crate calls no driver and computes no figure.
 
 mod api;
-mod append;
 mod chunk;
 mod clock;
 mod columns;
 mod definitions;
 mod event;
-pub mod exposition;
 mod framing;
 mod import;
 mod names;
@@ -23,10 +21,8 @@ mod tags;
 mod units;
 mod varint;
 mod windows;
-pub mod words;
 
 pub use api::Api;
-pub use append::append;
 pub use chunk::{
     Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
 };

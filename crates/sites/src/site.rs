@@ -1,7 +1,8 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
 use serde::Serialize;
-use vramtrace_format::{Frame, Location, Module, ModuleId, StackId, words};
+use vramtrace_format::{Frame, Location, Module, ModuleId, StackId};
+use vramtrace_text::words;
 
 use crate::function_name::{dropped_type, first_segment, last_segment};
 use crate::ownership::{self, Ownership, OwnershipRules, Role, file_name};

@@ -9,7 +9,8 @@ use std::sync::{Arc, Mutex, Once, PoisonError};
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaSlice, CudaStream, DeviceRepr, DriverError, HostSlice, ValidAsZeroBits};
-use vramtrace_format::{Bytes, DeviceIndex, Tag, words};
+use vramtrace_format::{Bytes, DeviceIndex, Tag};
+use vramtrace_text::words;
 
 use crate::scope::{self, table};
 use crate::{Holder, Scope, holder, linked};

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use vramtrace_format::{Bytes, Holding, words};
+use vramtrace_format::{Bytes, Holding};
+use vramtrace_text::words;
 
 /// How many holders a message lists.
 const LISTED: usize = 8;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::Tag;
-use vramtrace_format::exposition::{self, Exposition, label};
+use vramtrace_text::exposition::{self, Exposition, label};
 
 use crate::scope::table::{self, MAX_VALUES};
 use crate::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 use crate::{StartError, Trigger};
 

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 use crate::{Unavailable, linked};
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use vramtrace_analysis::log::Growth;
-use vramtrace_format::words::{bytes, seconds};
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::words::{bytes, seconds};
 
 use crate::Gpu;
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use vramtrace_device::{ComputeMode, Instance, Throttle, Trouble, Wanted};
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 
 use crate::{Gpu, GpuProcess, Look};
 

@@ -1,6 +1,6 @@
 //! A look as Prometheus text, under dcgm-exporter's names, units and labels where it has them.
 
-use vramtrace_format::exposition::{Exposition, label};
+use vramtrace_text::exposition::{Exposition, label};
 
 use crate::fields::{Field, Unit};
 use crate::{Gpu, Look};

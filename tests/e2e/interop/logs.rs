@@ -60,12 +60,12 @@ fn a_log_reads_the_same_however_it_was_saved() {
                     "{:02}:{:02},1;{gpu};{};11,64 W;;",
                     (59 + second / 60) % 60,
                     second % 60,
-                    vramtrace_format::words::count(used).replace(',', ".")
+                    vramtrace_text::words::count(used).replace(',', ".")
                 )
             }),
         "\"Time\",\"GPU\",\"Memory Used (MiB)\"\n".to_owned()
             + &rows(|second, gpu, used| {
-                format!("{},{gpu},\"{}\"", 1_760_000_000 + second, vramtrace_format::words::count(used))
+                format!("{},{gpu},\"{}\"", 1_760_000_000 + second, vramtrace_text::words::count(used))
             }),
         "timestamp, uuid, memory.used [MiB]\n".to_owned()
             + &rows(|second, gpu, used| format!("{}, GPU-{gpu}, {used}", stamp(second, gpu))),

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use egui::{DroppedFile, Event, Key, Modifiers, MouseWheelUnit, OutputCommand, PointerButton, vec2};
 use egui_kittest::kittest::Queryable;
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::words;
 use vramtrace_viewer::Options;
 
 use crate::support::*;

@@ -2,7 +2,7 @@
 
 use egui::{Align, Layout, TextEdit, Ui, WidgetInfo};
 use vramtrace_analysis::explore::{Column, Focus, Query, Rows};
-use vramtrace_format::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted};
 
 use crate::job::Job;
 use crate::scene::Scene;

@@ -3,7 +3,8 @@
 use egui::{Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::explore::{Exploration, Focus};
 use vramtrace_analysis::{Finding, FindingKind, MemoryReport};
-use vramtrace_format::words::{bytes, count, counted, inert};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, count, counted, inert};
 
 use crate::scene::{Selection, place_label};
 use crate::{theme, widgets};

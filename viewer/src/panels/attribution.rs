@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use egui::{Align, Label, Layout, Ui};
 use vramtrace_analysis::explore::{CallNode, CallTree, Focus, Holders};
-use vramtrace_format::words::{bytes, count, counted, percent};
+use vramtrace_text::words::{bytes, count, counted, percent};
 
 use super::flame::Flame;
 use crate::scene::Scene;

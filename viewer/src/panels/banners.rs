@@ -2,7 +2,8 @@
 
 use egui::{Context, Frame, Label, Margin, TopBottomPanel};
 use vramtrace_analysis::caveats;
-use vramtrace_format::{Source, words};
+use vramtrace_format::Source;
+use vramtrace_text::words;
 
 use crate::loader::Status;
 use crate::theme;

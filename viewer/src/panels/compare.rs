@@ -2,7 +2,7 @@
 
 use egui::{Align, Label, Layout, Ui};
 use vramtrace_analysis::{Comparison, MemoryReport, Side};
-use vramtrace_format::words::{bytes, inert, signed_bytes};
+use vramtrace_text::words::{bytes, inert, signed_bytes};
 
 use super::toolbar::{Request, Slot, choose_ui};
 use crate::loader::{Loader, Status};

@@ -3,7 +3,7 @@
 use egui::{Button, Frame, Label, RichText, ScrollArea, Ui, WidgetInfo, WidgetType};
 use vramtrace_analysis::explore::{Allocation, Detail, Focus, SiteId};
 use vramtrace_analysis::{Site, StackLine};
-use vramtrace_format::words::{bytes, count, counted, inert};
+use vramtrace_text::words::{bytes, count, counted, inert};
 
 use super::allocations::address;
 use crate::job::Job;

@@ -3,7 +3,7 @@
 use egui::{Grid, Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::against::{Against, Line, Row};
 use vramtrace_analysis::explore::Focus;
-use vramtrace_format::words::inert;
+use vramtrace_text::words::inert;
 
 use crate::scene::Scene;
 use crate::{theme, widgets};

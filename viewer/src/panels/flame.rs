@@ -2,7 +2,7 @@
 
 use egui::{Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, pos2, vec2};
 use vramtrace_analysis::explore::{CallNode, CallTree};
-use vramtrace_format::words::{bytes, counted, inert};
+use vramtrace_text::words::{bytes, counted, inert};
 
 use crate::scene::Scene;
 use crate::widgets;

@@ -3,8 +3,9 @@
 use egui::{Button, Mesh, Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, vec2};
 use vramtrace_analysis::job::{self, Lane};
 use vramtrace_analysis::{FindingKind, Report, caveats};
-use vramtrace_format::words::{bytes, inert};
 use vramtrace_format::{Bytes, DeviceIndex, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, inert};
 
 use crate::ranks::Rank;
 use crate::timeline::View;

@@ -3,8 +3,9 @@
 use egui::{Align, Color32, Label, Layout, RichText, ScrollArea, Sense, Shape, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::explore::Focus;
 use vramtrace_analysis::{Confirmation, Flaw, Leak, MemoryReport};
-use vramtrace_format::words::{bytes, counted, inert};
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, counted, inert};
 
 use crate::scene::Scene;
 use crate::{theme, widgets};

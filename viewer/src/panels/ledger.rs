@@ -3,8 +3,9 @@
 use egui::{Align, Color32, Grid, Rect, ScrollArea, Sense, Ui, vec2};
 use vramtrace_analysis::explore::Focus;
 use vramtrace_analysis::{Basis, Entry, Ledger};
-use vramtrace_format::words::{bytes, inert, signed_bytes};
 use vramtrace_format::{Bytes, Cache, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, inert, signed_bytes};
 
 use crate::ranks::Rank;
 use crate::scene::Scene;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use egui::{Align, Label, Layout, ProgressBar, TextEdit, Ui};
 use vramtrace_analysis::Flaw;
-use vramtrace_format::words;
+use vramtrace_text::words;
 
 use crate::loader::{Loader, Status};
 

@@ -1,7 +1,7 @@
 //! The window while it has no recording.
 
 use egui::{RichText, Ui};
-use vramtrace_format::words;
+use vramtrace_text::words;
 
 use super::toolbar::{Request, Slot, choose_ui};
 use crate::loader::Status;

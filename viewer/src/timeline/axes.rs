@@ -1,7 +1,9 @@
 //! Ticks, their labels and the grid.
 
 use egui::{Align2, Stroke, Ui, pos2};
-use vramtrace_format::{Bytes, Nanos, words};
+use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use super::view::Plot;
 use crate::widgets;

@@ -2,7 +2,8 @@
 
 use egui::{Align, Label, Layout, Rect, RichText, Sense, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::Ledger;
-use vramtrace_format::words::{bytes, inert};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, inert};
 
 use super::bands::{Basis, Layers};
 use crate::scene::Scene;

@@ -2,7 +2,7 @@
 
 use egui::{Pos2, Rect, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
 use vramtrace_analysis::explore::Allocation;
-use vramtrace_format::words::{bytes, counted, inert};
+use vramtrace_text::words::{bytes, counted, inert};
 
 use super::view::Plot;
 use crate::scene::Scene;

@@ -3,8 +3,9 @@
 use egui::{Grid, Mesh, Rect, RichText, ScrollArea, Sense, Ui, WidgetInfo, WidgetType, pos2, vec2};
 use vramtrace_analysis::log::{DeviceLog, Track};
 use vramtrace_analysis::{LogReport, Report};
-use vramtrace_format::words::{bytes, inert};
 use vramtrace_format::{Clock, DeviceIndex, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, inert};
 
 use super::view::{Plot, View};
 use super::{SIZE_AXIS_WIDTH, TIME_AXIS_HEIGHT, axes, input};

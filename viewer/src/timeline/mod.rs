@@ -15,8 +15,8 @@ use egui::{
 };
 use vramtrace_analysis::explore::{Exploration, Focus, Grouping, Stacking};
 use vramtrace_analysis::{Basis, Ledger, Verdict};
-use vramtrace_format::words::inert;
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::words::inert;
 
 pub use view::View;
 

@@ -5,8 +5,8 @@ use egui::{
 };
 use vramtrace_analysis::Ledger;
 use vramtrace_analysis::explore::Focus;
-use vramtrace_format::words::{bytes, inert};
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_text::words::{bytes, inert};
 
 use super::bands::Columns;
 use super::view::Plot;

@@ -7,7 +7,8 @@ use egui::{
     Align, Color32, FontId, Frame, Painter, Rect, Response, Sense, TextStyle, Ui, UiBuilder, WidgetInfo,
     WidgetType, pos2, vec2,
 };
-use vramtrace_format::{Clock, Nanos, words};
+use vramtrace_format::{Clock, Nanos};
+use vramtrace_text::words;
 
 pub use table::{Click, Heading, Row, Table};
 

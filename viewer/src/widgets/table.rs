@@ -206,7 +206,7 @@ fn row_ui(
             }
         }
         if fitted_text(ui.painter(), room, heading.align(), cell, font.clone(), ink) {
-            response = response.on_hover_text(vramtrace_format::words::inert(cell));
+            response = response.on_hover_text(vramtrace_text::words::inert(cell));
         }
     }
     click.or(response.clicked().then_some(Click::Row(index)))

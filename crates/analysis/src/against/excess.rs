@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vramtrace_estimate::Component;
-use vramtrace_format::words::{bytes, count, counted};
 use vramtrace_format::{Bytes, Holding, Nanos};
 use vramtrace_sites::SiteKey;
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::partition::Group;
 use crate::site_index::SiteIndex;

@@ -7,8 +7,8 @@ mod partition;
 
 use serde::Serialize;
 use vramtrace_estimate::{Component, Expectation};
-use vramtrace_format::words::{bytes, count, percent, signed_bytes};
 use vramtrace_format::{Bytes, DeviceIndex, Tag};
+use vramtrace_text::words::{bytes, count, percent, signed_bytes};
 
 pub use excess::Line;
 

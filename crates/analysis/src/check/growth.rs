@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use vramtrace_format::words::{bytes, signed_bytes};
 use vramtrace_format::{Bytes, Holding, Source};
+use vramtrace_text::words::{bytes, signed_bytes};
 
 use super::suppressions::Kind;
 use super::{Check, Culprit, Gate, Outcome, Status};

@@ -1,7 +1,8 @@
 //! That nothing leaks, and that the run was long enough to show it.
 
-use vramtrace_format::words::bytes;
 use vramtrace_format::{Lifetime, Place, StackSummary};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::bytes;
 
 use super::suppressions::Kind;
 use super::{Check, Culprit, Gate, Outcome, Status};

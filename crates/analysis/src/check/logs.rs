@@ -1,7 +1,7 @@
 //! The same checks on a log, which has samples of whole GPUs and no lines.
 
 use vramtrace_format::Bytes;
-use vramtrace_format::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted};
 
 use super::peak::{beside, exactly};
 use super::suppressions::Kind;

@@ -1,8 +1,8 @@
 //! Limits on the peak of a GPU, or of a tag.
 
-use vramtrace_format::words::{bytes, counted};
 use vramtrace_format::{Bytes, CallResult, Event, Holding, Item, Place, StackId, Tag};
 use vramtrace_tally::Tally;
+use vramtrace_text::words::{bytes, counted};
 
 use super::{Check, Culprit, Gate, Outcome, Status};
 use crate::findings::name;

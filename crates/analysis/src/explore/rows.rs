@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use vramtrace_format::{Bytes, Place, words};
+use vramtrace_format::{Bytes, Place};
+use vramtrace_text::words;
 
 use super::track::{Block, Origin};
 use super::{Allocation, Exploration, Focus, SiteId};

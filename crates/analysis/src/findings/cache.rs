@@ -1,7 +1,7 @@
 //! What PyTorch's caching allocator keeps beyond the live blocks.
 
 use vramtrace_format::Bytes;
-use vramtrace_format::words::bytes;
+use vramtrace_text::words::bytes;
 
 use super::{Finding, FindingKind, name};
 use crate::MemoryReport;

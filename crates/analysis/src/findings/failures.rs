@@ -1,10 +1,11 @@
 //! Findings about calls that failed.
 
 use vramtrace_format::{Bytes, CallResult, Place, PlaceSummary};
+use vramtrace_text::ClockWords;
 
 use super::{Finding, FindingKind, blocks, name};
 use crate::{Basis, Cause, FailedCalls, MemoryReport, ObjectReport, OutOfMemoryReport};
-use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 const NOT_INITIALIZED: u32 = 3;
 const DEINITIALIZED: u32 = 4;

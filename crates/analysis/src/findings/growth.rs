@@ -1,10 +1,11 @@
 //! Findings about sites that grow.
 
 use vramtrace_format::{Bytes, ObjectKind, Place, Tag};
+use vramtrace_text::ClockWords;
 
 use super::{Finding, FindingKind, name};
 use crate::{Basis, Confirmation, Doubt, FreeSite, Leak, MemoryReport, ObjectReport, Verdicts};
-use vramtrace_format::words::{bytes, count, counted, seconds};
+use vramtrace_text::words::{bytes, count, counted, seconds};
 
 /// Sites are named one by one up to this many, and then counted.
 const NAMED_SITES: usize = 4;

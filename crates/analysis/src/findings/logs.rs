@@ -1,7 +1,8 @@
 //! Findings from a monitor's log.
 
 use vramtrace_format::Bytes;
-use vramtrace_format::words::bytes;
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::bytes;
 
 use super::{Finding, FindingKind};
 use crate::LogReport;

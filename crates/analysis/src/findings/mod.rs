@@ -9,10 +9,11 @@ mod slabs;
 
 use serde::Serialize;
 use vramtrace_format::{Bytes, DeviceIndex, ObjectKind, Place, PlaceSummary, Tag};
+use vramtrace_text::ClockWords;
 
 use crate::site_index::SiteIndex;
 use crate::{Entry, Held, MemoryReport, Recording, Report, Site, SiteShare, Verdict};
-use vramtrace_format::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted};
 
 /// A peak is a spike if one part in this many of it goes again.
 const SPIKE_DIVISOR: u64 = 4;

@@ -1,11 +1,12 @@
 //! Findings from the readings: memory that no allocation accounts for.
 
 use vramtrace_format::{Bytes, HostReading, Nanos, ObjectKind, PlaceSummary, Reading};
+use vramtrace_text::ClockWords;
 
 use super::{Finding, FindingKind, name};
 use crate::trend::{self, Climb};
 use crate::{Basis, Entry, Held, Ledger, MemoryReport, Recording, Report, SiteShare, Verdict};
-use vramtrace_format::words::{bytes, count, rate, seconds};
+use vramtrace_text::words::{bytes, count, rate, seconds};
 
 const MIB: u64 = 1 << 20;
 /// A few pages.

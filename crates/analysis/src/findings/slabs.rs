@@ -1,7 +1,7 @@
 //! Says where an allocator above the driver hides its blocks.
 
-use vramtrace_format::words::bytes;
 use vramtrace_format::{Bytes, PlaceSummary, StackSummary, Tag};
+use vramtrace_text::words::bytes;
 
 use super::{Finding, FindingKind, name};
 use crate::site_index::SiteIndex;

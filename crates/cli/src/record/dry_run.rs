@@ -3,7 +3,7 @@
 use vramtrace_analysis::{FindingKind, MemoryReport, Report};
 use vramtrace_estimate::{Card, Verdict};
 use vramtrace_format::Source;
-use vramtrace_format::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted};
 
 use super::Ending;
 use super::outputs::Written;

@@ -33,7 +33,7 @@ impl Written {
         };
         let mut chunk = Vec::new();
         Encoder::default().encode(*source, &Chunk::Definitions(definitions), &mut chunk)?;
-        Ok(vramtrace_format::append(&fs::File::options().append(true).open(&self.path)?, &chunk)?)
+        Ok(vramtrace_store::append(&fs::File::options().append(true).open(&self.path)?, &chunk)?)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use vramtrace_analysis::{Basis, Entry, Held, Ledger, MemoryReport, Report};
 use vramtrace_format::Clock;
-use vramtrace_format::words::{bytes, count, counted, signed_bytes};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, count, counted, signed_bytes};
 
 use crate::page::Page;
 

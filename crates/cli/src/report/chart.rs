@@ -1,7 +1,9 @@
 //! A small timeline in block characters.
 
 use vramtrace_analysis::Report;
-use vramtrace_format::{Bytes, words};
+use vramtrace_format::Bytes;
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use crate::page::Page;
 

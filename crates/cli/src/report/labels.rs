@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use vramtrace_analysis::{MarkReport, StepReport, TagReport, TagShare};
 use vramtrace_format::Clock;
-use vramtrace_format::words::{bytes, count, counted, signed_bytes};
 use vramtrace_format::{Bytes, Tag};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, count, counted, signed_bytes};
 
 use crate::page::Page;
 

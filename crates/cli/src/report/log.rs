@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 use vramtrace_analysis::log::{Spread, Track};
 use vramtrace_analysis::{LogReport, Report, When};
-use vramtrace_format::words::{bytes, count, counted};
 use vramtrace_format::{Bytes, Device, Nanos};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::chart;
 use super::text::Options;

@@ -3,8 +3,9 @@
 use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
-use vramtrace_format::words::{bytes, count, counted, percent};
 use vramtrace_format::{Bytes, Device, Holding, Place};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, count, counted, percent};
 
 use super::{Reported, accounts, chart, labels, log, state_at};
 use crate::page::Page;

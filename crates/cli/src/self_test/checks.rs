@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_analysis::{Entry, Report};
-use vramtrace_format::words::{bytes, count, counted};
 use vramtrace_format::{Bytes, Chunk, Event, Item, Note};
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::workloads::{Account, CAPTURE_MARKER};
 use crate::load;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use vramtrace_device::{Nvml, ProcessKind, Survey, Wanted};
 use vramtrace_format::Bytes;
-use vramtrace_format::words::{bytes, seconds};
+use vramtrace_text::words::{bytes, seconds};
 
 use super::Workload;
 use super::driver::{Driver, IpcHandle, Outcome, PoolFigure, Word};

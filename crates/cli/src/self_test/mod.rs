@@ -16,8 +16,8 @@ use clap::ValueEnum;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use vramtrace_device::{Nvml, Wanted};
-use vramtrace_format::words::bytes;
 use vramtrace_format::{Bytes, Source};
+use vramtrace_text::words::bytes;
 use vramtrace_watch::{Machine, pick};
 
 pub use driver::cuda_library;

@@ -1,6 +1,6 @@
 //! The self-test's result for people.
 
-use vramtrace_format::words::seconds;
+use vramtrace_text::words::seconds;
 use vramtrace_watch::Look;
 
 use super::checks::{Check, Status};

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_device::Wanted;
 use vramtrace_format::Source;
-use vramtrace_format::words::{bytes, counted, seconds};
+use vramtrace_text::words::{bytes, counted, seconds};
 use vramtrace_watch::doctor::{self, Diagnosis, Holder, Holders};
 use vramtrace_watch::{Look, Machine, MachineError};
 

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_analysis::caveats;
 use vramtrace_device::Wanted;
-use vramtrace_format::words::bytes;
 use vramtrace_format::{Bytes, Source};
+use vramtrace_text::words::bytes;
 use vramtrace_watch::fields::{Field, Unit};
 use vramtrace_watch::{Gpu, Look};
 

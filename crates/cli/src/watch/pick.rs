@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use vramtrace_analysis::caveats;
 use vramtrace_device::Wanted;
-use vramtrace_format::words::{bytes, counted};
 use vramtrace_format::{Bytes, Source};
+use vramtrace_text::words::{bytes, counted};
 use vramtrace_watch::pick::{self, Candidate};
 
 use super::GpuOptions;

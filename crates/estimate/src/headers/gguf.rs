@@ -8,7 +8,7 @@ use serde_json::Value;
 pub use super::gguf_config::config;
 use super::{Header, StoredTensor, bad_tensor, end_of, values_in};
 use crate::{Count, Format, Problem};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 pub const MAGIC: &[u8] = b"GGUF";
 

@@ -5,7 +5,7 @@ mod gguf_config;
 pub mod safetensors;
 
 use crate::{Count, Problem};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 /// A thousand times the largest model's.
 const MAX_VALUES: Count = 1 << 50;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Header, StoredTensor, bad_tensor, end_of, values_in};
 use crate::{Count, Problem};
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;

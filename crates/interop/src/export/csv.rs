@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use vramtrace_analysis::walk::{Happening, Step};
-use vramtrace_format::{Bytes, Nanos, Telemetry, words};
+use vramtrace_format::{Bytes, Nanos, Telemetry};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use super::{Export, ExportError, Sites, call_of};
 

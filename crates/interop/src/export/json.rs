@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 use vramtrace_analysis::walk::Happening;
 use vramtrace_analysis::{Ledger, StackLine};
-use vramtrace_format::{Bytes, StackId, TagSetId, words};
+use vramtrace_format::{Bytes, StackId, TagSetId};
+use vramtrace_text::words;
 
 use super::{Export, ExportError, call_of};
 

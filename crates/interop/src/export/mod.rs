@@ -11,7 +11,8 @@ use std::io::Write;
 
 use vramtrace_analysis::walk::{Happening, Span, Step, Walk};
 use vramtrace_analysis::{Attribution, OwnershipRules, Recording, Report, Site, StackLine};
-use vramtrace_format::{DeviceIndex, Place, Source, StackId, Tag, TagSetId, words};
+use vramtrace_format::{DeviceIndex, Place, Source, StackId, Tag, TagSetId};
+use vramtrace_text::words;
 
 use crate::pytorch::SIMULATED_FRAME;
 use crate::{Items, ReadError};

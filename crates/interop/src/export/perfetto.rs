@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 use vramtrace_analysis::Ledger;
 use vramtrace_analysis::walk::Happening;
-use vramtrace_format::{Nanos, Place, words};
+use vramtrace_format::{Nanos, Place};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words;
 
 use super::protobuf::Message;
 use super::{Export, ExportError, Sites, call_of};

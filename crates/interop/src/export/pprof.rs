@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use vramtrace_analysis::caveats;
 use vramtrace_analysis::profile::{Profiler, Sample};
 use vramtrace_analysis::walk::Span;
-use vramtrace_format::{Place, words};
+use vramtrace_format::Place;
+use vramtrace_text::words;
 
 use super::protobuf::Message;
 use super::{Export, ExportError, Frame, Profile};

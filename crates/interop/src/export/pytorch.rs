@@ -178,7 +178,7 @@ impl Writer<'_> {
             for stage in ["START", "END"] {
                 self.pickler.next_item(&mut annotations);
                 self.pickler.begin_dict();
-                self.pickler.word("name").text(&vramtrace_format::words::inert(&name));
+                self.pickler.word("name").text(&vramtrace_text::words::inert(&name));
                 self.pickler.word("stage").word(stage);
                 self.pickler.word("device").number(0);
                 self.time(time);
@@ -245,7 +245,7 @@ impl Writer<'_> {
         };
         let object: serde_json::Value =
             by_key.into_iter().map(|(key, values)| (key.clone(), value(values))).collect();
-        self.pickler.text(&vramtrace_format::words::inert_json(object.to_string()));
+        self.pickler.text(&vramtrace_text::words::inert_json(object.to_string()));
         self.tags.insert(set, self.pickler.remember());
     }
 

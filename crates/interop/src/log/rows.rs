@@ -6,7 +6,7 @@ use super::LogError;
 use super::cells::{is_missing, quantity};
 use super::columns::{Column, MIB, Meaning, size_unit};
 use super::stamps::Stamp;
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 const MAX_CARD: Bytes = Bytes(4 << 40);
 

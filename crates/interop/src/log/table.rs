@@ -9,7 +9,7 @@ use super::lines::{Line, Lines};
 use super::rows::Row;
 use super::stamps::Stamp;
 use crate::ReadError;
-use vramtrace_format::words::excerpt;
+use vramtrace_text::words::excerpt;
 
 /// Titles and a script's chatter.
 const MAX_LINES_BEFORE_ROWS: u64 = 200;

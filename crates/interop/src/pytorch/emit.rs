@@ -4,12 +4,13 @@ use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use foldhash::HashMap;
-use vramtrace_format::words::{bytes, counted};
 use vramtrace_format::{
     Address, Api, Bytes, Call, CallResult, Chunk, Clock, DeviceIndex, DeviceSample, End, Event, EventIndex,
     EventRun, Holding, Import, ImportedDevice, Item, Nanos, Note, Place, Process, ProcessMemory, Source,
     StackId,
 };
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, counted};
 
 use super::labels::Labels;
 use super::parse::Snapshot;

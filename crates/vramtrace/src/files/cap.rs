@@ -8,7 +8,8 @@ use std::io::{self, BufWriter, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use vramtrace_format::{Bytes, Outline, words};
+use vramtrace_format::{Bytes, Outline};
+use vramtrace_text::words;
 
 use super::output::Output;
 use super::{earlier, family};

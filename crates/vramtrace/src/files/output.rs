@@ -65,7 +65,7 @@ impl Output {
                 "another program has truncated it: cap its size in place of rotating it",
             ));
         }
-        vramtrace_format::append(self.file()?, chunks)
+        vramtrace_store::append(self.file()?, chunks)
     }
 
     pub(super) fn inode(&self) -> (u64, u64) {

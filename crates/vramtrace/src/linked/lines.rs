@@ -1,6 +1,7 @@
 //! Finds the lines of stacks, for a message inside the program.
 
-use vramtrace_format::{Holding, StackId, words};
+use vramtrace_format::{Holding, StackId};
+use vramtrace_text::words;
 
 use crate::Holder;
 use crate::session::{Session, lifecycle};

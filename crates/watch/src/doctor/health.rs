@@ -2,7 +2,7 @@
 
 use vramtrace_device::{Throttle, Trouble};
 use vramtrace_format::Bytes;
-use vramtrace_format::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted};
 
 use super::{Diagnosis, Holder, Kind};
 use crate::Gpu;

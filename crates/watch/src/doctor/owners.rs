@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use serde::Serialize;
 use vramtrace_format::Bytes;
-use vramtrace_format::words::{bytes, count, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::{Diagnosis, Kind};
 use crate::procfs::{self, Identity};

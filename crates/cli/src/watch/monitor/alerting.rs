@@ -5,8 +5,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use vramtrace_format::words::inert;
 use vramtrace_format::{Bytes, Nanos, Source};
+use vramtrace_text::words::inert;
 use vramtrace_watch::alerts::{Alert, Alerts, Rules};
 use vramtrace_watch::{Gpu, Look};
 

@@ -14,7 +14,7 @@ use vramtrace_analysis::LogReport;
 use vramtrace_analysis::log::DeviceLog;
 use vramtrace_device::Wanted;
 use vramtrace_format::Nanos;
-use vramtrace_format::words::{counted, seconds};
+use vramtrace_text::words::{counted, seconds};
 use vramtrace_watch::Look;
 
 use super::{ENDING_SIGNALS, GpuOptions, gpus, on_signals};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use vramtrace_format::exposition::CONTENT_TYPE;
+use vramtrace_text::exposition::CONTENT_TYPE;
 use vramtrace_watch::{Look, metrics};
 
 use crate::terminal::say;

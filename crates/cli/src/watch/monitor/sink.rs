@@ -186,7 +186,7 @@ impl Sink {
 
     fn put(&self, bytes: &[u8]) -> Result<bool> {
         let (written, name) = match &self.target {
-            Target::File(path, file) => (vramtrace_format::append(file, bytes), path.display().to_string()),
+            Target::File(path, file) => (vramtrace_store::append(file, bytes), path.display().to_string()),
             Target::StandardOutput => (io::stdout().write_all(bytes), "standard output".to_owned()),
             Target::Nowhere => return Ok(true),
         };

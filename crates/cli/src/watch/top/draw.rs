@@ -7,8 +7,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Cell, Paragraph, RenderDirection, Row, Sparkline, SparklineBar, Table, Wrap};
 use vramtrace_analysis::{Flaw, Held, MemoryReport, Report, SiteShare, Verdict, caveats};
-use vramtrace_format::words::{bytes, count, inert, rate, seconds};
 use vramtrace_format::{Bytes, Source};
+use vramtrace_text::words::{bytes, count, inert, rate, seconds};
 use vramtrace_watch::fields::Field;
 use vramtrace_watch::{Gpu, Look};
 

@@ -1,6 +1,6 @@
 //! Sizes, counts and times as people read and type them.
 
-use crate::{Bytes, Nanos};
+use vramtrace_format::{Bytes, Nanos};
 
 const MIB: f64 = (1 << 20) as f64;
 const BINARY_UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
