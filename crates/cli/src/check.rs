@@ -8,10 +8,10 @@ use serde::Serialize;
 use vramtrace_analysis::check::{Allowance, Gate, Outcome, PeakLimit, Status, Suppressions};
 use vramtrace_analysis::{OwnershipRules, caveats};
 use vramtrace_format::{Source, Tag};
+use vramtrace_render::Page;
 use vramtrace_text::words::bytes;
 
 use crate::load::{self, Loaded, ReadOptions};
-use crate::page::Page;
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
 
 const SCHEMA: u32 = 1;

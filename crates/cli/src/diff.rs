@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use vramtrace_analysis::{Comparison, MemoryReport, Report, Side, caveats};
 use vramtrace_format::{DeviceIndex, Place, Source};
+use vramtrace_render::Page;
 use vramtrace_text::words::{bytes, count, signed_bytes};
 
 use crate::load::{self, ReadOptions};
-use crate::page::Page;
 use crate::parse::{self, Moment};
 use crate::report::{log, state_at};
 use crate::{EXIT_NOT_ENOUGH_EVIDENCE, terminal};

@@ -8,7 +8,6 @@ mod estimate;
 mod export;
 mod load;
 mod manual;
-mod page;
 mod parse;
 mod progress;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 //! The linked library needs these too, so they stand apart from the sentences of a report.
 
 mod clock;
+pub mod columns;
 pub mod exposition;
 pub mod words;
 

@@ -8,6 +8,7 @@ use egui::{
     WidgetType, pos2, vec2,
 };
 use vramtrace_format::{Clock, Nanos};
+use vramtrace_text::ClockWords;
 use vramtrace_text::words;
 
 pub use table::{Click, Heading, Row, Table};

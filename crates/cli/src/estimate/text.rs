@@ -5,10 +5,10 @@ use std::path::Path;
 use vramtrace_analysis::against::{Against, Line, Row};
 use vramtrace_estimate::{Certainty, Estimate, Expectation, Figure, Fit, Limit, Verdict};
 use vramtrace_format::Bytes;
+use vramtrace_render::Page;
 use vramtrace_text::words::{bytes, count, counted};
 
 use super::{Compared, Estimated};
-use crate::page::Page;
 
 const LINE_INDENT: &str = "               ";
 

@@ -3,12 +3,12 @@
 use vramtrace_analysis::{FindingKind, MemoryReport, Report};
 use vramtrace_estimate::{Card, Verdict};
 use vramtrace_format::Source;
+use vramtrace_render::Page;
 use vramtrace_text::words::{bytes, counted};
 
 use super::Ending;
 use super::outputs::Written;
 use crate::load::{self, ReadOptions};
-use crate::page::Page;
 use crate::terminal::{self, say};
 
 pub fn tell(card: Card, written: &[Written], ending: &Ending) {

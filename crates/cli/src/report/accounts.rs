@@ -2,10 +2,9 @@
 
 use vramtrace_analysis::{Basis, Entry, Held, Ledger, MemoryReport, Report};
 use vramtrace_format::Clock;
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, signed_bytes};
-
-use crate::page::Page;
 
 const CREATORS_SHOWN: usize = 3;
 

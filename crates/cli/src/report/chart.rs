@@ -2,10 +2,9 @@
 
 use vramtrace_analysis::Report;
 use vramtrace_format::Bytes;
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words;
-
-use crate::page::Page;
 
 pub const COLUMNS: usize = 64;
 const ROWS: u64 = 5;

@@ -3,11 +3,11 @@
 use vramtrace_analysis::job::{self, SharedGpu, Tenant};
 use vramtrace_analysis::{FindingKind, caveats};
 use vramtrace_format::{Bytes, Source};
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted, seconds};
 
 use super::{Reported, chart};
-use crate::page::Page;
 
 const STRIP_COLUMNS: usize = 32;
 

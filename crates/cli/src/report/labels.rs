@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use vramtrace_analysis::{MarkReport, StepReport, TagReport, TagShare};
 use vramtrace_format::Clock;
 use vramtrace_format::{Bytes, Tag};
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, signed_bytes};
-
-use crate::page::Page;
 
 /// A key with values beyond the recorder's limit is an ID, whose first few values say little.
 const VALUES_OF_AN_ID: usize = 3;

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 use vramtrace_analysis::log::{Spread, Track};
 use vramtrace_analysis::{LogReport, Report, When};
 use vramtrace_format::{Bytes, Device, Nanos};
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted};
 
 use super::chart;
 use super::text::Options;
-use crate::page::Page;
 use crate::parse::Moment;
 
 /// What only a recording of allocations can tell.

@@ -4,11 +4,11 @@ use vramtrace_analysis::{
     FailedCalls, Held, MemoryReport, Site, SiteShare, StackLine, Verdicts, When, caveats,
 };
 use vramtrace_format::{Bytes, Device, Holding, Place};
+use vramtrace_render::Page;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, percent};
 
 use super::{Reported, accounts, chart, labels, log, state_at};
-use crate::page::Page;
 use crate::parse::Moment;
 
 const PATHS_PER_SITE: usize = 3;

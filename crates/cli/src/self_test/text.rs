@@ -1,12 +1,12 @@
 //! The self-test's result for people.
 
+use vramtrace_render::Page;
 use vramtrace_text::words::seconds;
 use vramtrace_watch::Look;
 
 use super::checks::{Check, Status};
 use super::facts::Fact;
 use super::{Document, Overhead};
-use crate::page::Page;
 use crate::watch::gpus;
 
 pub(super) fn render(document: &Document, look: &Look) -> String {

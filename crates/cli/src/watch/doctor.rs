@@ -7,12 +7,14 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_device::Wanted;
 use vramtrace_format::Source;
+use vramtrace_render::Page;
+use vramtrace_text::columns;
 use vramtrace_text::words::{bytes, counted, seconds};
 use vramtrace_watch::doctor::{self, Diagnosis, Holder, Holders};
 use vramtrace_watch::{Look, Machine, MachineError};
 
 use super::{GpuOptions, gpus};
-use crate::page::{self, Page};
+
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, self_test, terminal};
 
 const SCHEMA: u32 = 1;
@@ -145,6 +147,6 @@ fn process(page: &mut Page, holder: &Holder) {
         Some(holder.age_seconds.map_or("age unknown".to_owned(), |age| format!("{} old", seconds(age)))),
         identity.container.as_ref().map(|id| format!("container {id}")),
     ];
-    page.line(format_args!("{:>16}  {}", identity.pid, page::clipped(&identity.command, 62)));
+    page.line(format_args!("{:>16}  {}", identity.pid, columns::clipped(&identity.command, 62)));
     page.hanging(&" ".repeat(18), facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
 }

@@ -8,13 +8,15 @@ use serde::Serialize;
 use vramtrace_analysis::caveats;
 use vramtrace_device::Wanted;
 use vramtrace_format::{Bytes, Source};
+use vramtrace_render::Page;
+use vramtrace_text::columns;
 use vramtrace_text::words::bytes;
 use vramtrace_watch::fields::{Field, Unit};
 use vramtrace_watch::{Gpu, Look};
 
 use super::GpuOptions;
 use super::rows::{self, Csv, Object};
-use crate::page::{self, Page};
+
 use crate::terminal;
 
 const SCHEMA: u32 = 1;
@@ -108,7 +110,7 @@ pub fn heading(look: &Look) -> String {
 fn compact(page: &mut Page, look: &Look) {
     let figures = Field::named(["used", "total", "utilisation", "temperature", "power"]);
     let row = |gpu: &Gpu| {
-        let name = page::clipped(
+        let name = columns::clipped(
             gpu.status.name.as_deref().unwrap_or("unknown").trim_start_matches("NVIDIA "),
             NAME_WIDTH,
         );
@@ -118,7 +120,7 @@ fn compact(page: &mut Page, look: &Look) {
             .collect()
     };
     let titles = ["GPU", "Name", "Used", "Total", "Busy", "Temp", "Power"].map(str::to_owned).to_vec();
-    let lines = page::table_lines(
+    let lines = columns::table_lines(
         &[titles].into_iter().chain(look.gpus.iter().map(row)).collect::<Vec<_>>(),
         |column| column != 1,
     );
@@ -175,9 +177,9 @@ fn details(page: &mut Page, gpu: &Gpu, command_width: usize) {
         page.line(format_args!(
             "{:>12}  {:<8} {:>11}  {}",
             process.pid,
-            page::clipped(user, 8),
+            columns::clipped(user, 8),
             size(process.used),
-            page::clipped(command, command_width)
+            columns::clipped(command, command_width)
         ));
     }
 }

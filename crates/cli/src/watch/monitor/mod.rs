@@ -14,11 +14,11 @@ use vramtrace_analysis::LogReport;
 use vramtrace_analysis::log::DeviceLog;
 use vramtrace_device::Wanted;
 use vramtrace_format::Nanos;
+use vramtrace_render::Page;
 use vramtrace_text::words::{counted, seconds};
 use vramtrace_watch::Look;
 
 use super::{ENDING_SIGNALS, GpuOptions, gpus, on_signals};
-use crate::page::Page;
 use crate::{parse, report, terminal};
 use alerting::{AlertOptions, Alerting};
 use server::Server;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use vramtrace_analysis::{Report, caveats};
 use vramtrace_format::Source;
+use vramtrace_text::columns::{table_lines, width};
 use vramtrace_text::words;
 
 const PARAGRAPH_WIDTH: usize = 80;
@@ -31,7 +32,7 @@ impl Page {
 
     /// Wraps sentences to the right of `lead`.
     pub fn hanging(&mut self, lead: &str, text: impl Display) {
-        self.wrap(lead.to_owned(), &" ".repeat(lead.len()), text);
+        self.wrap(lead.to_owned(), &" ".repeat(width(lead)), text);
     }
 
     /// What has to be known of a recording before its figures are read.
@@ -68,7 +69,7 @@ impl Page {
         for (index, word) in
             words.chunk_by(|word, _| is_number(word)).map(|words| words.join(" ")).enumerate()
         {
-            if index > 0 && line.chars().count() + word.chars().count() > PARAGRAPH_WIDTH {
+            if index > 0 && width(&line) + width(&word) > PARAGRAPH_WIDTH {
                 self.line(std::mem::replace(&mut line, indent.to_owned()));
             }
             line.extend([&word, " "]);
@@ -78,30 +79,5 @@ impl Page {
 
     pub fn into_text(self) -> String {
         self.0
-    }
-}
-
-pub fn table_lines(rows: &[Vec<String>], is_figure: impl Fn(usize) -> bool) -> Vec<String> {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(words::inert).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let cell = |(column, (text, width)): (usize, (&String, &usize))| {
-        if is_figure(column) { format!("{text:>width$}") } else { format!("{text:<width$}") }
-    };
-    rows.iter()
-        .map(|row| row.iter().zip(&widths).enumerate().map(cell).collect::<Vec<_>>().join("  "))
-        .collect()
-}
-
-/// With an ellipsis in place of what is beyond `width`.
-#[cfg(target_os = "linux")]
-pub fn clipped(text: &str, width: usize) -> String {
-    let text = words::inert(text);
-    if text.chars().count() <= width {
-        text
-    } else {
-        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
     }
 }
