@@ -1,0 +1,14 @@
+//! Verdicts and findings on synthetic runs whose truth is known.
+//!
+//! A test writes down a program's calls, replays them, and looks at the report. Time is virtual and
+//! chance is seeded, so a test gives the same answer on every machine.
+
+mod doubts;
+mod evidence;
+mod findings;
+mod nvml;
+mod out_of_memory;
+mod programs;
+mod steps;
+mod support;
+mod sweep;
