@@ -1,134 +1,89 @@
-//! Leak verdicts on programs whose truth is known. `VRAMTRACE_TEST_SEEDS=50` tries more seeds.
+//! Leak verdicts on a few live runs, from the program's calls to the report's JSON. The method
+//! itself is tested on synthetic events, in `crates/analysis/tests/verdicts`.
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const LEAKING: [&str; 20] = [
-    "forgotten",
-    "nothing_but_the_leak",
-    "map_dropped_at_exit",
-    "work_after_the_drop",
-    "rare_error_path",
-    "starting_late",
-    "slow_under_noise",
-    "same_line_as_gigabytes",
-    "same_line_as_the_weights",
-    "once_per_reload",
-    "whole_model_per_reload",
-    "regrown_history",
-    "two_together",
-    "beside_a_cache",
-    "in_bursts",
-    "then_idle",
-    "killed",
-    "on_the_second_gpu",
-    "queue_backs_up",
-    "fills_the_card_and_lives_on",
-];
-
-const HEALTHY: [&str; 19] = [
-    "steady",
-    "weights_never_freed",
-    "slow_load",
-    "load_and_exit",
-    "reloads_cleanly",
-    "lru_cache",
-    "fifo_cache_that_fills_slowly",
-    "cache_by_shape",
-    "kv_regrown_within_requests",
-    "kv_paged_within_requests",
-    "one_long_request",
-    "workspace_doubles_then_settles",
-    "workspace_for_the_largest_request",
-    "bursts",
-    "idle_pool",
-    "sessions_of_any_length",
-    "second_model_loaded_midway",
-    "results_gathered_at_the_end",
-    "last_request_is_the_longest",
-];
-
-fn run(lab: &Lab, scenario: &str, seed: u32) -> Value {
-    let outcome =
-        lab.sh(&format!("rm -f run.vram; exec vramtrace record --simulate -- ./verdicts {scenario} {seed}"));
-    assert!(outcome.status.success() || scenario == "killed", "{}", outcome.stderr);
-    lab.report("run.vram")
+/// Records a scenario, and asserts that the report accuses `leaking_lines` and nothing else.
+#[track_caller]
+fn record(lab: &Lab, scenario: &str, leaking_lines: &[u64]) -> Value {
+    let outcome = lab.sh(&format!("exec vramtrace record --simulate -- ./verdicts {scenario} 1"));
+    assert_eq!(outcome.status.success(), scenario != "killed", "{}", outcome.stderr);
+    let report = lab.report("run.vram");
+    let leaks = list(&report["devices"]).iter().flat_map(|device| list(&device["leaks"]));
+    let growing = leaks.filter(|leak| leak["verdict"] == "growing");
+    assert_eq!(Vec::from_iter(growing.map(|leak| leak["line"].as_u64().unwrap())), leaking_lines);
+    let kinds = finding_kinds(&report);
+    assert!(!kinds.iter().any(|kind| kind.ends_with("growth")), "{kinds:?}");
+    assert_eq!(kinds.iter().filter(|kind| **kind == "leak").count(), leaking_lines.len(), "{kinds:?}");
+    report
 }
 
-fn check_table(scenarios: &[&str]) {
-    let lab = Lab::with("verdicts");
-    let seeds = std::env::var("VRAMTRACE_TEST_SEEDS").map_or(2, |count| count.parse().unwrap());
-    let mut mistakes = Vec::new();
-    for (position, scenario) in scenarios.iter().enumerate() {
-        for seed in (0..seeds).map(|round| round * 100 + position as u32) {
-            let report = run(&lab, scenario, seed);
-            let leaks = list(&report["devices"]).iter().flat_map(|device| list(&device["leaks"]));
-            let mut found: Vec<_> = leaks
-                .filter(|leak| leak["verdict"] == "growing")
-                .map(|leak| leak["line"].as_u64().unwrap())
-                .collect();
-            found.sort();
-            let alarms = finding_kinds(&report).iter().filter(|kind| kind.ends_with("growth")).count();
-            if found != lines_of("verdicts.c", scenario) || alarms > 0 {
-                mistakes.push(format!(
-                    "{scenario} {seed}: lines {found:?}, findings {:?}",
-                    finding_kinds(&report)
-                ));
-            }
-        }
-    }
-    assert!(mistakes.is_empty(), "{mistakes:#?}");
+/// The one leak of a leaking scenario.
+#[track_caller]
+fn leak_of(scenario: &str) -> Value {
+    let report = record(&Lab::with("verdicts"), scenario, &[line_of("verdicts.c", scenario)]);
+    report["devices"][0]["leaks"][0].clone()
+}
+
+/// The verdict on the line that is marked with the verdict it should get.
+#[track_caller]
+fn assert_verdict(sites: &Value, verdict: &str) {
+    let site = list(sites).iter().find(|site| site["line"] == line_of("verdicts.c", verdict));
+    assert_eq!(site.map(|site| &site["verdict"]), Some(&json!(verdict)), "{sites:#}");
 }
 
 #[test]
-fn every_leak_is_found_at_its_line() {
-    assert!(LEAKING.iter().all(|scenario| !lines_of("verdicts.c", scenario).is_empty()));
-    check_table(&LEAKING);
-}
-
-#[test]
-fn no_healthy_program_raises_an_alarm() {
-    check_table(&HEALTHY);
-}
-
-#[test]
-fn each_verdict_is_given() {
-    let lab = Lab::with("verdicts");
-    for (scenario, field, verdict) in [
-        ("lru_cache", "settled", "plateau"),
-        ("workspace_doubles_then_settles", "settled", "one-off"),
-        ("three_requests", "leaks", "inconclusive"),
-    ] {
-        let report = run(&lab, scenario, 1);
-        let site = list(&report["devices"][0][field])
-            .iter()
-            .find(|site| site["line"] == line_of("verdicts.c", verdict));
-        assert_eq!(site.map(|site| &site["verdict"]), Some(&json!(verdict)), "{scenario}");
-        assert_eq!(finding_kinds(&report).contains(&"no_leaks"), field == "settled", "{scenario}");
-    }
-    assert!(lab.text("run.vram").contains("Next: Record until it has happened at least five times."));
-}
-
-#[test]
-fn a_leak_names_who_held_it() {
-    let lab = Lab::with("verdicts");
-    let leak = |scenario| run(&lab, scenario, 1)["devices"][0]["leaks"][0].clone();
-    let dropped = leak("map_dropped_at_exit");
+fn a_leak_that_is_dropped_at_exit_names_its_holder() {
+    let leak = leak_of("map_dropped_at_exit");
     assert_eq!(
-        (&dropped["held_by"]["line"], &dropped["never_freed"]),
+        (&leak["held_by"]["line"], &leak["never_freed"]),
         (&json!(line_of("verdicts.c", "holder")), &json!(null))
     );
-    let forgotten = leak("rare_error_path");
-    assert_eq!(forgotten["siblings_freed_by"]["line"], line_of("verdicts.c", "sibling"));
-    assert!(
-        forgotten["never_freed"]["oldest_seconds"].as_f64()
-            > forgotten["never_freed"]["youngest_seconds"].as_f64()
-    );
 }
 
 #[test]
-fn sites_that_grow_together_are_one_finding() {
-    let report = run(&Lab::with("verdicts"), "two_together", 1);
-    assert_eq!(finding_kinds(&report).iter().filter(|kind| **kind == "leak").count(), 1);
+fn a_leak_that_is_never_freed_names_where_the_other_blocks_were() {
+    let leak = leak_of("rare_error_path");
+    assert_eq!(leak["siblings_freed_by"]["line"], line_of("verdicts.c", "sibling"));
+    assert!(
+        leak["never_freed"]["oldest_seconds"].as_f64() > leak["never_freed"]["youngest_seconds"].as_f64()
+    );
+}
+
+/// The simulator's pool fragments under this traffic, which a synthetic run's never does.
+#[test]
+fn a_leak_of_bytes_is_found_beside_gigabytes_that_come_and_go() {
+    let leak = leak_of("slow_under_noise");
+    assert_eq!(leak["bytes"], 256 * leak["count"].as_u64().unwrap());
+}
+
+#[test]
+fn a_leak_is_found_in_a_program_that_was_killed() {
+    assert!(leak_of("killed")["never_freed"].is_object());
+}
+
+#[test]
+fn healthy_programs_are_cleared() {
+    for (scenario, verdict) in [
+        ("lru_cache", Some("plateau")),
+        ("workspace_doubles_then_settles", Some("one-off")),
+        ("sessions_of_any_length", None),
+    ] {
+        let report = record(&Lab::with("verdicts"), scenario, &[]);
+        assert!(finding_kinds(&report).contains(&"no_leaks"), "{scenario}");
+        if let Some(verdict) = verdict {
+            assert_verdict(&report["devices"][0]["settled"], verdict);
+        }
+    }
+}
+
+#[test]
+fn a_run_that_is_too_short_says_what_would_settle_it() {
+    let lab = Lab::with("verdicts");
+    let report = record(&lab, "three_requests", &[]);
+    assert_verdict(&report["devices"][0]["leaks"], "inconclusive");
+    assert!(!finding_kinds(&report).contains(&"no_leaks"));
+    assert!(lab.text("run.vram").contains("Next: Record until it has happened at least five times."));
 }
