@@ -19,7 +19,7 @@ const ROUNDS: usize = 5;
 fn main() -> Result<()> {
     if !std::env::args().any(|argument| argument == "--simulated") {
         let dir = tempfile::tempdir()?;
-        let mut command = Command::new(env!("CARGO_BIN_EXE_vramtrace"));
+        let mut command = Command::new(vramtrace_tests::vramtrace());
         command.args(["simulate", "--"]).arg(std::env::current_exe()?).arg("--simulated").current_dir(&dir);
         ensure!(command.status()?.success(), "the benchmark failed");
         return Ok(());

@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use cudarc::driver::CudaContext;
+use vramtrace_tests::vramtrace;
 
-const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
 const GPUS: usize = 8;
 const TENANT: &str = "tenant";
 const SAMPLES_FOR_MEMORY: u32 = 6000;
@@ -20,7 +20,7 @@ fn main() {
     let seconds = arguments.iter().find_map(|word| word.parse().ok()).unwrap_or(30);
     let folder = tempfile::tempdir().unwrap();
     let simulated = |command: &mut Command| {
-        let simulator = Command::new(VRAMTRACE)
+        let simulator = Command::new(vramtrace())
             .args(["simulate", "--", "printenv", "LD_LIBRARY_PATH"])
             .output()
             .unwrap()
@@ -43,7 +43,8 @@ fn main() {
         .collect();
     let alerts =
         ["--alert-memory", "90%", "--alert-temperature", "85", "--alert-growth", "10s", "--alert-idle"];
-    let monitor = |flags: &[&str]| simulated(Command::new(VRAMTRACE).arg("monitor").args(alerts).args(flags));
+    let monitor =
+        |flags: &[&str]| simulated(Command::new(vramtrace()).arg("monitor").args(alerts).args(flags));
 
     let ways = [["-o", "log.csv"], ["-o", "log.jsonl"], ["-o", "log.vram"], ["--listen", "0"]];
     let monitors = ways.map(|flags| monitor(&flags));

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-pub const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
-pub const BENCHES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches");
+pub const BENCHES: &str = env!("CARGO_MANIFEST_DIR");
 
 pub struct Run {
     pub stdout: Vec<u8>,

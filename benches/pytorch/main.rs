@@ -6,12 +6,13 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use vramtrace_format::Bytes;
+use vramtrace_tests::vramtrace;
 use vramtrace_text::words;
 
 #[path = "../support.rs"]
 mod support;
 
-use support::{VRAMTRACE, measure, median_by};
+use support::{measure, median_by};
 
 const ROUNDS: usize = 3;
 const MEGABYTES: &str = "500";
@@ -28,7 +29,7 @@ fn main() -> Result<()> {
     )?;
     let (mut ours, mut pythons) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        ours.push(measure(Command::new(VRAMTRACE).args(["report", "--json"]).arg(&file))?);
+        ours.push(measure(Command::new(vramtrace()).args(["report", "--json"]).arg(&file))?);
         pythons.push(measure(Command::new("python3").args(["-c", UNPICKLE]).arg(&file))?);
     }
     let [ours, python] = [ours, pythons].map(|runs| median_by(runs, |run| run.seconds));

@@ -16,9 +16,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use vramtrace_format::Bytes;
+use vramtrace_tests::vramtrace;
 use vramtrace_text::words;
 
-const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
 const MIB: u64 = 1 << 20;
 const CALLS: u64 = 200_000_000;
 const CAP: u64 = 64 * MIB;
@@ -123,7 +123,7 @@ struct Run {
 
 impl Run {
     fn start(dir: &Path, calls: u64, settings: &[(&str, u64)]) -> Result<Self> {
-        let mut launcher = Command::new(VRAMTRACE)
+        let mut launcher = Command::new(vramtrace())
             .args(["simulate", "--"])
             .arg(std::env::current_exe()?)
             .args(["--workload", &calls.to_string()])
@@ -185,7 +185,7 @@ fn disk_used(dir: &Path) -> u64 {
 }
 
 fn report(dir: &Path, file: &str) -> Result<Value> {
-    let output = Command::new(VRAMTRACE).args(["report", "--json", file]).current_dir(dir).output()?;
+    let output = Command::new(vramtrace()).args(["report", "--json", file]).current_dir(dir).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(serde_json::from_slice(&output.stdout)?)
 }

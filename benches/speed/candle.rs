@@ -3,6 +3,7 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
+use vramtrace_tests::{REPOSITORY, vramtrace};
 
 use crate::{Bench, figure, medians, show};
 
@@ -10,8 +11,8 @@ const TOKENS: u64 = 500;
 const TOKEN_MS: f64 = 10.0;
 
 pub fn decoding(bench: &Bench) -> Result<()> {
-    let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../conformance/build-candle"));
-    let built = build.args(["release", env!("CARGO_BIN_EXE_vramtrace")]).stderr(Stdio::inherit()).output()?;
+    let mut build = Command::new(format!("{REPOSITORY}/conformance/build-candle"));
+    let built = build.arg("release").arg(vramtrace()).stderr(Stdio::inherit()).output()?;
     ensure!(built.status.success(), "cannot build the candle program");
     let folder = str::from_utf8(&built.stdout)?.trim_end();
     std::os::unix::fs::symlink(folder, bench.0.path().join("candle"))?;

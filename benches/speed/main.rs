@@ -15,7 +15,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use support::{BENCHES, Run, VRAMTRACE};
+use support::{BENCHES, Run};
+use vramtrace_tests::vramtrace;
 
 const ROUNDS: usize = 5;
 
@@ -46,7 +47,7 @@ impl Bench {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("exec 2>errors; {script}")]).current_dir(self.0.path());
         let errors = || std::fs::read_to_string(self.0.path().join("errors")).unwrap_or_default();
-        support::measure(shell.env("VRAMTRACE", VRAMTRACE).env("SOURCES", format!("{BENCHES}/speed")))
+        support::measure(shell.env("VRAMTRACE", vramtrace()).env("SOURCES", format!("{BENCHES}/speed")))
             .with_context(errors)
     }
 

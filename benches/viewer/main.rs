@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use egui::{Context, Event, Key, Modifiers, MouseWheelUnit, Pos2, RawInput, Rect, ViewportId, pos2, vec2};
+use vramtrace_tests::vramtrace;
 use vramtrace_viewer::{App, Options};
 
-const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
 const EVENTS: u64 = 50_000_000;
 const FRAME: Duration = Duration::from_millis(16);
 /// Zooming in takes this many frames, from the whole run to single allocations.
@@ -155,7 +155,7 @@ fn peak_resident_bytes() -> Result<u64> {
 
 fn run(dir: &Path, script: &str) -> Result<()> {
     let output =
-        Command::new("sh").args(["-c", script]).current_dir(dir).env("VRAMTRACE", VRAMTRACE).output()?;
+        Command::new("sh").args(["-c", script]).current_dir(dir).env("VRAMTRACE", vramtrace()).output()?;
     ensure!(output.status.success(), "`{script}` failed: {}", String::from_utf8_lossy(&output.stderr));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `vramtrace::start` in a program. `cargo test` builds the programs as examples.
+//! `vramtrace::start` in a program.
 
 use serde_json::json;
 

@@ -27,6 +27,5 @@ mod simulator;
 mod support;
 mod symbols;
 mod verdicts;
-#[cfg(feature = "viewer")]
 mod viewer;
 mod watch;

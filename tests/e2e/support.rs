@@ -10,9 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use vramtrace_format::{Chunk, Event, Item, Reader};
-
-pub const VRAMTRACE: &str = env!("CARGO_BIN_EXE_vramtrace");
-pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+pub use vramtrace_tests::REPOSITORY;
 
 pub static SIMULATOR_DIR: LazyLock<String> = LazyLock::new(|| {
     let search_path = Lab::new().sh("vramtrace simulate -- printenv LD_LIBRARY_PATH").succeeded().stdout;
@@ -69,12 +67,11 @@ impl Lab {
 
     /// A shell command, with `vramtrace` and the example programs on its path.
     pub fn command(&self, script: &str) -> Command {
-        let bin = Path::new(VRAMTRACE).parent().unwrap().display();
         let mut command = Command::new("sh");
         command
             .args(["-c", script])
             .current_dir(self.0.path())
-            .env("PATH", format!("{bin}:{bin}/examples:{}", std::env::var("PATH").unwrap()))
+            .env("PATH", vramtrace_tests::search_path())
             .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
             .env("VRAMTRACE_SIM_BOOKS", self.path("books"))
             .env_remove("CUDA_VISIBLE_DEVICES")

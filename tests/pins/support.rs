@@ -15,8 +15,7 @@ pub const BINARY_VARIABLE: &str = "VRAMTRACE_PINS_BINARY";
 const SIMULATED_VARIABLE: &str = "VRAMTRACE_PINS_IS_SIMULATED";
 
 pub fn repository() -> &'static Path {
-    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
-    folders.find(|folder| folder.join("tests/pins").is_dir()).unwrap()
+    Path::new(vramtrace_tests::REPOSITORY)
 }
 
 pub fn fixtures() -> PathBuf {
@@ -24,7 +23,7 @@ pub fn fixtures() -> PathBuf {
 }
 
 pub fn binary() -> PathBuf {
-    env::var_os(BINARY_VARIABLE).map_or_else(|| env!("CARGO_BIN_EXE_vramtrace").into(), PathBuf::from)
+    env::var_os(BINARY_VARIABLE).map_or_else(|| vramtrace_tests::vramtrace().into(), PathBuf::from)
 }
 
 /// `vramtrace` with arguments that are split at spaces, in the folder of the fixtures.

@@ -10,14 +10,9 @@ pub fn on_simulator() {
     if env::var_os(MARKER).is_some() {
         return;
     }
-    // Cargo puts the folder of its build products on the library path.
-    let library_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let mut commands =
-        env::split_paths(&library_path).flat_map(|dir| [dir.join("vramtrace"), dir.join("../vramtrace")]);
-    let command =
-        commands.find(|path| path.is_file()).expect("the command is not built: run `cargo test --workspace`");
+    let command = vramtrace_tests::vramtrace();
     let folder = tempfile::tempdir().expect("cannot create a folder");
-    let status = Command::new(&command)
+    let status = Command::new(command)
         .args(["simulate", "--"])
         .arg(env::current_exe().expect("cannot find this program"))
         .args(env::args_os().skip(1))

@@ -8,7 +8,6 @@ mod model_files;
 mod nvidia;
 mod nvml;
 mod prometheus;
-#[cfg(feature = "viewer")]
 mod real_window;
 mod shared_data;
 mod top;

@@ -1,7 +1,5 @@
 //! The end-to-end programs once more, with memcheck watching the recorder.
 
-use std::path::Path;
-
 use crate::support::*;
 
 const MEMCHECK: &str =
@@ -16,7 +14,7 @@ fn assert_clean(lab: &Lab, program: &str) {
 }
 
 fn build_with_recorder(lab: &Lab, name: &str, flags: &str) {
-    let starter = Path::new(VRAMTRACE).with_file_name("examples/libtest_program_starter.so");
+    let starter = vramtrace_tests::program("test_program_starter");
     // Reading its debug information would take most of the time.
     lab.sh(&format!("[ -e starter.so ] || strip --strip-debug '{}' -o starter.so", starter.display()))
         .succeeded();

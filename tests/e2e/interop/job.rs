@@ -54,18 +54,15 @@ fn ranks_share_a_clock_and_each_gpus_ledger_names_its_processes() {
     );
     assert!(rig.lab.text("a.vram d.vram").starts_with("a.vram has times of its own, as it overlaps no job."));
 
-    #[cfg(feature = "viewer")]
-    {
-        let files = ["a.vram", "missing", "b.vram"].map(|name| rig.lab.path(name)).into();
-        let mut window =
-            crate::viewer::window::Window::with(vramtrace_viewer::Options { files, ..Default::default() });
-        window.read("Peak 100.00 MiB");
-        window.read("missing: No such file");
-        window.click("b.vram, GPU 0");
-        window.read("Peak 300.00 MiB");
-        window.click("Ledger");
-        window.read(&format!("a.vram (pid {}): 356.00 MiB, read at", recordings[0]["pid"]));
-    }
+    let files = ["a.vram", "missing", "b.vram"].map(|name| rig.lab.path(name)).into();
+    let mut window =
+        crate::viewer::window::Window::with(vramtrace_viewer::Options { files, ..Default::default() });
+    window.read("Peak 100.00 MiB");
+    window.read("missing: No such file");
+    window.click("b.vram, GPU 0");
+    window.read("Peak 300.00 MiB");
+    window.click("Ledger");
+    window.read(&format!("a.vram (pid {}): 356.00 MiB, read at", recordings[0]["pid"]));
 }
 
 #[test]

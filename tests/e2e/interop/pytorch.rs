@@ -151,7 +151,6 @@ fn annotations_and_metadata_become_marks_and_tags_on_any_device() {
     assert_eq!(lab.report("snapshot --at forward")["devices"][1]["at"]["live_bytes"], MIB);
 }
 
-#[cfg(feature = "viewer")]
 #[test]
 fn the_viewer_shows_the_leak_and_the_cache() {
     let lab = Lab::new();

@@ -38,14 +38,11 @@ fn a_log_opens_in_report_with_its_tracks_its_processes_and_its_growth() {
     assert!(rig.lab.text("log.vram").contains(&steady));
     assert_eq!(rig.sh("vramtrace check log.vram --no-leaks").status.code(), Some(1));
 
-    #[cfg(feature = "viewer")]
-    {
-        let mut window = crate::viewer::window::Window::open(rig.lab.path("log.vram"));
-        window.read(&format!("process {}", tenants[1].pid()));
-        window.click("GPU 0");
-        window.read("temperature: minimum 66 °C, mean 66 °C, maximum 66 °C");
-        window.read("power: unknown");
-    }
+    let mut window = crate::viewer::window::Window::open(rig.lab.path("log.vram"));
+    window.read(&format!("process {}", tenants[1].pid()));
+    window.click("GPU 0");
+    window.read("temperature: minimum 66 °C, mean 66 °C, maximum 66 °C");
+    window.read("power: unknown");
 }
 
 #[test]
