@@ -24,7 +24,7 @@ fn the_demo_names_its_leak() {
         device["peak_sites"].as_array().unwrap().iter().map(|site| site["bytes"].as_u64().unwrap()).collect();
     assert!(shares.is_sorted_by(|larger, smaller| larger >= smaller));
     assert_eq!(device["peak_bytes"], shares.iter().sum::<u64>());
-    assert_eq!(device["peak_sites"][0]["file"], "crates/cli/src/demo/server.rs");
+    assert_eq!(device["peak_sites"][0]["file"], "crates/demo/src/server.rs");
 }
 
 #[test]

@@ -29,11 +29,6 @@ pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(value).map(|json| words::inert_json(json) + "\n")
 }
 
-#[cfg(target_os = "linux")]
-pub fn inert_json_line(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    serde_json::to_string(value).map(|json| words::inert_json(json) + "\n")
-}
-
 /// A path or argument as one word that a shell takes literally.
 #[cfg(target_os = "linux")]
 pub fn shell_word(word: &std::path::Path) -> String {

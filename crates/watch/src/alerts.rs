@@ -87,7 +87,7 @@ impl Alerts {
         ];
         let sentence = |(kind, _): (Kind, bool)| {
             format!(
-                "the {} alert cannot fire on GPU {}, which lacks the figures for it",
+                "the {} alert cannot fire on GPU {}, which does not report the figures that the alert needs",
                 kind.name(),
                 status.index
             )
@@ -136,8 +136,8 @@ impl Alerts {
             percent > limit,
             percent <= (limit - MEMORY_MARGIN_PERCENT).max(limit / 2.0),
         );
-        let part = if gpu.status.instances.is_empty() { "" } else { " in its fullest instance" };
-        let text = format!("is {percent:.1}% full{part}, and the limit is {limit}%.{}", largest(gpu));
+        let part = if gpu.status.instances.is_empty() { "" } else { " in its fullest MIG instance" };
+        let text = format!("is {percent:.1}% full{part}, and the alert's limit is {limit}%.{}", largest(gpu));
         Some(alert(Kind::Memory, is_firing, Some(percent), Some(limit), text))
     }
 
@@ -149,7 +149,7 @@ impl Alerts {
             degrees > limit,
             degrees.saturating_add(TEMPERATURE_MARGIN) <= limit,
         );
-        let text = format!("is at {degrees} °C, and the limit is {limit} °C.");
+        let text = format!("is at {degrees} °C, and the alert's limit is {limit} °C.");
         Some(alert(Kind::Temperature, is_firing, Some(degrees.into()), Some(limit.into()), text))
     }
 
@@ -202,7 +202,7 @@ impl Alerts {
                 was_firing && last.1 > first.1,
                 None,
                 None,
-                "has stopped climbing.".to_owned(),
+                "is no longer gaining memory.".to_owned(),
             )),
         }
     }
@@ -213,7 +213,7 @@ fn unreadable(gpu: &Gpu) -> Alert {
         .status
         .trouble
         .as_ref()
-        .map_or("answers again.".to_owned(), |trouble| format!("cannot be read: {trouble}."));
+        .map_or("can be read again.".to_owned(), |trouble| format!("cannot be read: {trouble}."));
     alert(Kind::Unreadable, gpu.status.trouble.is_some(), None, None, text)
 }
 
@@ -223,7 +223,7 @@ fn alert(kind: Kind, is_firing: bool, value: Option<f64>, limit: Option<f64>, te
 
 fn largest(gpu: &Gpu) -> String {
     let known = gpu.processes().first().and_then(|process| Some((process.label(), bytes(process.used?))));
-    known.map_or(String::new(), |(who, size)| format!(" The largest is {who}, with {size}."))
+    known.map_or(String::new(), |(who, size)| format!(" The largest user is {who}, with {size}."))
 }
 
 #[cfg(test)]

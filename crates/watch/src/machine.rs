@@ -1,11 +1,13 @@
 //! NVML's readings, with the processes' names and users.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use vramtrace_analysis::caveats;
 use vramtrace_device::{Instance, Listed, Memory, Nvml, ProcessKind, Status, Survey, Wanted};
 use vramtrace_format::{Bytes, CardMemory, Device, DeviceIndex, ProcessUse, Source, Telemetry};
+use vramtrace_text::words::counted;
 
 use crate::procfs::{self, Identity};
 
@@ -17,7 +19,7 @@ pub enum MachineError {
     #[error(transparent)]
     Nvml(#[from] vramtrace_device::Error),
     #[error(
-        "{name:?} is not the index, the bus ID or the start of the UUID of one GPU. This machine has {count}"
+        "{name:?} is not the index, the bus ID or the start of the UUID of exactly one GPU. This machine has {}", counted(*count as u64, "GPU")
     )]
     NoSuchGpu { name: String, count: usize },
 }
@@ -82,6 +84,11 @@ impl Machine {
             survey.retain(|gpu| indices.contains(&gpu.index));
         }
         Ok(Self { nvml, survey, chosen: chosen.to_vec(), identities: HashMap::new() })
+    }
+
+    /// The usual figures, and the processes.
+    pub fn look_with_processes(&mut self) -> Look {
+        self.look(Wanted { processes: true, ..Wanted::default() })
     }
 
     pub fn look(&mut self, wanted: Wanted) -> Look {
@@ -163,6 +170,22 @@ impl Look {
     pub fn cuda_version_text(&self) -> Option<String> {
         self.cuda_version.map(version_text)
     }
+
+    /// The first line of any text about these GPUs. It says so if they are simulated.
+    pub fn heading(&self) -> String {
+        let [driver, cuda] = [self.driver_version.clone(), self.cuda_version_text()]
+            .map(|version| version.unwrap_or("unknown".to_owned()));
+        match self.source {
+            Source::Simulator => caveats::SIMULATED_GPUS.to_owned(),
+            _ => format!("Driver {driver}, CUDA {cuda}"),
+        }
+    }
+
+    /// The processes that are writing a snapshot.
+    pub fn recorded_pids(&self) -> BTreeSet<u32> {
+        let identities = self.gpus.iter().flat_map(Gpu::processes).flat_map(|process| &process.identity);
+        identities.map(|identity| identity.pid).filter(|pid| procfs::recording_of(*pid).is_some()).collect()
+    }
 }
 
 pub fn version_text(version: i32) -> String {
@@ -232,7 +255,7 @@ impl GpuProcess {
     }
 
     pub fn user_and_command(&self) -> (&str, &str) {
-        self.identity.as_ref().map_or(("unknown", "unknown: no such process here"), |identity| {
+        self.identity.as_ref().map_or(("unknown", "unknown: ended, or outside this container"), |identity| {
             (&identity.user, &identity.command)
         })
     }

@@ -1,7 +1,10 @@
 //! The freest GPUs.
 
+use std::fmt;
+
 use vramtrace_device::{ComputeMode, Memory};
 use vramtrace_format::Bytes;
+use vramtrace_text::words::{bytes, counted};
 
 use crate::{Gpu, Look};
 
@@ -16,7 +19,72 @@ pub struct Candidate {
     has_bad_memory: bool,
 }
 
-/// Those that would take another process: the freest first, and of equals the least busy. One
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub count: usize,
+    /// On each GPU.
+    pub free: Option<Bytes>,
+}
+
+/// Why a request cannot be met now.
+#[derive(Debug)]
+pub struct Shortfall {
+    /// The machine has too few GPUs of that size, so waiting cannot help.
+    pub is_permanent: bool,
+    /// How many GPUs do meet it.
+    pub available: usize,
+    pub freest: Option<Candidate>,
+}
+
+impl Request {
+    /// The UUIDs of the freest GPUs.
+    pub fn choose(self, look: &Look) -> Result<Vec<String>, Shortfall> {
+        let all = candidates(look);
+        let with_room = all.iter().filter(|gpu| gpu.free >= self.free);
+        let chosen: Vec<_> = with_room.take(self.count).map(|gpu| gpu.uuid.clone()).collect();
+        if chosen.len() == self.count {
+            return Ok(chosen);
+        }
+        let is_large_enough = |gpu: &&Gpu| {
+            let largest = gpu.memories().iter().map(|own| Bytes(own.used_bytes + own.free_bytes())).max();
+            largest.is_none() || largest >= self.free
+        };
+        Err(Shortfall {
+            is_permanent: look.gpus.iter().filter(is_large_enough).count() < self.count,
+            available: chosen.len(),
+            freest: all.into_iter().next(),
+        })
+    }
+}
+
+/// `2 GPUs with 40.00 GiB free`.
+impl fmt::Display for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&counted(self.count as u64, "GPU"))?;
+        self.free.map_or(Ok(()), |free| write!(formatter, " with {} free", bytes(free)))
+    }
+}
+
+/// Whole sentences.
+impl fmt::Display for Shortfall {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.available, self.freest.as_ref().map(|gpu| (gpu.index, gpu.free))) {
+            (1, _) => write!(formatter, "Only 1 is available."),
+            (2.., _) => write!(formatter, "Only {} are available.", self.available),
+            (0, Some((index, Some(free)))) => {
+                write!(formatter, "The best is GPU {index}, with {} free.", bytes(free))
+            }
+            (0, Some((index, None))) => write!(formatter, "GPU {index} does not report its free memory."),
+            (0, None) => write!(formatter, "No GPU would accept another process."),
+        }?;
+        if self.is_permanent {
+            write!(formatter, " Waiting cannot help, as this machine has too few GPUs that could ever fit.")?;
+        }
+        Ok(())
+    }
+}
+
+/// The GPUs that would take another process: the freest first, and of equals the least busy. One
 /// with uncorrected errors comes last.
 pub fn candidates(look: &Look) -> Vec<Candidate> {
     let mut all: Vec<_> = look.gpus.iter().filter(|gpu| is_open(gpu)).filter_map(candidate).collect();

@@ -51,7 +51,7 @@ fn the_demos_leaking_line_is_one_click_away() {
     window.read(&format!("Holds {} in 60 blocks at ", size(&device["leaks"][0]["bytes"])));
 
     window.0.get_by_label("Copy file:line").click();
-    let copied = OutputCommand::CopyText(format!("crates/cli/src/demo/server.rs:{line}"));
+    let copied = OutputCommand::CopyText(format!("crates/demo/src/server.rs:{line}"));
     window.0.step();
     assert_eq!(window.0.output().platform_output.commands, [copied]);
 

@@ -40,7 +40,9 @@ fn a_healthy_machine_gets_no_diagnosis_and_each_ailment_its_own() {
     let outcome = rig.sh("vramtrace doctor --wait 0");
     assert!(
         outcome.status.code() == Some(1)
-            && one_line(&outcome.stdout).contains("slowed by heat, to 990 of 1980 MHz, at 93 °C")
+            && one_line(&outcome.stdout).contains(
+                "throttled by heat. Its clock is at 990 of 1980 MHz, and its temperature is 93 °C."
+            )
     );
 }
 
@@ -94,7 +96,7 @@ fn memory_without_an_owner_is_traced_to_an_orphan_which_is_left_alive() {
     let (orphan, text) = (&of_orphan[0]["pid"], one_line(&rig.sh("vramtrace doctor --wait 0").stdout));
     assert!(
         text.contains(&format!(
-            "3.18 GiB in use that no listed process owns. NVML lists process {}",
+            "3.18 GiB in use that no process on NVML's list accounts for. NVML lists process {}",
             parent.pid()
         )),
         "{text}"
@@ -142,18 +144,14 @@ fn the_self_test_passes_on_the_simulator_and_reads_off_its_habits() {
 #[test]
 fn the_self_test_fails_when_the_simulator_misbehaves() {
     for (fault, check) in [
-        ("halved-processes", "ledger_unexplained"),
-        ("halved-pools", "pooled_peak_by_driver"),
-        ("strict-capture", "graph_capture"),
+        ("halved-processes", "Memory left unexplained"),
+        ("halved-pools", "Pool's peak, against the driver"),
+        ("strict-capture", "Graph capture while recording"),
     ] {
         let outcome =
             Lab::new().sh(&format!("VRAMTRACE_SIM_FAULT={fault} vramtrace doctor --self-test --simulate"));
         assert_eq!(outcome.status.code(), Some(1), "{}", outcome.stdout);
-        assert!(
-            one_line(&outcome.stdout).contains(&format!("{} FAILED", check.replace('_', " "))),
-            "{}",
-            outcome.stdout
-        );
+        assert!(one_line(&outcome.stdout).contains(&format!("{check} FAILED")), "{}", outcome.stdout);
     }
 }
 

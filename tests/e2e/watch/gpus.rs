@@ -142,7 +142,7 @@ fn a_mig_instance_is_picked_only_if_allowed_and_raises_its_own_alert() {
     let pick = |flags: &str| rig.sh(&format!("vramtrace pick {flags}"));
     assert_eq!(pick("--devices 0,1").stdout.trim(), instances[1]["uuid"]);
     assert_eq!(pick(&format!("--devices {}", instances[0]["uuid"])).stdout.trim(), instances[0]["uuid"]);
-    assert!(pick("--devices 0 --free 10G --wait").stderr.contains("cannot be on this machine"));
+    assert!(pick("--devices 0 --free 10G --wait").stderr.contains("Waiting cannot help"));
     let said = rig.sh("vramtrace monitor --count 1 --alert-memory 90% --hold 0").succeeded().stderr;
-    assert!(said.contains("GPU 0 is 96.2% full in its fullest instance"), "{said}");
+    assert!(said.contains("GPU 0 is 96.2% full in its fullest MIG instance"), "{said}");
 }

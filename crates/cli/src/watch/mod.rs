@@ -4,7 +4,6 @@ pub mod doctor;
 pub mod gpus;
 pub mod monitor;
 pub mod pick;
-mod rows;
 pub mod top;
 
 use std::process::{Command, ExitCode};
@@ -20,7 +19,7 @@ const ENDING_SIGNALS: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 
 #[derive(clap::Args)]
 pub struct GpuOptions {
-    /// Only these GPUs: indices, bus IDs or the starts of UUIDs, with commas
+    /// Only these GPUs: indices, bus IDs or the starts of UUIDs, separated by commas
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     devices: Vec<String>,
     /// Look at simulated GPUs
@@ -39,12 +38,8 @@ impl GpuOptions {
         record::run_simulated(again, &record::Gpus::default())
     }
 
-    fn try_open(&self) -> Result<Machine, MachineError> {
-        Machine::open(&self.devices)
-    }
-
     pub fn open(&self) -> Result<Machine> {
-        self.try_open().map_err(|error| match error {
+        Machine::open(&self.devices).map_err(|error| match error {
             MachineError::Nvml(error) => {
                 anyhow!("cannot read the GPUs: {error}. `vramtrace doctor` says what to do")
             }

@@ -4,7 +4,7 @@ use std::fs;
 
 use vramtrace_device::Error;
 
-use super::{Diagnosis, Kind};
+use super::diagnosis::{Diagnosis, Kind};
 use crate::machine::version_text;
 use crate::{Look, procfs};
 
@@ -37,27 +37,27 @@ pub fn of_missing_nvml(error: &Error) -> Diagnosis {
     match (error, kernel_driver_version()) {
         (Error::NotInstalled, Some(version)) => {
             let advice = match procfs::is_in_container() {
-                true => "Start the container with its GPUs, and with utility in NVIDIA_DRIVER_CAPABILITIES.".to_owned(),
-                false => format!("Install the driver's user-space libraries, in version {version}."),
+                true => "Start the container with access to the GPUs, and add `utility` to NVIDIA_DRIVER_CAPABILITIES.".to_owned(),
+                false => format!("Install the driver's user-space libraries, version {version}."),
             };
             Diagnosis::problem(Kind::NvmlMissing, format!("Driver {version} is loaded, but NVML (libnvidia-ml.so.1) is not installed.")).advise(advice)
         }
         (Error::NotInstalled, None) if has_nvidia_card() => {
-            Diagnosis::problem(Kind::NvmlMissing, "There is an NVIDIA card, but neither its driver nor NVML (libnvidia-ml.so.1).")
+            Diagnosis::problem(Kind::NvmlMissing, "This machine has an NVIDIA card, but neither the driver nor NVML (libnvidia-ml.so.1) is installed.")
                 .advise("Install NVIDIA's driver, and reboot.")
         }
-        (Error::NotInstalled, None) => Diagnosis::problem(Kind::NvmlMissing, "There is no NVIDIA card on the PCI bus, no driver and no NVML (libnvidia-ml.so.1).")
-            .advise("Without a GPU, you can still read recordings, estimate, and use --simulate."),
+        (Error::NotInstalled, None) => Diagnosis::problem(Kind::NvmlMissing, "This machine has no NVIDIA card on its PCI bus, and neither the driver nor NVML (libnvidia-ml.so.1) is installed.")
+            .advise("Without a GPU, you can still read recordings, estimate a model's memory, and run programs with --simulate."),
         (Error::DriverNotLoaded, _) => Diagnosis::problem(Kind::DriverNotLoaded, "NVML is installed, but the NVIDIA driver is not loaded.")
-            .advise("Try sudo modprobe nvidia. After a kernel upgrade its module has to be built again (dkms status), and with Secure Boot it has to be signed."),
+            .advise("Try `sudo modprobe nvidia`. After a kernel upgrade, the driver's module must be rebuilt: check `dkms status`. With Secure Boot, the module must also be signed."),
         (Error::VersionMismatch, version) => {
             let loaded = version.map_or(String::new(), |version| format!(" ({version})"));
-            Diagnosis::problem(Kind::DriverMismatch, format!("NVML is of another version than the driver that is loaded{loaded}."))
-                .advise("That follows a driver upgrade: reboot. In a container, remove any copy of libnvidia-ml from the image.")
+            Diagnosis::problem(Kind::DriverMismatch, format!("NVML's version does not match that of the loaded driver{loaded}."))
+                .advise("This usually follows a driver upgrade, and a reboot fixes it. In a container, remove any copy of libnvidia-ml from the image.")
         }
-        (Error::NoPermission, _) => Diagnosis::problem(Kind::NeedsPermission, "This user may not open the NVIDIA driver.")
-            .advise("Check the group of /dev/nvidiactl. In a running container, a reload of systemd on the host can take the devices away: restart it."),
-        (Error::Nvml(error), _) => Diagnosis::problem(Kind::NvmlFailed, format!("NVML does not start: {error}.")).advise("Look for NVRM in dmesg."),
+        (Error::NoPermission, _) => Diagnosis::problem(Kind::NeedsPermission, "You do not have permission to open the NVIDIA driver.")
+            .advise("Check that you are in the group that owns /dev/nvidiactl. A running container can lose its GPUs when the host reloads systemd: if so, restart the container."),
+        (Error::Nvml(error), _) => Diagnosis::problem(Kind::NvmlFailed, format!("NVML does not start: {error}.")).advise("Look for the driver's messages with `dmesg | grep NVRM`."),
     }
 }
 
@@ -65,15 +65,15 @@ pub fn of_libraries(look: &Look, cuda: CudaLibrary) -> Option<Diagnosis> {
     match (cuda, look.cuda_version) {
         (CudaLibrary::Missing, _) => Some(
             Diagnosis::problem(Kind::CudaMissing, "NVML works, but libcuda.so.1 is not installed, so no CUDA program can start.")
-                .advise("Install the driver's CUDA library. In a container, add compute to NVIDIA_DRIVER_CAPABILITIES."),
+                .advise("Install the driver's CUDA library. In a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES."),
         ),
         (CudaLibrary::Stub, _) => Some(
             Diagnosis::problem(Kind::CudaMissing, "The libcuda.so.1 that programs find is the toolkit's stub, which is only for linking.")
                 .advise("Take the stubs folder out of LD_LIBRARY_PATH."),
         ),
         (CudaLibrary::Version(own), Some(drivers)) if own != drivers => Some(
-            Diagnosis::note(Kind::DriverMismatch, format!("libcuda.so.1 is for CUDA {}, and the driver for {}.", version_text(own), version_text(drivers)))
-                .advise("That is right for a forward-compatibility package. If programs fail with error 803 or 804, take its folder out of LD_LIBRARY_PATH."),
+            Diagnosis::note(Kind::DriverMismatch, format!("libcuda.so.1 is for CUDA {}, but the driver is for CUDA {}.", version_text(own), version_text(drivers)))
+                .advise("This is expected if you use a forward-compatibility package. If programs fail with CUDA error 803 or 804, take that package's folder out of LD_LIBRARY_PATH."),
         ),
         _ => None,
     }

@@ -4,11 +4,12 @@ use vramtrace_device::{Throttle, Trouble};
 use vramtrace_format::Bytes;
 use vramtrace_text::words::{bytes, counted};
 
-use super::{Diagnosis, Holder, Kind};
+use super::diagnosis::{Diagnosis, Kind};
+use super::holders::Holder;
 use crate::Gpu;
 use crate::alerts::IDLE_PERCENT;
 
-/// From this share, memory that nothing works on is worth a word.
+/// From this share, memory on an idle GPU is reported.
 const HIGH_SHARE: f64 = 0.5;
 const PROCESSES_SHOWN: usize = 3;
 
@@ -24,10 +25,10 @@ fn unreadable(gpu: &Gpu) -> Option<Diagnosis> {
     let trouble = gpu.status.trouble.as_ref()?;
     let text = format!("GPU {} cannot be read: {trouble}.", gpu.status.index);
     Some(match trouble {
-        Trouble::NoPermission => Diagnosis::note(Kind::NeedsPermission, text).advise("It may belong to another job. Root can read it."),
-        Trouble::NeedsReset => Diagnosis::problem(Kind::GpuUnreadable, text).advise("Stop its processes, and have it reset (nvidia-smi --gpu-reset) or reboot."),
+        Trouble::NoPermission => Diagnosis::note(Kind::NeedsPermission, text).advise("The GPU may belong to another job. Run this as root to read it."),
+        Trouble::NeedsReset => Diagnosis::problem(Kind::GpuUnreadable, text).advise("Stop the GPU's processes, then run `nvidia-smi --gpu-reset` or reboot."),
         Trouble::Lost | Trouble::Other(_) => Diagnosis::problem(Kind::GpuUnreadable, text)
-            .advise("Look for Xid in dmesg, and reboot. If it comes back, check the card's power, seating and cooling."),
+            .advise("Look for the driver's errors with `dmesg | grep Xid`, then reboot. If the fault comes back, check the card's power, seating and cooling."),
     })
 }
 
@@ -44,7 +45,7 @@ fn ecc(gpu: &Gpu) -> Option<Diagnosis> {
         (0, count) => Some(Diagnosis::note(Kind::EccErrors, text(count, "corrected")).advise("No data was lost. Have the card looked at if the count keeps rising.")),
         (count, _) => Some(
             Diagnosis::problem(Kind::EccErrors, text(count, "uncorrected"))
-                .advise("Distrust the work that was running. Drain the GPU and have it reset, so that the bad memory is retired."),
+                .advise("Results computed on this GPU may be wrong. Stop its processes and reset it, so that the driver retires the bad memory."),
         ),
     }
 }
@@ -53,29 +54,32 @@ fn throttling(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
     let has = |gpu: &Gpu, reasons| gpu.status.throttle.is_some_and(|throttle| throttle.has_any(reasons));
     let text = |gpu: &Gpu, why: &str| {
         let status = &gpu.status;
-        let clocks = status
-            .sm_clock_mhz
-            .zip(status.max_sm_clock_mhz)
-            .map_or(String::new(), |(now, most)| format!(", to {now} of {most} MHz"));
-        let heat = status.temperature_celsius.map_or(String::new(), |degrees| format!(", at {degrees} °C"));
-        format!("GPU {} is slowed by {why}{clocks}{heat}.", status.index)
+        let figures = match (status.sm_clock_mhz.zip(status.max_sm_clock_mhz), status.temperature_celsius) {
+            (Some((now, most)), Some(degrees)) => {
+                format!(" Its clock is at {now} of {most} MHz, and its temperature is {degrees} °C.")
+            }
+            (Some((now, most)), None) => format!(" Its clock is at {now} of {most} MHz."),
+            (None, Some(degrees)) => format!(" Its temperature is {degrees} °C."),
+            (None, None) => String::new(),
+        };
+        format!("GPU {} is throttled by {why}.{figures}", status.index)
     };
     let when = |reasons| history.iter().rfind(|gpu| has(gpu, reasons));
     if let Some(hot) = when(Throttle::THERMAL) {
         Some(
             Diagnosis::problem(Kind::Throttling, text(hot, "heat"))
-                .advise("Check the fans, the airflow and the dust, or lower its power cap."),
+                .advise("Check the fans and the airflow, clear out any dust, or lower the GPU's power cap."),
         )
     } else if let Some(braked) = when(Throttle::HARDWARE) {
         Some(
-            Diagnosis::problem(Kind::Throttling, text(braked, "its hardware's protection"))
+            Diagnosis::problem(Kind::Throttling, text(braked, "a hardware safety limit"))
                 .advise("Check the power supply and its cables."),
         )
     } else {
         let is_capped = history.iter().all(|gpu| has(gpu, Throttle::POWER_CAP));
         is_capped.then(|| {
             Diagnosis::note(Kind::Throttling, text(last, "its power cap"))
-                .advise("That is normal under full load. A higher cap, if there is one, makes it faster.")
+                .advise("This is normal under full load. If the card allows a higher cap, raising it makes the GPU faster.")
         })
     }
 }
@@ -88,7 +92,7 @@ fn idle(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
     let memory = last.status.memory.filter(|_| history.iter().all(is_idle))?;
     let (used, total) = (bytes(Bytes(memory.used_bytes)), bytes(Bytes(memory.total_bytes)));
     let diagnosis = Diagnosis::problem(Kind::IdleMemory, format!("GPU {} has {used} of {total} in use, and is doing no work.", last.status.index))
-        .advise("A server that waits for requests looks like this, and is fine. A stalled job or a forgotten notebook does too: ask its owner, or end it with SIGTERM (kill PID).");
+        .advise("This is fine for a server that is waiting for requests. If it is a stalled job or a forgotten notebook, ask its owner, or end it with SIGTERM: kill PID");
     Some(Diagnosis {
         processes: last.processes().iter().filter_map(Holder::listed).take(PROCESSES_SHOWN).collect(),
         ..diagnosis

@@ -1,71 +1,90 @@
 //! What is wrong with a machine's GPUs, in plain words, and what to do.
 
+mod diagnosis;
 mod driver;
 mod health;
+mod holders;
 mod owners;
+mod text;
+
+use std::time::Duration;
 
 use serde::Serialize;
+use vramtrace_format::Source;
 
-pub use driver::{CudaLibrary, of_libraries, of_missing_nvml};
-pub use owners::{Holder, Holders};
+pub use driver::CudaLibrary;
 
-use crate::{Gpu, Look};
+use crate::{Gpu, Look, Machine, MachineError};
+use diagnosis::{Diagnosis, Kind};
+use holders::Holders;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Diagnosis {
-    pub kind: Kind,
-    /// Otherwise it is only worth knowing.
-    pub is_problem: bool,
-    pub gpu: Option<u32>,
-    pub text: String,
-    /// The processes that it is about.
-    pub processes: Vec<Holder>,
-    pub advice: Vec<String>,
+const SCHEMA: u32 = 1;
+/// Utilisation is busy time over as little as a sixth of a second.
+const LOOKS_WHILE_WAITING: u32 = 12;
+
+pub struct Examination {
+    /// The last one. `None` if NVML does not start.
+    look: Option<Look>,
+    diagnoses: Vec<Diagnosis>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    NvmlMissing,
-    DriverNotLoaded,
-    DriverMismatch,
-    NvmlFailed,
-    CudaMissing,
-    NoGpu,
-    GpuUnreadable,
-    EccErrors,
-    Throttling,
-    OwnerlessMemory,
-    IdleMemory,
-    HiddenProcesses,
-    NeedsPermission,
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    source: Option<Source>,
+    healthy: Option<bool>,
+    diagnoses: &'a [Diagnosis],
 }
 
-impl Diagnosis {
-    fn problem(kind: Kind, text: impl Into<String>) -> Self {
-        Self {
-            kind,
-            is_problem: true,
-            gpu: None,
-            text: text.into(),
-            processes: Vec::new(),
-            advice: Vec::new(),
+impl Examination {
+    /// Examines the `chosen` GPUs, or all. If something seems wrong, goes on looking for `wait`.
+    pub fn of(
+        chosen: &[String],
+        wait: Duration,
+        before_waiting: impl FnOnce(),
+        load_cuda: impl FnOnce() -> CudaLibrary,
+    ) -> Result<Self, MachineError> {
+        let mut machine = match Machine::open(chosen) {
+            Err(MachineError::Nvml(error)) => {
+                return Ok(Self { look: None, diagnoses: vec![driver::of_missing_nvml(&error)] });
+            }
+            opened => opened?,
+        };
+        let mut looks = vec![machine.look_with_processes()];
+        let mut diagnoses = of_gpus(&looks, &Holders::default());
+        if !diagnoses.is_empty() {
+            before_waiting();
+            for _ in 0..LOOKS_WHILE_WAITING {
+                std::thread::sleep(wait / LOOKS_WHILE_WAITING);
+                looks.push(machine.look_with_processes());
+            }
+            diagnoses = of_gpus(&looks, &Holders::scan(&Machine::open(&[])?.look_with_processes()));
         }
+        let of_libraries = driver::of_libraries(&looks[0], load_cuda());
+        Ok(Self { look: looks.pop(), diagnoses: of_libraries.into_iter().chain(diagnoses).collect() })
     }
 
-    fn note(kind: Kind, text: impl Into<String>) -> Self {
-        Self { is_problem: false, ..Self::problem(kind, text) }
+    /// `None` if no problem was found, but no GPU could be read either.
+    pub fn is_healthy(&self) -> Option<bool> {
+        let has_problem = self.diagnoses.iter().any(|diagnosis| diagnosis.is_problem);
+        let has_read_one =
+            self.look.iter().flat_map(|look| &look.gpus).any(|gpu| gpu.status.trouble.is_none());
+        (has_problem || has_read_one).then_some(!has_problem)
     }
 
-    fn advise(mut self, advice: impl Into<String>) -> Self {
-        self.advice.push(advice.into());
-        self
+    pub fn text(&self) -> String {
+        text::render(self.look.as_ref(), &self.diagnoses)
+    }
+
+    pub fn json(&self) -> impl Serialize {
+        let source = self.look.as_ref().map(|look| look.source);
+        Document { schema: SCHEMA, source, healthy: self.is_healthy(), diagnoses: &self.diagnoses }
     }
 }
 
 /// `looks` are in order. What passes by itself, such as the memory of a process that is exiting,
 /// counts only if it is in all of them.
-pub fn of_gpus(looks: &[Look], holders: &Holders) -> Vec<Diagnosis> {
+fn of_gpus(looks: &[Look], holders: &Holders) -> Vec<Diagnosis> {
     let count = looks.last().map_or(0, |look| look.gpus.len());
     let of_gpu = |position: usize| {
         let history: Vec<&Gpu> = looks.iter().filter_map(|look| look.gpus.get(position)).collect();
@@ -74,8 +93,8 @@ pub fn of_gpus(looks: &[Look], holders: &Holders) -> Vec<Diagnosis> {
         found.map(|diagnosis| Diagnosis { gpu: index, ..diagnosis }).collect::<Vec<_>>()
     };
     let none = (count == 0).then(|| {
-        Diagnosis::problem(Kind::NoGpu, "The driver is loaded, and shows no GPU.")
-            .advise("In a container or a batch job, ask for one: docker run --gpus all, or a limit on nvidia.com/gpu. Otherwise look for NVRM in dmesg.")
+        Diagnosis::problem(Kind::NoGpu, "The driver is loaded, but shows no GPU.")
+            .advise("In a container or a batch job, ask for a GPU: use `docker run --gpus all`, or set a limit on nvidia.com/gpu in Kubernetes. Otherwise, look for the driver's messages with `dmesg | grep NVRM`.")
     });
     let mut all: Vec<_> = (0..count).flat_map(of_gpu).chain(none).collect();
     all.sort_by_key(|diagnosis| (!diagnosis.is_problem, diagnosis.kind));

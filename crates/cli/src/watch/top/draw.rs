@@ -8,13 +8,12 @@ use ratatui::text::Line;
 use ratatui::widgets::{Cell, Paragraph, RenderDirection, Row, Sparkline, SparklineBar, Table, Wrap};
 use vramtrace_analysis::{Flaw, Held, MemoryReport, Report, SiteShare, Verdict, caveats};
 use vramtrace_format::{Bytes, Source};
-use vramtrace_text::words::{bytes, count, inert, rate, seconds};
+use vramtrace_text::words::{bytes, count, counted, inert, rate, seconds};
 use vramtrace_watch::fields::Field;
 use vramtrace_watch::{Gpu, Look};
 
 use super::lines::Lines;
 use super::state::{History, Order, State};
-use crate::watch::gpus;
 
 const MAX_GRAPH_HEIGHT: u16 = 4;
 /// From this width there is room for the GPUs' names.
@@ -39,7 +38,7 @@ pub fn all(frame: &mut Frame<'_>, state: &mut State) {
     let age =
         look.time.elapsed().ok().filter(|age| *age > 3 * state.interval + std::time::Duration::from_secs(2));
     let stale = age.map_or(String::new(), |age| format!("NO READING FOR {}. ", seconds(age.as_secs_f64())));
-    frame.render_widget(Line::from(inert(stale + &gpus::heading(look))).bold(), top);
+    frame.render_widget(Line::from(inert(stale + &look.heading())).bold(), top);
 
     let count = look.gpus.len().max(1) as u16;
     let room = body.height.saturating_sub(MIN_LIST_HEIGHT + 1);
@@ -57,9 +56,9 @@ fn footer(state: &State) -> Line<'static> {
     let filter = inert(&state.filter);
     Line::from(match (state.is_typing, &state.lines) {
         (true, _) => format!("Filter: {filter}█  Enter keeps it, Esc clears it"),
-        (_, Some(_)) => "Esc back  q quit".to_owned(),
+        (_, Some(_)) => "Esc back to the processes  q quit".to_owned(),
         _ if !filter.is_empty() => format!("Filter: {filter}  Esc clears it  Enter lines  s sort  q quit"),
-        _ => "↑↓ select  Enter lines (● recorded)  s sort  r reverse  / filter  q quit".to_owned(),
+        _ => "↑↓ select  Enter source lines (if ●)  s sort  r reverse  / filter  q quit".to_owned(),
     })
     .reversed()
 }
@@ -93,7 +92,7 @@ fn gpu_rows(frame: &mut Frame<'_>, area: Rect, look: &Look, state: &State, heigh
     let cells = columns(heading);
     let titles = ["GPU", "Name", "Memory, GiB", &span(cells[3]), "Busy", &span(cells[5]), "Temp", "Power"];
     for (index, (title, cell)) in titles.into_iter().zip(cells).enumerate() {
-        let title = if title.chars().count() <= cell.width.into() { title } else { "" };
+        let title = if vramtrace_text::columns::width(title) <= cell.width.into() { title } else { "" };
         frame.render_widget(
             if index == 1 { Line::from(title) } else { Line::from(title).right_aligned() }.underlined(),
             cell,
@@ -106,7 +105,10 @@ fn gpu_rows(frame: &mut Frame<'_>, area: Rect, look: &Look, state: &State, heigh
     }
     if let Some(last) = area.rows().next_back().filter(|_| look.gpus.len() > shown) {
         frame.render_widget(
-            Line::from(format!("{} more: enlarge the window, or use --devices", look.gpus.len() - shown)),
+            Line::from(format!(
+                "{}: enlarge the window, or use --devices",
+                counted((look.gpus.len() - shown) as u64, "more GPU")
+            )),
             last,
         );
     }
@@ -123,7 +125,7 @@ fn gpu_row(frame: &mut Frame<'_>, area: Rect, look: &Look, gpu: &Gpu, history: &
     );
     if let Some(trouble) = &status.trouble {
         return frame.render_widget(
-            Line::from(inert(format_args!("It cannot be read: {trouble}."))).red(),
+            Line::from(inert(format_args!("Cannot be read: {trouble}."))).red(),
             memory.union(power),
         );
     }
@@ -210,11 +212,14 @@ fn processes(frame: &mut Frame<'_>, area: Rect, state: &mut State) {
 
 fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
     let [title, body] = Layout::vertical([Length(1), Fill(1)]).areas(area);
-    frame.render_widget(Line::from(inert(format_args!("Live lines of {}", lines.title))).bold(), title);
+    frame.render_widget(
+        Line::from(inert(format_args!("Source lines that hold memory in {}", lines.title))).bold(),
+        title,
+    );
     let mut sentence =
         |text: &str| frame.render_widget(Paragraph::new(inert(text)).wrap(Wrap { trim: true }), body);
     let report = match lines.latest() {
-        None => return sentence("Reading its recording…"),
+        None => return sentence("Reading the recording…"),
         Some(Err(error)) => return sentence(&error),
         Some(Ok(report)) => report,
     };
@@ -234,9 +239,14 @@ fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
     shares.sort_by_key(|(_, held, share)| {
         (held.verdicts.of(&share.site) != Some(Verdict::Growing), std::cmp::Reverse(share.holding.bytes))
     });
-    let heading =
-        Row::new(["In".into(), figure("Live"), figure("Blocks"), figure("Growth"), Cell::from("Line")])
-            .underlined();
+    let heading = Row::new([
+        "Where".into(),
+        figure("Allocated"),
+        figure("Blocks"),
+        figure("Growth"),
+        Cell::from("Line"),
+    ])
+    .underlined();
     let table =
         Table::new(shares.into_iter().map(line_row), [Length(6), Length(11), Length(7), Length(14), Fill(1)])
             .header(heading);
@@ -251,10 +261,10 @@ fn totals_of(report: &Report) -> String {
     let labels = [
         (report.source == Source::Simulator, " SIMULATED."),
         (is_flawed, " INCOMPLETE: see vramtrace report."),
-        (report.lacks_lines, " It lacks line numbers."),
+        (report.lacks_lines, " The program has no line numbers."),
     ];
     let labels: String = labels.into_iter().filter(|(applies, _)| *applies).map(|(_, label)| label).collect();
-    format!("{} requested and live, after {}.{labels}", bytes(live), seconds(report.duration_seconds))
+    format!("{} is allocated, {} into the recording.{labels}", bytes(live), seconds(report.duration_seconds))
 }
 
 fn line_row((memory, held, share): (&MemoryReport, &Held, &SiteShare)) -> Row<'static> {

@@ -14,8 +14,7 @@ use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEvent, KeyEventKind};
 use ratatui::crossterm::{cursor, execute, terminal};
 use signal_hook::consts::{SIGHUP, SIGSTOP, SIGTSTP};
-use vramtrace_device::Wanted;
-use vramtrace_watch::{Machine, procfs};
+use vramtrace_watch::Machine;
 
 use super::{ENDING_SIGNALS, GpuOptions, monitor, on_signals};
 use state::{Action, Reading, State};
@@ -24,7 +23,7 @@ const REDRAW_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Keys: arrows select a process, Enter shows its lines if it is being recorded, s sorts, r reverses, / filters, q quits.
+    after_help = "Keys: arrows select a process, Enter shows the source lines that hold its memory if it is being recorded (●), s sorts, r reverses, / filters, q quits.
 
 Examples:
   vramtrace top
@@ -122,14 +121,8 @@ fn suspend(screen: &mut DefaultTerminal) -> Result<()> {
 
 fn read_gpus(mut machine: Machine, interval: Duration, out: &Sender<Message>) {
     loop {
-        let look = machine.look(Wanted { processes: true, ..Wanted::default() });
-        let pids = look
-            .gpus
-            .iter()
-            .flat_map(|gpu| gpu.processes())
-            .flat_map(|process| &process.identity)
-            .map(|identity| identity.pid);
-        let recorded = pids.filter(|pid| procfs::recording_of(*pid).is_some()).collect();
+        let look = machine.look_with_processes();
+        let recorded = look.recorded_pids();
         if out.send(Message::Reading(Reading { look, recorded })).is_err() {
             return;
         }

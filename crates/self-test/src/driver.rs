@@ -15,9 +15,9 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    #[error("{0} is not there")]
+    #[error("{0} was not found")]
     Missing(&'static str),
-    #[error("{0} gave error {1}")]
+    #[error("{0} failed with error {1}")]
     Code(&'static str, u32),
 }
 

@@ -5,16 +5,15 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
 use vramtrace_device::Wanted;
 use vramtrace_format::{
-    Chunk, Definitions, Encoder, End, Event, EventIndex, EventRun, Nanos, Note, Process, Source,
+    Chunk, Definitions, EncodeError, Encoder, End, Event, EventIndex, EventRun, Nanos, Note, Process, Source,
 };
-use vramtrace_watch::fields::Field;
-use vramtrace_watch::{Gpu, Look};
+use vramtrace_text::words::inert_json;
 
-use crate::terminal::{self, say};
-use crate::watch::rows::{self, Csv, Object};
+use crate::fields::Field;
+use crate::rows::{self, Csv, Object};
+use crate::{Gpu, Look};
 
 const USUAL_FIELDS: [&str; 17] = [
     "index",
@@ -36,27 +35,40 @@ const USUAL_FIELDS: [&str; 17] = [
     "error",
 ];
 
-#[derive(clap::Args)]
 pub struct LogOptions {
-    /// The log: a .csv, .jsonl or .vram file [default: standard output, unless it listens]
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// [default: by the file's name, else csv]
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    /// The fields to log, with commas. `vramtrace gpus --all` shows their names
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
-    fields: Vec<Field>,
-    /// In CSV, a row for each process, and not for each GPU
-    #[arg(long, conflicts_with = "fields")]
-    processes: bool,
+    /// `None` or `-` for standard output.
+    pub output: Option<PathBuf>,
+    /// `None` to go by the file's name.
+    pub format: Option<LogFormat>,
+    /// Empty for the usual ones.
+    pub fields: Vec<Field>,
+    /// A row for each process, and not for each GPU.
+    pub is_by_process: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+#[derive(Clone, Copy, PartialEq)]
+pub enum LogFormat {
     Csv,
     Jsonl,
     Vram,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("--processes is only for CSV: the other formats always list the processes")]
+    ProcessesNeedCsv,
+    #[error("--fields is only for CSV and JSON Lines: a .vram log always has the same fields")]
+    FieldsInVram,
+    #[error("a .vram log cannot go to standard output: name a file with -o")]
+    VramNeedsFile,
+    #[error("cannot log to {}", .0.display())]
+    Create(PathBuf, #[source] io::Error),
+    #[error("cannot write to {0}")]
+    Write(String, #[source] io::Error),
+    #[error(transparent)]
+    Encode(#[from] EncodeError),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
 }
 
 enum Target {
@@ -65,9 +77,9 @@ enum Target {
     Nowhere,
 }
 
-pub struct Sink {
+pub struct Log {
     target: Target,
-    format: Format,
+    format: LogFormat,
     fields: Vec<Field>,
     is_by_process: bool,
     encoder: Encoder,
@@ -76,25 +88,26 @@ pub struct Sink {
     events: EventIndex,
 }
 
-impl Sink {
-    pub fn open(options: &LogOptions, is_serving: bool) -> Result<Self> {
+impl Log {
+    pub fn open(options: &LogOptions, is_serving: bool, say: fn(&str)) -> Result<Self, LogError> {
         let path = options.output.as_deref().filter(|path| *path != Path::new("-"));
         let format = options.format.unwrap_or(match path.and_then(|path| path.extension()?.to_str()) {
-            Some("vram") => Format::Vram,
-            Some("jsonl" | "ndjson" | "json") => Format::Jsonl,
-            _ => Format::Csv,
+            Some("vram") => LogFormat::Vram,
+            Some("jsonl" | "ndjson" | "json") => LogFormat::Jsonl,
+            _ => LogFormat::Csv,
         });
-        ensure!(
-            format == Format::Csv || !options.processes,
-            "--processes is for CSV: the other formats have them anyway"
-        );
-        ensure!(format != Format::Vram || options.fields.is_empty(), "--fields is for CSV and JSON Lines");
+        if format != LogFormat::Csv && options.is_by_process {
+            return Err(LogError::ProcessesNeedCsv);
+        }
+        if format == LogFormat::Vram && !options.fields.is_empty() {
+            return Err(LogError::FieldsInVram);
+        }
         let target = match path {
-            Some(path) => Target::File(
-                path.to_owned(),
-                create(path).with_context(|| format!("cannot log to {}", path.display()))?,
-            ),
-            None if format == Format::Vram => bail!("a .vram log needs a file: give -o"),
+            Some(path) => {
+                let file = create(path, say).map_err(|cause| LogError::Create(path.to_owned(), cause))?;
+                Target::File(path.to_owned(), file)
+            }
+            None if format == LogFormat::Vram => return Err(LogError::VramNeedsFile),
             None if is_serving && options.output.is_none() && options.format.is_none() => Target::Nowhere,
             None => Target::StandardOutput,
         };
@@ -107,7 +120,7 @@ impl Sink {
             target,
             format,
             fields,
-            is_by_process: options.processes,
+            is_by_process: options.is_by_process,
             encoder: Encoder::default(),
             source: None,
             events: EventIndex(0),
@@ -115,7 +128,7 @@ impl Sink {
     }
 
     pub fn wanted(&self) -> Wanted {
-        if self.format == Format::Vram || self.is_by_process {
+        if self.format == LogFormat::Vram || self.is_by_process {
             Wanted::default()
         } else {
             Field::wanted(&self.fields)
@@ -123,27 +136,27 @@ impl Sink {
     }
 
     /// False if whoever was reading has had enough.
-    pub fn write(&mut self, time: Nanos, look: &Look) -> Result<bool> {
+    pub fn write(&mut self, time: Nanos, look: &Look) -> Result<bool, LogError> {
         let is_first = self.source.replace(look.source).is_none();
         let bytes = match self.format {
             _ if matches!(self.target, Target::Nowhere) => return Ok(true),
-            Format::Csv => {
+            LogFormat::Csv => {
                 let csv = if self.is_by_process { Csv::Processes } else { Csv::Gpus(&self.fields) };
                 [if is_first { csv.header() } else { String::new() }, csv.rows(look)].concat().into_bytes()
             }
-            Format::Jsonl => look
+            LogFormat::Jsonl => look
                 .gpus
                 .iter()
                 .map(|gpu| self.json_line(look, gpu))
                 .collect::<Result<String, _>>()?
                 .into_bytes(),
-            Format::Vram => self.chunks(time, look, is_first)?,
+            LogFormat::Vram => self.chunks(time, look, is_first)?,
         };
         self.put(&bytes)
     }
 
-    pub fn finish(&mut self, time: Nanos) -> Result<()> {
-        let (Format::Vram, Some(source)) = (self.format, self.source) else { return Ok(()) };
+    pub fn finish(&mut self, time: Nanos) -> Result<(), LogError> {
+        let (LogFormat::Vram, Some(source)) = (self.format, self.source) else { return Ok(()) };
         let mut bytes = Vec::new();
         self.encoder.encode(source, &Chunk::End(End { time, events: self.events }), &mut bytes)?;
         self.put(&bytes).map(drop)
@@ -151,10 +164,11 @@ impl Sink {
 
     fn json_line(&self, look: &Look, gpu: &Gpu) -> serde_json::Result<String> {
         let start = vec![("time", rows::timestamp(look).into()), ("source", look.source.name().into())];
-        terminal::inert_json_line(&Object([start, Object::of(&self.fields, look, gpu).0].concat()))
+        let row = Object([start, Object::of(&self.fields, look, gpu).0].concat());
+        Ok(inert_json(serde_json::to_string(&row)?) + "\n")
     }
 
-    fn chunks(&mut self, time: Nanos, look: &Look, is_first: bool) -> Result<Vec<u8>> {
+    fn chunks(&mut self, time: Nanos, look: &Look, is_first: bool) -> Result<Vec<u8>, LogError> {
         let (mut bytes, mut chunks) = (Vec::new(), Vec::new());
         if is_first {
             bytes.extend(vramtrace_format::file_header());
@@ -184,7 +198,7 @@ impl Sink {
         Ok(bytes)
     }
 
-    fn put(&self, bytes: &[u8]) -> Result<bool> {
+    fn put(&self, bytes: &[u8]) -> Result<bool, LogError> {
         let (written, name) = match &self.target {
             Target::File(path, file) => (vramtrace_store::append(file, bytes), path.display().to_string()),
             Target::StandardOutput => (io::stdout().write_all(bytes), "standard output".to_owned()),
@@ -192,16 +206,16 @@ impl Sink {
         };
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-            written => written.map(|()| true).with_context(|| format!("cannot write to {name}")),
+            written => written.map(|()| true).map_err(|cause| LogError::Write(name, cause)),
         }
     }
 }
 
 /// An earlier log is set aside, as an earlier recording is.
-fn create(path: &Path) -> io::Result<File> {
+fn create(path: &Path, say: fn(&str)) -> io::Result<File> {
     let path = &vramtrace::launch::follow_links(path);
     if let Some(earlier) = vramtrace::launch::set_aside(path)? {
-        say(format_args!("the earlier {} is now {}", path.display(), earlier.display()));
+        say(&format!("the earlier {} is now {}", path.display(), earlier.display()));
     }
     File::options().append(true).create(true).mode(0o644).open(path)
 }

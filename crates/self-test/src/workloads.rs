@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use vramtrace_device::Nvml;
 
-use super::driver::{Driver, PoolFigure, Word};
+use crate::driver::{Driver, PoolFigure, Word};
+use crate::error::{Error, Result};
 
 pub const MIB: Word = 1 << 20;
 /// Long enough for the recorder's slowest sampling to take a reading.
@@ -70,7 +70,7 @@ pub fn known(bench: &Bench) -> Result<Account> {
                     .collect::<Result<Vec<_>, _>>()
             })
         };
-        scope.spawn(allocate).join().ok().context("a thread panicked")
+        scope.spawn(allocate).join().map_err(|_| Error::ThreadPanicked)
     })??;
     driver.synchronise()?;
     std::thread::sleep(PAUSE);

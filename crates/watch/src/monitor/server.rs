@@ -1,15 +1,13 @@
 //! Serves the latest look to Prometheus. A scrape reads nothing from NVML, and cannot hold up sampling.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use vramtrace_text::exposition::CONTENT_TYPE;
-use vramtrace_watch::{Look, metrics};
 
-use crate::terminal::say;
+use crate::{Look, metrics};
 
 const WORKERS: usize = 4;
 const CLIENT_TIME: Duration = Duration::from_secs(3);
@@ -21,21 +19,21 @@ type Published = (Instant, Arc<Look>);
 
 #[derive(Clone)]
 pub struct Server {
+    pub address: SocketAddr,
     latest: Arc<Mutex<Option<Published>>>,
     max_age: Duration,
 }
 
 impl Server {
-    pub fn start(address: &str, interval: Duration) -> Result<Self> {
+    pub fn start(address: &str, interval: Duration) -> io::Result<Self> {
         let whole = match address {
             port if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
             port if port.starts_with(':') => format!("0.0.0.0{port}"),
             whole => whole.to_owned(),
         };
-        let listener =
-            Arc::new(TcpListener::bind(whole).with_context(|| format!("cannot listen on {address}"))?);
-        say(format_args!("serving http://{}/metrics", listener.local_addr()?));
-        let server = Self { latest: Arc::default(), max_age: interval + GRACE };
+        let listener = Arc::new(TcpListener::bind(whole)?);
+        let server =
+            Self { address: listener.local_addr()?, latest: Arc::default(), max_age: interval + GRACE };
         for _ in 0..WORKERS {
             let (listener, server) = (listener.clone(), server.clone());
             std::thread::spawn(move || {

@@ -3,8 +3,9 @@
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use vramtrace_interop::export::csv::cell;
-use vramtrace_watch::fields::{self, Field};
-use vramtrace_watch::{Gpu, Look};
+
+use crate::fields::{self, Field};
+use crate::{Gpu, Look};
 
 const PROCESS_COLUMNS: [&str; 7] = ["pid", "used_bytes", "kind", "user", "name", "command", "container"];
 

@@ -1,20 +1,24 @@
 //! Holds a recording to its workload's own account, and to the driver's and NVML's figures.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
 use serde::Serialize;
 use vramtrace_analysis::{Entry, Report};
 use vramtrace_format::{Bytes, Chunk, Event, Item, Note};
 use vramtrace_text::words::{bytes, count, counted};
 
-use super::workloads::{Account, CAPTURE_MARKER};
-use crate::load;
+use crate::error::{Error, Result};
+use crate::workloads::{Account, CAPTURE_MARKER};
 
 /// Two pages.
 const LEDGER_TOLERANCE: u64 = 4 << 20;
 /// What a driver may load of its own between the context and the peak.
 const MAX_UNEXPLAINED: u64 = 32 << 20;
+
+/// A check's name in JSON, and its title for people.
+type Subject = (&'static str, &'static str);
+
+pub const KNOWN_WORKLOAD: Subject = ("known_workload", "The workload with known figures");
+pub const GRAPH_CAPTURE: Subject = ("graph_capture", "Graph capture while recording");
+pub const OVERHEAD: Subject = ("overhead", "The workload that times recording");
 
 /// The worst last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -28,6 +32,8 @@ pub enum Status {
 #[derive(Serialize)]
 pub struct Check {
     pub name: &'static str,
+    #[serde(skip)]
+    pub title: &'static str,
     pub status: Status,
     /// What the workload, the driver or NVML says, and what the recording does.
     pub expected: Option<String>,
@@ -35,23 +41,24 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn could_not_run(name: &'static str, error: &anyhow::Error) -> Self {
+    pub fn could_not_run((name, title): Subject, error: &Error) -> Self {
         Self {
             name,
+            title,
             status: Status::Failed,
-            expected: Some("it runs".to_owned()),
-            recorded: Some(format!("{error:#}")),
+            expected: Some("runs".to_owned()),
+            recorded: Some(error.to_string()),
         }
     }
 
-    fn near(name: &'static str, expected: Option<u64>, recorded: Option<u64>, tolerance: u64) -> Self {
+    fn near((name, title): Subject, expected: Option<u64>, recorded: Option<u64>, tolerance: u64) -> Self {
         let status = match expected.zip(recorded) {
             Some((expected, recorded)) if expected.abs_diff(recorded) <= tolerance => Status::Passed,
             Some(_) => Status::Failed,
             None => Status::Unknown,
         };
         let spell = |number: u64| if tolerance == 0 { count(number) } else { bytes(Bytes(number)) };
-        Self { name, status, expected: expected.map(spell), recorded: recorded.map(spell) }
+        Self { name, title, status, expected: expected.map(spell), recorded: recorded.map(spell) }
     }
 
     /// A neighbour's allocations move the card's figures too.
@@ -65,43 +72,44 @@ impl Check {
 }
 
 pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
-    let gpu = report.gpus().next().context("no allocation was recorded")?;
+    let gpu = report.gpus().next().ok_or(Error::NothingRecorded)?;
     let held = gpu
         .held
         .as_ref()
         .filter(|_| report.complete)
-        .with_context(|| format!("the recording is incomplete: {:?}", report.flaws))?;
+        .ok_or_else(|| Error::Incomplete(format!("{:?}", report.flaws)))?;
     let ledger =
         held.peak_ledger.as_ref().filter(|ledger| ledger.at_least(Entry::LiveAllocations) == held.peak.bytes);
     let line = |entry: Entry| ledger?.lines.iter().find(|line| line.name == entry)?.bytes;
     let reserved =
         [Entry::LiveAllocations, Entry::Rounding, Entry::PoolIdle].into_iter().map(line).sum::<Option<i64>>();
-    let exact = |name, expected: u64, recorded: u64| Check::near(name, Some(expected), Some(recorded), 0);
+    let exact =
+        |subject, expected: u64, recorded: u64| Check::near(subject, Some(expected), Some(recorded), 0);
     Ok(vec![
-        exact("allocations", account.allocations, gpu.allocations),
-        exact("frees", account.frees, gpu.frees),
-        exact("peak_bytes", account.peak_bytes, held.peak.bytes.0),
-        exact("live_bytes", account.live_bytes, held.live.bytes.0),
+        exact(("allocations", "Allocations"), account.allocations, gpu.allocations),
+        exact(("frees", "Frees"), account.frees, gpu.frees),
+        exact(("peak_bytes", "Bytes at the peak"), account.peak_bytes, held.peak.bytes.0),
+        exact(("live_bytes", "Bytes live at the end"), account.live_bytes, held.live.bytes.0),
         exact(
-            "pooled_peak_by_driver",
+            ("pooled_peak_by_driver", "Pool's peak, against the driver"),
             account.pool_high_bytes,
             held.peak.bytes.0.saturating_sub(account.plain_bytes),
         ),
         Check::near(
-            "ledger_by_driver",
+            ("ledger_by_driver", "Memory taken, against the driver"),
             Some(account.taken_bytes),
             reserved.map(i64::unsigned_abs),
             LEDGER_TOLERANCE,
         )
         .unless(has_neighbours),
         Check::near(
-            "process_by_nvml",
+            ("process_by_nvml", "Process memory, against NVML"),
             account.process_bytes,
             ledger.and_then(|ledger| ledger.process_bytes).map(|own| own.0),
             LEDGER_TOLERANCE,
         ),
         Check::near(
-            "ledger_unexplained",
+            ("ledger_unexplained", "Memory left unexplained"),
             Some(0),
             line(Entry::Unexplained).map(i64::unsigned_abs),
             MAX_UNEXPLAINED,
@@ -111,10 +119,10 @@ pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Res
 }
 
 /// A capture that was never sampled proves nothing.
-pub fn of_capture(recording: &Path, failure: Option<String>) -> Result<Check> {
+pub fn of_capture(recording: Vec<Item>, failure: Option<String>) -> Check {
     let (mut is_capturing, mut samples) = (false, 0);
-    load::feed(recording, &load::ReadOptions::default(), |item| {
-        let Item::Chunk(_, Chunk::Events(run)) = item else { return };
+    for item in recording {
+        let Item::Chunk(_, Chunk::Events(run)) = item else { continue };
         for event in run.events {
             match event {
                 Event::Allocation(call) => is_capturing |= call.size.0 == CAPTURE_MARKER as u64,
@@ -127,17 +135,13 @@ pub fn of_capture(recording: &Path, failure: Option<String>) -> Result<Check> {
                 }
             }
         }
-    })?;
+    }
     let status = match (&failure, samples) {
         (Some(_), _) => Status::Failed,
         (None, ..2) => Status::Unknown,
         (None, _) => Status::Passed,
     };
-    let recorded = failure.unwrap_or_else(|| format!("survives {}", counted(samples, "sample")));
-    Ok(Check {
-        name: "graph_capture",
-        status,
-        expected: Some("survives".to_owned()),
-        recorded: Some(recorded),
-    })
+    let recorded = failure.unwrap_or_else(|| format!("succeeded during {}", counted(samples, "sample")));
+    let (name, title) = GRAPH_CAPTURE;
+    Check { name, title, status, expected: Some("succeeds".to_owned()), recorded: Some(recorded) }
 }

@@ -1,12 +1,10 @@
 //! `vramtrace demo`: records this same binary running a small server, then reports on it.
 
-mod server;
-
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
-use cudarc::driver::CudaContext;
+use vramtrace_demo::has_gpu;
 
 use crate::record::{self, Gpus};
 use crate::report;
@@ -79,14 +77,6 @@ fn show(snapshot: &std::path::Path) {
 
 pub fn run_workload() -> Result<ExitCode> {
     ensure!(has_gpu(), "no GPU: run `vramtrace demo`");
-    server::serve().context("the demo's server failed; `vramtrace demo --simulate` needs no GPU")?;
+    vramtrace_demo::serve().context("the demo's server failed; `vramtrace demo --simulate` needs no GPU")?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn has_gpu() -> bool {
-    // cudarc panics at the first call if there is no driver.
-    #[allow(unsafe_code)]
-    // SAFETY: Loads the CUDA driver, as any CUDA program does.
-    let has_driver = unsafe { cudarc::driver::sys::is_culib_present() };
-    has_driver && CudaContext::device_count().is_ok_and(|count| count > 0)
 }

@@ -1,0 +1,84 @@
+//! `vramtrace doctor --self-test`, and the hidden command that runs its workloads.
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use vramtrace_analysis::Report;
+use vramtrace_format::Item;
+use vramtrace_self_test::{Host, ROOM, SelfTest, Status, WORKLOAD_TIME, Workload};
+use vramtrace_text::words::bytes;
+use vramtrace_watch::Machine;
+
+pub use vramtrace_self_test::WORKLOAD_COMMAND;
+
+use crate::load::{self, ReadOptions};
+use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, record, terminal};
+
+#[derive(clap::Args)]
+pub struct WorkloadArguments {
+    workload: Workload,
+    uuid: String,
+    handle: Vec<u64>,
+}
+
+pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
+    let look = machine.look_with_processes();
+    let Some(test) = SelfTest::on_freest_gpu(&look) else {
+        terminal::say(format_args!("the self-test needs a GPU with {} free, and there is none", bytes(ROOM)));
+        return Ok(EXIT_NOT_ENOUGH_EVIDENCE.into());
+    };
+    terminal::say(format_args!("testing on GPU {}", test.gpu_index()));
+    let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
+    let verdict = test.run(folder.path(), &InFolder(folder.path()))?;
+    let output = if as_json { terminal::inert_json(&verdict)? } else { vramtrace_self_test::text(&verdict) };
+    terminal::print(&output).context("cannot write the result")?;
+    Ok(match verdict.status {
+        Status::Passed => ExitCode::SUCCESS,
+        Status::Unknown => EXIT_NOT_ENOUGH_EVIDENCE.into(),
+        Status::Failed => EXIT_CHECK_FAILED.into(),
+    })
+}
+
+/// The folder of the recordings, which is deleted even at Ctrl-C.
+struct InFolder<'a>(&'a Path);
+
+impl Host for InFolder<'_> {
+    fn record(&self, command: Command, file: &Path) -> Result<bool, String> {
+        let (ending, _) = record::record(command, file, None, Vec::new()).map_err(sentence)?;
+        // Ctrl-C went to the workload, and was meant for the whole test.
+        if ending.was_interrupted() {
+            let _ = std::fs::remove_dir_all(self.0);
+            ending.pass_on();
+            std::process::exit(EXIT_NOT_ENOUGH_EVIDENCE.into());
+        }
+        Ok(ending.succeeded())
+    }
+
+    fn report(&self, file: &Path) -> Result<Report, String> {
+        Ok(load::load(file, &ReadOptions::default(), &[]).map_err(sentence)?.report)
+    }
+
+    fn items(&self, file: &Path) -> Result<Vec<Item>, String> {
+        let mut items = Vec::new();
+        load::feed(file, &ReadOptions::default(), |item| items.push(item)).map_err(sentence)?;
+        Ok(items)
+    }
+}
+
+fn sentence(error: anyhow::Error) -> String {
+    format!("{error:#}")
+}
+
+pub fn run_workload(arguments: &WorkloadArguments) -> Result<ExitCode> {
+    // The parent takes a missing answer for a crash.
+    let print = |answer: &str| _ = terminal::print(answer);
+    std::thread::spawn(move || {
+        std::thread::sleep(WORKLOAD_TIME);
+        print(&vramtrace_self_test::timed_out());
+        // Exit handlers would wait for the driver too.
+        signal_hook::low_level::exit(1);
+    });
+    vramtrace_self_test::run_workload(arguments.workload, &arguments.uuid, &arguments.handle, print);
+    Ok(ExitCode::SUCCESS)
+}

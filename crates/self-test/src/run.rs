@@ -1,0 +1,106 @@
+//! Runs the workloads on one GPU, and gathers their checks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use serde::de::DeserializeOwned;
+use vramtrace_analysis::Report;
+use vramtrace_format::{Bytes, Item};
+use vramtrace_watch::{Gpu, Look, pick};
+
+use crate::checks::{self, Check, Status};
+use crate::error::{Error, Result};
+use crate::facts::{self, Fact};
+use crate::process::{Workload, answer_of, decode_answer};
+use crate::verdict::{Overhead, SCHEMA, Verdict};
+
+/// The free memory that the test needs: two of the largest contexts, and the blocks beside them.
+pub const ROOM: Bytes = Bytes(2 << 30);
+
+/// What the self-test needs from the command that runs it. An error is a sentence for the result.
+pub trait Host {
+    /// Runs `command` under the recorder, and says whether the command succeeded.
+    fn record(&self, command: Command, file: &Path) -> Result<bool, String>;
+    fn report(&self, file: &Path) -> Result<Report, String>;
+    fn items(&self, file: &Path) -> Result<Vec<Item>, String>;
+}
+
+pub struct SelfTest<'a> {
+    look: &'a Look,
+    gpu: &'a Gpu,
+    /// A MIG instance's, on a GPU that has them.
+    uuid: String,
+}
+
+impl<'a> SelfTest<'a> {
+    /// `None` if no GPU has `ROOM`.
+    pub fn on_freest_gpu(look: &'a Look) -> Option<Self> {
+        let chosen =
+            pick::candidates(look).into_iter().find(|gpu| gpu.free.is_none_or(|free| free >= ROOM))?;
+        let gpu = look.gpus.iter().find(|gpu| gpu.status.index == chosen.index)?;
+        Some(Self { look, gpu, uuid: chosen.uuid })
+    }
+
+    pub fn gpu_index(&self) -> u32 {
+        self.gpu.status.index
+    }
+
+    /// The recordings go into `folder`.
+    pub fn run(self, folder: &Path, host: &dyn Host) -> Result<Verdict> {
+        let began = Instant::now();
+        let has_neighbours = self.gpu.processes.as_ref().is_none_or(|all| !all.is_empty());
+        let known = self.recorded(Workload::Known, folder, host).and_then(|(file, account)| {
+            checks::of_known(&host.report(&file).map_err(Error::Unreadable)?, &account, has_neighbours)
+        });
+        let capture = self.recorded(Workload::Capture, folder, host).and_then(|(file, failure)| {
+            Ok(checks::of_capture(host.items(&file).map_err(Error::Unreadable)?, failure))
+        });
+        let overhead = answer_of(&mut Workload::PairTime.command(&self.uuid)?).and_then(|unrecorded_ns| {
+            Ok(Overhead { unrecorded_ns, recorded_ns: self.recorded(Workload::PairTime, folder, host)?.1 })
+        });
+        let facts = self.facts()?;
+
+        let mut checks =
+            known.unwrap_or_else(|error| vec![Check::could_not_run(checks::KNOWN_WORKLOAD, &error)]);
+        checks.push(capture.unwrap_or_else(|error| Check::could_not_run(checks::GRAPH_CAPTURE, &error)));
+        checks.extend(overhead.as_ref().err().map(|error| Check::could_not_run(checks::OVERHEAD, error)));
+        Ok(Verdict {
+            schema: SCHEMA,
+            source: self.look.source,
+            status: checks.iter().map(|check| check.status).max().unwrap_or(Status::Unknown),
+            heading: self.look.heading(),
+            uuid: self.uuid,
+            name: self.gpu.status.name.clone(),
+            driver_version: self.look.driver_version.clone(),
+            has_neighbours,
+            seconds: began.elapsed().as_secs_f64(),
+            checks,
+            overhead: overhead.ok(),
+            facts,
+        })
+    }
+
+    /// The workload's recording, and its own answer.
+    fn recorded<T: DeserializeOwned>(
+        &self,
+        workload: Workload,
+        folder: &Path,
+        host: &dyn Host,
+    ) -> Result<(PathBuf, T)> {
+        let [file, printed] =
+            ["vram", "json"].map(|extension| folder.join(workload.name()).with_extension(extension));
+        let mut command = workload.command(&self.uuid)?;
+        command.stdout(fs::File::create(&printed)?);
+        let succeeded = host.record(command, &file).map_err(Error::CannotRecord)?;
+        let answer = decode_answer(&fs::read(printed)?)?;
+        if succeeded { Ok((file, answer)) } else { Err(Error::FailedAtExit) }
+    }
+
+    fn facts(&self) -> Result<Vec<Fact>> {
+        let printed = Workload::Facts.command(&self.uuid)?.output()?.stdout;
+        let observed = serde_json::Deserializer::from_slice(&printed).into_iter().map_while(Result::ok);
+        Ok(facts::completed(observed.collect()))
+    }
+}
