@@ -129,6 +129,20 @@ fn a_second_copy_of_the_driver_is_hooked_each_time_it_is_loaded() {
 }
 
 #[test]
+fn an_import_of_unknown_size_is_recorded_without_a_size_and_matched_with_its_free() {
+    let lab = lab_with_odd_drivers("");
+    lab.sh("vramtrace record -- ./user import first/libcuda.so.1").succeeded();
+    let imported_size = |event: Event| match event {
+        Event::Allocation(call) | Event::Free(call) if call.place == vramtrace_format::Place::Imported => {
+            Some(call.size.0)
+        }
+        _ => None,
+    };
+    assert_eq!(Vec::from_iter(lab.events("run.vram").into_iter().filter_map(imported_size)), [0, 0]);
+    assert_eq!(lab.report("run.vram")["recordings"][0]["flaws"], json!([]));
+}
+
+#[test]
 fn a_variant_without_a_hook_makes_the_peak_unknown() {
     let lab = lab_with_odd_drivers("");
     let outcome = lab.sh("vramtrace record -- ./user unknown-variant first/libcuda.so.1").succeeded();

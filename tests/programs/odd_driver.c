@@ -22,6 +22,16 @@ int cuMemFree_v2(Pointer pointer) {
     return usleep(pointer ? 600000 : 0);
 }
 
+/* There is no cuMemGetAddressRange_v2, so the size of an import cannot be asked. */
+int cuIpcOpenMemHandle_v2(Pointer *out, IpcHandle handle, unsigned flags) {
+    *out = BASE + 8192;
+    return 0;
+}
+
+int cuIpcCloseMemHandle(Pointer pointer) {
+    return 0;
+}
+
 static int future_variant(void) {
     return 0;
 }

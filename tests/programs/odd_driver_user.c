@@ -35,6 +35,10 @@ int main(int count, char **arguments) {
         OK(FROM(dlopen(arguments[count - 1], RTLD_NOW | RTLD_DEEPBIND), cuMemAlloc_v2)(&other, 20));
         EXPECT(1, other != block);
     }
+    if (!strcmp(arguments[1], "import")) {
+        OK(FROM(library, cuIpcOpenMemHandle_v2)(&other, (IpcHandle){0}, 1));
+        OK(FROM(library, cuIpcCloseMemHandle)(other));
+    }
     if (!strcmp(arguments[1], "unknown-variant")) {
         OK(FROM(library, cuGetProcAddress_v2)("cuMemFree", &function, 99000, 0, NULL));
     }

@@ -173,7 +173,7 @@ impl Tally {
     }
 
     fn allocate(&mut self, call: &Call) {
-        if call.size.0 == 0 {
+        if !is_counted(call) {
             return;
         }
         if !call.result.succeeded() {
@@ -245,6 +245,13 @@ impl Tally {
     fn place(&mut self, place: Place) -> &mut PlaceTally {
         place_in(&mut self.places, place)
     }
+}
+
+/// Whether an allocation counts in the figures. A request for zero bytes does not. A successful
+/// import does even with size zero, which there means that its size is unknown.
+#[inline]
+pub fn is_counted(allocation: &Call) -> bool {
+    allocation.size.0 > 0 || allocation.place == Place::Imported && allocation.result.succeeded()
 }
 
 #[inline]

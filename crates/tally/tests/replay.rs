@@ -117,6 +117,17 @@ fn zero_byte_requests_and_null_frees_are_not_counted() {
 }
 
 #[test]
+fn an_import_of_unknown_size_is_a_block_without_bytes() {
+    let import = |result| Call { place: Place::Imported, ..call(8, 0, result) };
+    let opened = tally(&[Event::Allocation(import(1)), Event::Allocation(import(0))]);
+    let mut resumed = Tally::restore(opened.checkpoint());
+    assert_eq!(resumed.summary().places[0].live, Holding::block(Bytes(0)));
+    resumed.apply(&Event::Free(import(0)));
+    let place = &resumed.summary().places[0];
+    assert_eq!((place.live.count, place.unmatched_frees, place.failed_allocations.len()), (0, 0, 0));
+}
+
+#[test]
 fn failed_calls_are_counted_and_move_no_memory() {
     let events =
         [Event::Allocation(call(8, 5, 0)), Event::Allocation(call(0, 7, 2)), Event::Free(call(8, 5, 201))];

@@ -84,6 +84,9 @@ impl SubAllocator {
 
     /// A block was handed out. `id` is anything that tells it from the other live ones, such as its
     /// page number or its address.
+    ///
+    /// A block of zero bytes counts in no figure, and may share its `id` with another block.
+    /// [`freed`](Self::freed) then ends the newest block with that `id`.
     #[inline]
     #[track_caller]
     pub fn allocated(&self, id: u64, bytes: u64) {

@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use vramtrace_format::{
     Address, Api, Bytes, Call, Event, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId, TagSetId,
 };
-use vramtrace_tally::Tally;
+use vramtrace_tally::{Tally, is_counted};
 
+use super::empty_blocks::EmptyBlocks;
 use super::observer::Observer;
 use super::raw::RawCall;
 use crate::scope;
@@ -19,6 +20,7 @@ pub struct Interpreter {
     tally: Tally,
     observer: Observer,
     unwritten: PackedRun,
+    empty_blocks: EmptyBlocks,
     contexts: BTreeMap<Address, Context>,
     /// The context of each block that goes when its context does.
     owners: HashMap<Address, Address>,
@@ -94,8 +96,14 @@ impl Interpreter {
                     self.allocate(call);
                 }
             }
+            _ if !is_counted(&call) => {
+                if call.address != Address(0) {
+                    self.empty_blocks.add(&call, self.tally.block(call.address).is_some());
+                }
+                self.allocate(call);
+            }
             _ => {
-                if related != Address(0) && call.size.0 > 0 {
+                if related != Address(0) {
                     // The CUDA runtime gets its context through a private table, past the hooks.
                     if !self.contexts.contains_key(&related) {
                         self.add_context(
@@ -120,6 +128,7 @@ impl Interpreter {
         let frees_memory =
             matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost | Api::SubFree);
         match call.api {
+            _ if frees_memory && call.result.succeeded() && self.free_empty_block(call.address) => {}
             _ if frees_memory => self.free(call),
             _ if !call.result.succeeded() => {
                 if self
@@ -136,6 +145,7 @@ impl Interpreter {
                 }
             }
             Api::SubAllocatorDrop => {
+                self.empty_blocks.free_all_in(call.place);
                 let blocks = self.tally.blocks().filter(|block| block.place == call.place);
                 let mut addresses: Vec<_> = blocks.map(|block| block.address).collect();
                 addresses.sort();
@@ -237,8 +247,14 @@ impl Interpreter {
             Some(1) => {}
             Some(extra) => _ = self.extra_references.insert(call.address, extra - 1),
             None if self.tally.block(call.address).is_some() => self.free(call),
-            None => {}
+            None => _ = self.free_empty_block(call.address),
         }
+    }
+
+    /// False if the newest block at `address` is not an empty one.
+    #[inline]
+    fn free_empty_block(&mut self, address: Address) -> bool {
+        self.empty_blocks.free(address, || self.tally.block(address).is_some())
     }
 
     /// A captured allocation only gets an address. It lives anew at each launch.
@@ -301,5 +317,87 @@ impl Interpreter {
         self.tally.apply(event);
         self.observer.see(event, &self.tally);
         self.unwritten.push(event);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vramtrace_format::{DeviceIndex, SubAllocatorId};
+
+    use super::*;
+
+    const PAGES: Place = Place::SubAllocator(SubAllocatorId(0));
+    const GPU: Place = Place::Device(DeviceIndex(0));
+    const FREE: Option<u64> = None;
+
+    fn raw(api: Api, place: Place, size: u64) -> RawCall {
+        let call = Call { api, place, address: Address(4096), size: Bytes(size), ..Call::default() };
+        RawCall { call, ..RawCall::default() }
+    }
+
+    fn unmatched_calls(interpreter: &Interpreter) -> u64 {
+        let places = interpreter.tally.summary().places;
+        places.iter().map(|place| place.unmatched_frees + place.unmatched_allocations).sum()
+    }
+
+    /// Allocates these sizes and frees, all at one address. Returns the live bytes after each call,
+    /// and the number of unmatched calls.
+    fn replay(place: Place, [allocate, free]: [Api; 2], calls: &[Option<u64>]) -> (Vec<u64>, u64) {
+        let mut interpreter = Interpreter::default();
+        let live_after = |size: &Option<u64>| {
+            match size {
+                Some(size) => interpreter.acquire(raw(allocate, place, *size)),
+                None => interpreter.release(raw(free, place, 0)),
+            }
+            interpreter.tally.blocks().map(|block| block.size.0).sum()
+        };
+        (calls.iter().map(live_after).collect(), unmatched_calls(&interpreter))
+    }
+
+    #[test]
+    fn the_free_of_an_empty_block_is_matched_and_spares_a_real_block_at_its_address() {
+        for (place, apis) in [
+            (PAGES, [Api::SubAllocate, Api::SubFree]),
+            (GPU, [Api::MemAllocAsync, Api::MemFreeAsync]),
+            (Place::PinnedHost, [Api::MemHostAlloc, Api::MemFreeHost]),
+        ] {
+            let replay = |calls: &[Option<u64>]| replay(place, apis, calls);
+            assert_eq!(replay(&[Some(0), Some(0), FREE, FREE]), (vec![0; 4], 0));
+            assert_eq!(replay(&[Some(9), Some(0), FREE, FREE]), (vec![9, 9, 9, 0], 0));
+            assert_eq!(replay(&[Some(0), Some(9), FREE, FREE]), (vec![0, 9, 0, 0], 0));
+            assert_eq!(replay(&[Some(0), Some(9), Some(0), FREE, FREE, FREE]), (vec![0, 9, 9, 9, 0, 0], 0));
+            assert_eq!(replay(&[Some(0), FREE, FREE]).1, 1, "a double free still shows");
+        }
+    }
+
+    #[test]
+    fn empty_blocks_end_with_their_sub_allocator() {
+        let mut interpreter = Interpreter::default();
+        interpreter.acquire(raw(Api::SubAllocate, PAGES, 0));
+        interpreter.release(raw(Api::SubAllocatorDrop, PAGES, 0));
+        interpreter.release(raw(Api::SubFree, PAGES, 0));
+        assert_eq!(unmatched_calls(&interpreter), 1);
+    }
+
+    #[test]
+    fn an_import_of_unknown_size_is_live_until_it_is_freed_or_its_context_ends() {
+        let context = Address(77);
+        let destroy_context = Call { api: Api::CtxDestroy, address: context, ..Call::default() };
+        for (import, end) in [
+            (Api::IpcOpenMemHandle, raw(Api::IpcCloseMemHandle, Place::Unknown, 0)),
+            (Api::MemPoolImportPointer, raw(Api::MemFreeAsync, Place::Unknown, 0)),
+            (Api::ExternalMemoryGetMappedBuffer, raw(Api::MemFree, Place::Unknown, 0)),
+            (Api::IpcOpenMemHandle, RawCall { call: destroy_context, ..RawCall::default() }),
+        ] {
+            let mut interpreter = Interpreter::default();
+            let imported = |interpreter: &Interpreter| {
+                let live = interpreter.tally.find_place(Place::Imported).unwrap().live();
+                (live.count, live.bytes.0)
+            };
+            interpreter.acquire(RawCall { related: context, ..raw(import, Place::Imported, 0) });
+            assert_eq!(imported(&interpreter), (1, 0));
+            interpreter.release(end);
+            assert_eq!((imported(&interpreter), unmatched_calls(&interpreter)), ((0, 0), 0));
+        }
     }
 }

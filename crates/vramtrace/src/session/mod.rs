@@ -11,6 +11,7 @@ mod caller;
 mod collector;
 mod disk;
 mod drain;
+mod empty_blocks;
 mod host;
 mod interpreter;
 pub mod lifecycle;

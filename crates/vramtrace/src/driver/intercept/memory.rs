@@ -57,10 +57,10 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         self.owned_by_context(api, Some(Place::Imported), |result| {
             // SAFETY: Passed on from the caller.
             let pointer = unsafe { written(result, out) };
-            // A block of unknown size is still followed, so that its free is not unmatched.
+            // For an import, size zero means that the size is unknown.
             (
                 Address(pointer.0),
-                if result.succeeded() { driver.size_of_block(pointer).unwrap_or(1) } else { 0 },
+                if result.succeeded() { driver.size_of_block(pointer).unwrap_or(0) } else { 0 },
             )
         })
     }
