@@ -32,7 +32,7 @@ fn kill(lab: &Lab, mut group: Child) {
     lab.sh(&format!("kill -KILL -{}", group.id())).succeeded();
     group.wait().unwrap();
     // The program may die a moment after its launcher.
-    eventually(|| !vramtrace::launch::is_in_use(&lab.path("run.vram")));
+    eventually(|| !vramtrace_store::write::is_in_use(&lab.path("run.vram")));
 }
 
 /// The most that the recording's files took together while `work` ran.

@@ -8,8 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use vramtrace_analysis::explore::{Exploration, Explorer};
-use vramtrace_format::{Bytes, Item, Outline, Reader};
+use vramtrace_format::{Bytes, Item, Reader};
 use vramtrace_interop::LogOptions;
+use vramtrace_store::Outline;
 use vramtrace_symbols::Completer;
 
 use crate::Options;

@@ -11,7 +11,6 @@ mod event;
 mod framing;
 mod import;
 mod names;
-mod outline;
 mod place;
 mod reader;
 mod sample;
@@ -34,9 +33,8 @@ pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
 pub use import::{Cache, Import, ImportedDevice};
 pub use names::{Location, NamedAddress, Names};
-pub use outline::Outline;
 pub use place::{ObjectKind, Place};
-pub use reader::{Damage, Item, OpenError, Reader};
+pub use reader::{Damage, Item, OpenError, Reader, Stored};
 pub use sample::{
     Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, ProcessUse, Reading, Readings,
     Series, Telemetry,

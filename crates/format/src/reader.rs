@@ -45,7 +45,7 @@ pub struct Damage {
     pub is_tail: bool,
 }
 
-pub(crate) struct Stored<'a> {
+pub struct Stored<'a> {
     pub offset: u64,
     /// `None` for a kind from a later version.
     pub kind: Option<ChunkKind>,
@@ -117,7 +117,7 @@ impl<R: Read> Reader<R> {
 
     /// The next intact chunk as it is stored, and its contents if they are wanted. Damage is
     /// passed over.
-    pub(crate) fn next_stored(&mut self) -> io::Result<Option<Stored<'_>>> {
+    pub fn next_stored(&mut self) -> io::Result<Option<Stored<'_>>> {
         let Some(header) = self.find_chunk()? else { return Ok(None) };
         let kind = ChunkKind::ALL.into_iter().find(|kind| *kind as u8 == header.kind);
         let item = kind.filter(|kind| self.wanted.contains(kind)).and_then(|kind| self.decode(kind, &header));

@@ -1,5 +1,6 @@
 //! Recordings on disk. This crate does not know what a figure means.
 
-mod append;
+mod outline;
+pub mod write;
 
-pub use append::append;
+pub use outline::Outline;

@@ -77,7 +77,7 @@ impl Annotator {
         if !self.unwritten.is_empty()
             && let Some(file) = self.open()?
         {
-            vramtrace_store::append(&file, &self.unwritten)?;
+            vramtrace_store::write::append(&file, &self.unwritten)?;
             self.unwritten = Vec::new();
         }
         Ok(!frames.is_empty())

@@ -18,7 +18,6 @@ use crate::os::{self, LoadedObject};
 use crate::session::{Origin, Plan, lifecycle};
 use crate::settings::{self, Settings};
 
-pub use crate::files::{follow_links, is_automatic_snapshot, is_in_use, is_sibling, set_aside};
 pub use crate::os::LinkMap;
 pub use crate::settings::{MAX_SIZE_VARIABLE, parse_max_size};
 

@@ -57,8 +57,6 @@ mod allocator;
 mod builder;
 #[cfg(can_record)]
 mod driver;
-#[cfg(can_record)]
-mod files;
 mod holder;
 #[cfg(can_record)]
 #[doc(hidden)]

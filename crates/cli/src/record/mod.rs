@@ -15,6 +15,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use vramtrace::launch;
 use vramtrace_format::{Definitions, Source};
+use vramtrace_store::write::append_definitions;
 
 pub use child::Ending;
 pub use libraries::private_dir;
@@ -131,17 +132,18 @@ pub fn record(
     let ending = child::run(command, || following = outputs.take().map(Outputs::follow))?;
     let outputs = following.and_then(outputs::Following::stop).or(outputs);
     let written = outputs.map(|outputs| outputs.finish(ending.has_survivors())).unwrap_or_default();
-    for file in &written {
-        let pid = file.recording.as_ref().map(|(_, process)| process.pid);
-        let unserved =
-            simulation.as_ref().zip(pid).map(|(simulation, pid)| simulation.unserved_functions(pid));
+    for Written { path, recording } in &written {
+        let Some((source, process)) = recording else { continue };
+        let unserved = simulation.as_ref().map(|simulation| simulation.unserved_functions(process.pid));
         let failures = Definitions {
             unserved_functions: unserved.unwrap_or_default(),
             exit_code: ending.failure_code(),
             ..Definitions::default()
         };
-        if let Err(error) = file.add(failures) {
-            say(format_args!("cannot note in {} that the run was not whole: {error}", file.path.display()));
+        if !failures.is_empty()
+            && let Err(error) = append_definitions(path, *source, failures)
+        {
+            say(format_args!("cannot store in {} that the program failed: {error}", path.display()));
         }
     }
     Ok((ending, written))

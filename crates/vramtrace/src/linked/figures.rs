@@ -9,7 +9,7 @@ use crate::measure::{Measured, Reach};
 use crate::scope::table;
 use crate::session::{Observer, Session, lifecycle};
 use crate::{
-    DeviceStats, SnapshotError, Stats, SubAllocatorStats, TagStats, Unavailable, driver, files, recording,
+    DeviceStats, SnapshotError, Stats, SubAllocatorStats, TagStats, Unavailable, driver, recording,
     sub_allocator,
 };
 
@@ -143,8 +143,9 @@ pub fn holders_unless(
 
 pub fn snapshot(path: &Path) -> Result<(), SnapshotError> {
     let session = session()?;
-    let written =
-        session.contents("snapshot").and_then(|contents| files::write_requested_snapshot(contents, path));
+    let written = session
+        .contents("snapshot")
+        .and_then(|contents| vramtrace_store::write::write_requested_snapshot(contents, path));
     session.name_snapshot(
         &written.map_err(|cause| SnapshotError::CannotWrite { path: path.to_owned(), cause })?,
     );

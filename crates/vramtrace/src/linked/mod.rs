@@ -4,10 +4,12 @@ mod figures;
 mod lines;
 mod reports;
 
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use vramtrace_store::write::Output;
 
 #[cfg(feature = "cudarc")]
 pub use figures::holders_unless;
@@ -18,7 +20,6 @@ pub use reports::{estimate, mark, step_began, step_ended, sub_allocation};
 pub use crate::os::say;
 
 use crate::driver::{self, InstallError};
-use crate::files::{self, Output};
 use crate::session::{Origin, Plan, lifecycle};
 use crate::settings::{DEFAULT_MAX_SIZE, Settings};
 use crate::{StartError, launch, os, recording};
@@ -90,17 +91,18 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartError> {
     } else {
         settings.max_size =
             if settings.has_chosen_max_size { settings.max_size } else { Some(DEFAULT_MAX_SIZE) };
-        let created =
-            match settings.output.take().map(|path| create(&path).map_err(|cause| (path, cause))).transpose()
-            {
-                Ok(created) => created,
-                Err((_, cause))
-                    if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) =>
-                {
-                    return decline(&cause);
-                }
-                Err((path, cause)) => return Err(StartError::CannotCreate { path, cause }),
-            };
+        let created = match settings
+            .output
+            .take()
+            .map(|path| Output::begin(&path).map_err(|cause| (path, cause)))
+            .transpose()
+        {
+            Ok(created) => created,
+            Err((_, cause)) if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                return decline(&cause);
+            }
+            Err((path, cause)) => return Err(StartError::CannotCreate { path, cause }),
+        };
         let file;
         (settings.output, file) = created.unzip();
         Origin::Program { pid: std::process::id(), file: Mutex::new(file) }
@@ -113,13 +115,4 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartError> {
     lifecycle::arm(Plan { settings, started_late, origin });
     recording::switch(true);
     Ok(Some(owner))
-}
-
-fn create(path: &Path) -> io::Result<(PathBuf, Output)> {
-    let path = files::follow_links(&std::path::absolute(path)?);
-    // Another rank's file stays where it is.
-    if !files::is_in_use(&path) {
-        files::set_aside(&path)?;
-    }
-    Output::claim(&path).map(|file| (path, file))
 }

@@ -4,7 +4,6 @@
 
 mod cpu;
 mod elf;
-mod in_use;
 mod leaked;
 mod loader;
 mod process;
@@ -15,7 +14,6 @@ mod thread;
 
 pub use cpu::{prefetch, prefetch_once, since_boot};
 pub use elf::{LinkMap, LoadedObject};
-pub use in_use::{is_marked_in_use, mark_in_use};
 pub use leaked::LeakedSlot;
 pub use loader::{
     find_symbol, for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module,
@@ -23,9 +21,7 @@ pub use loader::{
 };
 #[cfg(feature = "symbols")]
 pub use process::trim_heaps;
-pub use process::{
-    ForkBlocker, before_driver_exits, clear_nonblocking, contain_panic, on_exit, on_fork, say,
-};
+pub use process::{ForkBlocker, before_driver_exits, contain_panic, on_exit, on_fork, say};
 pub use restart::require_static_tls;
 pub use signal::{listen_for, take_signal};
 pub use slot::ThreadSlot;

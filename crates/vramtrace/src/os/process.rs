@@ -2,8 +2,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::fmt::Display;
-use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -31,11 +29,6 @@ pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
 pub fn trim_heaps() {
     // SAFETY: Has no precondition, and moves no live block.
     unsafe { libc::malloc_trim(0) };
-}
-
-pub fn clear_nonblocking(file: &File) {
-    // SAFETY: Changes only the status flags of a descriptor that `file` owns.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
 }
 
 static FORKS_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);

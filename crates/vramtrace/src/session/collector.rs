@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use vramtrace_format::{
     Bytes, Checkpoint, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, PackedRun,
 };
+use vramtrace_store::write::Roller;
 use vramtrace_tally::Tally;
 
 use super::Session;
 use super::disk::Batch;
 use super::drain::Progress;
 use super::ring::Position;
-use crate::files::Roller;
 use crate::{driver, os};
 
 /// With the time to write, this keeps what a SIGKILL loses well under 100 ms.

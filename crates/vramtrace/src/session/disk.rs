@@ -8,9 +8,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use vramtrace_format::{Bytes, EventIndex};
+use vramtrace_store::write::{Output, Roller, revive};
 
 use super::ring::Position;
-use crate::files::{self, Output, Roller};
 use crate::os;
 
 const MAX_QUEUED_BYTES: usize = 8 << 20;
@@ -153,7 +153,7 @@ impl Disk {
             drop(state);
 
             // Where that fails, as when the folder has gone, the figures and snapshots still work.
-            if may_revive && let Err(error) = files::revive(output, path, &progress) {
+            if may_revive && let Err(error) = revive(output, path, &progress) {
                 may_revive = false;
                 os::say(format_args!("{path:?} was deleted, and cannot be made again: {error}"));
             }

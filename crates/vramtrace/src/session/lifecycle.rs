@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use vramtrace_format::Place;
+use vramtrace_store::write::Roller;
 
 use super::collector::Collector;
 use super::watch::WatchedDevice;
 use super::{Origin, Plan, Session, caller, triggers};
-use crate::files::Roller;
 use crate::launch;
 use crate::os::{self, LeakedSlot, SavedErrno};
 

@@ -4,7 +4,8 @@ use std::io;
 use std::path::Path;
 use std::sync::Mutex;
 
-use crate::files::{Cap, Output};
+use vramtrace_store::write::{Cap, Output};
+
 use crate::os;
 use crate::settings::Settings;
 

@@ -5,22 +5,22 @@ use std::path::Path;
 use std::time::Duration;
 
 use vramtrace_format::{Chunk, Encoder, End, Note, Trimmed, file_header};
+use vramtrace_store::write::SnapshotContents;
 
 use super::Session;
-use crate::files::Contents;
 use crate::{driver, os};
 
 const MAX_FLUSH_WAIT: Duration = Duration::from_secs(2);
 
 impl Session {
     /// Leaves a mark called `mark`, and gathers everything up to it.
-    pub fn contents(&self, mark: &str) -> io::Result<Contents> {
+    pub fn contents(&self, mark: &str) -> io::Result<SnapshotContents> {
         self.sampling.demand();
         let position = self.note(|| Note::Mark { name: mark.to_owned() });
         let is_written = position.is_some_and(|position| self.flush_until(position, MAX_FLUSH_WAIT));
         let (time, events) = (self.now(), self.disk.events_written());
         if let Some(path) = self.disk.path().filter(|_| is_written)
-            && let Some(contents) = Contents::of_file(
+            && let Some(contents) = SnapshotContents::of_file(
                 &path,
                 self.process.started_unix_ns,
                 encode([Chunk::End(End { time, events })])?,
@@ -34,7 +34,7 @@ impl Session {
         recorded.extend(encode([Chunk::Process(self.process.clone()), Chunk::Trimmed(Trimmed::default())])?);
         recorded.extend(self.encoded_definitions()?);
         recorded.extend(encode([Chunk::Checkpoint(checkpoint)])?);
-        Contents::of_bytes(recorded, encode([Chunk::End(end)])?)
+        SnapshotContents::of_bytes(recorded, encode([Chunk::End(end)])?)
     }
 
     /// Every stack, module and device so far, as chunks.

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use vramtrace_format::{Bytes, DeviceIndex, Place};
+use vramtrace_store::write::{SnapshotReason, write_automatic_snapshot};
 
 use super::alarm::Alarm;
 use super::{Session, lifecycle};
-use crate::files::{self, Reason};
 use crate::settings::Settings;
 use crate::{Trigger, os};
 
@@ -24,7 +24,7 @@ const REARM_SHARE: f64 = 0.95;
 #[derive(Default)]
 pub struct Triggers {
     /// One for each reason.
-    state: Mutex<[Requests; Reason::ALL.len()]>,
+    state: Mutex<[Requests; SnapshotReason::ALL.len()]>,
     taken: Condvar,
     alarm: Alarm,
 }
@@ -58,7 +58,7 @@ impl Triggers {
     pub fn out_of_memory(&self, session: &Session) {
         let settings = &session.plan.settings;
         if settings.triggers.contains(&Trigger::OutOfMemory)
-            && self.request(Reason::OutOfMemory, settings.snapshot_interval)
+            && self.request(SnapshotReason::OutOfMemory, settings.snapshot_interval)
         {
             self.finish();
         }
@@ -76,7 +76,7 @@ impl Triggers {
     }
 
     /// False if the last one for this reason is too recent.
-    fn request(&self, reason: Reason, interval: Duration) -> bool {
+    fn request(&self, reason: SnapshotReason, interval: Duration) -> bool {
         let requests = &mut os::lock(&self.state)[reason as usize];
         let is_allowed = requests.last_granted.is_none_or(|last| last.elapsed() >= interval);
         if is_allowed {
@@ -87,18 +87,19 @@ impl Triggers {
 
     fn run(&self, session: &Session, path: &Path) {
         let (mut fired, mut was_signalled) = (HashSet::default(), false);
-        let mut firsts: [Option<PathBuf>; Reason::ALL.len()] = Default::default();
+        let mut firsts: [Option<PathBuf>; SnapshotReason::ALL.len()] = Default::default();
         while !session.is_closed() {
             self.alarm.sleep(POLL_INTERVAL);
             was_signalled |= os::take_signal();
-            was_signalled = was_signalled && !self.request(Reason::Signal, MIN_SIGNAL_INTERVAL);
+            was_signalled = was_signalled && !self.request(SnapshotReason::Signal, MIN_SIGNAL_INTERVAL);
             self.check_thresholds(session, &mut fired);
-            for reason in
-                Reason::ALL.into_iter().filter(|reason| os::lock(&self.state)[*reason as usize].is_pending)
+            for reason in SnapshotReason::ALL
+                .into_iter()
+                .filter(|reason| os::lock(&self.state)[*reason as usize].is_pending)
             {
                 let protected: Vec<_> = firsts.iter().flatten().cloned().collect();
                 let written = session.contents(reason.word()).and_then(|contents| {
-                    files::write_automatic_snapshot(contents, path, reason, session.plan.cap(), &protected)
+                    write_automatic_snapshot(contents, path, reason, session.plan.cap(), &protected)
                 });
                 match &written {
                     Ok(path) => os::say(format_args!("wrote the snapshot {path:?}")),
@@ -142,7 +143,7 @@ impl Triggers {
                     fired.remove(&key);
                 } else if level >= threshold
                     && !fired.contains(&key)
-                    && self.request(Reason::Threshold, settings.snapshot_interval)
+                    && self.request(SnapshotReason::Threshold, settings.snapshot_interval)
                 {
                     fired.insert(key);
                 }

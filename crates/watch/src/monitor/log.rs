@@ -200,7 +200,9 @@ impl Log {
 
     fn put(&self, bytes: &[u8]) -> Result<bool, LogError> {
         let (written, name) = match &self.target {
-            Target::File(path, file) => (vramtrace_store::append(file, bytes), path.display().to_string()),
+            Target::File(path, file) => {
+                (vramtrace_store::write::append(file, bytes), path.display().to_string())
+            }
             Target::StandardOutput => (io::stdout().write_all(bytes), "standard output".to_owned()),
             Target::Nowhere => return Ok(true),
         };
@@ -213,8 +215,8 @@ impl Log {
 
 /// An earlier log is set aside, as an earlier recording is.
 fn create(path: &Path, say: fn(&str)) -> io::Result<File> {
-    let path = &vramtrace::launch::follow_links(path);
-    if let Some(earlier) = vramtrace::launch::set_aside(path)? {
+    let path = &vramtrace_store::write::follow_links(path);
+    if let Some(earlier) = vramtrace_store::write::set_aside(path)? {
         say(&format!("the earlier {} is now {}", path.display(), earlier.display()));
     }
     File::options().append(true).create(true).mode(0o644).open(path)

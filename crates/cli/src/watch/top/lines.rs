@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use vramtrace_analysis::{OwnershipRules, Replay, Report};
-use vramtrace_format::{Bytes, Item, Outline, Reader};
+use vramtrace_format::{Bytes, Item, Reader};
+use vramtrace_store::Outline;
 use vramtrace_symbols::Completer;
 use vramtrace_watch::{GpuProcess, procfs};
 

@@ -7,8 +7,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::family::around_process_id;
-use crate::os;
+use super::append::append;
+use super::descriptor;
+use super::family::{around_process_id, set_aside_unless_in_use};
 
 const MODE: u32 = 0o644;
 
@@ -23,16 +24,25 @@ pub fn follow_links(path: &Path) -> PathBuf {
     std::iter::successors(Some(path.to_owned()), target).take(MAX_LINKS).last().unwrap_or_default()
 }
 
+/// The file that this process records to.
 pub struct Output {
     path: PathBuf,
     /// `None` only once the program has closed it.
     file: Option<File>,
     inode: (u64, u64),
-    /// Its length before the last write.
+    /// The file's length before the last write.
     length: u64,
 }
 
 impl Output {
+    /// Begins a recording at `path`, and sets an earlier one aside. Also returns `path` as an absolute
+    /// path without links, after which the recording's other files are named.
+    pub fn begin(path: &Path) -> io::Result<(PathBuf, Self)> {
+        let path = follow_links(&std::path::absolute(path)?);
+        set_aside_unless_in_use(&path)?;
+        Self::claim(&path).map(|output| (path, output))
+    }
+
     /// Creates `path`. If another process got there first, creates a sibling of it instead.
     pub fn claim(path: &Path) -> io::Result<Self> {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
@@ -65,7 +75,7 @@ impl Output {
                 "another program has truncated it: cap its size in place of rotating it",
             ));
         }
-        vramtrace_store::append(self.file()?, chunks)
+        append(self.file()?, chunks)
     }
 
     pub(super) fn inode(&self) -> (u64, u64) {
@@ -108,14 +118,14 @@ impl Output {
             .append(true)
             .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
             .open(path)?;
-        os::clear_nonblocking(&file);
+        descriptor::clear_nonblocking(&file);
         Self::new(path, file)
     }
 
     fn new(path: &Path, file: File) -> io::Result<Self> {
         // A clone is numbered 3 or above, where a program with closed stdio cannot print into it.
         let file = file.try_clone()?;
-        os::mark_in_use(&file);
+        descriptor::mark_in_use(&file);
         Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file), length: 0 })
     }
 

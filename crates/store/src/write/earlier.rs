@@ -7,10 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use vramtrace_format::{Bytes, Chunk, Item, Outline, Process, Reader};
+use vramtrace_format::{Bytes, Chunk, Item, Process, Reader};
 
-use super::cap::{self, Cap, Watched};
+use super::cap::Cap;
 use super::family::{self, Kin, Member, in_blocks};
+use super::rewrite::{Watched, rewrite};
+use crate::outline::Outline;
 
 struct Run {
     path: PathBuf,
@@ -19,7 +21,8 @@ struct Run {
     lasted: Duration,
 }
 
-/// Returns how many other processes are recording beside `path`. `own` is this one's file.
+/// Trims and deletes earlier runs as needed, and returns how many other processes are recording beside
+/// `path`. `own` is the device and inode of this process's file.
 pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 {
     let (mut running, mut ended) = (0, Vec::new());
     let is_other = |member: &Member| (member.metadata.dev(), member.metadata.ino()) != own;
@@ -27,7 +30,7 @@ pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 
         match (member.kin, family::is_in_use(&member.path)) {
             (Kin::Rolling, false) => _ = fs::remove_file(&member.path),
             (Kin::Run(_) | Kin::SetAside(_), true) => running += 1,
-            // Snapshots that an earlier run took have no part of their own if this one takes none.
+            // If this run takes no snapshots, the cap has no share for them, so old ones count as runs.
             (Kin::Snapshot(_), false) if !cap.has_automatic_snapshots => ended.extend(capped_run(member)),
             (Kin::Run(_) | Kin::SetAside(_), false) => ended.extend(capped_run(member)),
             (Kin::Rolling | Kin::Snapshot(_), _) => {}
@@ -39,7 +42,7 @@ pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 
     running
 }
 
-/// What the file says of its process, if it was recorded under a cap.
+/// The process that the file describes, if the file was recorded under a cap.
 pub fn capped_process(path: &Path) -> Option<Process> {
     match Reader::new(File::open(path).ok()?).ok()?.next()?.ok()? {
         Item::Chunk(_, Chunk::Process(process)) if process.max_size.is_some() => Some(process),
@@ -48,7 +51,7 @@ pub fn capped_process(path: &Path) -> Option<Process> {
 }
 
 fn capped_run(Member { path, metadata, kin }: Member) -> Option<Run> {
-    // A number that is not the process's ID is on a copy that somebody made.
+    // If the number in the name is not the process's ID, the file is a copy that somebody made.
     let process = capped_process(&path)
         .filter(|process| !matches!(kin, Kin::Run(Some(id)) if id != u64::from(process.pid)))?;
     let started = Duration::from_nanos(process.started_unix_ns);
@@ -59,7 +62,8 @@ fn capped_run(Member { path, metadata, kin }: Member) -> Option<Run> {
 /// Every run loses its events before any run is deleted.
 fn shrink(mut runs: Vec<Run>, mut room: Bytes, progress: &dyn Fn()) {
     runs.sort_by_key(|run| Reverse((run.started, run.lasted)));
-    // The longest comes second, so that a loop of crashes does not push out the run that began it.
+    // The longest run is kept next after the newest, so that a loop of crashes and restarts does not
+    // push out the run that crashed first.
     if let Some(longest) = (1..runs.len()).max_by_key(|index| runs[*index].lasted) {
         runs[1..=longest].rotate_right(1);
     }
@@ -86,7 +90,7 @@ fn shrink(mut runs: Vec<Run>, mut room: Bytes, progress: &dyn Fn()) {
     for (run, limit) in kept.iter().rev().filter(|(run, limit)| run.size > *limit) {
         if let Some((outline, file)) = outline(run) {
             // If it fails, the next survey tries again.
-            let _ = cap::rewrite(&outline, &file, *limit, &run.path, progress);
+            let _ = rewrite(&outline, &file, *limit, &run.path, progress);
         }
     }
 }

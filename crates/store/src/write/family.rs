@@ -14,22 +14,22 @@ use std::path::{Path, PathBuf};
 
 use vramtrace_format::Bytes;
 
-use crate::os;
+use super::descriptor;
 
 const ROLLING: &str = ".rolling";
-/// A longer number is a date, on a copy that somebody made.
+/// A larger number is probably a date, on a copy that somebody made.
 const MAX_SET_ASIDE: u64 = 99_999;
 const BLOCK_BYTES: u64 = 4096;
 
 /// Why a snapshot was taken without being asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum SnapshotReason {
     OutOfMemory,
     Threshold,
     Signal,
 }
 
-impl Reason {
+impl SnapshotReason {
     pub const ALL: [Self; 3] = [Self::OutOfMemory, Self::Threshold, Self::Signal];
 
     pub fn word(self) -> &'static str {
@@ -41,6 +41,7 @@ impl Reason {
     }
 }
 
+/// How a file is related to the recording, going by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kin {
     /// The recording itself, or that of the process with this ID.
@@ -90,9 +91,15 @@ pub fn set_aside(path: &Path) -> io::Result<Option<PathBuf>> {
     fs::rename(path, &free).map(|()| Some(free))
 }
 
+/// As [`set_aside`], but a file that a running process records to stays where it is. A new recording
+/// then takes a name of its own beside that file.
+pub fn set_aside_unless_in_use(path: &Path) -> io::Result<Option<PathBuf>> {
+    if is_in_use(path) { Ok(None) } else { set_aside(path) }
+}
+
 /// Whether a running process is recording to `path`.
 pub fn is_in_use(path: &Path) -> bool {
-    path.is_file() && File::open(path).is_ok_and(|file| os::is_marked_in_use(&file))
+    path.is_file() && File::open(path).is_ok_and(|file| descriptor::is_marked_in_use(&file))
 }
 
 /// Whether `name` is what a further process would call its file, beside the one at `path`.
@@ -109,7 +116,7 @@ pub fn rolling_name(path: &Path) -> PathBuf {
     with_suffix(path, ROLLING)
 }
 
-pub fn snapshot_name(path: &Path, reason: Reason, number: u64) -> PathBuf {
+pub fn snapshot_name(path: &Path, reason: SnapshotReason, number: u64) -> PathBuf {
     let (prefix, suffix) = around_process_id(path);
     path.with_file_name(OsString::from_iter([prefix, format!("{}-{number}", reason.word()).into(), suffix]))
 }
@@ -151,7 +158,7 @@ fn kin(path: &Path, name: &[u8]) -> Option<Kin> {
         return number(middle.split(|byte| *byte == b'-').next()?).map(|pid| Kin::Run(Some(pid)));
     }
     let numbered =
-        Reason::ALL.into_iter().find_map(|reason| middle.strip_prefix(reason.word().as_bytes()))?;
+        SnapshotReason::ALL.into_iter().find_map(|reason| middle.strip_prefix(reason.word().as_bytes()))?;
     number(numbered.strip_prefix(b"-")?).map(Kin::Snapshot)
 }
 

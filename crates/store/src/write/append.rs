@@ -1,8 +1,11 @@
-//! Appends to a snapshot that another process may be appending to.
+//! Appends to a recording that another process may be appending to.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
+
+use vramtrace_format::{Chunk, Definitions, Encoder, Source};
 
 const LOCK_ATTEMPTS: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(1);
@@ -23,6 +26,15 @@ pub fn append(mut file: &File, chunks: &[u8]) -> io::Result<()> {
         let _ = file.unlock();
     }
     written
+}
+
+/// Adds facts that the recorded process could not know, such as its exit code.
+pub fn append_definitions(path: &Path, source: Source, definitions: Definitions) -> io::Result<()> {
+    let mut chunk = Vec::new();
+    Encoder::default()
+        .encode(source, &Chunk::Definitions(definitions), &mut chunk)
+        .map_err(io::Error::other)?;
+    append(&File::options().append(true).open(path)?, &chunk)
 }
 
 fn lock_briefly(file: &File) -> bool {

@@ -4,14 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Cursor, ErrorKind, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use vramtrace_format::{Bytes, Outline};
+use vramtrace_format::Bytes;
 
 use super::cap::Cap;
 use super::earlier;
-use super::family::{self, Kin, Member, Reason, in_blocks};
+use super::family::{self, Kin, Member, SnapshotReason, in_blocks};
 use super::output::{Output, follow_links};
+use crate::outline::Outline;
 
-/// A snapshot is for handing on, so it has only the newest events of a long recording.
+/// A snapshot is meant to be passed around, so it has only the newest events of a long recording.
 const MAX_SNAPSHOT_SIZE: Bytes = Bytes(64 << 20);
 const MAX_AUTOMATIC_SNAPSHOTS: usize = 8;
 
@@ -20,14 +21,14 @@ trait Recorded: Read + Seek {}
 impl<T: Read + Seek> Recorded for T {}
 
 /// What a snapshot is made from.
-pub struct Contents {
+pub struct SnapshotContents {
     recorded: Box<dyn Recorded>,
     outline: Outline,
     /// The encoded end mark.
     end: Vec<u8>,
 }
 
-impl Contents {
+impl SnapshotContents {
     /// `None` unless `path` holds the recording that began at `started_unix_ns`.
     pub fn of_file(path: &Path, started_unix_ns: u64, end: Vec<u8>) -> Option<Self> {
         let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
@@ -53,8 +54,8 @@ impl Contents {
     }
 }
 
-/// Returns where the file is.
-pub fn write_requested_snapshot(mut contents: Contents, path: &Path) -> io::Result<PathBuf> {
+/// Writes a snapshot that the program asked for, and returns its absolute path.
+pub fn write_requested_snapshot(mut contents: SnapshotContents, path: &Path) -> io::Result<PathBuf> {
     let path = follow_links(&std::path::absolute(path)?);
     if family::is_in_use(&path) {
         return Err(io::Error::new(
@@ -67,11 +68,12 @@ pub fn write_requested_snapshot(mut contents: Contents, path: &Path) -> io::Resu
     contents.write(&path, MAX_SNAPSHOT_SIZE).map(|()| path)
 }
 
-/// Writes beside `recording`, after deleting old ones to make room. Those in `firsts` go last.
+/// Writes a snapshot beside `recording`, after deleting older ones to make room. The snapshots in
+/// `firsts` are deleted last.
 pub fn write_automatic_snapshot(
-    contents: Contents,
+    contents: SnapshotContents,
     recording: &Path,
-    reason: Reason,
+    reason: SnapshotReason,
     cap: Option<Cap>,
     firsts: &[PathBuf],
 ) -> io::Result<PathBuf> {

@@ -1,8 +1,8 @@
-//! Copies a snapshot without its oldest events, so that it fits a size and keeps every figure.
+//! Copies a recording without its oldest events, so that the copy fits a size and keeps every figure.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
-use crate::{
+use vramtrace_format::{
     Bytes, Chunk, ChunkKind, Definitions, Encoder, Item, OpenError, Process, Reader, Source, Thread, Trimmed,
     file_header,
 };
@@ -10,10 +10,10 @@ use crate::{
 /// A server may start threads for ever, so only the names of the first and the latest are kept.
 const FIRST_THREADS: usize = 256;
 const LATEST_THREADS: usize = 1024;
-/// The file header, and a generous chunk that says it was trimmed.
+/// Room for the file header and the `Trimmed` chunk.
 const FRONT_BYTES: u64 = 128;
 
-/// Where a snapshot can be cut, and what has to be kept in any case.
+/// The checkpoints at which a recording can be cut, and the chunks that every copy must keep.
 pub struct Outline {
     source: Source,
     process: Process,
@@ -84,22 +84,22 @@ impl Outline {
         self.end_offset
     }
 
-    /// Makes the copies the user's own, which no cap trims or deletes.
+    /// Marks copies as recorded without a cap, so that no later run trims or deletes them.
     pub fn lift_cap(&mut self) {
         self.process.max_size = None;
     }
 
-    /// What a copy takes before it holds a single event.
+    /// The size of a copy that has no events.
     pub fn state_size(&self) -> Bytes {
         self.front_size() + self.checkpoints.last().map_or(Bytes(0), |cut| cut.checkpoint)
     }
 
-    /// The size of the copy for `limit`. It is larger if the newest checkpoint does not fit.
+    /// The size of the copy for `limit`. This exceeds `limit` if even the newest checkpoint does not fit.
     pub fn size_within(&self, limit: Bytes) -> Bytes {
         self.size_from(self.cut_for(limit))
     }
 
-    /// Writes the state, and as many of the newest events as fit in `limit`. `input` is what was read.
+    /// Writes the state, and as many of the newest events as fit in `limit`. `input` is the file that was outlined.
     pub fn copy(&self, mut input: impl Read + Seek, limit: Bytes, mut out: impl Write) -> io::Result<()> {
         let cut = self.cut_for(limit);
         let times = self.trimmed.map(|trimmed| trimmed.times).or(cut.map(|_| 0));

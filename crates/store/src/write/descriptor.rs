@@ -1,18 +1,26 @@
-//! Tells a file that a running process records to from one that a dead process left.
+//! The `fcntl` calls that std does not offer.
 //!
-//! The mark is a lock on one byte far beyond the end, which the kernel lifts when the process dies.
+//! A process marks the file that it records to with a lock on one byte far beyond the end. The kernel
+//! lifts the lock when the process dies, which tells a running recording from an abandoned one.
+
+#![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 
-/// On a file system without locks, every file passes for a dead process's.
+/// On a file system without locks, no file appears to be in use.
 pub fn mark_in_use(file: &File) {
     lock_request(file, libc::F_OFD_SETLK);
 }
 
 pub fn is_marked_in_use(file: &File) -> bool {
     lock_request(file, libc::F_OFD_GETLK).is_some_and(|lock| c_int::from(lock.l_type) != libc::F_UNLCK)
+}
+
+pub fn clear_nonblocking(file: &File) {
+    // SAFETY: Changes only the status flags of a descriptor that `file` owns.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
 }
 
 fn lock_request(file: &File, command: c_int) -> Option<libc::flock> {

@@ -4,17 +4,18 @@ use std::io::{self, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use vramtrace_format::{Bytes, Outline};
+use vramtrace_format::Bytes;
 
-use super::cap::{Watched, rewrite};
 use super::output::Output;
+use super::rewrite::{Watched, rewrite};
+use crate::outline::Outline;
 
 /// Whoever deleted it may have wanted the room, so only its figures and its newest events come back.
 const MAX_SIZE: Bytes = Bytes(16 << 20);
 
-/// `path` is the one that was asked for.
+/// Does nothing unless the file has been deleted. `path` is the path that the user asked for.
 pub fn revive(output: &mut Output, path: &Path, progress: &dyn Fn()) -> io::Result<()> {
-    // The next write reports that.
+    // The next write reports this error.
     let Ok(mut file) = output.file() else { return Ok(()) };
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.nlink() > 0 {
