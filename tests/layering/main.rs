@@ -25,7 +25,6 @@ fn analysis() {
 }
 
 #[test]
-#[ignore = "the crate is not there yet"]
 fn recorder() {
     assert_imports_run_one_way("recorder");
 }
@@ -41,7 +40,6 @@ fn store() {
 }
 
 #[test]
-#[ignore = "its imports still run in circles"]
 fn vramtrace() {
     assert_imports_run_one_way("vramtrace");
 }

@@ -1,11 +1,11 @@
-//! The entry points that glibc calls in an `LD_AUDIT` module. `vramtrace::launch` does the work.
+//! The entry points that glibc calls in an `LD_AUDIT` module. `vramtrace_recorder::launch` does the work.
 
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 use std::ffi::{c_long, c_uint};
 
-use vramtrace::launch::{self, LinkMap};
+use vramtrace_recorder::launch::{self, LinkMap};
 
 /// Only the first version of the interface is needed.
 #[unsafe(no_mangle)]

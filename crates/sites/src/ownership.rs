@@ -32,7 +32,10 @@ const LIBRARY_PREFIXES: [&str; 20] = [
     "onnxruntime",
     "thrust",
 ];
-const BINDING_CRATES: [&str; 2] = ["cudarc", "vramtrace"];
+/// As packages and as the first segment of a function's name.
+const BINDING_CRATES: [&str; 4] = ["cudarc", "vramtrace", "vramtrace-recorder", "vramtrace_recorder"];
+/// `/crates/recorder/src/` is left out, because a user's workspace may have such a folder. The recorder
+/// keeps its own frames out of the stacks that it takes.
 const BINDING_PATHS: [&str; 2] = ["/include/cuda_runtime", "/crates/vramtrace/src/"];
 /// The folder after each of these is a package's.
 const PACKAGE_ROOTS: [&str; 4] = ["/git/checkouts/", "/vendor/", "/site-packages/", "/dist-packages/"];
@@ -220,6 +223,9 @@ mod tests {
         assert_eq!(by_path("/app/vendor/candle-core/src/lib.rs"), Role::Library);
         assert_eq!(by_path(&format!("{REGISTRY}/candle-nn-0.11.1/src/linear.rs")), Role::Library);
         assert_eq!(by_path(&format!("{REGISTRY}/cudarc-0.19.10/src/driver/result.rs")), Role::Binding);
+        assert_eq!(by_path("/vramtrace/crates/vramtrace/src/scope/thread.rs"), Role::Binding);
+        assert_eq!(by_path(&format!("{REGISTRY}/vramtrace-recorder-0.1.0/src/lib.rs")), Role::Binding);
+        assert_eq!(by_path("/app/crates/recorder/src/lib.rs"), Role::User);
         assert_eq!(by_path("/rustc/5980/library/core/src/ptr/mod.rs"), Role::Runtime);
 
         let by_name = |function| role("/app", &OwnershipRules::default(), None, function);
@@ -227,6 +233,8 @@ mod tests {
         assert_eq!(by_name("candle_core::Tensor::zeros"), Role::Library);
         assert_eq!(by_name("my_engine::step"), Role::User);
         assert_eq!(by_name("cudaMalloc"), Role::Binding);
+        assert_eq!(by_name("vramtrace::scope::thread::called_from"), Role::Binding);
+        assert_eq!(by_name("vramtrace_recorder::capture::reports::mark"), Role::Binding);
         assert_eq!(by_name("main"), Role::Runtime);
     }
 

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use vramtrace_format::Bytes;
+use vramtrace_recorder::settings::{self, Settings};
 
-use crate::settings::Settings;
-use crate::{Recording, StartError, linked};
+use crate::errors::StartError;
+use crate::recording::Recording;
 
 /// Begins to configure a recording.
 ///
@@ -70,7 +71,13 @@ impl Builder {
     /// Also writes a snapshot beside the output whenever `trigger` fires, with a name such as
     /// `server.oom-1.vram`. It can be called more than once. At most eight are kept.
     pub fn snapshot_on(mut self, trigger: Trigger) -> Self {
-        self.0.triggers.push(trigger);
+        self.0.triggers.push(match trigger {
+            Trigger::OutOfMemory => settings::Trigger::OutOfMemory,
+            Trigger::AllocatedBytes(bytes) => settings::Trigger::AllocatedBytes(bytes),
+            Trigger::CardPercent(percent) => settings::Trigger::CardPercent(percent),
+            Trigger::Sigusr1 => settings::Trigger::Sigusr1,
+            Trigger::Sigusr2 => settings::Trigger::Sigusr2,
+        });
         self
     }
 
@@ -87,10 +94,7 @@ impl Builder {
     ///
     /// As for [`start`](crate::start), and for a setting that makes no sense.
     pub fn start(self) -> Result<Recording, StartError> {
-        let Self(mut settings) = self;
-        settings.apply_environment()?;
-        let owner = if settings.enabled { linked::start(settings)? } else { None };
-        Ok(Recording { owner })
+        Recording::begin(self.0).map_err(StartError::new)
     }
 }
 

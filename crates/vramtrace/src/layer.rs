@@ -8,10 +8,10 @@ use tracing_core::{Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
 use vramtrace_format::Tag;
+use vramtrace_recorder::capture::scope::thread::{self, Ticket};
+use vramtrace_recorder::linked::is_on;
 
-use crate::Scope;
-use crate::recording::is_on;
-use crate::scope::thread::{self, Ticket};
+use crate::scope::Scope;
 
 /// Builds a `tracing` layer that tags each allocation with `span=NAME` for every span that it is in.
 ///
@@ -111,13 +111,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Spans {
         let Some((span, scope)) = context.span(id).zip(scope_of(id, &context)) else { return };
         let mut tagger = Tagger { fields: &self.0.fields, scope };
         values.record(&mut tagger);
-        thread::replace(Ticket::Span(id.into_u64()), tagger.scope.clone());
+        if let Scope(Some(state)) = tagger.scope.clone() {
+            thread::replace(Ticket::Span(id.into_u64()), state);
+        }
         span.extensions_mut().replace(SpanScope(tagger.scope));
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        if let Some(scope) = scope_of(id, &context) {
-            thread::enter(Ticket::Span(id.into_u64()), scope);
+        if let Some(Scope(Some(state))) = scope_of(id, &context) {
+            thread::enter(Ticket::Span(id.into_u64()), state);
         }
     }
 

@@ -45,54 +45,57 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `cudarc` | Yes | [`Allocator`], on cudarc 0.19, now and in later releases. It leaves the choice of CUDA version and of linking to the host. |
+//! | `cudarc` | Yes | [`Allocator`] and [`cudarc`] at the crate's root. They mean cudarc 0.19, now and in later releases. |
+//! | `cudarc-019` | Yes, through `cudarc` | The same items in the module [`cudarc_019`] |
 //! | `symbols` | Yes | Function names and lines, stored in the file and shown by assertions |
 //! | `tracing` | No | `TracingLayer`, which turns spans into tags and steps |
+//!
+//! Support for a later cudarc will come as another feature and module beside `cudarc-019`, so that a
+//! program can use either or both. None of them chooses the CUDA version or how CUDA is linked: that is
+//! left to your program's own dependency on cudarc.
 
 #![warn(missing_docs)]
-#![cfg_attr(not(can_record), allow(dead_code, unused_imports, clippy::forget_non_drop))]
 
-#[cfg(feature = "cudarc")]
-mod allocator;
+#[cfg(feature = "cudarc-019")]
+mod budget;
 mod builder;
-#[cfg(can_record)]
-mod driver;
+#[cfg(feature = "cudarc-019")]
+pub mod cudarc_019;
+mod errors;
 mod holder;
-#[cfg(can_record)]
-#[doc(hidden)]
-pub mod launch;
 #[cfg(feature = "tracing")]
 mod layer;
-#[cfg_attr(not(can_record), path = "unsupported.rs")]
-mod linked;
+mod marks;
 mod measure;
-#[cfg(can_record)]
-mod os;
 mod prometheus;
 mod recording;
 mod scope;
-#[cfg(can_record)]
-mod session;
-mod settings;
+mod scoped;
 mod snapshot;
-#[cfg(can_record)]
-mod stack;
+mod start;
 mod stats;
 mod sub_allocator;
 
-#[cfg(feature = "cudarc")]
-pub use allocator::{AllocError, Allocator, OverBudget};
+#[cfg(feature = "cudarc-019")]
+pub use budget::OverBudget;
 pub use builder::{Builder, Trigger, builder};
 /// The version of cudarc that [`Allocator`] works with.
 #[cfg(feature = "cudarc")]
 pub use cudarc;
+#[cfg(feature = "cudarc")]
+#[doc(inline)]
+pub use cudarc_019::{AllocError, Allocator};
+pub use errors::{StartError, Unavailable};
 pub use holder::Holder;
 #[cfg(feature = "tracing")]
 pub use layer::TracingLayer;
+pub use marks::{estimate, mark};
 pub use measure::{Measurement, measure, measure_process};
 pub use prometheus::{PROMETHEUS_CONTENT_TYPE, prometheus};
-pub use recording::{Recording, StartError, Unavailable, ensure_started, start};
-pub use scope::{Entered, Scope, Scoped, estimate, mark, step, tag};
+pub use recording::Recording;
+pub use scope::{Entered, Scope, step, tag};
+pub use scoped::Scoped;
 pub use snapshot::{SnapshotError, snapshot};
+pub use start::{ensure_started, start};
 pub use stats::{DeviceStats, Stats, SubAllocatorStats, TagStats, reset_peak, stats};
 pub use sub_allocator::SubAllocator;

@@ -1,8 +1,13 @@
 //! The memory that one closure takes, and assertions about it.
 
-use vramtrace_format::{Holding, StackId};
+use vramtrace_format::{Holding, Place, PlaceSummary, StackId, StackSummary};
+use vramtrace_recorder::labels::step_names;
+use vramtrace_recorder::{Reach, linked};
+use vramtrace_tally::Tally;
 
-use crate::{Holder, Unavailable, holder, linked, step};
+use crate::errors::Unavailable;
+use crate::holder::{self, Holder};
+use crate::scope::step;
 
 /// Runs `work`, and tells the most device memory that its allocations took at once, and what they
 /// still take.
@@ -32,17 +37,11 @@ pub fn measure_process<T>(work: impl FnOnce() -> T) -> (T, Measurement) {
     run(work, Reach::Process)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reach {
-    Scope,
-    Process,
-}
-
 fn run<T>(work: impl FnOnce() -> T, reach: Reach) -> (T, Measurement) {
-    let scope = step(crate::scope::MEASURE);
+    let scope = step(step_names::MEASURE);
     let probe = linked::Probe::begin(scope.labels().step, reach);
     let outcome = scope.run(work);
-    (outcome, Measurement(probe.and_then(linked::Probe::finish)))
+    (outcome, Measurement(probe.and_then(linked::Probe::finish).map(Measured::new).map_err(Unavailable::new)))
 }
 
 /// What a closure allocated, in requested bytes on all GPUs together. Blocks that were there before
@@ -52,11 +51,27 @@ fn run<T>(work: impl FnOnce() -> T, reach: Reach) -> (T, Measurement) {
 #[derive(Clone, Debug)]
 pub struct Measurement(Result<Measured, Unavailable>);
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Measured {
-    pub at_peak: Vec<(StackId, Holding)>,
-    pub left: Vec<(StackId, Holding)>,
-    pub left_in_slabs: Vec<(StackId, Holding)>,
+#[derive(Clone, Debug)]
+struct Measured {
+    at_peak: Vec<(StackId, Holding)>,
+    left: Vec<(StackId, Holding)>,
+    left_in_slabs: Vec<(StackId, Holding)>,
+}
+
+impl Measured {
+    fn new(tally: Tally) -> Self {
+        let (on_devices, in_slabs): (Vec<_>, Vec<_>) =
+            tally.summary().places.into_iter().partition(|place| matches!(place.place, Place::Device(_)));
+        let holders = |places: &[PlaceSummary], pick: fn(&StackSummary) -> Holding| {
+            let stacks = places.iter().flat_map(|place| &place.stacks);
+            stacks.map(|stack| (stack.stack, pick(stack))).filter(|(_, holding)| holding.count > 0).collect()
+        };
+        Self {
+            at_peak: holders(&on_devices, |stack| stack.at_peak),
+            left: holders(&on_devices, |stack| stack.live),
+            left_in_slabs: holders(&in_slabs, |stack| stack.live),
+        }
+    }
 }
 
 impl Measurement {
@@ -84,7 +99,7 @@ impl Measurement {
     ///
     /// As for [`peak_bytes`](Self::peak_bytes).
     pub fn peak_holders(&self) -> Result<Vec<Holder>, Unavailable> {
-        self.measured().map(|measured| linked::name_holders(&measured.at_peak))
+        self.measured().map(|measured| holders(&measured.at_peak))
     }
 
     /// The lines whose blocks were left. It takes as long as [`peak_holders`](Self::peak_holders).
@@ -93,7 +108,7 @@ impl Measurement {
     ///
     /// As for [`peak_bytes`](Self::peak_bytes).
     pub fn left_holders(&self) -> Result<Vec<Holder>, Unavailable> {
-        self.measured().map(|measured| linked::name_holders(&measured.left))
+        self.measured().map(|measured| holders(&measured.left))
     }
 
     /// Checks the peak against a limit.
@@ -108,7 +123,7 @@ impl Measurement {
         assert!(
             total(at_peak) <= limit_bytes,
             "the peak{} was {peak}, over the limit of {limit}:{}",
-            linked::origin(),
+            origin(),
             describe(at_peak)
         );
     }
@@ -124,7 +139,7 @@ impl Measurement {
         let Measured { left, left_in_slabs, .. } = self.expect_measured();
         for (left, place) in [(left, ""), (left_in_slabs, " inside slabs")] {
             let size = holder::exactly(total(left));
-            assert!(left.is_empty(), "{size} stayed allocated{place}{}:{}", linked::origin(), describe(left));
+            assert!(left.is_empty(), "{size} stayed allocated{place}{}:{}", origin(), describe(left));
         }
     }
 
@@ -148,5 +163,15 @@ fn total(stacks: &[(StackId, Holding)]) -> u64 {
 }
 
 fn describe(stacks: &[(StackId, Holding)]) -> String {
-    holder::list(&linked::name_holders(stacks))
+    holder::list(&holders(stacks))
+}
+
+fn holders(stacks: &[(StackId, Holding)]) -> Vec<Holder> {
+    let lines = linked::lines_from_debug_information(&Vec::from_iter(stacks.iter().map(|(stack, _)| *stack)));
+    Holder::group(lines.into_iter().zip(stacks).map(|(line, (_, holding))| (line, None, *holding)))
+}
+
+/// Words to put after a figure, so that a simulated one is never taken for a GPU's.
+fn origin() -> &'static str {
+    if linked::is_simulated() { " on the simulator" } else { "" }
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::Tag;
+use vramtrace_recorder::labels::tags::{MAX_VALUES, is_pinned};
 use vramtrace_text::exposition::{self, Exposition, label};
 
-use crate::scope::table::{self, MAX_VALUES};
-use crate::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};
+use crate::stats::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};
 
 /// The `Content-Type` to serve [`prometheus`] with.
 pub const PROMETHEUS_CONTENT_TYPE: &str = exposition::CONTENT_TYPE;
@@ -124,7 +124,7 @@ fn by_tag(owner: String, tags: &[TagStats]) -> impl Iterator<Item = (String, Opt
     let (mut series, mut values_by_key) = (BTreeMap::<_, u64>::new(), BTreeMap::<&str, usize>::new());
     for tag in tags {
         let values = values_by_key.entry(&tag.key).or_default();
-        let is_always_kept = tag.value == Tag::OTHER || table::is_pinned(&tag.key, &tag.value);
+        let is_always_kept = tag.value == Tag::OTHER || is_pinned(&tag.key, &tag.value);
         *values += usize::from(!is_always_kept);
         let value = if is_always_kept || *values <= MAX_VALUES { &tag.value } else { Tag::OTHER };
         *series.entry((&*tag.key, value)).or_default() += tag.allocated_bytes;

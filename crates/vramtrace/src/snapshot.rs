@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Unavailable, linked};
+use vramtrace_recorder::linked;
+
+use crate::errors::Unavailable;
 
 /// Writes a complete recording of the run so far to `path`, while the recording goes on.
 ///
@@ -25,7 +27,9 @@ use crate::{Unavailable, linked};
 ///
 /// If nothing is recording, or the file cannot be written.
 pub fn snapshot(path: impl AsRef<Path>) -> Result<(), SnapshotError> {
-    linked::snapshot(path.as_ref())
+    let path = path.as_ref();
+    let written = linked::snapshot(path).map_err(Unavailable::new)?;
+    written.map_err(|cause| SnapshotError::CannotWrite { path: path.to_owned(), cause })
 }
 
 /// Why [`snapshot`] wrote nothing.

@@ -1,19 +1,16 @@
 //! Blocks inside a slab, as a program's own allocator reports them.
 
 use std::panic::Location;
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::Once;
 
-use vramtrace_format::{self as format, Api, Bytes, CallResult, SubAllocatorId, Tag};
+use vramtrace_format::{self as format, Api, Bytes, CallResult, Tag};
+use vramtrace_recorder::capture::reports;
+use vramtrace_recorder::labels::in_force::CalledFrom;
+use vramtrace_recorder::labels::sub_allocators::{self, MAX_NAMES};
+use vramtrace_recorder::linked::is_on;
+use vramtrace_recorder::say;
 
-use crate::recording::is_on;
-use crate::scope::{self, table};
-use crate::{linked, tag};
-
-/// Each has a value of the tag `slab`.
-const MAX_SUB_ALLOCATORS: usize = table::MAX_VALUES;
-
-/// By ID: its name, and whether one by that name exists now.
-static REGISTRY: Mutex<Vec<(String, bool)>> = Mutex::new(Vec::new());
+use crate::scope::tag;
 
 /// Reports the blocks that a paged KV cache or an arena hands out of its slabs.
 ///
@@ -52,22 +49,11 @@ impl SubAllocator {
     /// again, with its history. A process can use 64 names.
     pub fn new(name: &str) -> Self {
         static WARNED: Once = Once::new();
-        let _no_fork = linked::hold_forks();
-        let mut registry = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
-        let numbered =
-            (2..=MAX_SUB_ALLOCATORS).map(|number| table::bounded(format_args!("{name} #{number}")));
-        let found = [table::bounded(name)].into_iter().chain(numbered).find_map(|name| {
-            let index = registry.iter().position(|(known, _)| *known == name).unwrap_or(registry.len());
-            if index == registry.len() && index < MAX_SUB_ALLOCATORS {
-                registry.push((name.clone(), false));
-            }
-            let was_taken = std::mem::replace(&mut registry.get_mut(index)?.1, true);
-            (!was_taken).then_some(format::SubAllocator { id: SubAllocatorId(index as u8), name })
-        });
+        let found = sub_allocators::register(name);
         if found.is_none() && is_on() {
             WARNED.call_once(|| {
-                linked::say(format_args!(
-                    "{name:?} is not recorded: sub-allocators can have {MAX_SUB_ALLOCATORS} names"
+                say(format_args!(
+                    "the sub-allocator {name:?} is not recorded: a process can use {MAX_NAMES} names for them"
                 ))
             });
         }
@@ -114,9 +100,8 @@ impl SubAllocator {
         if is_on()
             && let Some(own) = &self.0
         {
-            scope::called_from(Location::caller(), || {
-                linked::sub_allocation(own, api, id, Bytes(bytes), result)
-            });
+            let _site = CalledFrom::new(Location::caller());
+            reports::sub_allocation(own, api, id, Bytes(bytes), result);
         }
     }
 }
@@ -125,14 +110,8 @@ impl Drop for SubAllocator {
     fn drop(&mut self) {
         let Some(own) = &self.0 else { return };
         if is_on() {
-            linked::sub_allocation(own, Api::SubAllocatorDrop, 0, Bytes(0), CallResult::SUCCESS);
+            reports::sub_allocation(own, Api::SubAllocatorDrop, 0, Bytes(0), CallResult::SUCCESS);
         }
-        let _no_fork = linked::hold_forks();
-        REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)[usize::from(own.id.0)].1 = false;
+        sub_allocators::release(own.id);
     }
-}
-
-pub(crate) fn name_of(id: SubAllocatorId) -> Option<String> {
-    let _no_fork = linked::hold_forks();
-    Some(REGISTRY.lock().unwrap_or_else(PoisonError::into_inner).get(usize::from(id.0))?.0.clone())
 }

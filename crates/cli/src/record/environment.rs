@@ -14,7 +14,7 @@ pub fn add_recorder(command: &mut Command, preload: &Path, output: &Path) {
     }
     // AddressSanitizer refuses to start behind any preloaded library, harmless or not.
     prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
-    command.env(vramtrace::launch::OUTPUT_VARIABLE, output);
+    command.env(vramtrace_recorder::launch::OUTPUT_VARIABLE, output);
 }
 
 /// Puts `first` at the front of a list that is separated by colons.

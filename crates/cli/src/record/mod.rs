@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use vramtrace::launch;
 use vramtrace_format::{Definitions, Source};
+use vramtrace_recorder::{launch, settings};
 use vramtrace_store::write::append_definitions;
 
 pub use child::Ending;
@@ -82,12 +82,12 @@ impl Program {
 
 /// The text, if the recorder will understand it.
 fn max_size(text: &str) -> Result<String, String> {
-    launch::parse_max_size(text).map(|_| text.to_owned())
+    settings::parse_max_size(text).map(|_| text.to_owned())
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut command = arguments.program.command();
-    command.envs(arguments.max_size.map(|size| (launch::MAX_SIZE_VARIABLE, size)));
+    command.envs(arguments.max_size.map(|size| (settings::MAX_SIZE_VARIABLE, size)));
     load::check_symbol_paths(&arguments.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
     let (ending, written) = record(command, &arguments.output, gpus, arguments.symbols)?;

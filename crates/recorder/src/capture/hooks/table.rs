@@ -1,0 +1,286 @@
+//! Every driver function that the recorder hooks: its signature, and what a call to it means.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+
+use vramtrace_format::{Address, Api, Stream};
+
+use super::intercept::Intercepted;
+use crate::driver::abi::*;
+use crate::driver::arrays::*;
+use crate::driver::function_table::function_table;
+use crate::driver::{Driver, HandleKind, coverage};
+use crate::stack::Registers;
+
+/// A process can load several copies of the driver, such as a compatibility one beside the
+/// system's. Each gets a slot, and a set of hooks that forwards to that slot.
+pub const DRIVER_SLOTS: usize = 4;
+
+/// Lookups for older versions get functions with 32-bit sizes, which no 64-bit program uses.
+const FIRST_64_BIT_VERSION: c_int = 3020;
+
+/// All zeros at first, so that the auditing copy can fill it in before its twin is relocated.
+pub static SLOTS: [Slot; DRIVER_SLOTS] =
+    [const { Slot { driver: Driver::unloaded(), real: RealFunctions::empty() } }; _];
+
+pub struct Slot {
+    pub driver: Driver,
+    /// The driver's own code, to which the hooks forward.
+    pub real: RealFunctions,
+}
+
+macro_rules! hooks {
+    ($($name:ident($($argument:ident: $type:ty),*) => |$call:ident| $meaning:expr;)*) => {
+        function_table! { Hooked, RealFunctions; $($name($($argument: $type),*);)* }
+
+        impl Hooked {
+            /// The address of this function's hook for each driver slot.
+            pub fn hooks(self) -> [usize; DRIVER_SLOTS] {
+                match self { $(Self::$name => hooks!(@one $name($($argument: $type),*) $call $meaning)),* }
+            }
+        }
+    };
+    (@one $name:ident($($argument:ident: $type:ty),*) $call:ident $meaning:expr) => {{
+        unsafe extern "C" fn hook<const SLOT: usize>($($argument: $type),*) -> CUresult {
+            // Taken here, so that stacks start at the program's call and hold no frame of the recorder.
+            let registers = Registers::here();
+            // SAFETY: The program's arguments, unchanged.
+            unsafe { handle(&SLOTS[SLOT], &registers, $($argument),*) }
+        }
+        #[inline(never)]
+        #[allow(unused_unsafe, clippy::too_many_arguments)]
+        unsafe fn handle(slot: &'static Slot, registers: &Registers, $($argument: $type),*) -> CUresult {
+            // SAFETY: The program vouches for its arguments, and each meaning reads through them
+            // only after the driver has accepted them.
+            unsafe {
+                let $call = Intercepted { driver: &slot.driver, registers, real: || slot.real.$name($($argument),*) };
+                $meaning
+            }
+        }
+        [hook::<0>, hook::<1>, hook::<2>, hook::<3>].map(|hook| hook as usize)
+    }};
+}
+
+hooks! {
+    cuInit(flags: c_uint) => |call| call.init();
+    cuGetProcAddress(name: *const c_char, out: *mut *mut c_void, version: c_int, flags: u64)
+        => |call| swap_for_hook((call.real)(), name, out, version);
+    cuGetProcAddress_v2(name: *const c_char, out: *mut *mut c_void, version: c_int, flags: u64,
+        status: *mut CUdriverProcAddressQueryResult)
+        => |call| swap_for_hook((call.real)(), name, out, version);
+
+    cuMemAlloc_v2(out: *mut CUdeviceptr, size: usize)
+        => |call| call.allocate_in_context(Api::MemAlloc, out, size);
+    cuMemAllocManaged(out: *mut CUdeviceptr, size: usize, flags: c_uint)
+        => |call| call.allocate_in_context(Api::MemAllocManaged, out, size);
+    cuMemAllocPitch_v2(out: *mut CUdeviceptr, pitch: *mut usize, width: usize, height: usize, element: c_uint)
+        => |call| call.allocate_pitched(out, pitch, width, height);
+    cuMemFree_v2(pointer: CUdeviceptr) => |call| call.free(Api::MemFree, Address(pointer.0));
+
+    cuMemAllocAsync(out: *mut CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::Legacy));
+    cuMemAllocAsync_ptsz(out: *mut CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::PerThread));
+    cuMemAllocFromPoolAsync(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::Legacy));
+    cuMemAllocFromPoolAsync_ptsz(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::PerThread));
+    cuMemFreeAsync(pointer: CUdeviceptr, stream: CUstream)
+        => |call| call.free_on_stream(pointer, stream.or(Stream::Legacy));
+    cuMemFreeAsync_ptsz(pointer: CUdeviceptr, stream: CUstream)
+        => |call| call.free_on_stream(pointer, stream.or(Stream::PerThread));
+
+    cuMemAllocHost_v2(out: *mut *mut c_void, size: usize)
+        => |call| call.allocate_pinned(Api::MemAllocHost, out, size);
+    cuMemHostAlloc(out: *mut *mut c_void, size: usize, flags: c_uint)
+        => |call| call.allocate_pinned(Api::MemHostAlloc, out, size);
+    cuMemFreeHost(pointer: *mut c_void) => |call| call.free(Api::MemFreeHost, Address(pointer as u64));
+    cuMemHostRegister(pointer: *mut c_void, size: usize, flags: c_uint)
+        => |call| call.register_host_memory(pointer, size);
+    cuMemHostRegister_v2(pointer: *mut c_void, size: usize, flags: c_uint)
+        => |call| call.register_host_memory(pointer, size);
+    cuMemHostUnregister(pointer: *mut c_void)
+        => |call| call.destroy(Api::MemHostUnregister, HandleKind::RegisteredHostMemory, pointer as usize);
+
+    cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps)
+        => |call| call.learn_pool(out, true, || (*properties).location);
+    cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int)
+        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
+    cuDeviceGetMemPool(out: *mut CUmemoryPool, device: c_int)
+        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
+    cuMemPoolDestroy(pool: CUmemoryPool) => |call| call.destroy_pool(pool);
+
+    cuMemCreate(out: *mut CUmemGenericAllocationHandle, size: usize, properties: *const CUmemAllocationProp,
+        flags: LongFlags)
+        => |call| call.create_physical(out, size, properties);
+    cuMemRelease(handle: CUmemGenericAllocationHandle) => |call| call.free(Api::MemRelease, handle.key());
+    cuMemRetainAllocationHandle(out: *mut CUmemGenericAllocationHandle, pointer: *mut c_void)
+        => |call| call.retain_physical(out);
+    cuMemMap(pointer: CUdeviceptr, size: usize, offset: usize, handle: CUmemGenericAllocationHandle,
+        flags: LongFlags)
+        => |call| call.map(pointer, size, handle);
+    cuMemUnmap(pointer: CUdeviceptr, size: usize) => |call| call.unmap(pointer, size);
+
+    cuArrayCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY_DESCRIPTOR)
+        => |call| call.create_array(out.cast(), || (*shape).bytes());
+    cuArray3DCreate_v2(out: *mut CUarray, shape: *const CUDA_ARRAY3D_DESCRIPTOR)
+        => |call| call.create_array(out.cast(), || (*shape).bytes(1));
+    cuMipmappedArrayCreate(out: *mut CUmipmappedArray, shape: *const CUDA_ARRAY3D_DESCRIPTOR, levels: c_uint)
+        => |call| call.create_array(out.cast(), || (*shape).bytes(levels));
+    cuArrayDestroy(array: CUarray) => |call| call.destroy(Api::ArrayDestroy, HandleKind::Array, array.0);
+    cuMipmappedArrayDestroy(array: CUmipmappedArray)
+        => |call| call.destroy(Api::ArrayDestroy, HandleKind::Array, array.0);
+
+    cuIpcOpenMemHandle(out: *mut CUdeviceptr, handle: CUipcMemHandle, flags: c_uint)
+        => |call| call.import(Api::IpcOpenMemHandle, out);
+    cuIpcOpenMemHandle_v2(out: *mut CUdeviceptr, handle: CUipcMemHandle, flags: c_uint)
+        => |call| call.import(Api::IpcOpenMemHandle, out);
+    cuIpcCloseMemHandle(pointer: CUdeviceptr) => |call| call.free(Api::IpcCloseMemHandle, Address(pointer.0));
+    cuMemPoolImportPointer(out: *mut CUdeviceptr, pool: CUmemoryPool, data: *mut CUmemPoolPtrExportData)
+        => |call| call.import(Api::MemPoolImportPointer, out);
+    cuExternalMemoryGetMappedBuffer(out: *mut CUdeviceptr, memory: CUexternalMemory,
+        part: *const CUDA_EXTERNAL_MEMORY_BUFFER_DESC)
+        => |call| call.import(Api::ExternalMemoryGetMappedBuffer, out);
+
+    cuStreamBeginCapture(stream: CUstream) => |call| call.begin_capture();
+    cuStreamBeginCapture_ptsz(stream: CUstream) => |call| call.begin_capture();
+    cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
+    cuStreamBeginCapture_v2_ptsz(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
+    cuStreamBeginCaptureToGraph(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
+        => |call| call.begin_capture();
+    cuStreamBeginCaptureToGraph_ptsz(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
+        => |call| call.begin_capture();
+    cuStreamEndCapture(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
+    cuStreamEndCapture_ptsz(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
+    cuGraphAddMemAllocNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        parameters: *mut CUDA_MEM_ALLOC_NODE_PARAMS)
+        => |call| call.add_allocation_node(graph, parameters);
+    cuGraphAddMemFreeNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        pointer: CUdeviceptr)
+        => |call| call.add_free_node(graph, pointer);
+    cuGraphInstantiate(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
+        length: usize)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiate_v2(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
+        length: usize)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithFlags(out: *mut CUgraphExec, graph: CUgraph, flags: LongFlags)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithParams(out: *mut CUgraphExec, graph: CUgraph,
+        parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
+        => |call| call.instantiate(out, graph);
+    cuGraphInstantiateWithParams_ptsz(out: *mut CUgraphExec, graph: CUgraph,
+        parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
+        => |call| call.instantiate(out, graph);
+    cuGraphExecUpdate(executable: CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode,
+        outcome: *mut CUgraphExecUpdateResult)
+        => |call| call.update(executable, graph);
+    cuGraphExecUpdate_v2(executable: CUgraphExec, graph: CUgraph, outcome: *mut CUgraphExecUpdateResultInfo)
+        => |call| call.update(executable, graph);
+    cuGraphLaunch(executable: CUgraphExec, stream: CUstream)
+        => |call| call.launch(executable, stream.or(Stream::Legacy));
+    cuGraphLaunch_ptsz(executable: CUgraphExec, stream: CUstream)
+        => |call| call.launch(executable, stream.or(Stream::PerThread));
+    cuGraphExecDestroy(executable: CUgraphExec)
+        => |call| call.destroy(Api::GraphExecDestroy, HandleKind::GraphExecutable, executable.0);
+    cuGraphDestroy(graph: CUgraph) => |call| call.destroy(Api::GraphDestroy, HandleKind::Graph, graph.0);
+
+    cuCtxCreate_v2(out: *mut CUcontext, flags: c_uint, device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxCreate_v3(out: *mut CUcontext, affinities: *mut CUexecAffinityParam, count: c_int, flags: c_uint,
+        device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxCreate_v4(out: *mut CUcontext, parameters: *mut CUctxCreateParams, flags: c_uint, device: c_int)
+        => |call| call.create_context(Api::CtxCreate, out, device);
+    cuCtxDestroy(context: CUcontext) => |call| call.destroy_context(context);
+    cuCtxDestroy_v2(context: CUcontext) => |call| call.destroy_context(context);
+    cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: c_int)
+        => |call| call.create_context(Api::DevicePrimaryCtxRetain, out, device);
+    cuDevicePrimaryCtxRelease(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxRelease, device);
+    cuDevicePrimaryCtxRelease_v2(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxRelease, device);
+    cuDevicePrimaryCtxReset(device: c_int) => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
+    cuDevicePrimaryCtxReset_v2(device: c_int)
+        => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
+
+    cuStreamCreate(out: *mut CUstream, flags: c_uint) => |call| call.create_stream(out.cast());
+    cuStreamCreateWithPriority(out: *mut CUstream, flags: c_uint, priority: c_int)
+        => |call| call.create_stream(out.cast());
+    cuStreamDestroy(stream: CUstream)
+        => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
+    cuStreamDestroy_v2(stream: CUstream)
+        => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
+    cuModuleLoad(out: *mut CUmodule, path: *const c_char) => |call| call.load_module(out.cast());
+    cuModuleLoadData(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
+    cuModuleLoadFatBinary(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
+    cuModuleLoadDataEx(out: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut CUjit_option,
+        values: *mut *mut c_void)
+        => |call| call.load_module(out.cast());
+    cuModuleUnload(module: CUmodule) => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, module.0);
+    cuLibraryLoadData(out: *mut CUlibrary, image: *const c_void, jit: *mut CUjit_option,
+        jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
+        values: *mut *mut c_void, count: c_uint)
+        => |call| call.load_library(out.cast());
+    cuLibraryLoadFromFile(out: *mut CUlibrary, path: *const c_char, jit: *mut CUjit_option,
+        jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
+        values: *mut *mut c_void, count: c_uint)
+        => |call| call.load_library(out.cast());
+    cuLibraryUnload(library: CUlibrary)
+        => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, library.0);
+}
+
+/// The hook that stands in for the driver function at `address`.
+pub fn hook_for(address: usize) -> Option<usize> {
+    let loaded = SLOTS.iter().enumerate().filter(|(_, slot)| slot.driver.bias() != 0);
+    loaded.filter(|_| address != 0).find_map(|(index, slot)| {
+        let function = Hooked::ALL.into_iter().find(|function| slot.real.get(*function) == address)?;
+        Some(function.hooks()[index])
+    })
+}
+
+fn is_hook(address: usize) -> bool {
+    Hooked::ALL.into_iter().any(|function| function.hooks().contains(&address))
+}
+
+/// Replaces the function that `cuGetProcAddress` found by its hook. It goes by address, not by name:
+/// the driver has picked the variant, and returns the same address that it exports.
+///
+/// # Safety
+///
+/// The arguments and `result` must be those of the call.
+unsafe fn swap_for_hook(
+    result: CUresult,
+    name: *const c_char,
+    out: *mut *mut c_void,
+    version: c_int,
+) -> CUresult {
+    if !result.succeeded() || out.is_null() || name.is_null() {
+        return result;
+    }
+    // SAFETY: The driver has just read `name` and written `out`.
+    let (name, found) = unsafe { (CStr::from_ptr(name).to_bytes(), &mut *out) };
+    let address = *found as usize;
+    if let Some(hook) = hook_for(address) {
+        *found = hook as *mut c_void;
+    } else if address != 0 && version >= FIRST_64_BIT_VERSION && !is_hook(address) {
+        coverage::note_unhooked(name);
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_essential_functions_are_the_hooked_ones_that_allocate_free_or_look_up() {
+        let starts = ["cuMemAlloc", "cuMemFree", "cuMemCreate", "cuMemRelease", "cuGetProc"];
+        let names = Hooked::ALL.into_iter().filter_map(|function| function.name().split('_').next());
+        let essential = names.filter(|name| starts.iter().any(|start| name.starts_with(start)));
+        assert_eq!(BTreeSet::from_iter(essential), BTreeSet::from(coverage::ESSENTIAL));
+    }
+}

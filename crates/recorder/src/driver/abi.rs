@@ -1,0 +1,179 @@
+//! The types of `cuda.h` that the hooks need.
+
+#![allow(non_camel_case_types)]
+
+use std::ffi::{c_int, c_uint};
+
+use vramtrace_format::{Address, CallResult, DeviceIndex, Place, Stream};
+
+use super::handles::HandleKind;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct CUresult(pub c_uint);
+
+impl CUresult {
+    pub const SUCCESS: Self = Self(0);
+    pub const OUT_OF_MEMORY: Self = Self(2);
+    pub const NOT_FOUND: Self = Self(500);
+    pub const CAPTURE_INVALIDATED: Self = Self(901);
+    /// Not the driver's. It is recorded for a release that left its context alive.
+    pub const STILL_RETAINED: Self = Self(0xffff);
+
+    /// The driver accepted the arguments.
+    pub fn looked_for_memory(self) -> bool {
+        self.succeeded() || self == Self::OUT_OF_MEMORY
+    }
+
+    pub fn succeeded(self) -> bool {
+        self == Self::SUCCESS
+    }
+}
+
+impl From<CUresult> for CallResult {
+    fn from(result: CUresult) -> Self {
+        Self(result.0)
+    }
+}
+
+/// `unsigned long long`, which C tells apart from `cuuint64_t`.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct CUdeviceptr(pub u64);
+
+macro_rules! handles {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $name(pub usize);
+    )*};
+}
+
+handles!(
+    CUcontext,
+    CUstream,
+    CUmemoryPool,
+    CUarray,
+    CUmipmappedArray,
+    CUmodule,
+    CUlibrary,
+    CUgraph,
+    CUgraphExec,
+    CUgraphNode,
+    CUexternalMemory,
+    CUmemGenericAllocationHandle
+);
+
+/// Enums that are passed on, or that the recorder sets.
+macro_rules! enums {
+    ($($name:ident $({ $($constant:ident = $value:literal),* })?),*) => {$(
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
+        #[repr(transparent)]
+        pub struct $name(pub c_uint);
+
+        $(impl $name { $(pub const $constant: Self = Self($value);)* })?
+    )*};
+}
+
+enums! {
+    CUpointer_attribute { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9 },
+    CUmemPool_attribute { RESERVED = 5, RESERVED_HIGH = 6 },
+    CUgraphMem_attribute { RESERVED = 2 },
+    CUstreamCaptureMode { RELAXED = 2 },
+    CUstreamCaptureStatus { ACTIVE = 1 },
+    CUdriverProcAddressQueryResult, CUjit_option, CUlibraryOption, CUgraphExecUpdateResult
+}
+
+/// Structs that are only passed on, by pointer.
+macro_rules! opaque {
+    ($($name:ident),*) => {$(
+        #[repr(C)]
+        pub struct $name([u8; 0]);
+    )*};
+}
+
+opaque!(
+    CUexecAffinityParam,
+    CUctxCreateParams,
+    CUmemPoolPtrExportData,
+    CUDA_EXTERNAL_MEMORY_BUFFER_DESC,
+    CUgraphEdgeData,
+    CUDA_GRAPH_INSTANTIATE_PARAMS,
+    CUgraphExecUpdateResultInfo
+);
+
+/// `unsigned long long`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct LongFlags(u64);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CUipcMemHandle([u8; 64]);
+
+impl CUmemGenericAllocationHandle {
+    pub fn key(self) -> Address {
+        HandleKind::VirtualMemory.key(self.0)
+    }
+}
+
+impl CUstream {
+    /// The stream that the handle means in a function whose null stream is `default`.
+    pub fn or(self, default: Stream) -> Stream {
+        if self.0 == 0 { default } else { Stream::from(self.0 as u64) }
+    }
+}
+
+pub const MEMORY_TYPE_HOST: c_int = 1;
+
+#[derive(Default)]
+#[repr(C)]
+pub struct CUuuid(pub [u8; 16]);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CUmemLocation {
+    pub kind: c_uint,
+    pub id: c_int,
+}
+
+#[repr(C)]
+pub struct CUmemPoolProps {
+    allocation_type: c_uint,
+    handle_types: c_uint,
+    pub location: CUmemLocation,
+    rest: [u64; 9],
+}
+
+/// The leading fields only.
+#[repr(C)]
+pub struct CUmemAllocationProp {
+    allocation_type: c_uint,
+    handle_types: c_uint,
+    pub location: CUmemLocation,
+}
+
+#[repr(C)]
+pub struct CUDA_MEM_ALLOC_NODE_PARAMS {
+    pub pool: CUmemPoolProps,
+    access: [usize; 2],
+    pub size: usize,
+    pub pointer: CUdeviceptr,
+}
+
+impl CUmemLocation {
+    const DEVICE: c_uint = 1;
+    const HOST_KINDS: std::ops::RangeInclusive<c_uint> = 2..=4;
+
+    pub fn device(id: c_int) -> Self {
+        Self { kind: Self::DEVICE, id }
+    }
+
+    pub fn place(self) -> Place {
+        match u32::try_from(self.id) {
+            Ok(index) if self.kind == Self::DEVICE => Place::Device(DeviceIndex(index)),
+            _ if Self::HOST_KINDS.contains(&self.kind) => Place::PinnedHost,
+            _ => Place::Unknown,
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The recorder's own questions to the driver. None initialises it, creates a context,
+//! synchronises, or disturbs a graph capture.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ops::ControlFlow;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use vramtrace_format::{Address, Bytes, Device, DeviceIndex, Place, Stream};
+
+use super::abi::*;
+use super::function_table::function_table;
+use super::handles::HandleKind;
+use crate::os::{self, SavedErrno};
+
+function_table! {
+    Query, QueryFunctions;
+
+    cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    cuMemGetAddressRange_v2(base: *mut CUdeviceptr, size: *mut usize, pointer: CUdeviceptr);
+    cuMemPoolGetAttribute(pool: CUmemoryPool, attribute: CUmemPool_attribute, out: *mut c_void);
+    cuDeviceGetGraphMemAttribute(device: c_int, attribute: CUgraphMem_attribute, out: *mut c_void);
+    cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
+    cuStreamGetCaptureInfo_v2(stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut u64,
+        graph: *mut CUgraph, after: *mut *const CUgraphNode, count: *mut usize);
+    cuCtxGetCurrent(out: *mut CUcontext);
+    cuCtxGetDevice(out: *mut c_int);
+    cuCtxPushCurrent_v2(context: CUcontext);
+    cuCtxPopCurrent_v2(out: *mut CUcontext);
+    cuStreamGetCtx(stream: CUstream, out: *mut CUcontext);
+    cuPointerGetAttribute(out: *mut c_void, attribute: CUpointer_attribute, pointer: CUdeviceptr);
+    cuDeviceGetCount(out: *mut c_int);
+    cuDeviceGetName(out: *mut c_char, length: c_int, device: c_int);
+    cuDeviceGetUuid(out: *mut CUuuid, device: c_int);
+    cuDeviceGetUuid_v2(out: *mut CUuuid, device: c_int);
+    cuDeviceTotalMem_v2(out: *mut usize, device: c_int);
+    cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int);
+}
+
+/// One loaded copy of the driver.
+pub struct Driver {
+    /// Where the driver is loaded. Zero while none is.
+    bias: AtomicUsize,
+    /// The driver's own code, so these calls bypass the hooks.
+    pub functions: QueryFunctions,
+}
+
+/// The answer that `query` writes through its pointer, if it succeeds.
+fn ask<T: Default>(query: impl FnOnce(*mut T) -> CUresult) -> Option<T> {
+    let (_errno, mut answer) = (SavedErrno::new(), T::default());
+    query(&raw mut answer).succeeded().then_some(answer)
+}
+
+fn device_place(ordinal: Option<c_int>) -> Place {
+    ordinal.map_or(Place::Unknown, |ordinal| CUmemLocation::device(ordinal).place())
+}
+
+impl Driver {
+    pub const fn unloaded() -> Self {
+        Self { bias: AtomicUsize::new(0), functions: QueryFunctions::empty() }
+    }
+
+    /// Where the driver is loaded, or zero.
+    pub fn bias(&self) -> usize {
+        self.bias.load(Ordering::Acquire)
+    }
+
+    pub fn mark_loaded_at(&self, bias: usize) {
+        self.bias.store(bias, Ordering::Release);
+    }
+
+    /// Does nothing unless this is the driver at `bias`. The function pointers stay, because at exit
+    /// other threads may still be calling them.
+    pub fn mark_unloaded_from(&self, bias: usize) {
+        let _ = self.bias.compare_exchange(bias, 0, Ordering::AcqRel, Ordering::Relaxed);
+    }
+
+    pub fn is_initialised(&self) -> bool {
+        // SAFETY: Writes one integer.
+        ask(|out| unsafe { self.functions.cuDeviceGetCount(out) }).is_some()
+    }
+
+    pub fn has_device(&self, device: c_int) -> bool {
+        // SAFETY: Writes one integer.
+        ask(|out| unsafe { self.functions.cuDeviceGetCount(out) })
+            .is_some_and(|count| (0..count).contains(&device))
+    }
+
+    pub fn is_primary_active(&self, device: c_int) -> bool {
+        // SAFETY: Writes two integers.
+        ask(|out| unsafe { self.functions.cuDevicePrimaryCtxGetState(device, &mut 0, out) })
+            .is_some_and(|active| active != 0)
+    }
+
+    /// The calling thread's context, or zero, and its device.
+    #[inline]
+    pub fn current_context(&self) -> (Address, Place) {
+        // SAFETY: Each query writes one value.
+        let (context, device) = unsafe {
+            (ask(|out| self.functions.cuCtxGetCurrent(out)), ask(|out| self.functions.cuCtxGetDevice(out)))
+        };
+        let key = context.filter(|_| device.is_some()).map(|context| HandleKind::Context.key(context.0));
+        (key.unwrap_or_default(), device_place(device))
+    }
+
+    /// A stream's context and device. `cuStreamGetDevice` is refused during a graph capture.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be a live stream.
+    pub unsafe fn stream_context(&self, handle: u64) -> (Address, Place) {
+        // SAFETY: Each query writes one handle, and the push is undone by the pop.
+        unsafe {
+            let Some(context) = ask(|out| self.functions.cuStreamGetCtx(CUstream(handle as usize), out))
+            else {
+                return Default::default();
+            };
+            let mut found = self.current_context();
+            if found.0 != HandleKind::Context.key(context.0) {
+                if !self.functions.cuCtxPushCurrent_v2(context).succeeded() {
+                    return Default::default();
+                }
+                found = self.current_context();
+                ask(|out| self.functions.cuCtxPopCurrent_v2(out));
+            }
+            found
+        }
+    }
+
+    /// The graph that a stream is being captured into.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must be live.
+    pub unsafe fn capturing_graph(&self, stream: Stream) -> Option<Address> {
+        let (handle, mut graph) = (CUstream(u64::from(stream) as usize), CUgraph::default());
+        // SAFETY: Writes two values. The other pointers are optional.
+        let status = ask(|out| unsafe {
+            self.functions.cuStreamGetCaptureInfo_v2(
+                handle,
+                out,
+                null_mut(),
+                &mut graph,
+                null_mut(),
+                null_mut(),
+            )
+        });
+        (status? == CUstreamCaptureStatus::ACTIVE).then(|| HandleKind::Graph.key(graph.0))
+    }
+
+    pub fn size_of_block(&self, pointer: CUdeviceptr) -> Option<usize> {
+        // SAFETY: Writes one integer. The base is optional.
+        ask(|out| unsafe { self.functions.cuMemGetAddressRange_v2(null_mut(), out, pointer) })
+    }
+
+    /// Keeps the program's `dlclose` from unloading the driver under the sampler.
+    pub fn keep_loaded(&self) {
+        let bias = self.bias();
+        let name = os::for_each_object(|object| match object.bias == bias {
+            true => ControlFlow::Break(object.name.to_owned()),
+            false => ControlFlow::Continue(()),
+        });
+        name.inspect(|name| os::load_library(name));
+    }
+
+    /// Without this, asking about a pool would invalidate another thread's graph capture.
+    pub fn exempt_this_thread_from_capture(&self) -> bool {
+        // SAFETY: Exchanges one integer.
+        unsafe { self.functions.cuThreadExchangeStreamCaptureMode(&mut { CUstreamCaptureMode::RELAXED }) }
+            .succeeded()
+    }
+
+    /// What a device's default pool and the `created` pools have reserved, and their highest high-water
+    /// mark. The `created` pools must stay alive during the call.
+    pub fn pools_reserved(
+        &self,
+        index: DeviceIndex,
+        created: impl Iterator<Item = usize>,
+    ) -> Option<(Bytes, Bytes)> {
+        // SAFETY: Writes one handle.
+        let default = ask(|out| unsafe { self.functions.cuDeviceGetDefaultMemPool(out, index.0 as c_int) })?;
+        created.map(CUmemoryPool).chain([default]).try_fold((Bytes(0), Bytes(0)), |(sum, high), pool| {
+            let read = |attribute| {
+                // SAFETY: Both attributes have 64 bits, and the pool is alive.
+                ask::<u64>(|out| unsafe { self.functions.cuMemPoolGetAttribute(pool, attribute, out.cast()) })
+                    .map(Bytes)
+            };
+            Some((
+                sum + read(CUmemPool_attribute::RESERVED)?,
+                high.max(read(CUmemPool_attribute::RESERVED_HIGH)?),
+            ))
+        })
+    }
+
+    pub fn graphs_reserved(&self, index: DeviceIndex) -> Option<Bytes> {
+        // SAFETY: The attribute has 64 bits.
+        let read = |out: *mut u64| unsafe {
+            self.functions.cuDeviceGetGraphMemAttribute(
+                index.0 as c_int,
+                CUgraphMem_attribute::RESERVED,
+                out.cast(),
+            )
+        };
+        ask(read).map(Bytes)
+    }
+
+    pub fn pointer_place(&self, address: Address) -> Place {
+        let attribute = |attribute| {
+            // SAFETY: Both attributes are integers, and the driver validates the pointer.
+            ask::<c_int>(|out| unsafe {
+                self.functions.cuPointerGetAttribute(out.cast(), attribute, CUdeviceptr(address.0))
+            })
+        };
+        match attribute(CUpointer_attribute::MEMORY_TYPE) {
+            None => Place::Unknown,
+            Some(MEMORY_TYPE_HOST) => Place::PinnedHost,
+            Some(_) => device_place(attribute(CUpointer_attribute::DEVICE_ORDINAL)),
+        }
+    }
+
+    pub fn describe(&self, index: DeviceIndex) -> Device {
+        let device = index.0 as c_int;
+        let mut name = [0u8; 256];
+        // SAFETY: Each query writes within what it is given. `name` keeps its last zero.
+        let (named, uuid, capacity) = unsafe {
+            (
+                self.functions.cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, device),
+                // Only the second version tells MIG instances apart.
+                ask(|out| self.functions.cuDeviceGetUuid_v2(out, device))
+                    .or_else(|| ask(|out| self.functions.cuDeviceGetUuid(out, device))),
+                ask(|out| self.functions.cuDeviceTotalMem_v2(out, device)),
+            )
+        };
+        let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| named.succeeded());
+        Device {
+            index,
+            uuid: uuid.map(|CUuuid(bytes)| {
+                let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+                format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+            }),
+            name: name.map(|name| name.to_string_lossy().into_owned()),
+            capacity: capacity.map(|bytes| Bytes(bytes as u64)),
+        }
+    }
+}

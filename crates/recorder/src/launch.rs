@@ -1,0 +1,114 @@
+//! How `vramtrace record` gets the recorder into a program, through its preload library.
+//!
+//! The preload library is loaded twice. As an `LD_AUDIT` module it lives in a namespace of its
+//! own, hears of each library as it is mapped, and points the driver's symbols at the hooks of
+//! its twin. The twin, loaded by `LD_PRELOAD`, lives among the program's libraries and records.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::capture::hooks::{self, ForeignHooks, RecorderCopy};
+use crate::os::{self, LoadedObject};
+use crate::settings::{BadSetting, Settings};
+use crate::{handover, lifecycle};
+
+pub use crate::handover::OUTPUT_VARIABLE;
+pub use crate::os::LinkMap;
+
+static TWIN: OnceLock<RecorderCopy> = OnceLock::new();
+/// The libraries that the program starts with are all mapped, and its code may have run.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static MISSED_A_DRIVER: AtomicBool = AtomicBool::new(false);
+
+/// Whether the variables that a program would inherit make sense.
+pub fn check_variables() -> Result<(), BadSetting> {
+    Settings::default().apply_variables(|name| std::env::var_os(name))
+}
+
+/// To be exported as `vramtrace_stand_down_v1`, which programs built with any release look for.
+/// True if this recorder now only passes calls on.
+pub fn stand_down() -> bool {
+    lifecycle::stand_down()
+}
+
+/// To be called from `la_objopen`.
+///
+/// # Safety
+///
+/// `map` must describe an object that the dynamic loader has just mapped.
+pub unsafe fn object_opened(map: &LinkMap) {
+    os::contain_panic(|| {
+        // SAFETY: Passed on from the caller.
+        let (name, soname, static_tls) = unsafe { (map.name(), map.soname(), map.static_tls_bytes()) };
+        if let Some(bytes) = static_tls.filter(|_| !HAS_STARTED.load(Ordering::Relaxed)) {
+            os::require_static_tls(bytes);
+        }
+        if os::own_module().is_some_and(|(own_name, _)| own_name == name) {
+            // SAFETY: The same path was loaded a moment ago, so this is the same library.
+            unsafe { adopt_twin(map) };
+        } else if hooks::is_driver_name(name, soname) {
+            let Some(twin) = TWIN.get() else { return MISSED_A_DRIVER.store(true, Ordering::Relaxed) };
+            // SAFETY: The driver is a shared library, and mapped.
+            let Some(object) = (unsafe { LoadedObject::from_link_map(map) }) else { return };
+            if let Err(error) = twin.hook(&object, ForeignHooks::Refuse) {
+                os::say(format_args!("not recording {name:?}: {error}"));
+            }
+        }
+    });
+}
+
+/// To be called from `la_activity`, when the loader's lists are consistent again.
+pub fn objects_consistent() {
+    HAS_STARTED.store(true, Ordering::Relaxed);
+}
+
+/// To be called from `la_objclose`.
+pub fn object_closed(map: &LinkMap) {
+    if let Some(twin) = TWIN.get() {
+        twin.release(map.bias());
+    }
+}
+
+/// To be called from `la_preinit`. Loads the twin if a wrapper script overwrote `LD_PRELOAD`.
+pub fn program_starting() {
+    os::contain_panic(|| {
+        let Some((own_name, _)) = os::own_module().filter(|_| TWIN.get().is_none()) else { return };
+        if std::env::var_os(OUTPUT_VARIABLE).is_none() {
+            return;
+        }
+        os::load_among_program_libraries(&CString::from(own_name));
+        match TWIN.get() {
+            Some(twin) if MISSED_A_DRIVER.load(Ordering::Relaxed) => {
+                let address = twin.translate(hook_loaded_drivers as extern "C" fn() as usize);
+                // SAFETY: The twin is this same library, now relocated and initialised.
+                unsafe { std::mem::transmute::<usize, extern "C" fn()>(address)() };
+            }
+            Some(_) => {}
+            None => os::say("not recording: the preload library cannot be loaded"),
+        }
+    });
+}
+
+/// Runs in the twin, because only there can the program's libraries be listed.
+extern "C" fn hook_loaded_drivers() {
+    os::contain_panic(|| match hooks::install_in_running_process(|| false) {
+        Ok(installed) => handover::plan(installed.cuda_was_in_use).into_iter().for_each(lifecycle::arm),
+        Err(error) => os::say(format_args!("not recording: {error}")),
+    });
+}
+
+/// # Safety
+///
+/// `map` must be a second mapping of this library.
+unsafe fn adopt_twin(map: &LinkMap) {
+    let (Some((_, own_bias)), Some(_)) = (os::own_module(), std::env::var_os(OUTPUT_VARIABLE)) else {
+        return;
+    };
+    // SAFETY: Passed on from the caller.
+    let twin = TWIN.get_or_init(|| unsafe { RecorderCopy::twin(map.bias().wrapping_sub(own_bias)) });
+    // SAFETY: `HANDED_VALUES` starts as zeros, so it is valid before the twin is relocated.
+    handover::copy_environment_to(unsafe { twin.counterpart(&handover::HANDED_VALUES) });
+}

@@ -1,0 +1,43 @@
+//! The recorder that runs inside a CUDA program. This crate is internal: programs use `vramtrace`.
+//!
+//! Each module imports only from the rows below its own.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `linked`, `launch` | The two ways in: from a program that links `vramtrace`, and from `vramtrace record` |
+//! | `capture` | Turns driver calls, scopes and sub-allocators' reports into entries for the session |
+//! | `lifecycle` | Which session is current, across the first CUDA call, forks and exit |
+//! | `handover` | What one copy of the recorder tells another in the same process |
+//! | `session` | One recording: orders the entries, tallies them, samples the GPUs and writes to the store |
+//! | `stack`, `driver` | Taking a stack, and asking the driver a question |
+//! | `labels`, `answers` | Tags and names as small IDs, and the types that `linked` returns |
+//! | `os`, `settings`, `reentry` | libc and the dynamic loader, configuration, and the guard against recording itself |
+//!
+//! Where recording is impossible (`cfg(not(can_record))`), the files in `unsupported` stand in for the
+//! modules that need Linux, so that the program still builds.
+
+mod answers;
+pub mod capture;
+#[cfg(can_record)]
+mod driver;
+#[cfg(can_record)]
+mod handover;
+pub mod labels;
+#[cfg(can_record)]
+pub mod launch;
+#[cfg(can_record)]
+mod lifecycle;
+#[cfg_attr(not(can_record), path = "unsupported/linked.rs")]
+pub mod linked;
+#[cfg_attr(not(can_record), path = "unsupported/os.rs")]
+mod os;
+#[cfg(can_record)]
+mod reentry;
+#[cfg(can_record)]
+mod session;
+pub mod settings;
+#[cfg(can_record)]
+mod stack;
+
+pub use answers::{LiveFigures, NoFigures, Reach, StartFailure};
+pub use os::say;

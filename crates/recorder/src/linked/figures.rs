@@ -1,0 +1,85 @@
+//! What the program asks the recorder.
+
+use std::io;
+use std::path::Path;
+
+use vramtrace_format::{Source, StepId};
+use vramtrace_tally::Tally;
+
+use super::start::is_on;
+use crate::answers::{LiveFigures, NoFigures, Reach};
+use crate::driver::coverage;
+use crate::session::Session;
+use crate::{lifecycle, os};
+
+fn session() -> Result<&'static Session, NoFigures> {
+    if is_on() { lifecycle::session().ok_or(NoFigures::Stopped) } else { Err(NoFigures::Off) }
+}
+
+/// The session, if it has seen every call.
+fn exact_session() -> Result<&'static Session, NoFigures> {
+    match session()? {
+        session if session.started_late() => Err(NoFigures::StartedLate),
+        _ if coverage::unhooked_functions().next().is_some() => Err(NoFigures::MissesCalls),
+        session => Ok(session),
+    }
+}
+
+pub fn is_simulated() -> bool {
+    coverage::source() == Source::Simulator
+}
+
+/// Waits for a fresh sample of each device, then runs `read`, which must be brief.
+pub fn live_figures<T>(read: impl FnOnce(&LiveFigures<'_>) -> T) -> Result<T, NoFigures> {
+    let session = exact_session()?;
+    session.demand_sample();
+    session.query(|observer, tally| {
+        let devices = session.watch().devices().map(|device| &device.description).collect();
+        read(&LiveFigures { tally, devices, peaks_since_reset: observer.peaks_since_reset() })
+    })
+}
+
+/// As [`live_figures`], but without waiting for a sample.
+pub fn read_tally<T>(read: impl FnOnce(&Tally) -> T) -> Result<T, NoFigures> {
+    exact_session()?.query(|_, tally| read(tally))
+}
+
+pub fn reset_peak() {
+    // The next attempt to read the peak reports the same error.
+    let _ = session().and_then(|session| session.query(|observer, tally| observer.reset_peaks(tally)));
+}
+
+/// The inner result is that of writing the file.
+pub fn snapshot(path: &Path) -> Result<io::Result<()>, NoFigures> {
+    Ok(session()?.write_snapshot(path))
+}
+
+/// A measurement under way.
+pub struct Probe {
+    session: &'static Session,
+    step: StepId,
+}
+
+impl Probe {
+    pub fn begin(step: StepId, reach: Reach) -> Result<Self, NoFigures> {
+        let session = exact_session()?;
+        session.query(|observer, _| observer.add_probe(step, (reach == Reach::Scope).then(os::thread_id)))?;
+        Ok(Self { session, step })
+    }
+
+    /// A tally of just the measured blocks, with all devices counted as device 0.
+    pub fn finish(self) -> Result<Tally, NoFigures> {
+        exact_session()?;
+        let tally =
+            self.session.query(|observer, _| observer.take_probe(self.step))?.ok_or(NoFigures::Stopped)?;
+        std::mem::forget(self);
+        Ok(tally)
+    }
+}
+
+/// Removes the probe if the measured closure panics.
+impl Drop for Probe {
+    fn drop(&mut self) {
+        let _ = self.session.query(|observer, _| observer.take_probe(self.step));
+    }
+}

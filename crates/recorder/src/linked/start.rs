@@ -1,0 +1,112 @@
+//! Begins and ends a recording at the program's request.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use vramtrace_store::write::Output;
+
+use crate::answers::StartFailure;
+use crate::capture::hooks::{self, InstallError};
+use crate::os::say;
+use crate::session::{Origin, Plan};
+use crate::settings::{BadSetting, DEFAULT_MAX_SIZE, Settings};
+use crate::{handover, lifecycle};
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static OWNED: AtomicBool = AtomicBool::new(false);
+/// The launcher's recorder has stood down, so this one records for as long as that would have.
+static STANDS_IN_FOR_LAUNCHER: AtomicBool = AtomicBool::new(false);
+
+/// The right to record, which one value holds at a time.
+pub struct Owner(());
+
+impl Owner {
+    pub fn is_recording(&self) -> bool {
+        lifecycle::is_recording()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if !STANDS_IN_FOR_LAUNCHER.load(Ordering::Acquire) {
+            IS_ON.store(false, Ordering::Relaxed);
+            lifecycle::finish();
+        }
+        OWNED.store(false, Ordering::Release);
+    }
+}
+
+/// Whether the program has started a recording. While it has not, this branch is all that a tag, step or
+/// mark costs.
+#[inline]
+pub fn is_on() -> bool {
+    IS_ON.load(Ordering::Relaxed)
+}
+
+/// `None` if recording is not possible, after saying why on standard error.
+pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
+    if OWNED.swap(true, Ordering::Acquire) {
+        return Err(StartFailure::AlreadyRecording);
+    }
+    let owner = Owner(());
+    if STANDS_IN_FOR_LAUNCHER.load(Ordering::Acquire) {
+        return Ok(Some(owner));
+    }
+    let launchers_file = std::env::var_os(handover::OUTPUT_VARIABLE).map(PathBuf::from);
+    if !settings.triggers.is_empty() && settings.output.is_none() && launchers_file.is_none() {
+        let problem = "automatic snapshots go beside the output, and there is none".to_owned();
+        return Err(StartFailure::BadSetting(BadSetting { setting: "snapshot_on", problem }));
+    }
+    let wanted_file = settings.output.as_ref().map_or(String::new(), |path| format!(" to {path:?}"));
+    let decline = |reason: &dyn std::fmt::Display| {
+        say(format_args!("not recording{wanted_file}: {reason}"));
+        Ok(None)
+    };
+    let take_over = || {
+        let took_over = std::env::var_os(handover::OUTPUT_VARIABLE).is_some() && handover::take_over();
+        STANDS_IN_FOR_LAUNCHER.store(took_over, Ordering::Release);
+        took_over
+    };
+    let started_late = match (hooks::install_in_running_process(take_over), &launchers_file) {
+        (Ok(installed), _) => installed.cuda_was_in_use,
+        (Err(InstallError::Taken), Some(file)) => {
+            return decline(&format_args!(
+                "`vramtrace record` has been recording this process to {file:?} since before this call. \
+                 For tags and live figures there, start before the first use of CUDA"
+            ));
+        }
+        (Err(error), _) => return decline(&error),
+    };
+    let origin = if STANDS_IN_FOR_LAUNCHER.load(Ordering::Acquire) {
+        settings.output = launchers_file;
+        Origin::Launcher
+    } else {
+        settings.max_size =
+            if settings.has_chosen_max_size { settings.max_size } else { Some(DEFAULT_MAX_SIZE) };
+        let created = match settings
+            .output
+            .take()
+            .map(|path| Output::begin(&path).map_err(|cause| (path, cause)))
+            .transpose()
+        {
+            Ok(created) => created,
+            Err((_, cause)) if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                return decline(&cause);
+            }
+            Err((path, cause)) => return Err(StartFailure::CannotCreate { path, cause }),
+        };
+        let file;
+        (settings.output, file) = created.unzip();
+        Origin::Program { pid: std::process::id(), file: Mutex::new(file) }
+    };
+    if started_late {
+        say(
+            "CUDA was in use before this `vramtrace::start`, so the recording will be incomplete: call it first, and once",
+        );
+    }
+    lifecycle::arm(Plan { settings, started_late, origin });
+    IS_ON.store(true, Ordering::Relaxed);
+    Ok(Some(owner))
+}

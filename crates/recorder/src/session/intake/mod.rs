@@ -1,0 +1,9 @@
+//! Takes entries from the program's threads, and puts them in one order for the collector.
+
+mod queue;
+mod raw;
+mod ring;
+
+pub use queue::Intake;
+pub use raw::RawCall;
+pub use ring::{Entry, Position, Taken};

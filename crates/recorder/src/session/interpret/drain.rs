@@ -1,0 +1,94 @@
+//! Takes entries from the ring into the tally. The collector does it all the time, and a thread
+//! that asks for live figures does it first, so that they include its latest call.
+
+use std::time::{Duration, Instant};
+
+use vramtrace_format::{Note, StepStart};
+
+use super::interpreter::Interpreter;
+use super::sequencer::Sequencer;
+use crate::session::intake::{Entry, Intake, Position, Taken};
+
+/// The ring is given back in parts, so that callers need not wait for a whole chunk.
+const ENTRIES_PER_RELEASE: usize = 1 << 10;
+/// How long a free may stay in the driver before the events behind it go first.
+const FREE_GRACE: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+pub struct Drain {
+    next: Position,
+    sequencer: Sequencer,
+    /// The free that is holding up the ring, and since when.
+    blocked_by: Option<(Position, Instant)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    CaughtUp,
+    /// An entry is not ready.
+    Blocked,
+    /// There is a chunk's worth of events for the collector to take.
+    Full,
+}
+
+impl Drain {
+    /// The first entry that has not been taken.
+    pub fn next(&self) -> Position {
+        self.next
+    }
+
+    pub fn interpreter(&mut self) -> &mut Interpreter {
+        &mut self.sequencer.interpreter
+    }
+
+    /// Takes the entries before `end`.
+    pub fn advance(&mut self, intake: &Intake, end: Position, max_unwritten: usize) -> Progress {
+        let ring = &intake.ring;
+        let mut taken = 0usize;
+        let progress = loop {
+            let position = self.next;
+            if self.sequencer.interpreter.unwritten_count() >= max_unwritten {
+                break Progress::Full;
+            } else if position >= end {
+                break Progress::CaughtUp;
+            }
+            match ring.take(&mut self.next) {
+                Taken::Entry(entry) => self.accept(intake, position, entry),
+                Taken::InDriver if self.has_blocked_long(position) => _ = ring.settle(position, false),
+                Taken::InDriver | Taken::Empty => break Progress::Blocked,
+            }
+            taken += 1;
+            if taken.is_multiple_of(ENTRIES_PER_RELEASE) {
+                ring.release(self.next);
+            }
+        };
+        ring.release(self.next);
+        progress
+    }
+
+    fn has_blocked_long(&mut self, position: Position) -> bool {
+        self.blocked_by.take_if(|(blocker, _)| *blocker != position);
+        self.blocked_by.get_or_insert_with(|| (position, Instant::now())).1.elapsed() >= FREE_GRACE
+    }
+
+    fn accept(&mut self, intake: &Intake, position: Position, entry: Entry) {
+        let sequencer = &mut self.sequencer;
+        match entry {
+            Entry::Allocation(call) => sequencer.allocation(call),
+            Entry::Free(call) => sequencer.interpreter.release(call),
+            Entry::PendingFree(call) => sequencer.pending_free(position, call),
+            Entry::FreeResult { time, begun, result } => sequencer.free_result(begun, time, result),
+            Entry::Note(time) => {
+                if let Some(note) = intake.take_note(position) {
+                    sequencer.interpreter.note(time, note);
+                }
+            }
+            Entry::StepBegan { time, name, labels, parent } => {
+                let start =
+                    StepStart { id: labels.step, parent, name: name.text().to_owned(), tags: labels.tags };
+                sequencer.interpreter.note(time, Note::StepBegan(start));
+            }
+            Entry::StepEnded(time, id) => sequencer.interpreter.note(time, Note::StepEnded { id }),
+        }
+    }
+}

@@ -1,0 +1,403 @@
+//! Works out which blocks each call made or ended. Most calls name their block. Others end blocks
+//! that they do not name, or name one without ending it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use foldhash::HashMap;
+use vramtrace_format::{
+    Address, Api, Bytes, Call, Event, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId, TagSetId,
+};
+use vramtrace_tally::{Tally, is_counted};
+
+use super::empty_blocks::EmptyBlocks;
+use super::observer::Observer;
+use crate::labels::tags;
+use crate::session::intake::RawCall;
+
+#[derive(Default)]
+pub struct Interpreter {
+    tally: Tally,
+    observer: Observer,
+    unwritten: PackedRun,
+    empty_blocks: EmptyBlocks,
+    contexts: BTreeMap<Address, Context>,
+    /// The context of each block that goes when its context does.
+    owners: HashMap<Address, Address>,
+    /// For virtual memory and imports: the references and mappings beyond the first.
+    extra_references: HashMap<Address, u64>,
+    /// The handle that is mapped at each address.
+    mappings: BTreeMap<Address, Address>,
+    /// The allocations and frees in each graph, and in each executable made from one.
+    nodes: HashMap<Address, Vec<Call>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Context {
+    device: Place,
+    is_primary: bool,
+}
+
+impl Interpreter {
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn observer(&mut self) -> (&mut Observer, &Tally) {
+        (&mut self.observer, &self.tally)
+    }
+
+    pub fn unwritten_count(&self) -> usize {
+        self.unwritten.count()
+    }
+
+    /// Exchanges the events since the last call for `run`, whose buffers take the next.
+    pub fn swap_unwritten(&mut self, run: &mut PackedRun) {
+        run.restart(self.tally.events());
+        std::mem::swap(&mut self.unwritten, run);
+    }
+
+    pub fn note(&mut self, time: Nanos, mut note: Note) {
+        if let Note::StepBegan(start) = &note {
+            self.define_tags(start.tags, time);
+        }
+        if let Note::DeviceSample(sample) = &mut note {
+            let device = Place::Device(sample.device);
+            sample.contexts =
+                self.contexts.values().filter(|context| context.device == device).count() as u32;
+        }
+        self.emit(&Event::Note(self.in_order(time), Box::new(note)));
+    }
+
+    /// A call that takes effect by the time that it returns.
+    pub fn acquire(&mut self, raw: RawCall) {
+        let RawCall { call, related, context_place } = raw;
+        if !call.result.succeeded() {
+            return self.allocate(call);
+        }
+        match call.api {
+            Api::CtxCreate => self.add_context(call, call.address, context_place, false),
+            Api::DevicePrimaryCtxRetain => self.add_context(call, call.address, context_place, true),
+            Api::MemMap => self.map(call, related),
+            Api::MemRetainAllocationHandle | Api::IpcOpenMemHandle
+                if self.tally.block(call.address).is_some() =>
+            {
+                *self.extra_references.entry(call.address).or_default() += 1;
+            }
+            Api::MemRetainAllocationHandle => {}
+            Api::GraphAddMemAllocNode | Api::GraphAddMemFreeNode => {
+                self.nodes.entry(related).or_default().push(call)
+            }
+            Api::GraphLaunch => self.launch(&call),
+            Api::GraphInstantiate | Api::GraphExecUpdate => {
+                let nodes = self.nodes.get(&related).cloned().unwrap_or_default();
+                self.nodes.insert(call.address, nodes);
+                if call.api == Api::GraphInstantiate {
+                    self.allocate(call);
+                }
+            }
+            _ if !is_counted(&call) => {
+                if call.address != Address(0) {
+                    self.empty_blocks.add(&call, self.tally.block(call.address).is_some());
+                }
+                self.allocate(call);
+            }
+            _ => {
+                if related != Address(0) {
+                    // The CUDA runtime gets its context through a private table, past the hooks.
+                    if !self.contexts.contains_key(&related) {
+                        self.add_context(
+                            Call { api: Api::DevicePrimaryCtxRetain, ..call },
+                            related,
+                            context_place,
+                            true,
+                        );
+                    }
+                    if !matches!(call.api, Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemCreate) {
+                        self.owners.insert(call.address, related);
+                    }
+                }
+                self.allocate(call);
+            }
+        }
+    }
+
+    /// A call that may take effect as soon as it is made.
+    pub fn release(&mut self, raw: RawCall) {
+        let call = raw.call;
+        let frees_memory =
+            matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost | Api::SubFree);
+        match call.api {
+            _ if frees_memory && call.result.succeeded() && self.free_empty_block(call.address) => {}
+            _ if frees_memory => self.free(call),
+            _ if !call.result.succeeded() => {
+                if self
+                    .tally
+                    .block(call.address)
+                    .is_some_and(|block| !matches!(block.place, Place::Objects(_)))
+                {
+                    self.free(call);
+                }
+            }
+            Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
+                for context in self.contexts_ended_by(&raw) {
+                    self.end_context(context, &call);
+                }
+            }
+            Api::SubAllocatorDrop => {
+                self.empty_blocks.free_all_in(call.place);
+                let blocks = self.tally.blocks().filter(|block| block.place == call.place);
+                let mut addresses: Vec<_> = blocks.map(|block| block.address).collect();
+                addresses.sort();
+                addresses
+                    .into_iter()
+                    .for_each(|address| self.free(Call { address, stack: StackId::UNKNOWN, ..call }));
+            }
+            Api::MemUnmap => {
+                let range = call.address..Address(call.address.0.saturating_add(call.size.0));
+                for (address, handle) in self
+                    .mappings
+                    .range(range)
+                    .map(|(address, handle)| (*address, *handle))
+                    .collect::<Vec<_>>()
+                {
+                    self.mappings.remove(&address);
+                    self.drop_reference(Call { address: handle, ..call });
+                }
+            }
+            _ => {
+                self.nodes.remove(&call.address);
+                self.drop_reference(call);
+            }
+        }
+    }
+
+    /// Whether `release`, which has not returned, must have happened for `acquisition` to succeed.
+    pub fn has_evidently_happened(&self, release: &RawCall, acquisition: &Call) -> bool {
+        let end = |call: &Call| call.address.0.saturating_add(call.size.0.max(1));
+        let overlaps =
+            |block: &Call| block.address.0 < end(acquisition) && acquisition.address.0 < end(block);
+        match release.call.api {
+            _ if !acquisition.result.succeeded() => false,
+            Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
+                let owner = self.owners.get(&acquisition.address);
+                owner.is_some_and(|owner| self.contexts_ended_by(release).contains(owner))
+            }
+            Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
+                self.tally.block(release.call.address).is_some_and(overlaps)
+            }
+            Api::MemUnmap => {
+                let mut unmapped = self.mappings.range(release.call.address..Address(end(&release.call)));
+                unmapped.any(|(address, handle)| match acquisition.api {
+                    Api::MemMap => *address == acquisition.address,
+                    api => api == Api::MemCreate && *handle == acquisition.address,
+                })
+            }
+            _ => {
+                let only_refers =
+                    matches!(acquisition.api, Api::MemRetainAllocationHandle | Api::GraphLaunch);
+                release.call.address == acquisition.address && !only_refers
+            }
+        }
+    }
+
+    fn add_context(&mut self, call: Call, context: Address, device: Place, is_primary: bool) {
+        if let Entry::Vacant(vacant) = self.contexts.entry(context) {
+            vacant.insert(Context { device, is_primary });
+            self.allocate(Call {
+                address: context,
+                place: Place::Objects(ObjectKind::Context),
+                size: Bytes(1),
+                ..call
+            });
+        }
+    }
+
+    fn contexts_ended_by(&self, raw: &RawCall) -> Vec<Address> {
+        if raw.call.api == Api::CtxDestroy {
+            return vec![raw.call.address];
+        }
+        let primary = Context { device: raw.context_place, is_primary: true };
+        self.contexts.iter().filter(|(_, context)| **context == primary).map(|(key, _)| *key).collect()
+    }
+
+    fn end_context(&mut self, context: Address, call: &Call) {
+        let mut owned: Vec<_> =
+            self.owners.iter().filter(|(_, owner)| **owner == context).map(|(block, _)| *block).collect();
+        owned.sort();
+        owned.extend(self.contexts.remove(&context).map(|_| context));
+        for address in owned {
+            self.extra_references.remove(&address);
+            self.free(Call { address, ..*call });
+        }
+    }
+
+    fn map(&mut self, call: Call, handle: Address) {
+        // A handle that was not created here was imported, and only now shows its size.
+        if self.tally.block(handle).is_none() {
+            self.allocate(Call { address: handle, place: Place::Imported, ..call });
+        }
+        self.mappings.insert(call.address, handle);
+        *self.extra_references.entry(handle).or_default() += 1;
+    }
+
+    /// Passes over what was never seen to be made, such as the CUDA runtime's own modules.
+    fn drop_reference(&mut self, call: Call) {
+        match self.extra_references.remove(&call.address) {
+            Some(1) => {}
+            Some(extra) => _ = self.extra_references.insert(call.address, extra - 1),
+            None if self.tally.block(call.address).is_some() => self.free(call),
+            None => _ = self.free_empty_block(call.address),
+        }
+    }
+
+    /// False if the newest block at `address` is not an empty one.
+    #[inline]
+    fn free_empty_block(&mut self, address: Address) -> bool {
+        self.empty_blocks.free(address, || self.tally.block(address).is_some())
+    }
+
+    /// A captured allocation only gets an address. It lives anew at each launch.
+    fn launch(&mut self, launch: &Call) {
+        let Some(nodes) = self.nodes.remove(&launch.address) else { return };
+        let replayed = |node: &Call| Call {
+            stack: node.stack,
+            place: node.place,
+            address: node.address,
+            size: node.size,
+            ..*launch
+        };
+        let allocations = nodes.iter().filter(|node| node.api == Api::GraphAddMemAllocNode);
+        // The driver launches over a live allocation only if it was told to free it first.
+        for node in allocations {
+            if self.tally.block(node.address).is_some() {
+                self.free(Call { address: node.address, ..*launch });
+            }
+        }
+        for node in &nodes {
+            match node.api {
+                Api::GraphAddMemAllocNode => self.allocate(replayed(node)),
+                _ => self.free(replayed(node)),
+            }
+        }
+        self.nodes.insert(launch.address, nodes);
+    }
+
+    /// Only the sets that are used get into the file.
+    #[inline]
+    fn define_tags(&mut self, id: TagSetId, time: Nanos) {
+        if id != TagSetId::NONE && self.tally.tags().members(id).is_none() {
+            self.note(time, Note::TagSet { id, tags: tags::describe(id) });
+        }
+    }
+
+    #[inline(always)]
+    fn allocate(&mut self, call: Call) {
+        self.define_tags(call.tags, call.time);
+        self.emit(&Event::Allocation(Call { time: self.in_order(call.time), ..call }));
+    }
+
+    fn free(&mut self, mut call: Call) {
+        (call.place, call.size) =
+            self.tally.block(call.address).map_or((call.place, Bytes(0)), |block| (block.place, block.size));
+        (call.tags, call.step) = (TagSetId::NONE, StepId::NONE);
+        if call.result.succeeded() {
+            self.owners.remove(&call.address);
+        }
+        self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
+    }
+
+    /// A thread reads the clock a moment before it takes its place in the order.
+    fn in_order(&self, time: Nanos) -> Nanos {
+        time.max(self.tally.time())
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, event: &Event) {
+        self.tally.apply(event);
+        self.observer.see(event, &self.tally);
+        self.unwritten.push(event);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vramtrace_format::{DeviceIndex, SubAllocatorId};
+
+    use super::*;
+
+    const PAGES: Place = Place::SubAllocator(SubAllocatorId(0));
+    const GPU: Place = Place::Device(DeviceIndex(0));
+    const FREE: Option<u64> = None;
+
+    fn raw(api: Api, place: Place, size: u64) -> RawCall {
+        let call = Call { api, place, address: Address(4096), size: Bytes(size), ..Call::default() };
+        RawCall { call, ..RawCall::default() }
+    }
+
+    fn unmatched_calls(interpreter: &Interpreter) -> u64 {
+        let places = interpreter.tally.summary().places;
+        places.iter().map(|place| place.unmatched_frees + place.unmatched_allocations).sum()
+    }
+
+    /// Allocates these sizes and frees, all at one address. Returns the live bytes after each call,
+    /// and the number of unmatched calls.
+    fn replay(place: Place, [allocate, free]: [Api; 2], calls: &[Option<u64>]) -> (Vec<u64>, u64) {
+        let mut interpreter = Interpreter::default();
+        let live_after = |size: &Option<u64>| {
+            match size {
+                Some(size) => interpreter.acquire(raw(allocate, place, *size)),
+                None => interpreter.release(raw(free, place, 0)),
+            }
+            interpreter.tally.blocks().map(|block| block.size.0).sum()
+        };
+        (calls.iter().map(live_after).collect(), unmatched_calls(&interpreter))
+    }
+
+    #[test]
+    fn the_free_of_an_empty_block_is_matched_and_spares_a_real_block_at_its_address() {
+        for (place, apis) in [
+            (PAGES, [Api::SubAllocate, Api::SubFree]),
+            (GPU, [Api::MemAllocAsync, Api::MemFreeAsync]),
+            (Place::PinnedHost, [Api::MemHostAlloc, Api::MemFreeHost]),
+        ] {
+            let replay = |calls: &[Option<u64>]| replay(place, apis, calls);
+            assert_eq!(replay(&[Some(0), Some(0), FREE, FREE]), (vec![0; 4], 0));
+            assert_eq!(replay(&[Some(9), Some(0), FREE, FREE]), (vec![9, 9, 9, 0], 0));
+            assert_eq!(replay(&[Some(0), Some(9), FREE, FREE]), (vec![0, 9, 0, 0], 0));
+            assert_eq!(replay(&[Some(0), Some(9), Some(0), FREE, FREE, FREE]), (vec![0, 9, 9, 9, 0, 0], 0));
+            assert_eq!(replay(&[Some(0), FREE, FREE]).1, 1, "a double free still shows");
+        }
+    }
+
+    #[test]
+    fn empty_blocks_end_with_their_sub_allocator() {
+        let mut interpreter = Interpreter::default();
+        interpreter.acquire(raw(Api::SubAllocate, PAGES, 0));
+        interpreter.release(raw(Api::SubAllocatorDrop, PAGES, 0));
+        interpreter.release(raw(Api::SubFree, PAGES, 0));
+        assert_eq!(unmatched_calls(&interpreter), 1);
+    }
+
+    #[test]
+    fn an_import_of_unknown_size_is_live_until_it_is_freed_or_its_context_ends() {
+        let context = Address(77);
+        let destroy_context = Call { api: Api::CtxDestroy, address: context, ..Call::default() };
+        for (import, end) in [
+            (Api::IpcOpenMemHandle, raw(Api::IpcCloseMemHandle, Place::Unknown, 0)),
+            (Api::MemPoolImportPointer, raw(Api::MemFreeAsync, Place::Unknown, 0)),
+            (Api::ExternalMemoryGetMappedBuffer, raw(Api::MemFree, Place::Unknown, 0)),
+            (Api::IpcOpenMemHandle, RawCall { call: destroy_context, ..RawCall::default() }),
+        ] {
+            let mut interpreter = Interpreter::default();
+            let imported = |interpreter: &Interpreter| {
+                let live = interpreter.tally.find_place(Place::Imported).unwrap().live();
+                (live.count, live.bytes.0)
+            };
+            interpreter.acquire(RawCall { related: context, ..raw(import, Place::Imported, 0) });
+            assert_eq!(imported(&interpreter), (1, 0));
+            interpreter.release(end);
+            assert_eq!((imported(&interpreter), unmatched_calls(&interpreter)), ((0, 0), 0));
+        }
+    }
+}

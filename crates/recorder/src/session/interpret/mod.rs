@@ -1,0 +1,10 @@
+//! Turns the intake's entries into events, and runs the tally over them.
+
+mod drain;
+mod empty_blocks;
+mod interpreter;
+mod observer;
+mod sequencer;
+
+pub use drain::{Drain, Progress};
+pub use observer::Observer;

@@ -1,0 +1,37 @@
+//! One recording of one process.
+//!
+//! ```text
+//! capture, sampler thread ─▶ ring ─▶ collector thread ─▶ queue ─▶ disk thread ─▶ file ◀─ naming thread
+//! ```
+//!
+//! The collector never waits long for the disk, so the tally stays exact through a stall.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `running` | The `Session`, which owns the parts below, and starts and ends their threads |
+//! | `snapshots` | Copies of the recording so far, on demand and at a trigger |
+//! | `naming` | Stores function names and lines in the file |
+//! | `sampling` | Reads NVML, the pools and host memory |
+//! | `pipeline` | Takes entries through the tally to the disk |
+//! | `interpret` | Works out which blocks each call made or ended |
+//! | `intake` | Takes entries from any thread, in one order |
+//!
+//! Each imports only from the rows below its own, and from `plan`, `threads` and `alarm`.
+
+mod alarm;
+mod intake;
+mod interpret;
+#[cfg(feature = "symbols")]
+mod naming;
+mod pipeline;
+mod plan;
+mod running;
+mod sampling;
+mod snapshots;
+mod threads;
+
+pub use intake::RawCall;
+pub use plan::{Origin, Plan};
+pub use running::Session;
+pub use sampling::{Pool, WatchedDevice};
+pub use snapshots::listen_for_signals;

@@ -1,0 +1,76 @@
+//! The thread that stores function names and lines in the recording as the run goes.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use vramtrace_symbols::{Annotator, Resolver};
+
+use super::alarm::Alarm;
+use super::pipeline::Pipeline;
+use super::sampling::OwnMemory;
+use super::threads;
+
+const INTERVAL: Duration = Duration::from_millis(200);
+/// Once no new address has come for this long, the debug information is unloaded.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+/// Names that are not stored by then are left to the reader.
+const MAX_FINISH_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Naming {
+    is_running: AtomicBool,
+    hurry: Alarm,
+    ended: Alarm,
+}
+
+/// Adds to a snapshot the names that the recording did not have yet. If that fails, a reader looks them up.
+pub fn name_snapshot(own_memory: &OwnMemory, path: PathBuf) {
+    let mut annotator = Annotator::new(path, Resolver::inside_program());
+    let _ = own_memory.charge(|| annotator.catch_up());
+    own_memory.give_back(|| drop(annotator));
+}
+
+impl Naming {
+    pub fn start(&'static self, pipeline: &'static Pipeline, own_memory: &'static OwnMemory, path: PathBuf) {
+        self.is_running.store(true, Ordering::Release);
+        threads::spawn(
+            &pipeline.intake,
+            c"vramtrace-names",
+            move || self.follow(pipeline, own_memory, path),
+            || self.ended.ring(),
+        );
+    }
+
+    /// To be called once the file is written.
+    pub fn finish(&self, pipeline: &Pipeline) {
+        if self.is_running.load(Ordering::Acquire) && pipeline.disk.has_ended() {
+            self.hurry.ring();
+            self.ended.sleep(MAX_FINISH_WAIT);
+        }
+    }
+
+    fn follow(&self, pipeline: &Pipeline, own_memory: &OwnMemory, path: PathBuf) {
+        let mut annotator = Annotator::new(path, Resolver::inside_program());
+        let (mut read_until, mut last_new_address) = (None, None);
+        loop {
+            self.hurry.sleep(INTERVAL);
+            let is_last_round = pipeline.disk.has_ended();
+            let written_until = Some(pipeline.disk.written_until());
+            if is_last_round || read_until != written_until {
+                pipeline.disk.path().into_iter().for_each(|path| annotator.move_to(path));
+                // The disk thread reports trouble with the file, and a reader can finish the job.
+                if let Ok(found_new) = own_memory.charge(|| annotator.catch_up()) {
+                    read_until = written_until;
+                    last_new_address = found_new.then(Instant::now).or(last_new_address);
+                }
+            }
+            if is_last_round {
+                return;
+            }
+            if last_new_address.take_if(|time| time.elapsed() > IDLE_TIME).is_some() {
+                own_memory.give_back(|| annotator.release());
+            }
+        }
+    }
+}

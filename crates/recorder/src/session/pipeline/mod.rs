@@ -1,0 +1,9 @@
+//! The way from the intake, through the tally, to the file.
+
+mod collector;
+mod definitions;
+mod disk;
+mod stages;
+
+pub use collector::Collector;
+pub use stages::Pipeline;

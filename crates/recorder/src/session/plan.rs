@@ -1,0 +1,48 @@
+//! How to record, once there is something to record.
+
+use std::io;
+use std::path::Path;
+use std::sync::Mutex;
+
+use vramtrace_store::write::{Cap, Output};
+
+use crate::os;
+use crate::settings::Settings;
+
+pub struct Plan {
+    pub settings: Settings,
+    pub started_late: bool,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    /// `vramtrace record` chose the file, and stores the names in it from outside.
+    Launcher,
+    /// The program called `vramtrace::start`, which has already created the file if there is to be one.
+    Program {
+        /// The process that `file` is for. A forked child has to make its own.
+        pid: u32,
+        file: Mutex<Option<Output>>,
+    },
+}
+
+impl Plan {
+    pub(super) fn cap(&self) -> Option<Cap> {
+        let total = self.settings.output.as_ref().and(self.settings.max_size)?;
+        Some(Cap { total, has_automatic_snapshots: !self.settings.triggers.is_empty() })
+    }
+
+    /// The file that `vramtrace::start` created for this process.
+    pub fn own_file(&self) -> Option<&Mutex<Option<Output>>> {
+        match &self.origin {
+            Origin::Program { pid, file } if *pid == std::process::id() && self.settings.output.is_some() => {
+                Some(file)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn open(&self, path: &Path) -> io::Result<Output> {
+        self.own_file().and_then(|file| os::lock(file).take()).map_or_else(|| Output::claim(path), Ok)
+    }
+}

@@ -1,0 +1,208 @@
+//! The session itself: it owns the parts, starts their threads, and is what capture talks to.
+
+use std::fmt::Arguments;
+use std::io;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use vramtrace_format::{Api, Call, CallResult, Definitions, Note, SubAllocator};
+use vramtrace_store::write::{Roller, write_requested_snapshot};
+use vramtrace_tally::Tally;
+
+use super::intake::{Entry, Intake, Position, RawCall};
+use super::interpret::Observer;
+#[cfg(feature = "symbols")]
+use super::naming::Naming;
+use super::pipeline::{Collector, Pipeline};
+use super::plan::{Origin, Plan};
+use super::sampling::{Changing, Sampler, Watch};
+use super::snapshots::{Triggers, take_snapshot};
+use super::threads;
+use crate::answers::NoFigures;
+use crate::os;
+use crate::stack::SharedStacks;
+
+/// How long a failed allocation may wait to reach the file.
+const MAX_FAILURE_WAIT: Duration = Duration::from_millis(250);
+
+pub struct Session {
+    plan: &'static Plan,
+    stacks: SharedStacks,
+    pipeline: Pipeline,
+    sampler: Sampler,
+    triggers: Triggers,
+    #[cfg(feature = "symbols")]
+    naming: Naming,
+}
+
+/// Beginning and ending.
+impl Session {
+    /// The session is leaked, because a hook on another thread may use it at any time.
+    pub fn start(plan: &'static Plan) -> &'static Self {
+        let session: &'static Self = Box::leak(Box::new(Self {
+            plan,
+            stacks: SharedStacks::default(),
+            pipeline: Pipeline::new(plan),
+            sampler: Sampler::default(),
+            triggers: Triggers::default(),
+            #[cfg(feature = "symbols")]
+            naming: Naming::default(),
+        }));
+        let pipeline @ Pipeline { intake, disk, .. } = &session.pipeline;
+        let writer_ended = || disk.writer_ended();
+        match &plan.settings.output {
+            Some(path)
+                if !threads::spawn(intake, c"vramtrace-disk", move || session.write(path), writer_ended) =>
+            {
+                return session;
+            }
+            Some(_) => {}
+            None => writer_ended(),
+        }
+        threads::spawn(intake, c"vramtrace", move || Collector::run(pipeline), || disk.no_more_batches());
+        session.triggers.start(plan, pipeline, &session.sampler);
+        session
+    }
+
+    /// Completes the file, with a bounded wait.
+    pub fn finish(&self) {
+        self.triggers.finish();
+        if !self.intake().is_closed() {
+            self.stop_sampling();
+        }
+        self.intake().close();
+        self.pipeline.disk.wait_until_finished();
+        #[cfg(feature = "symbols")]
+        self.naming.finish(&self.pipeline);
+    }
+
+    /// False in a child that was made without the fork handlers, which has the session and not its threads.
+    pub fn belongs_to_this_process(&self) -> bool {
+        self.pipeline.process.pid == std::process::id()
+    }
+
+    /// False if sampling had been started before.
+    pub fn start_sampling(&'static self) -> bool {
+        self.sampler.start(&self.pipeline)
+    }
+
+    pub fn stop_sampling(&self) {
+        self.sampler.stop();
+    }
+
+    /// The disk thread.
+    fn write(&'static self, path: &Path) {
+        let give_up = |problem: Arguments<'_>| match self.plan.origin {
+            Origin::Launcher => self.intake().abandon(problem),
+            // Budgets and metrics need no file.
+            Origin::Program { .. } => os::say(format_args!(
+                "the file ends here, and the program and its live figures go on: {problem}"
+            )),
+        };
+        let mut output = match self.plan.open(path) {
+            Ok(output) => output,
+            Err(error) => return give_up(format_args!("cannot create {path:?}: {error}")),
+        };
+        #[cfg(feature = "symbols")]
+        if matches!(self.plan.origin, Origin::Program { .. }) {
+            self.naming.start(&self.pipeline, &self.sampler.own_memory, output.path().to_owned());
+        }
+        let roller = self.plan.cap().map(|cap| Roller::new(cap, path.to_owned()));
+        if let Err(error) = self.pipeline.disk.write_all(&mut output, path, roller) {
+            give_up(format_args!("cannot write {:?}: {error}", output.path()));
+        }
+    }
+}
+
+/// What capture feeds it.
+impl Session {
+    #[inline]
+    pub fn intake(&self) -> &Intake {
+        &self.pipeline.intake
+    }
+
+    #[inline]
+    pub fn stacks(&self) -> &SharedStacks {
+        &self.stacks
+    }
+
+    #[inline]
+    pub fn watch(&self) -> &Watch {
+        &self.sampler.watch
+    }
+
+    /// Add a stack, thread or device here before the first event that refers to it.
+    #[inline]
+    pub fn new_definitions(&self) -> &Mutex<Definitions> {
+        &self.pipeline.definitions.new
+    }
+
+    /// Has every device sampled before the caller goes on, within a bounded wait.
+    pub fn demand_sample(&self) {
+        self.sampler.demand();
+    }
+
+    /// `changing` is dropped once the call has its place in the order.
+    #[inline]
+    pub fn allocation(&self, raw: RawCall, mut changing: Option<Changing<'_>>) {
+        if raw.call.result == CallResult::OUT_OF_MEMORY {
+            // Sample first, so that a report can show the state of the card at the failure.
+            changing = None;
+            self.demand_sample();
+        }
+        let position = self.intake().push(Entry::Allocation(raw));
+        drop(changing);
+        self.wait_until_written(position.filter(|_| !raw.call.result.succeeded() && raw.call.size.0 > 0));
+        if raw.call.result == CallResult::OUT_OF_MEMORY {
+            self.triggers.out_of_memory(&self.plan.settings);
+        }
+    }
+
+    /// Refusals are routine for a sub-allocator, so they do not wait for the disk.
+    pub fn sub_allocation(&self, owner: &SubAllocator, call: Call) {
+        self.pipeline.definitions.define_once(owner);
+        let raw = RawCall { call, ..RawCall::default() };
+        self.intake().push(if call.api == Api::SubAllocate {
+            Entry::Allocation(raw)
+        } else {
+            Entry::Free(raw)
+        });
+    }
+
+    pub fn init_failure(&self, call: Call) {
+        self.wait_until_written(self.intake().note(|| Note::InitFailed(call)));
+    }
+
+    /// The program may abort as soon as a call fails, so the failure has to be on disk first.
+    #[inline]
+    fn wait_until_written(&self, failure: Option<Position>) {
+        if let Some(position) = failure {
+            self.pipeline.flush_until(position, MAX_FAILURE_WAIT);
+        }
+    }
+}
+
+/// What the program asks it.
+impl Session {
+    pub fn started_late(&self) -> bool {
+        self.plan.started_late
+    }
+
+    /// See [`Pipeline::query`].
+    pub fn query<T>(&self, read: impl FnOnce(&mut Observer, &Tally) -> T) -> Result<T, NoFigures> {
+        self.pipeline.query(read)
+    }
+
+    pub fn write_snapshot(&self, path: &Path) -> io::Result<()> {
+        take_snapshot(&self.pipeline, &self.sampler, "snapshot", |contents| {
+            write_requested_snapshot(contents, path)
+        })
+    }
+
+    /// Every stack, module and device so far, as chunks.
+    #[cfg(feature = "symbols")]
+    pub fn encoded_definitions(&self) -> io::Result<Vec<u8>> {
+        self.pipeline.definitions.encode_all().map_err(io::Error::other)
+    }
+}

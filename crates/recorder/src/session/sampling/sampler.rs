@@ -1,0 +1,118 @@
+//! The thread that reads NVML, the pools and host memory.
+//!
+//! It has no context, so it keeps none alive. It only reads, so it resets no high-water mark. And
+//! it runs in the relaxed capture mode, so it breaks no graph capture.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use vramtrace_device::Nvml;
+use vramtrace_format::{DeviceIndex, Note};
+
+use super::device::DeviceSampler;
+use super::host::{HostMemory, OwnMemory};
+use super::watch::Watch;
+use crate::os;
+use crate::session::alarm::Alarm;
+use crate::session::pipeline::Pipeline;
+use crate::session::threads;
+
+/// The interval between samples is the length of the run so far divided by this, within the bounds below.
+const SAMPLES_PER_RUN: u32 = 200;
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_INTERVAL: Duration = Duration::from_millis(250);
+/// After the first `FREE_DEMANDS`, samples that calls wait for get at most one part in this many of the time.
+const DEMANDED_DUTY: u32 = 20;
+const FREE_DEMANDS: u32 = 32;
+/// How long a call may wait for a sample.
+const MAX_WAIT: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Sampler {
+    pub watch: Watch,
+    pub own_memory: OwnMemory,
+    is_started: AtomicBool,
+    is_stopped: AtomicBool,
+    alarm: Alarm,
+    demands: Mutex<Demands>,
+    served: Condvar,
+}
+
+#[derive(Default)]
+struct Demands {
+    made: u32,
+    served: u32,
+    /// A caller has waited in vain, and the sampler has not been heard from since.
+    is_stuck: bool,
+    next_allowed: Option<Instant>,
+}
+
+impl Sampler {
+    /// False if the thread had been started before.
+    pub fn start(&'static self, pipeline: &'static Pipeline) -> bool {
+        let is_first = !self.is_started.swap(true, Ordering::AcqRel);
+        if is_first {
+            let ended = || self.is_stopped.store(true, Ordering::Release);
+            threads::spawn(&pipeline.intake, c"vramtrace-nvml", move || self.run(pipeline), ended);
+        }
+        is_first
+    }
+
+    /// Has every device sampled before the caller goes on, within a bounded wait.
+    pub fn demand(&self) {
+        if !self.is_started.load(Ordering::Acquire) || self.is_stopped.load(Ordering::Acquire) {
+            return;
+        }
+        let (mut demands, asked) = (os::lock(&self.demands), Instant::now());
+        if demands.is_stuck || demands.next_allowed.is_some_and(|allowed| asked < allowed) {
+            return;
+        }
+        demands.made += 1;
+        let number = demands.made;
+        self.alarm.ring();
+        let waited = self.served.wait_timeout_while(demands, MAX_WAIT, |demands| demands.served < number);
+        let (mut demands, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
+        demands.is_stuck = outcome.timed_out();
+        demands.next_allowed = (number >= FREE_DEMANDS).then(|| asked + asked.elapsed() * DEMANDED_DUTY);
+    }
+
+    /// Takes a last sample. The driver must not be called while it is being torn down.
+    pub fn stop(&self) {
+        os::lock(&self.demands).next_allowed = None;
+        self.demand();
+        self.is_stopped.store(true, Ordering::Release);
+        self.alarm.ring();
+    }
+
+    fn run(&'static self, pipeline: &'static Pipeline) {
+        let nvml = Nvml::load()
+            .map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error.to_string()));
+        // Shutting NVML down could disturb a program that uses it too.
+        let nvml = nvml.ok().map(|nvml| &*Box::leak(Box::new(nvml)));
+        let host = HostMemory::find();
+        let mut devices = HashMap::<DeviceIndex, DeviceSampler>::default();
+        while !self.is_stopped.load(Ordering::Acquire) && !pipeline.intake.is_closed() {
+            let (made, is_demanded) = {
+                let demands = os::lock(&self.demands);
+                (demands.made, demands.made > demands.served)
+            };
+            for device in self.watch.devices() {
+                devices
+                    .entry(device.index)
+                    .or_insert_with(|| DeviceSampler::new(pipeline, &self.watch, device, nvml))
+                    .sample(is_demanded);
+            }
+            if let Some(sample) = self.own_memory.sample(&host) {
+                pipeline.intake.note(|| Note::HostSample(sample));
+            }
+            let mut demands = os::lock(&self.demands);
+            (demands.served, demands.is_stuck) = (made, false);
+            drop(demands);
+            self.served.notify_all();
+            let run_so_far = Duration::from_nanos(pipeline.intake.now().0);
+            self.alarm.sleep((run_so_far / SAMPLES_PER_RUN).clamp(MIN_INTERVAL, MAX_INTERVAL));
+        }
+    }
+}

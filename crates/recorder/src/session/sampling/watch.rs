@@ -1,0 +1,138 @@
+//! What the hooks tell the sampler: which devices and pools there are, and when they are changing.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard};
+
+use foldhash::HashMap;
+use vramtrace_format::{Device, DeviceIndex, Place};
+
+use crate::driver::Driver;
+
+/// Devices beyond this ordinal are recorded, and neither described nor sampled.
+const MAX_DEVICES: usize = 64;
+
+pub struct Watch {
+    devices: [OnceLock<WatchedDevice>; MAX_DEVICES],
+    pools: RwLock<HashMap<usize, Pool>>,
+    /// Calls that change what the process has on a card, other than through a pool: how many have
+    /// begun in the upper half, and how many are under way in the lower.
+    changes: AtomicU64,
+    captures: AtomicU32,
+    uses_graphs: AtomicBool,
+    has_lost_a_pool: AtomicBool,
+}
+
+pub struct WatchedDevice {
+    pub index: DeviceIndex,
+    pub description: Device,
+    pub driver: &'static Driver,
+    /// Its pools are asked about only once the program has used one.
+    pub uses_pools: AtomicBool,
+    /// As far as the hooks have seen.
+    pub primary_retains: AtomicI32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pool {
+    pub place: Place,
+    /// The sampler finds default pools by itself.
+    pub was_created: bool,
+}
+
+/// Marks a change as under way until it is dropped.
+pub struct Changing<'a>(&'a AtomicU64);
+
+impl Drop for Changing<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+impl WatchedDevice {
+    pub fn new(description: Device, driver: &'static Driver) -> Self {
+        Self {
+            index: description.index,
+            description,
+            driver,
+            uses_pools: false.into(),
+            primary_retains: 0.into(),
+        }
+    }
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self {
+            devices: [const { OnceLock::new() }; _],
+            pools: RwLock::default(),
+            changes: AtomicU64::new(0),
+            captures: AtomicU32::new(0),
+            uses_graphs: AtomicBool::new(false),
+            has_lost_a_pool: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Watch {
+    #[inline]
+    pub fn device(&self, index: DeviceIndex) -> Option<&OnceLock<WatchedDevice>> {
+        self.devices.get(index.0 as usize)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &WatchedDevice> {
+        self.devices.iter().filter_map(OnceLock::get)
+    }
+
+    /// While this is held, no pool in it is destroyed.
+    pub fn pools(&self) -> RwLockReadGuard<'_, HashMap<usize, Pool>> {
+        self.pools.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns what was there.
+    pub fn set_pool(&self, handle: usize, pool: Option<Pool>) -> Option<Pool> {
+        let mut pools = self.pools.write().unwrap_or_else(PoisonError::into_inner);
+        match pool {
+            Some(pool) => pools.insert(handle, pool),
+            None => pools.remove(&handle).inspect(|_| self.has_lost_a_pool.store(true, Release)),
+        }
+    }
+
+    pub fn has_lost_a_pool(&self) -> bool {
+        self.has_lost_a_pool.load(Acquire)
+    }
+
+    #[inline]
+    pub fn changing(&self) -> Changing<'_> {
+        self.changes.fetch_add((1 << 32) + 1, SeqCst);
+        Changing(&self.changes)
+    }
+
+    /// Two equal values mean that nothing changed between them. `None` during a change.
+    pub fn quiet_mark(&self) -> Option<u64> {
+        Some(self.changes.load(SeqCst)).filter(|changes| *changes as u32 == 0)
+    }
+
+    #[inline]
+    pub fn may_be_capturing(&self) -> bool {
+        self.captures.load(Acquire) > 0
+    }
+
+    pub fn capture_begins(&self) {
+        self.captures.fetch_add(1, AcqRel);
+    }
+
+    pub fn capture_ended(&self) {
+        // A capture may have begun before the recording did.
+        let _ = self.captures.fetch_update(AcqRel, Acquire, |count| count.checked_sub(1));
+    }
+
+    pub fn uses_graphs(&self) -> bool {
+        self.uses_graphs.load(Acquire)
+    }
+
+    pub fn graph_was_made(&self) {
+        self.uses_graphs.store(true, Release);
+    }
+}

@@ -1,0 +1,137 @@
+//! The stacks and modules of a recording, shared by all threads and used on the slow path only.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::{ControlFlow, Range};
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+use framehop::FrameAddress;
+use vramtrace_format::{Caller, Definitions, Frame, Module, ModuleId, Stack, StackId};
+
+use super::modules::ModuleFile;
+use super::reference::Trace;
+use super::rules::{Rule, Rules};
+use super::trie::Walk;
+use crate::labels::in_force::CallSite;
+use crate::os;
+
+#[derive(Default)]
+pub struct StackTable {
+    /// By 128-bit fingerprint, so that memory does not grow with the stacks' depth.
+    stacks: HashMap<[u64; 2], StackId>,
+    /// The stacks that are another one with a caller's line.
+    with_callers: HashMap<(StackId, CallSite), StackId>,
+    module_ids: HashMap<ModuleFile, ModuleId>,
+    /// Modules that have an ID and are not yet in the definitions.
+    new_modules: Vec<Module>,
+    loaded: Vec<LoadedModule>,
+    rules: Rules,
+    /// The loader's count of unloads, for which `loaded` and `rules` hold.
+    unload_count: u64,
+}
+
+#[derive(Clone)]
+struct LoadedModule {
+    id: ModuleId,
+    extent: Range<usize>,
+    bias: usize,
+    is_permanent: bool,
+}
+
+impl StackTable {
+    pub(super) fn intern(
+        &mut self,
+        trace: &Trace,
+        unload_count: u64,
+        definitions: &Mutex<Definitions>,
+    ) -> Walk {
+        if self.unload_count != unload_count {
+            (self.loaded, self.rules, self.unload_count) = (Vec::new(), Rules::default(), unload_count);
+        }
+        let mut may_be_unloaded = false;
+        let frames = trace.frames.iter().map(|frame| {
+            let module = self.module_at(frame.return_address - 1);
+            may_be_unloaded |= !module.as_ref().is_some_and(|module| module.is_permanent);
+            let (module, bias) = module.map_or((ModuleId::UNKNOWN, 0), |module| (module.id, module.bias));
+            Frame { module, offset: frame.return_address.wrapping_sub(bias as u64) }
+        });
+        let frames: Vec<_> = frames.collect();
+        let next_id = self.next_id();
+        let stack = *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
+            let mut definitions = os::lock(definitions);
+            let is_used = |module: &mut Module| frames.iter().any(|frame| frame.module == module.id);
+            definitions.modules.extend(self.new_modules.extract_if(.., is_used));
+            definitions.stacks.push(Stack { id: next_id, frames, truncated: trace.truncated, caller: None });
+            next_id
+        });
+        Walk { stack, may_be_unloaded }
+    }
+
+    pub(super) fn with_caller(
+        &mut self,
+        stack: StackId,
+        site: CallSite,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let id = self.next_id();
+        *self.with_callers.entry((stack, site)).or_insert_with(|| {
+            let caller = Some(Caller { file: site.file().to_owned(), line: site.line(), frames_of: stack });
+            os::lock(definitions).stacks.push(Stack { id, frames: Vec::new(), truncated: false, caller });
+            id
+        })
+    }
+
+    pub fn callers(&self) -> HashMap<StackId, CallSite> {
+        self.with_callers.iter().map(|((_, site), id)| (*id, *site)).collect()
+    }
+
+    fn next_id(&self) -> StackId {
+        StackId((self.stacks.len() + self.with_callers.len()) as u32 + 1)
+    }
+
+    /// The rule for an address on the calling thread's stack.
+    pub(super) fn rule(&mut self, address: FrameAddress) -> Rule {
+        match self.module_at(address.address_for_lookup()) {
+            Some(_) => self.rules.at(address),
+            None => Rule::Unknown,
+        }
+    }
+
+    fn module_at(&mut self, address: u64) -> Option<LoadedModule> {
+        let address = address as usize;
+        if let Some(module) = self.loaded.iter().find(|module| module.extent.contains(&address)) {
+            return Some(module.clone());
+        }
+        os::for_each_object(|object| {
+            let extent = object.extent();
+            if !extent.contains(&address) {
+                return ControlFlow::Continue(());
+            }
+            self.rules.add_module(object);
+            let file = ModuleFile::of(object);
+            let is_permanent = file.is_program
+                || object.soname() == Some(c"libc.so.6")
+                || extent.contains(&(fingerprint as *const () as usize));
+            let module = LoadedModule { id: self.module_id(file), extent, bias: object.bias, is_permanent };
+            self.loaded.push(module.clone());
+            ControlFlow::Break(module)
+        })
+    }
+
+    fn module_id(&mut self, file: ModuleFile) -> ModuleId {
+        let id = ModuleId(self.module_ids.len() as u32 + 1);
+        *self.module_ids.entry(file).or_insert_with_key(|file| {
+            let ModuleFile { path, identity, is_program } = file.clone();
+            self.new_modules.push(Module { id, path, identity, is_program });
+            id
+        })
+    }
+}
+
+fn fingerprint(frames: &[Frame]) -> [u64; 2] {
+    [0u8, 1].map(|half| {
+        let mut hasher = DefaultHasher::new();
+        (half, frames).hash(&mut hasher);
+        hasher.finish()
+    })
+}
