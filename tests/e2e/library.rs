@@ -265,7 +265,7 @@ fn a_late_start_gives_no_figure_and_no_finding() {
     let lab = Lab::new();
     let outcome = lab.record("test-program-library late").succeeded();
     assert!(
-        outcome.stderr.contains("`vramtrace record` has been recording this process"),
+        outcome.stderr.contains("`vramtrace record` is already recording this process"),
         "{}",
         outcome.stderr
     );

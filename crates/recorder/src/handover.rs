@@ -19,8 +19,8 @@ const HANDED_VARIABLES: [&str; 4] =
 
 type HandedValues = [[AtomicU8; libc::PATH_MAX as usize]; HANDED_VARIABLES.len()];
 
-/// The values of those variables, zero-terminated, as the auditing copy leaves them for its twin. The program may
-/// clear its environment before it first uses CUDA.
+/// The values of those variables, zero-terminated, as the auditing copy leaves them for its twin. The
+/// program may clear its environment before it first uses CUDA.
 pub static HANDED_VALUES: HandedValues = [const { [const { AtomicU8::new(0) }; _] }; _];
 
 /// In the auditing copy: fills in the twin's `HANDED_VALUES`.

@@ -23,7 +23,7 @@ static TWIN: OnceLock<RecorderCopy> = OnceLock::new();
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static MISSED_A_DRIVER: AtomicBool = AtomicBool::new(false);
 
-/// Whether the variables that a program would inherit make sense.
+/// Checks the `VRAMTRACE_*` variables that the recorded program would inherit.
 pub fn check_variables() -> Result<(), BadSetting> {
     Settings::default().apply_variables(|name| std::env::var_os(name))
 }

@@ -1,6 +1,7 @@
 //! When a session begins and ends: at the first CUDA call, in a forked child, and at exit.
 //!
-//! Everything global here is atomic, because a forked child inherits locks but not the threads that hold them.
+//! Everything global here is atomic, because a forked child inherits locks but not the threads that
+//! hold them.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use crate::session::{Plan, Session, WatchedDevice, listen_for_signals};
 /// How long a call waits for another thread to begin the session.
 const MAX_START_WAIT: Duration = Duration::from_secs(5);
 
-/// The next CUDA call begins a session, if there is a plan or `record` left one.
+/// The next CUDA call begins a session, if `arm` or `vramtrace record` has supplied a plan.
 const READY: u8 = 0;
 const STARTING: u8 = 1;
 const RUNNING: u8 = 2;

@@ -114,7 +114,7 @@ fn parse_switch(text: &str) -> Result<bool, String> {
     }
 }
 
-/// A cap as people type it. `None` for no cap.
+/// Parses a cap such as `256MiB`. `None` for no cap.
 pub fn parse_max_size(text: &str) -> Result<Option<Bytes>, String> {
     if text.eq_ignore_ascii_case("none") {
         return Ok(None);

@@ -99,7 +99,8 @@ impl Outline {
         self.size_from(self.cut_for(limit))
     }
 
-    /// Writes the state, and as many of the newest events as fit in `limit`. `input` is the file that was outlined.
+    /// Writes the state, and as many of the newest events as fit in `limit`. `input` is the file that
+    /// was outlined.
     pub fn copy(&self, mut input: impl Read + Seek, limit: Bytes, mut out: impl Write) -> io::Result<()> {
         let cut = self.cut_for(limit);
         let times = self.trimmed.map(|trimmed| trimmed.times).or(cut.map(|_| 0));

@@ -116,7 +116,7 @@ fn say_budgets_are_off(reason: NoFigures) {
     static SAID: [Once; 2] = [const { Once::new() }; _];
     let is_temporary = reason == NoFigures::Busy;
     let what = if is_temporary {
-        "an allocation was not held to its budget, and others may not be"
+        "an allocation went ahead without a budget check, and later ones may too"
     } else {
         "budgets are not enforced"
     };
@@ -135,12 +135,12 @@ pub struct OverBudget {
     pub device: u32,
     /// The budget.
     pub limit_bytes: u64,
-    /// What the tag's blocks took.
+    /// The bytes that the tag's live blocks already held.
     pub held_bytes: u64,
     /// The size of the allocation.
     pub requested_bytes: u64,
-    /// They sum to `held_bytes`. Blocks from other calls than an `Allocator`'s have no location,
-    /// as reading debug information would stall the caller.
+    /// Who held those bytes. Blocks that no `Allocator` made have no location, because reading debug
+    /// information would stall the caller.
     pub holders: Vec<Holder>,
 }
 

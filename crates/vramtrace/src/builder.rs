@@ -9,7 +9,7 @@ use vramtrace_recorder::settings::{self, Settings};
 use crate::errors::StartError;
 use crate::recording::Recording;
 
-/// Begins to configure a recording.
+/// Returns a [`Builder`], with which to configure a recording and start it.
 ///
 /// ```
 /// use vramtrace::Trigger;
@@ -29,8 +29,8 @@ pub fn builder() -> Builder {
 
 /// The settings of a recording.
 ///
-/// A variable in the environment wins over the builder, so that whoever runs the program has the
-/// last word.
+/// Environment variables override the builder, so whoever runs the program can change a setting without
+/// rebuilding it.
 ///
 /// | Variable | Example | Overrides |
 /// |---|---|---|
@@ -50,26 +50,27 @@ impl Builder {
         self
     }
 
-    /// The file to record to. Without one, there are only live figures, and
-    /// [`snapshot`](crate::snapshot)s that have every figure and no single events.
+    /// The file to record to. Without a file you still get the live figures, and a
+    /// [`snapshot`](crate::snapshot) has every total but no individual events.
     pub fn output(mut self, path: impl AsRef<Path>) -> Self {
         self.0.output = Some(path.as_ref().to_owned());
         self
     }
 
-    /// Caps the disk that the recording, its earlier runs and its automatic snapshots take
-    /// together. The default is 1 GiB, the least is 1 MiB, and `None` lifts the cap.
+    /// Caps the disk space that the recording, its earlier runs and its automatic snapshots take
+    /// together. The default is 1 GiB, the minimum is 1 MiB, and `None` means no cap.
     ///
-    /// The oldest events roll off, and every figure stays: counts, live blocks, the peak with its
-    /// holders, the first failure, and the history that leaks are judged by. Earlier runs lose their
-    /// events too, and are deleted only if that is not enough.
+    /// When the cap is reached, the oldest events are dropped, but every figure is kept: counts, live
+    /// blocks, the peak with its holders, the first failure, and the history that leaks are judged by.
+    /// Earlier runs lose their events too, and are deleted only if that is not enough.
     pub fn max_size(mut self, bytes: impl Into<Option<u64>>) -> Self {
         (self.0.max_size, self.0.has_chosen_max_size) = (bytes.into().map(Bytes), true);
         self
     }
 
     /// Also writes a snapshot beside the output whenever `trigger` fires, with a name such as
-    /// `server.oom-1.vram`. It can be called more than once. At most eight are kept.
+    /// `server.oom-1.vram`. Call this once for each trigger that you want. At most eight snapshots are
+    /// kept.
     pub fn snapshot_on(mut self, trigger: Trigger) -> Self {
         self.0.triggers.push(match trigger {
             Trigger::OutOfMemory => settings::Trigger::OutOfMemory,
@@ -81,18 +82,19 @@ impl Builder {
         self
     }
 
-    /// The least time between two snapshots for running out of memory, and between two for a
-    /// threshold. The default is a minute.
+    /// The minimum time between two out-of-memory snapshots, and between two threshold snapshots. The
+    /// default is a minute.
     pub fn snapshot_interval(mut self, interval: Duration) -> Self {
         self.0.snapshot_interval = interval;
         self
     }
 
-    /// Starts recording. All that is said of [`start`](crate::start) applies.
+    /// Starts recording. See [`start`](crate::start) for when to call this, and what happens to an
+    /// existing file.
     ///
     /// # Errors
     ///
-    /// As for [`start`](crate::start), and for a setting that makes no sense.
+    /// As for [`start`](crate::start), and for an invalid setting.
     pub fn start(self) -> Result<Recording, StartError> {
         Recording::begin(self.0).map_err(StartError::new)
     }
@@ -104,14 +106,16 @@ impl Builder {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// The driver refused an allocation. The call waits for the file, for at most a second.
+    /// The driver refused an allocation. The failing call waits up to a second for the snapshot to be
+    /// written.
     OutOfMemory,
     /// The process's allocations on one device reached this many bytes.
     AllocatedBytes(u64),
-    /// A card was this full, by all its processes together.
+    /// A card was this many percent full, counting all the processes on it.
     CardPercent(u8),
-    /// The process got `SIGUSR1`. A handler of the program's own is left alone, with a message.
+    /// The process got `SIGUSR1`. If the program has its own handler for that signal, the handler
+    /// stays, a warning is printed and no snapshot is taken.
     Sigusr1,
-    /// The same for `SIGUSR2`.
+    /// The process got `SIGUSR2`. The program's own handler stays, as for `SIGUSR1`.
     Sigusr2,
 }

@@ -65,29 +65,30 @@ impl Allocator {
         Self { stream, policy: Policy::default() }
     }
 
-    /// Puts a tag on all that this allocator makes, beside those of the current [`Scope`](crate::Scope).
+    /// Puts a tag on every block that this allocator makes, in addition to the tags of the current
+    /// [`Scope`](crate::Scope).
     pub fn with_tag(mut self, key: &str, value: impl Display) -> Self {
         self.policy.add_tag(key, value);
         self
     }
 
-    /// Refuses an allocation with this tag if the tag's blocks on the stream's device would then
-    /// take more than `limit_bytes`. All of them count, whoever allocated them.
+    /// Refuses an allocation with this tag if the tag's blocks on the stream's device would then take
+    /// more than `limit_bytes`. Every block with the tag counts, whoever allocated it.
     ///
-    /// Budgets need the live figures. Where those are [`Unavailable`](crate::Unavailable), nothing
-    /// is refused, and a line on standard error says so once. A tag with a budget is remembered for
-    /// good, so give them to tenants or components and not to single requests.
+    /// Budgets need the live figures. Where those are [`Unavailable`](crate::Unavailable), nothing is
+    /// refused, and a line on standard error says so once. A tag with a budget is remembered until the
+    /// process exits, so give budgets to tenants or components and not to single requests.
     pub fn with_budget(mut self, key: &str, value: impl Display, limit_bytes: u64) -> Self {
         self.policy.set_budget(key, value, Bytes(limit_bytes));
         self
     }
 
-    /// The stream that it allocates on.
+    /// The stream that this allocator allocates on.
     pub fn stream(&self) -> &Arc<CudaStream> {
         &self.stream
     }
 
-    /// Allocates `len` elements, and leaves them as they are.
+    /// Allocates `len` uninitialised elements.
     ///
     /// # Errors
     ///
@@ -117,7 +118,7 @@ impl Allocator {
         name: &str,
         len: usize,
     ) -> Result<CudaSlice<T>, AllocError> {
-        // SAFETY: It is filled before it is returned.
+        // SAFETY: The slice is filled before it is returned.
         let mut slice = unsafe { self.alloc(name, len) }?;
         self.stream.memset_zeros(&mut slice)?;
         Ok(slice)
@@ -134,7 +135,7 @@ impl Allocator {
         name: &str,
         host: &Host,
     ) -> Result<CudaSlice<T>, AllocError> {
-        // SAFETY: It is filled before it is returned.
+        // SAFETY: The slice is filled before it is returned.
         let mut slice = unsafe { self.alloc(name, host.len()) }?;
         self.stream.memcpy_htod(host, &mut slice)?;
         Ok(slice)

@@ -13,7 +13,7 @@ pub enum StartError {
     /// An earlier [`Recording`](crate::Recording) has not been dropped.
     #[error("a recording is already running in this process")]
     AlreadyRecording,
-    /// The snapshot file cannot be created.
+    /// The recording's file cannot be created.
     #[error("cannot create the snapshot {path:?}: {cause}")]
     #[non_exhaustive]
     CannotCreate {
@@ -22,7 +22,7 @@ pub enum StartError {
         /// The operating system's reason.
         cause: io::Error,
     },
-    /// A value given to the builder, or in the environment, makes no sense.
+    /// A value given to the builder, or in the environment, is invalid.
     #[error("{setting}: {problem}")]
     #[non_exhaustive]
     BadSetting {
@@ -41,16 +41,18 @@ pub enum Unavailable {
     #[error("vramtrace is not recording: it was not started, is switched off, or found no CUDA driver")]
     Off,
     /// Calls may bypass the recorder, so any figure could be wrong.
-    #[error("CUDA was in use before vramtrace was started, so its figures could be wrong: start it first")]
+    #[error(
+        "CUDA was in use before vramtrace was started, so its figures could be wrong: start vramtrace before any use of CUDA"
+    )]
     StartedLate,
     /// The program uses a driver function that this version cannot record.
     #[error("the program uses a CUDA function that vramtrace cannot record, so its figures could be wrong")]
     MissesCalls,
-    /// The recorder gave up, and has said why on standard error.
+    /// Recording has stopped early. The reason was printed on standard error.
     #[error("vramtrace has stopped recording")]
     Stopped,
     /// The recorder is waiting for a slow disk. Asking again may succeed.
-    #[error("vramtrace did not catch up with the program in time")]
+    #[error("vramtrace is still processing earlier calls, probably because of a slow disk")]
     Busy,
 }
 

@@ -14,13 +14,13 @@ const LISTED: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Holder {
-    /// Such as `src/main.rs:27`, or else a function. `None` if neither is known.
+    /// The line, such as `src/main.rs:27`, or else the function. `None` if neither is known.
     pub location: Option<String>,
-    /// The name that the blocks were given by the allocator. Only a budget's refusal has it.
+    /// The name that the allocator gave the blocks. Only the holders in an `OverBudget` error have one.
     pub name: Option<String>,
-    /// Their requested bytes.
+    /// The requested bytes of the blocks.
     pub bytes: u64,
-    /// Their number.
+    /// The number of blocks.
     pub blocks: u64,
 }
 
@@ -60,7 +60,7 @@ impl fmt::Display for Holder {
     }
 }
 
-/// Each on a new line.
+/// The largest holders, each on a new line.
 pub(crate) fn list(holders: &[Holder]) -> String {
     let more =
         holders.len().checked_sub(LISTED).filter(|more| *more > 0).map(|more| format!("and {more} more"));

@@ -59,14 +59,14 @@ impl TracingLayer {
         self
     }
 
-    /// The layer. It asks for spans of every level while vramtrace is on, and never for events. To
-    /// ask for fewer, add a filter with `with_filter`.
+    /// Builds the layer. While vramtrace is recording, the layer enables spans of every level, and no
+    /// events. To enable fewer spans, add a filter with `with_filter`.
     pub fn build<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> impl Layer<S> {
         Spans(self).with_filter(SpansWhileOn)
     }
 }
 
-/// Without it, the layer would switch on every `trace!` in the program.
+/// Without this filter, the layer would switch on every `trace!` in the program.
 struct SpansWhileOn;
 
 impl<S> Filter<S> for SpansWhileOn {

@@ -21,8 +21,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The first line is the only one needed. Capture sits at the driver's entry points, so it sees
-//! candle, any version of cudarc, cuBLAS and every other library in the process.
+//! Only the call to `start` is needed. vramtrace hooks the driver's entry points, so it sees candle,
+//! any version of cudarc, cuBLAS and every other library in the process.
 //!
 //! | To | Use |
 //! |---|---|
@@ -37,9 +37,9 @@
 //! While nothing is recording, a tag, step, mark or sub-allocation costs one branch.
 //!
 //! The library never initialises CUDA, creates a context, synchronises or opens a port. It stores
-//! neither environment variables nor the contents of memory. When it cannot record, it says so
-//! once on standard error and the program goes on. Recording needs Linux with glibc, on x86-64 or
-//! aarch64; elsewhere everything builds and does nothing.
+//! neither environment variables nor the contents of memory. When it cannot record, it prints the
+//! reason once on standard error, and the program keeps running. Recording needs Linux with glibc, on
+//! x86-64 or aarch64; elsewhere everything builds and does nothing.
 //!
 //! # Features
 //!

@@ -9,7 +9,8 @@ use vramtrace_recorder::linked::is_on;
 
 /// Names this moment, for `vramtrace report --at NAME` and `vramtrace diff --from NAME`.
 ///
-/// The first and the latest mark of a name stay usable after their events have rolled off.
+/// The first and the latest mark with each name stay usable even after a size cap has dropped the
+/// events around them.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -26,9 +27,9 @@ pub fn mark(name: impl Display) {
 
 /// States how many bytes the blocks with a tag should hold at the peak, on each GPU.
 ///
-/// `vramtrace estimate --against FILE` and the viewer set that beside what they did hold, and name
-/// the lines that make up the excess. A later estimate for a tag replaces the earlier one. The
-/// first 64 tags are kept.
+/// `vramtrace estimate --against FILE` and the viewer compare the estimate with what the blocks really
+/// held, and name the lines that make up the excess. A later estimate for a tag replaces the earlier
+/// one. The first 64 tags are kept.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();

@@ -9,12 +9,12 @@ use crate::errors::Unavailable;
 use crate::holder::{self, Holder};
 use crate::scope::step;
 
-/// Runs `work`, and tells the most device memory that its allocations took at once, and what they
-/// still take.
+/// Runs `work`, and measures the peak of the device memory that it allocates, and how much of that it
+/// leaves allocated.
 ///
-/// Only blocks from this thread count, and from wherever it hands its [`Scope`](crate::Scope), so
-/// tests that run in parallel do not see each other. For a library that allocates on threads of
-/// its own, use [`measure_process`].
+/// Only blocks from this thread count, and blocks from other threads that `work` hands its
+/// [`Scope`](crate::Scope) to. So tests that run in parallel do not see each other. For a library that
+/// allocates on threads of its own, use [`measure_process`].
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -75,7 +75,7 @@ impl Measured {
 }
 
 impl Measurement {
-    /// The most that its blocks took at one time.
+    /// The most bytes that the closure's blocks held at one time.
     ///
     /// # Errors
     ///
@@ -84,7 +84,7 @@ impl Measurement {
         self.measured().map(|measured| total(&measured.at_peak))
     }
 
-    /// What its blocks took when it returned, those in its result included.
+    /// The bytes that the closure's blocks held when it returned, including any blocks in its result.
     ///
     /// # Errors
     ///
@@ -102,7 +102,8 @@ impl Measurement {
         self.measured().map(|measured| holders(&measured.at_peak))
     }
 
-    /// The lines whose blocks were left. It takes as long as [`peak_holders`](Self::peak_holders).
+    /// The lines whose blocks were still live when the closure returned. This takes as long as
+    /// [`peak_holders`](Self::peak_holders).
     ///
     /// # Errors
     ///
@@ -115,7 +116,7 @@ impl Measurement {
     ///
     /// # Panics
     ///
-    /// If it was higher, naming the lines that held it, or if it is unknown.
+    /// If the peak was higher, or is unknown. The message names the lines that held the peak.
     #[track_caller]
     pub fn assert_peak_at_most(&self, limit_bytes: u64) {
         let at_peak = &self.expect_measured().at_peak;
@@ -133,7 +134,7 @@ impl Measurement {
     ///
     /// # Panics
     ///
-    /// If it did not, naming the lines, or if that is unknown.
+    /// If a block was left, or the figures are unknown. The message names the lines that left blocks.
     #[track_caller]
     pub fn assert_nothing_left(&self) {
         let Measured { left, left_in_slabs, .. } = self.expect_measured();

@@ -12,7 +12,7 @@ use crate::stats::{DeviceStats, Stats, SubAllocatorStats, TagStats, stats};
 pub const PROMETHEUS_CONTENT_TYPE: &str = exposition::CONTENT_TYPE;
 
 /// The live figures as Prometheus text, to serve from the program's own route or add to its own
-/// metrics. It takes as long as [`stats`].
+/// metrics. This takes as long as [`stats`].
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -27,8 +27,9 @@ pub const PROMETHEUS_CONTENT_TYPE: &str = exposition::CONTENT_TYPE;
 /// ```
 ///
 /// Each figure has the label `source`, which is `driver` or `simulator`. A figure that is unknown is
-/// left out, and without any there is only `vramtrace_up 0`. A key has series for its first 64
-/// values and for those with a budget, and one for the sum of the rest.
+/// left out, and if no figures are available the text has only `vramtrace_up 0`. Each tag key gets a
+/// series for each of its first 64 values and for each value with a budget, and one series for the sum
+/// of the rest.
 pub fn prometheus() -> String {
     let mut text = Metrics::default();
     let stats = stats();
@@ -119,7 +120,8 @@ impl Metrics {
     }
 }
 
-/// The first values keep their series, where the largest would come and go without bound.
+/// The first values get the series, and not the largest. The largest keep changing, which would make
+/// ever more series.
 fn by_tag(owner: String, tags: &[TagStats]) -> impl Iterator<Item = (String, Option<u64>)> {
     let (mut series, mut values_by_key) = (BTreeMap::<_, u64>::new(), BTreeMap::<&str, usize>::new());
     for tag in tags {

@@ -12,7 +12,7 @@ use vramtrace_recorder::linked::is_on;
 
 use crate::scoped::Scoped;
 
-/// The current scope with one more tag. Allocations get it once the scope is entered.
+/// Returns the current scope with one more tag. Allocations get the tag once you enter that scope.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -26,9 +26,10 @@ use crate::scoped::Scoped;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// An inner value replaces an outer one with the same key. Each key keeps its first 64 values
-/// apart, and counts all later ones as `(other)`, so request IDs do not grow the process. Text is
-/// cut at 128 bytes. Tags are stored in the file, so keep prompts and secrets out of them.
+/// An inner value replaces an outer one with the same key. The first 64 values of each key are counted
+/// separately, and all later ones together as `(other)`, so tagging with request IDs cannot use up
+/// memory. Text is cut at 128 bytes. Tags are stored in the file, so keep prompts and secrets out of
+/// them.
 #[inline]
 pub fn tag(key: &str, value: impl Display) -> Scope {
     if is_on() { Scope::current().tag(key, value) } else { Scope(None) }
@@ -36,9 +37,9 @@ pub fn tag(key: &str, value: impl Display) -> Scope {
 
 /// Begins a unit of work, such as a request, a batch or a token, inside the current scope.
 ///
-/// The step ends when the last clone of its [`Scope`] is dropped, and the steps inside it have
-/// ended. For each name, the report gives the peak and the growth per step, and the lines whose
-/// blocks outlived theirs. A program can use 15 names.
+/// The step ends when the last clone of its [`Scope`] is dropped, and the steps inside it have ended.
+/// For each name, the report gives the peak and the growth per step, and the lines whose blocks were
+/// still live when their step ended. A program can use 15 names.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -88,7 +89,7 @@ pub fn step(name: &'static str) -> Scope {
 #[derive(Clone)]
 #[must_use = "a scope tags nothing until `enter`, `run` or `wrap` is called"]
 pub struct Scope(
-    /// `None` if nothing was recording when it was made.
+    /// `None` if nothing was recording when the scope was made.
     pub(crate) Option<ScopeState>,
 );
 
@@ -99,8 +100,8 @@ impl Scope {
         Self(is_on().then(|| thread::innermost().unwrap_or_default()))
     }
 
-    /// A scope with no tags and no step, for work that does not belong to what started it. It takes
-    /// none from the scope that it is entered in, either.
+    /// A scope with no tags and no step, for work that does not belong to what started it. Nor does it
+    /// inherit any from the scope that it is entered in.
     #[inline]
     pub fn root() -> Self {
         Self(is_on().then(ScopeState::root))
@@ -115,8 +116,8 @@ impl Scope {
         self
     }
 
-    /// Begins a [`step`] inside this scope. Tags that come before it also describe the step itself,
-    /// where the report names the one with the highest peak.
+    /// Begins a [`step`] inside this scope. Tags added before this call also describe the step itself:
+    /// the report shows them for the step with the highest peak.
     #[inline]
     pub fn step(mut self, name: &'static str) -> Self {
         if let Some(state) = &mut self.0 {
@@ -142,7 +143,8 @@ impl Scope {
         work()
     }
 
-    /// Runs `future` in this scope, on whichever threads poll it, and nothing else.
+    /// Runs `future` in this scope, on whichever threads poll it. Other tasks on those threads are not
+    /// affected.
     ///
     /// ```
     /// # vramtrace_doctest::on_simulator();
@@ -178,8 +180,8 @@ impl fmt::Debug for Scope {
     }
 }
 
-/// Keeps a [`Scope`] current. It cannot leave its thread, so a task that could move to another one
-/// while holding it does not compile.
+/// A guard that keeps a [`Scope`] current. The guard is not `Send`, so a task that could move to
+/// another thread while holding it does not compile.
 ///
 /// ```compile_fail
 /// tokio::spawn(async {

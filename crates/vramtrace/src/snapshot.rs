@@ -9,9 +9,9 @@ use crate::errors::Unavailable;
 
 /// Writes a complete recording of the run so far to `path`, while the recording goes on.
 ///
-/// It has every figure, and the newest events up to 64 MiB. A file already at `path` is renamed to
-/// `path.1`. The new one is the caller's: no cap counts or deletes it. This blocks the calling
-/// thread on the disk, and no other.
+/// The snapshot has every figure, and the newest events up to 64 MiB. A file already at `path` is
+/// renamed to `path.1`. The snapshot does not count towards the size cap, and is never deleted to meet
+/// it. Only the calling thread waits for the disk.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();

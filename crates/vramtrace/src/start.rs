@@ -24,26 +24,27 @@ use crate::recording::Recording;
 /// at most 1 GiB, unless [`Builder::max_size`](crate::Builder::max_size) says otherwise. If another
 /// process is recording to `path`, this one puts its process ID before the extension.
 ///
-/// Under `vramtrace record`, the file is the one that `record` was given, and the recording lasts
-/// until the process exits. Without a CUDA driver, or on a full disk, this says so on standard
+/// Under `vramtrace record`, the file is the one that `record` was given, and the recording lasts until
+/// the process exits. Without a CUDA driver, or on a full disk, this prints the reason on standard
 /// error and returns an inactive [`Recording`].
 ///
 /// # Errors
 ///
-/// Only for mistakes of the caller: a path that cannot be created, a `VRAMTRACE_*` variable that
-/// makes no sense, or a second recording while one is running.
+/// Only for mistakes of the caller: a path that cannot be created, an invalid `VRAMTRACE_*` variable,
+/// or a second recording while one is running.
 pub fn start(path: impl AsRef<Path>) -> Result<Recording, StartError> {
     builder().output(path).start()
 }
 
-/// For tests: keeps figures in memory for the rest of the process, unless a recording is running.
+/// For tests: starts a recording without a file, which lasts until the process exits. Does nothing if a
+/// recording is already running.
 ///
 /// Call it first in every test that uses CUDA, since any of them may run first. See
 /// [`measure`](crate::measure) for an example.
 ///
 /// # Panics
 ///
-/// If a `VRAMTRACE_*` variable makes no sense, or names a file that cannot be created.
+/// If a `VRAMTRACE_*` variable is invalid, or names a file that cannot be created.
 pub fn ensure_started() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| match builder().start() {

@@ -36,17 +36,18 @@ use crate::scope::tag;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// Dropping it frees all its blocks. Report a block while holding the lock that guards it, so that
-/// the reports come in the order in which things happened.
+/// Dropping a `SubAllocator` counts as freeing all its blocks. Report a block while holding the lock
+/// that guards it, so that the reports come in the order in which things happened.
 #[derive(Debug)]
 pub struct SubAllocator(
-    /// `None` if there were too many.
+    /// `None` if there were too many sub-allocators to record this one.
     Option<format::SubAllocator>,
 );
 
 impl SubAllocator {
-    /// A name that is in use gets a number, as in `kv-cache #2`. One that was dropped is taken up
-    /// again, with its history. A process can use 64 names.
+    /// Creates a sub-allocator. If another one has the same name, the new one gets a number, as in
+    /// `kv-cache #2`. If the other one has been dropped, the new one continues its history. A process
+    /// can use 64 names.
     pub fn new(name: &str) -> Self {
         static WARNED: Once = Once::new();
         let found = sub_allocators::register(name);
@@ -68,8 +69,8 @@ impl SubAllocator {
         allocate()
     }
 
-    /// A block was handed out. `id` is anything that tells it from the other live ones, such as its
-    /// page number or its address.
+    /// Reports that a block was handed out. `id` is any number that distinguishes it from the other
+    /// live blocks, such as its page number or its address.
     ///
     /// A block of zero bytes counts in no figure, and may share its `id` with another block.
     /// [`freed`](Self::freed) then ends the newest block with that `id`.
@@ -79,15 +80,15 @@ impl SubAllocator {
         self.report(Api::SubAllocate, id, bytes, CallResult::SUCCESS);
     }
 
-    /// A block was taken back.
+    /// Reports that a block was freed.
     #[inline]
     #[track_caller]
     pub fn freed(&self, id: u64) {
         self.report(Api::SubFree, id, 0, CallResult::SUCCESS);
     }
 
-    /// There was no room for a block. Without this, a leak that has filled the slabs looks like a
-    /// cache that has.
+    /// Reports that there was no room for a block. Without this report, slabs that a leak has filled
+    /// look the same as a cache that is merely full.
     #[inline]
     #[track_caller]
     pub fn refused(&self, bytes: u64) {

@@ -29,7 +29,8 @@ impl Ending {
         matches!(self, Self::Ran { status, .. } if status.success())
     }
 
-    /// `None` also if a signal ended it, which leaves its recording without an end.
+    /// The program's exit code, unless that is zero. `None` too if a signal killed it, which its
+    /// recording shows by having no end mark.
     pub fn failure_code(&self) -> Option<i32> {
         if let Self::Ran { status, .. } = self { status.code().filter(|code| *code != 0) } else { None }
     }

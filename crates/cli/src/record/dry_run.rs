@@ -1,4 +1,4 @@
-//! What a run on a simulated card came to: its peak, or the line at which it ran out.
+//! Prints the result of a run on a simulated card: its peak, or the line at which it ran out of memory.
 
 use vramtrace_analysis::{FindingKind, MemoryReport, Report};
 use vramtrace_estimate::{Card, Verdict};

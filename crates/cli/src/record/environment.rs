@@ -7,7 +7,7 @@ use std::process::Command;
 
 pub fn add_recorder(command: &mut Command, preload: &Path, output: &Path) {
     for variable in ["LD_AUDIT", "LD_PRELOAD"] {
-        // Inside another `record`, this one takes over.
+        // If this command runs under another `record`, the outer one's library is left out.
         let inherited =
             entries(variable).into_iter().filter(|entry| Path::new(entry).file_name() != preload.file_name());
         command.env(variable, inherited.chain([preload.into()]).collect::<Vec<_>>().join(OsStr::new(":")));

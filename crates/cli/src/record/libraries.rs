@@ -33,7 +33,8 @@ const SIMULATOR_ALIASES: [&str; 11] = [
     "libnccl.so.2",
 ];
 
-/// They stay on disk after the command ends, because the program's children may start later.
+/// The unpacked libraries. They stay on disk after the command ends, because the program's children may
+/// start later.
 pub struct Libraries {
     dir: PathBuf,
 }
@@ -50,9 +51,9 @@ impl Libraries {
             let is_separator = |byte: &u8| b": ;$".contains(byte);
             ensure!(
                 !base.as_os_str().as_encoded_bytes().iter().any(is_separator),
-                "the loader would split this path"
+                "the dynamic loader cannot use a path with a colon, semicolon, space or dollar sign"
             );
-            ensure!(!is_mounted_noexec(base), "it is mounted noexec");
+            ensure!(!is_mounted_noexec(base), "the folder is mounted noexec");
             let libraries = Self { dir: base.join(&version) };
             libraries.write()?;
             Ok(libraries)
@@ -139,13 +140,13 @@ fn check_parents(dir: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Returns its path without links.
+/// Creates `dir`, checks that only this user can change it, and returns its path without links.
 fn make_private(dir: &Path) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
     let found = fs::symlink_metadata(dir)?;
     ensure!(
         found.is_dir() && found.uid() == user_id() && found.mode() & 0o022 == 0,
-        "another user could change it"
+        "another user could change the folder"
     );
     Ok(dir.canonicalize()?)
 }

@@ -80,7 +80,7 @@ impl Program {
     }
 }
 
-/// The text, if the recorder will understand it.
+/// Returns the text unchanged if the recorder will accept it as a cap.
 fn max_size(text: &str) -> Result<String, String> {
     settings::parse_max_size(text).map(|_| text.to_owned())
 }
@@ -153,7 +153,7 @@ fn summarise(written: &[Written], wanted_simulator: bool) {
     if written.is_empty() {
         say("nothing was recorded: no process created a CUDA context or allocated through the driver");
         return say(
-            "(a setuid program, or one started with a cleared environment as by sudo, cannot be seen)",
+            "(vramtrace cannot record a setuid program, or one whose environment is cleared, as sudo does)",
         );
     }
     for Written { path, recording } in written {
@@ -167,7 +167,9 @@ fn summarise(written: &[Written], wanted_simulator: bool) {
                     shell_word(path)
                 ));
                 if wanted_simulator && *source != Source::Simulator {
-                    say("that process loaded a driver by a path of its own, so it did not use the simulator");
+                    say(
+                        "that process loaded a CUDA driver by its full path, so it did not use the simulator",
+                    );
                 }
             }
             None if !path.exists() => {

@@ -17,7 +17,7 @@ impl CUresult {
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_FOUND: Self = Self(500);
     pub const CAPTURE_INVALIDATED: Self = Self(901);
-    /// Not the driver's. It is recorded for a release that left its context alive.
+    /// Not one of the driver's results. The recorder stores it for a release that left the context alive.
     pub const STILL_RETAINED: Self = Self(0xffff);
 
     /// The driver accepted the arguments.
@@ -36,7 +36,7 @@ impl From<CUresult> for CallResult {
     }
 }
 
-/// `unsigned long long`, which C tells apart from `cuuint64_t`.
+/// `unsigned long long`, which in C is a different type from `cuuint64_t`.
 #[derive(Clone, Copy, Default)]
 #[repr(transparent)]
 pub struct CUdeviceptr(pub u64);

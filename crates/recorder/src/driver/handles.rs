@@ -2,7 +2,8 @@
 
 use vramtrace_format::Address;
 
-/// A handle may have the same value as an address, so each kind gets its own range of keys, above all addresses.
+/// A handle may have the same value as an address, so each kind gets its own range of keys, above all
+/// addresses.
 #[derive(Clone, Copy)]
 pub enum HandleKind {
     Context = 1,

@@ -16,10 +16,11 @@ use crate::{handover, lifecycle};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static OWNED: AtomicBool = AtomicBool::new(false);
-/// The launcher's recorder has stood down, so this one records for as long as that would have.
+/// The recorder of `vramtrace record` has stood down, so this one records in its place until the
+/// process exits.
 static STANDS_IN_FOR_LAUNCHER: AtomicBool = AtomicBool::new(false);
 
-/// The right to record, which one value holds at a time.
+/// The right to record. There is at most one, and dropping it ends the recording.
 pub struct Owner(());
 
 impl Owner {
@@ -56,7 +57,8 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
     }
     let launchers_file = std::env::var_os(handover::OUTPUT_VARIABLE).map(PathBuf::from);
     if !settings.triggers.is_empty() && settings.output.is_none() && launchers_file.is_none() {
-        let problem = "automatic snapshots go beside the output, and there is none".to_owned();
+        let problem =
+            "automatic snapshots are written beside the output file, but no output is set".to_owned();
         return Err(StartFailure::BadSetting(BadSetting { setting: "snapshot_on", problem }));
     }
     let wanted_file = settings.output.as_ref().map_or(String::new(), |path| format!(" to {path:?}"));
@@ -73,8 +75,8 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         (Ok(installed), _) => installed.cuda_was_in_use,
         (Err(InstallError::Taken), Some(file)) => {
             return decline(&format_args!(
-                "`vramtrace record` has been recording this process to {file:?} since before this call. \
-                 For tags and live figures there, start before the first use of CUDA"
+                "`vramtrace record` is already recording this process to {file:?}. \
+                 To get tags and live figures too, call `vramtrace::start` before the first use of CUDA"
             ));
         }
         (Err(error), _) => return decline(&error),
@@ -103,7 +105,7 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
     };
     if started_late {
         say(
-            "CUDA was in use before this `vramtrace::start`, so the recording will be incomplete: call it first, and once",
+            "CUDA was in use before this `vramtrace::start`, so the recording will be incomplete. Call `start` once, before any use of CUDA",
         );
     }
     lifecycle::arm(Plan { settings, started_late, origin });

@@ -24,7 +24,8 @@ pub fn prefetch<T>(value: &T) {
     }
 }
 
-/// Starts to fetch memory that this thread will read once, without pushing more out of the cache than need be.
+/// Starts to fetch memory that this thread will read once, without pushing more out of the cache than
+/// need be.
 #[inline]
 pub fn prefetch_once<T>(value: &T) {
     // SAFETY: As in `prefetch`.

@@ -22,7 +22,7 @@ pub fn listen_for(signal: c_int) -> bool {
     }
 }
 
-/// Whether one has come since the last call.
+/// Whether a signal has arrived since the last call.
 pub fn take_signal() -> bool {
     WAS_SIGNALLED.swap(false, Ordering::AcqRel)
 }

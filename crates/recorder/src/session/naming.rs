@@ -59,7 +59,8 @@ impl Naming {
             let written_until = Some(pipeline.disk.written_until());
             if is_last_round || read_until != written_until {
                 pipeline.disk.path().into_iter().for_each(|path| annotator.move_to(path));
-                // The disk thread reports trouble with the file, and a reader can finish the job.
+                // Errors are ignored: the disk thread reports trouble with the file, and a reader can
+                // look up missing names.
                 if let Ok(found_new) = own_memory.charge(|| annotator.catch_up()) {
                     read_until = written_until;
                     last_new_address = found_new.then(Instant::now).or(last_new_address);

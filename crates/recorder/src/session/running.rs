@@ -97,7 +97,7 @@ impl Session {
             Origin::Launcher => self.intake().abandon(problem),
             // Budgets and metrics need no file.
             Origin::Program { .. } => os::say(format_args!(
-                "the file ends here, and the program and its live figures go on: {problem}"
+                "stopped writing the recording: {problem}. The program keeps running, and its live figures still work"
             )),
         };
         let mut output = match self.plan.open(path) {

@@ -15,7 +15,7 @@ use super::unwind::{Slots, StackMemory};
 use crate::labels::in_force::CallSite;
 use crate::os::{self, ForkBlocker};
 
-/// What one thread has learned. It can be handed on to another.
+/// The stacks that one thread has learned. When the thread ends, another can take the cache over.
 #[derive(Default)]
 pub struct StackCache {
     trie: Trie,
@@ -81,7 +81,7 @@ impl StackCache {
         Some(walk)
     }
 
-    /// Layouts go by address, which another thread's stack does not share.
+    /// Drops the layouts, which depend on the addresses of this thread's stack.
     pub fn for_another_thread(self) -> Self {
         Self { layouts: Layouts::default(), ..self }
     }

@@ -16,7 +16,7 @@ use super::trie::Walk;
 use super::unwind::{Slots, StackMemory};
 
 const MAX_LAYOUTS_PER_START: usize = 6;
-/// For each thread. Further stacks are walked.
+/// The limit for each thread. Stacks beyond it are walked through the trie.
 const MAX_BYTES: usize = 4 << 20;
 /// Roughly, with the tables' spare room.
 const BYTES_PER_LAYOUT: usize = 512;
@@ -42,12 +42,12 @@ pub struct Layouts {
 
 struct Layout {
     slots: Slots,
-    /// The hashes of its stacks, up to each turn of a page.
+    /// The partial hashes of its stacks, up to the start of each new page.
     beginnings: HashSet<u128>,
     stacks: HashMap<u128, Walk>,
 }
 
-/// Must come before any other use, and where neither a fork nor a cancellation can.
+/// Call this before any other use of the module, while forks and thread cancellation are blocked.
 pub fn prepare() {
     LazyLock::force(&KEYS);
     LazyLock::force(&IS_UNDER_VALGRIND);

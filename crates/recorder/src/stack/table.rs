@@ -19,7 +19,7 @@ use crate::os;
 pub struct StackTable {
     /// By 128-bit fingerprint, so that memory does not grow with the stacks' depth.
     stacks: HashMap<[u64; 2], StackId>,
-    /// The stacks that are another one with a caller's line.
+    /// The stacks that consist of another stack and the line of a `#[track_caller]` call.
     with_callers: HashMap<(StackId, CallSite), StackId>,
     module_ids: HashMap<ModuleFile, ModuleId>,
     /// Modules that have an ID and are not yet in the definitions.

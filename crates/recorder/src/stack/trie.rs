@@ -44,7 +44,7 @@ pub struct Trie {
 }
 
 impl Trie {
-    /// `taken` hears of each step.
+    /// `taken` is called with each step.
     #[inline]
     pub fn walk(
         &self,

@@ -1,4 +1,4 @@
-//! One step from a frame to its caller.
+//! One step of unwinding, from a frame to its caller, and the stack memory that it reads.
 
 #![allow(unsafe_code)]
 
@@ -36,12 +36,12 @@ impl UnwindStep {
 /// The words that a walk depended on, in its order, as offsets from where it began.
 #[derive(PartialEq)]
 pub struct Slots {
-    /// The last one on a page is there twice, if it is the odd one out.
+    /// If a page has an odd number of words, its last word is listed twice.
     pairs: Vec<[u32; 2]>,
-    /// The pairs that begin another page than the one before, or than the stack pointer's.
+    /// The index of each pair that begins a new page, counting from the stack pointer's page.
     page_turns: Vec<u32>,
     highest: u32,
-    /// It also depended on the register.
+    /// The walk also depended on the frame pointer register.
     pub needs_frame_pointer: bool,
 }
 

@@ -1,5 +1,5 @@
-//! Keeps the files of runs that have ended within their part of the cap. Only files that were
-//! themselves recorded under a cap are counted or touched.
+//! Keeps the files of earlier runs within their share of the cap. Only files that were themselves
+//! recorded under a cap are counted or touched.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -86,7 +86,7 @@ fn shrink(mut runs: Vec<Run>, mut room: Bytes, progress: &dyn Fn()) {
         let extra = (run.size - *limit).min(room - in_blocks(Bytes(1)));
         (*limit, room) = (*limit + extra, room - extra);
     }
-    // The newest comes last, when the others have made room for its copy.
+    // The newest run is rewritten last, when the others have made room for its copy.
     for (run, limit) in kept.iter().rev().filter(|(run, limit)| run.size > *limit) {
         if let Some((outline, file)) = outline(run) {
             // If it fails, the next survey tries again.

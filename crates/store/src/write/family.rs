@@ -57,7 +57,7 @@ pub struct Member {
     pub metadata: Metadata,
 }
 
-/// What a file of this length takes on a disk.
+/// The disk space that a file of this length takes.
 pub fn in_blocks(length: Bytes) -> Bytes {
     Bytes(length.0.div_ceil(BLOCK_BYTES).saturating_mul(BLOCK_BYTES))
 }

@@ -13,8 +13,8 @@ use super::family::{around_process_id, set_aside_unless_in_use};
 
 const MODE: u32 = 0o644;
 
-/// Where a link to a regular file leads, whether that exists yet or not. The link itself, which
-/// may be `/dev/stdout`, is never renamed.
+/// Follows symbolic links to a regular file, which need not exist yet. The link itself, which may be
+/// `/dev/stdout`, is never renamed.
 pub fn follow_links(path: &Path) -> PathBuf {
     const MAX_LINKS: usize = 40;
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
@@ -72,7 +72,7 @@ impl Output {
         let length = self.file()?.metadata()?.len();
         if length < std::mem::replace(&mut self.length, length) {
             return Err(io::Error::other(
-                "another program has truncated it: cap its size in place of rotating it",
+                "another program has truncated the file. Set a maximum size instead of rotating it",
             ));
         }
         append(self.file()?, chunks)
@@ -87,7 +87,9 @@ impl Output {
         if self.file.is_none() {
             let reopened = Self::reopen(&self.path)?;
             if reopened.inode != self.inode {
-                return Err(io::Error::other("the program closed the file, and it has been replaced"));
+                return Err(io::Error::other(
+                    "the program closed the recording's file, and another file now has its path",
+                ));
             }
             *self = reopened;
         }
@@ -123,7 +125,8 @@ impl Output {
     }
 
     fn new(path: &Path, file: File) -> io::Result<Self> {
-        // A clone is numbered 3 or above, where a program with closed stdio cannot print into it.
+        // A cloned descriptor is numbered 3 or above, so a program that has closed its stdio cannot
+        // print into the file.
         let file = file.try_clone()?;
         descriptor::mark_in_use(&file);
         Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file), length: 0 })

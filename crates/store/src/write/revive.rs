@@ -10,7 +10,8 @@ use super::output::Output;
 use super::rewrite::{Watched, rewrite};
 use crate::outline::Outline;
 
-/// Whoever deleted it may have wanted the room, so only its figures and its newest events come back.
+/// Whoever deleted the file may have needed the space, so only its figures and its newest events are
+/// restored.
 const MAX_SIZE: Bytes = Bytes(16 << 20);
 
 /// Does nothing unless the file has been deleted. `path` is the path that the user asked for.

@@ -69,7 +69,7 @@ impl Roller {
             let needed = outline.state_size().0 as f64 / sixteenths(self.allowance, 5).0 as f64
                 * self.cap.total.0 as f64;
             return Err(io::Error::other(format!(
-                "its live blocks, stacks and names alone need a maximum size of over {}",
+                "the size limit is too small: the live blocks, stacks and names alone need a maximum size of over {}",
                 words::bytes(Bytes(needed as u64))
             )));
         }

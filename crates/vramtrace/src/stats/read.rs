@@ -8,7 +8,7 @@ use vramtrace_tally::{PlaceTally, Tally};
 use super::types::{DeviceStats, Stats, SubAllocatorStats, TagStats};
 use crate::errors::Unavailable;
 
-/// The figures now. They include every call that has returned, on any thread.
+/// Returns the current figures. They include every call that has returned, on any thread.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();
@@ -32,8 +32,9 @@ use crate::errors::Unavailable;
 /// | `mem_get_info()` | [`DeviceStats::free_bytes`], [`DeviceStats::total_bytes`] |
 /// | `memory_summary()` | `stats()?.to_string()` |
 ///
-/// It waits for a fresh reading of the pools and the card, which takes up to a few milliseconds.
-/// A loop that would spend over 5% of its time on that gets readings up to 250 ms old.
+/// The call waits for a fresh reading of the memory pools and the card, which takes up to a few
+/// milliseconds. If a loop would spend over 5% of its time waiting, it gets readings up to 250 ms old
+/// instead.
 ///
 /// # Errors
 ///

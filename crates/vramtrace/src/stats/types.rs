@@ -4,11 +4,11 @@
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// They come from vramtrace's simulator, and not from a GPU.
+    /// Whether the figures come from vramtrace's simulator, and not from a GPU.
     pub is_simulated: bool,
-    /// Those that the process has used so far, which may be none. See [`device`](Self::device).
+    /// The GPUs that the process has used so far, which may be none. See [`device`](Self::device).
     pub devices: Vec<DeviceStats>,
-    /// Those that have reported a block.
+    /// The sub-allocators that have reported a block.
     pub sub_allocators: Vec<SubAllocatorStats>,
     /// Page-locked host memory, which is not VRAM.
     pub pinned_host_bytes: u64,
@@ -27,7 +27,7 @@ impl Stats {
 pub struct DeviceStats {
     /// The CUDA ordinal.
     pub index: u32,
-    /// As NVML spells it.
+    /// The GPU's UUID, in NVML's format.
     pub uuid: Option<String>,
     /// The card's model.
     pub name: Option<String>,
@@ -39,9 +39,9 @@ pub struct DeviceStats {
     pub peak_bytes: u64,
     /// What the blocks and the pools take from the card, with rounding and idle pool memory.
     pub reserved_bytes: Option<u64>,
-    /// What no process has taken, by NVML.
+    /// The card's free memory, according to NVML.
     pub free_bytes: Option<u64>,
-    /// The card's memory, by the driver.
+    /// The card's total memory, according to the driver.
     pub total_bytes: Option<u64>,
     /// The successful allocations so far.
     pub allocations: u64,
@@ -49,7 +49,7 @@ pub struct DeviceStats {
     pub frees: u64,
     /// The allocations that the driver has refused so far.
     pub failed_allocations: u64,
-    /// In the order of their first use. A block counts under each of its tags.
+    /// The figures for each tag, in order of first use. A block counts under each of its tags.
     pub tags: Vec<TagStats>,
 }
 
@@ -66,14 +66,15 @@ impl DeviceStats {
 pub struct TagStats {
     /// The tag's key.
     pub key: String,
-    /// The tag's value. `(other)` stands for those beyond the key's limit. If there is a
-    /// `(dropped)`, there were too many combinations of tags, and the key's other values are unknown.
+    /// The tag's value. `(other)` stands for all values beyond the key's limit. `(dropped)` means that
+    /// there were too many combinations of tags, and the figures for the key's other values are
+    /// unknown.
     pub value: String,
-    /// The requested bytes of the live ones.
+    /// The requested bytes of the live blocks with this tag.
     pub allocated_bytes: u64,
-    /// The number of live ones.
+    /// The number of live blocks with this tag.
     pub blocks: u64,
-    /// The most that `allocated_bytes` has ever been. [`reset_peak`](crate::reset_peak) leaves it.
+    /// The most that `allocated_bytes` has ever been. [`reset_peak`](crate::reset_peak) does not lower it.
     pub peak_bytes: u64,
 }
 
@@ -81,7 +82,7 @@ pub struct TagStats {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SubAllocatorStats {
-    /// Its name.
+    /// The sub-allocator's name.
     pub name: String,
     /// The bytes that it has handed out.
     pub allocated_bytes: u64,
@@ -89,8 +90,8 @@ pub struct SubAllocatorStats {
     pub blocks: u64,
     /// The most that `allocated_bytes` has been since the start, or since [`reset_peak`](crate::reset_peak).
     pub peak_bytes: u64,
-    /// The bytes of its live slabs. `None` if it has not pointed any out.
+    /// The bytes of its live slabs. `None` if it has never called [`slab`](crate::SubAllocator::slab).
     pub slab_bytes: Option<u64>,
-    /// As for a device.
+    /// The figures for each tag, as for a device.
     pub tags: Vec<TagStats>,
 }

@@ -48,8 +48,8 @@ pub fn is_driver_name(path: &CStr, soname: Option<&CStr>) -> bool {
     [file_name, soname.map(CStr::to_bytes)].into_iter().flatten().any(|name| name.starts_with(b"libcuda.so"))
 }
 
-/// Loads the driver if need be, hooks it, and rebinds the imports that are already bound.
-/// If another recorder has hooked the driver, `may_chain` is called, and says whether that one has stood down.
+/// Loads the driver if need be, hooks it, and rebinds the imports that are already bound. If another
+/// recorder has hooked the driver, `may_chain` is called, and says whether that one has stood down.
 pub fn install_in_running_process(may_chain: fn() -> bool) -> Result<Installed, InstallError> {
     os::pin_own_module();
     let drivers = || {

@@ -87,7 +87,7 @@ impl Intake {
     /// Stops recording for good, and says why. What was recorded so far is still written.
     pub fn abandon(&self, reason: impl Display) {
         if !self.abandoned.swap(true, Ordering::AcqRel) {
-            os::say(format_args!("recording stopped, and the program goes on: {reason}"));
+            os::say(format_args!("recording stopped: {reason}. The program keeps running"));
         }
         self.close();
     }
@@ -129,7 +129,8 @@ impl Intake {
     #[cold]
     fn wait_for_room(&self, position: Position) -> bool {
         let _no_cancel = os::NoCancel::new();
-        // Counted, not timed, so that a process stopped in a debugger does not give up.
+        // The pauses are counted and not timed, so that a process that was stopped in a debugger does
+        // not give up.
         for _ in 0..MAX_RING_WAIT.as_micros() / RING_WAIT_PAUSE.as_micros() {
             self.wake_collector();
             std::thread::sleep(RING_WAIT_PAUSE);
@@ -137,7 +138,7 @@ impl Intake {
                 return self.ring.has_room_for(position);
             }
         }
-        self.abandon("the recorder's thread does not keep up");
+        self.abandon("the recorder's thread cannot keep up with the program");
         false
     }
 

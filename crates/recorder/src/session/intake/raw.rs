@@ -5,8 +5,8 @@ use vramtrace_format::{Address, Call, Place};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RawCall {
     pub call: Call,
-    /// The other thing that the call involved. For whatever goes with its context, that context.
-    /// For a mapping, its handle. For a graph's node or executable, the graph.
+    /// A second object that the call involved: the context of a block that ends with its context, the
+    /// handle of a mapping, or the graph of a node or an executable.
     pub related: Address,
     /// The device of the context in `related`.
     pub context_place: Place,

@@ -19,7 +19,7 @@ const PREFETCH_SLOTS: u64 = 4;
 pub struct Position(u64);
 
 impl Position {
-    /// True often enough that a collector woken each time keeps the ring from filling.
+    /// True four times on the way round the ring. Waking the collector then keeps the ring from filling.
     pub fn is_watermark(self) -> bool {
         self.0 % (SLOTS / 4) == SLOTS / 4 - 1
     }
@@ -110,7 +110,7 @@ impl Ring {
         Position(self.reserved.0.load(Acquire).min(self.cut_off.load(Acquire)))
     }
 
-    /// Leaves out all later entries.
+    /// Makes the collector ignore every entry that is reserved from now on.
     pub fn cut_off(&self) {
         self.cut_off.fetch_min(self.reserved.0.load(Acquire), AcqRel);
     }
@@ -207,7 +207,7 @@ fn stamp(position: Position, kind: u64) -> u64 {
 
 #[inline]
 fn pack(RawCall { call, related, context_place }: &RawCall) -> Words {
-    // No machine has 32,752 devices, and no result has more than three digits.
+    // Each of these fits in 16 bits: no machine has 32,752 devices, and no result has more than three digits.
     let quarters = [call.api.into(), call.place.into(), u64::from(*context_place), call.result.0.into()];
     [
         call.time.0,

@@ -1,5 +1,5 @@
-//! Takes entries from the ring into the tally. The collector does it all the time, and a thread
-//! that asks for live figures does it first, so that they include its latest call.
+//! Takes entries from the ring into the tally. The collector does so all the time. A thread that asks
+//! for live figures does so too, so that the figures include its latest call.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use super::interpreter::Interpreter;
 use super::sequencer::Sequencer;
 use crate::session::intake::{Entry, Intake, Position, Taken};
 
-/// The ring is given back in parts, so that callers need not wait for a whole chunk.
+/// Slots are released in batches of this many, so that a full ring need not wait for a whole chunk.
 const ENTRIES_PER_RELEASE: usize = 1 << 10;
 /// How long a free may stay in the driver before the events behind it go first.
 const FREE_GRACE: Duration = Duration::from_millis(2);

@@ -51,7 +51,7 @@ impl Interpreter {
         self.unwritten.count()
     }
 
-    /// Exchanges the events since the last call for `run`, whose buffers take the next.
+    /// Moves the events since the last call into `run`, and reuses the buffers of `run` for the next events.
     pub fn swap_unwritten(&mut self, run: &mut PackedRun) {
         run.restart(self.tally.events());
         std::mem::swap(&mut self.unwritten, run);
@@ -172,7 +172,8 @@ impl Interpreter {
         }
     }
 
-    /// Whether `release`, which has not returned, must have happened for `acquisition` to succeed.
+    /// Whether the success of `acquisition` proves that `release` has taken effect, although `release`
+    /// has not returned.
     pub fn has_evidently_happened(&self, release: &RawCall, acquisition: &Call) -> bool {
         let end = |call: &Call| call.address.0.saturating_add(call.size.0.max(1));
         let overlaps =
@@ -241,7 +242,7 @@ impl Interpreter {
         *self.extra_references.entry(handle).or_default() += 1;
     }
 
-    /// Passes over what was never seen to be made, such as the CUDA runtime's own modules.
+    /// Ignores objects whose creation was not seen, such as the CUDA runtime's own modules.
     fn drop_reference(&mut self, call: Call) {
         match self.extra_references.remove(&call.address) {
             Some(1) => {}
@@ -257,7 +258,7 @@ impl Interpreter {
         self.empty_blocks.free(address, || self.tally.block(address).is_some())
     }
 
-    /// A captured allocation only gets an address. It lives anew at each launch.
+    /// An allocation in a graph only gets an address when it is captured. Each launch allocates it again.
     fn launch(&mut self, launch: &Call) {
         let Some(nodes) = self.nodes.remove(&launch.address) else { return };
         let replayed = |node: &Call| Call {
@@ -283,7 +284,7 @@ impl Interpreter {
         self.nodes.insert(launch.address, nodes);
     }
 
-    /// Only the sets that are used get into the file.
+    /// Writes a set of tags at its first use, so that unused sets stay out of the file.
     #[inline]
     fn define_tags(&mut self, id: TagSetId, time: Nanos) {
         if id != TagSetId::NONE && self.tally.tags().members(id).is_none() {
@@ -307,7 +308,8 @@ impl Interpreter {
         self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
     }
 
-    /// A thread reads the clock a moment before it takes its place in the order.
+    /// Keeps times from going backwards: a thread reads the clock a moment before it takes its place in
+    /// the order.
     fn in_order(&self, time: Nanos) -> Nanos {
         time.max(self.tally.time())
     }

@@ -5,7 +5,7 @@ use vramtrace_tally::Tally;
 
 #[derive(Default)]
 pub struct Observer {
-    /// A process has few places.
+    /// A list, because a process has few places.
     highs: Vec<(Place, Highs)>,
     probes: Vec<Probe>,
 }
@@ -16,7 +16,7 @@ struct Highs {
     since_poll: Bytes,
 }
 
-/// Follows the blocks of one step and one thread, on devices and in slabs.
+/// One measurement: it follows the blocks of one step and one thread, on devices and in slabs.
 struct Probe {
     step: StepId,
     /// `None` for all threads.

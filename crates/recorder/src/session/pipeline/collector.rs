@@ -14,14 +14,15 @@ use crate::os;
 use crate::session::intake::Position;
 use crate::session::interpret::Progress;
 
-/// With the time to write, this keeps what a SIGKILL loses well under 100 ms.
+/// Even with the time that a write takes, a SIGKILL then loses well under 100 ms of events.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(30);
 const ROLL_CALL_INTERVAL: Duration = Duration::from_millis(500);
 const SHORT_PAUSE: Duration = Duration::from_micros(200);
 /// How long the last entries get to be published, once the recording is closed.
 const CLOSING_GRACE: Duration = Duration::from_millis(500);
 
-/// Events between checkpoints, for each entry in one. Keeps them a small share of the file.
+/// The larger a checkpoint is, the more events come before the next, so that checkpoints stay a small
+/// share of the file.
 const EVENTS_PER_CHECKPOINT_ENTRY: u64 = 32;
 const MIN_EVENTS_PER_CHECKPOINT: u64 = 1 << 15;
 

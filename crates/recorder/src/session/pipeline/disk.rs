@@ -24,12 +24,12 @@ pub struct Batch {
     pub bytes: Vec<u8>,
     /// The ring's entries before this position are in this batch or an earlier one.
     pub covers_until: Position,
-    /// The events that those entries came to.
+    /// The number of events that those entries produced.
     pub events: EventIndex,
 }
 
 pub struct Disk {
-    /// What the file may take, in bytes.
+    /// The most bytes that the file may take on disk.
     allowance: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
@@ -45,7 +45,7 @@ struct State {
     /// When the write in progress began.
     busy_since: Option<Instant>,
     is_full: bool,
-    /// A wait for the write in progress has run out, so others need not try.
+    /// One caller has already timed out waiting for the write in progress, so further callers do not wait.
     kept_a_caller_waiting: bool,
     has_warned: bool,
     no_more_batches: bool,
@@ -93,7 +93,9 @@ impl Disk {
         let has_room = has_room(&state);
         if !has_room && !state.writer_ended && state.first_warning() {
             drop(state);
-            os::say("the disk is not responding: events are dropped until it does, and the program goes on");
+            os::say(
+                "the disk is not responding: events are dropped until it recovers. The program keeps running",
+            );
         }
         has_room
     }
@@ -139,7 +141,7 @@ impl Disk {
         }
     }
 
-    /// The disk thread's work. An error ends it for good.
+    /// The disk thread's loop. After an error nothing more is written.
     pub fn write_all(&self, output: &mut Output, path: &Path, mut roller: Option<Roller>) -> io::Result<()> {
         let progress = || os::lock(&self.state).busy_since = Some(Instant::now());
         let mut may_revive = true;
@@ -152,7 +154,8 @@ impl Disk {
             state.busy_since = Some(Instant::now());
             drop(state);
 
-            // Where that fails, as when the folder has gone, the figures and snapshots still work.
+            // If the file cannot be created again, as when its folder is gone, live figures and
+            // snapshots still work.
             if may_revive && let Err(error) = revive(output, path, &progress) {
                 may_revive = false;
                 os::say(format_args!("{path:?} was deleted, and cannot be made again: {error}"));
@@ -177,7 +180,7 @@ impl Disk {
                     });
                     if first_warning {
                         os::say(format_args!(
-                            "cannot write {:?}: {error}. The program goes on, and so will the recording if room is made",
+                            "cannot write {:?}: {error}. The program keeps running, and recording resumes once there is free space",
                             output.path()
                         ));
                     }

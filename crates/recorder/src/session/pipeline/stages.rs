@@ -54,7 +54,8 @@ impl Pipeline {
         }
     }
 
-    /// Runs `read` on figures that include every call that has returned. `read` holds up the collector, so it must be brief.
+    /// Runs `read` on figures that include every call that has returned. `read` holds up the collector,
+    /// so it must be brief.
     pub fn query<T>(&self, read: impl FnOnce(&mut Observer, &Tally) -> T) -> Result<T, NoFigures> {
         let (end, asked) = (self.intake.ring.end(), Instant::now());
         loop {

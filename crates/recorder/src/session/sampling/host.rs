@@ -43,7 +43,8 @@ fn resident_and_anonymous() -> Option<(Bytes, Bytes)> {
     Some((resident, kibibytes("RssAnon:").unwrap_or(resident)))
 }
 
-/// The memory that debug information takes, which must not pass for the program's growth.
+/// The host memory that the recorder takes for debug information, which must not be reported as the
+/// program's growth.
 #[derive(Default)]
 pub struct OwnMemory(Mutex<Bytes>);
 
@@ -59,10 +60,10 @@ impl OwnMemory {
         outcome
     }
 
-    /// Runs `release`, and has libc return what it would keep for a thread that needs it no more.
+    /// Runs `release`, then has libc return the freed memory to the system.
     #[cfg(feature = "symbols")]
     pub fn give_back(&self, release: impl FnOnce()) {
-        /// Trimming briefly locks each of the program's heaps, so it has to be worth that.
+        /// Trimming briefly locks each of the program's heaps, so it is done only for a large amount.
         const WORTH_TRIMMING: Bytes = Bytes(8 << 20);
         self.charge(release);
         if *crate::os::lock(&self.0) >= WORTH_TRIMMING {
@@ -70,7 +71,7 @@ impl OwnMemory {
         }
     }
 
-    /// `None` while it is changing.
+    /// `None` while the recorder's own share is changing.
     pub fn sample(&self, host: &HostMemory) -> Option<HostSample> {
         let own = self.0.try_lock().ok()?;
         Some(HostSample { recorders: *own, ..host.sample()? })

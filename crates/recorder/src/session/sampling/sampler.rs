@@ -1,7 +1,7 @@
 //! The thread that reads NVML, the pools and host memory.
 //!
-//! It has no context, so it keeps none alive. It only reads, so it resets no high-water mark. And
-//! it runs in the relaxed capture mode, so it breaks no graph capture.
+//! The thread has no CUDA context, so it keeps none alive. It only reads, so it resets no high-water
+//! mark. And it runs in the relaxed capture mode, so it breaks no graph capture.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -44,7 +44,7 @@ pub struct Sampler {
 struct Demands {
     made: u32,
     served: u32,
-    /// A caller has waited in vain, and the sampler has not been heard from since.
+    /// A caller has timed out, and the sampler has not finished a sample since.
     is_stuck: bool,
     next_allowed: Option<Instant>,
 }

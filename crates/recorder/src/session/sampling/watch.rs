@@ -27,9 +27,9 @@ pub struct WatchedDevice {
     pub index: DeviceIndex,
     pub description: Device,
     pub driver: &'static Driver,
-    /// Its pools are asked about only once the program has used one.
+    /// The sampler asks about the device's pools only once the program has used one.
     pub uses_pools: AtomicBool,
-    /// As far as the hooks have seen.
+    /// The references to the primary context, as far as the hooks have seen.
     pub primary_retains: AtomicI32,
 }
 
@@ -85,12 +85,12 @@ impl Watch {
         self.devices.iter().filter_map(OnceLock::get)
     }
 
-    /// While this is held, no pool in it is destroyed.
+    /// No pool in the map is destroyed while the guard is held.
     pub fn pools(&self) -> RwLockReadGuard<'_, HashMap<usize, Pool>> {
         self.pools.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns what was there.
+    /// Returns the previous entry.
     pub fn set_pool(&self, handle: usize, pool: Option<Pool>) -> Option<Pool> {
         let mut pools = self.pools.write().unwrap_or_else(PoisonError::into_inner);
         match pool {
@@ -109,7 +109,7 @@ impl Watch {
         Changing(&self.changes)
     }
 
-    /// Two equal values mean that nothing changed between them. `None` during a change.
+    /// If two calls return the same value, nothing changed between them. `None` during a change.
     pub fn quiet_mark(&self) -> Option<u64> {
         Some(self.changes.load(SeqCst)).filter(|changes| *changes as u32 == 0)
     }

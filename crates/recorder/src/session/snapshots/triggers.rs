@@ -18,7 +18,7 @@ use crate::session::threads;
 use crate::settings::{Settings, Trigger};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// A person sends a signal, and expects a file.
+/// This is short, because a person who sends a signal expects a snapshot for it.
 const MIN_SIGNAL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a failed allocation, or the exit, waits for a snapshot.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ impl Triggers {
         );
     }
 
-    /// False if the last one for this reason is too recent.
+    /// False if the last snapshot for this reason is too recent.
     fn request(&self, reason: SnapshotReason, interval: Duration) -> bool {
         let requests = &mut os::lock(&self.state)[reason as usize];
         let is_allowed = requests.last_granted.is_none_or(|last| last.elapsed() >= interval);
@@ -130,7 +130,7 @@ impl Triggers {
         fired: &mut HashSet<(DeviceIndex, Trigger)>,
     ) {
         let settings = &plan.settings;
-        // After a late start frees may be unseen, and the level would only ever rise.
+        // After a late start, frees may be missed, so the level could rise and never fall.
         for device in sampler.watch.devices().filter(|_| !plan.started_late) {
             let place = Place::Device(device.index);
             let Ok((allocated, card)) = pipeline.query(|observer, tally| {

@@ -195,7 +195,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         result
     }
 
-    /// The sampler must have let go of the pool before the driver does.
+    /// The sampler must stop using the pool before the driver destroys it.
     pub fn destroy_pool(self, handle: CUmemoryPool) -> CUresult {
         let forgotten = aside(|session| session.watch().set_pool(handle.0, None)).flatten();
         let result = (self.real)();
@@ -205,8 +205,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         result
     }
 
-    /// For a block that goes when the current context does. It is on that context's device, unless
-    /// `place` says otherwise.
+    /// For a block that is freed when the current context is destroyed. The block is on that context's
+    /// device, unless `place` says otherwise.
     #[inline]
     pub(super) fn owned_by_context(
         self,

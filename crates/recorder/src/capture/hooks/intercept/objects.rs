@@ -13,7 +13,7 @@ use crate::lifecycle;
 use crate::session::RawCall;
 
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
-    /// Samples on both sides of a new context, which tells what it costs.
+    /// Takes a sample before and after a new context, to measure how much memory the context takes.
     pub unsafe fn create_context(self, api: Api, out: *mut CUcontext, device: c_int) -> CUresult {
         let (driver, context_place) = (self.driver, CUmemLocation::device(device).place());
         let is_new =
@@ -102,7 +102,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     }
 }
 
-/// The sample before is the last that shows the context, and often the run's last at all.
+/// Takes a sample before and after a context ends. The first is the last one to include the context,
+/// and the run often ends before the next regular sample.
 fn sample_around(end_context: impl FnOnce() -> CUresult) -> CUresult {
     lifecycle::demand_sample();
     let result = end_context();
