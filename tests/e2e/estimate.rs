@@ -117,7 +117,7 @@ fn a_paged_cache_is_a_budget_and_no_miss() {
         json!([160 * MIB, "budget", null])
     );
     assert!(kv["remark"].as_str().unwrap().contains("room for 10,240 tokens"));
-    assert_eq!(gpu["requested"]["error_bytes"], with_mistake("none").1["requested"]["error_bytes"]);
+    assert_eq!(known(&gpu["requested"]["error_bytes"]), &with_mistake("none").1["requested"]["error_bytes"]);
 
     // A sub-allocator tells how much of its slab was in use: 207 pages of 128 KiB.
     lab.sh("vramtrace simulate -- sub_allocator && echo 'kv = \"25 MiB\"' > mine.toml").succeeded();

@@ -33,18 +33,17 @@ fn recorded_whole(lab: &Lab, scenario: &str) -> Value {
     report["devices"][0].clone()
 }
 
-/// Asserts that it has no flaw but the lack of an end, and that its figures fit the program.
+/// Asserts that the recording has no flaw but `flaws`, and that its figures fit the program: its
+/// 111 bytes, and at most one block of up to 4,103 bytes for each of four threads.
 #[track_caller]
-fn assert_sound(lab: &Lab) {
+fn assert_sound(lab: &Lab, flaws: &[&str]) {
     let report = lab.report("run.vram");
-    assert!(
-        list(&report["recordings"][0]["flaws"]).iter().all(|flaw| flaw["kind"] == "cut_short"),
-        "{}",
-        report["recordings"]
-    );
-    assert!(
-        list(&report["devices"]).iter().all(|device| device["peak_bytes"].as_u64().unwrap() < 111 + 4 * 4104)
-    );
+    let found: Vec<_> = list(&report["recordings"][0]["flaws"]).iter().map(|flaw| &flaw["kind"]).collect();
+    assert_eq!(found, flaws, "{}", report["recordings"]);
+    let [device] = list(&report["devices"]) else { panic!("{:#}", report["devices"]) };
+    for figure in ["peak_bytes", "live_bytes"] {
+        assert!((111..111 + 4 * 4104).contains(&device[figure].as_u64().unwrap()), "{figure} of {device:#}");
+    }
 }
 
 #[test]
@@ -52,7 +51,7 @@ fn the_disk_fills_in_the_middle_of_a_chunk() {
     let lab = lab();
     let said = lab.record("./faults fills_the_disk").succeeded().stderr;
     assert_eq!(said.matches("No space left on device").count(), 1, "{said}");
-    assert_sound(&lab);
+    assert_sound(&lab, &["cut_short"]);
     assert_eq!(lab.report("run.vram")["complete"], false);
     lab.take_books();
     recorded_whole(&lab, "fills_the_disk_for_a_while");
@@ -95,7 +94,7 @@ fn a_second_run_leaves_the_file_of_a_running_one_alone() {
     let said = second.succeeded().stderr;
     assert!(said.contains("vramtrace report run.") && !said.contains("report run.vram"), "{said}");
     assert!(!lab.path("run.vram.1").exists());
-    assert_sound(&lab);
+    assert_sound(&lab, &["cut_short"]);
 }
 
 #[test]
@@ -125,13 +124,14 @@ fn it_is_killed_at_any_moment_or_aborts() {
             lab.command("rm -f run.vram; TMPDIR=$PWD exec vramtrace record --simulate -- ./faults is_killed");
         command.process_group(0);
         let mut recording = start_until_ready(command);
+        // Any delay will do. These spread the kills over several of the recorder's writes.
         std::thread::sleep(Duration::from_micros(round * 37_813 % 90_000));
         lab.sh(&format!("kill -KILL -{}", recording.id())).succeeded();
         assert_eq!(recording.wait().unwrap().signal(), Some(9));
-        assert_sound(&lab);
+        assert_sound(&lab, &["cut_short"]);
     }
     assert_eq!(lab.record("./faults aborts").status.signal(), Some(6));
-    assert_sound(&lab);
+    assert_sound(&lab, &["cut_short"]);
     assert!(lab.report("run.vram")["devices"][0]["allocations"].as_u64().unwrap() > 1000);
 }
 
@@ -140,7 +140,7 @@ fn it_exits_while_threads_allocate() {
     let lab = lab();
     for _ in 0..10 {
         lab.record("./faults exits_while_threads_allocate").succeeded();
-        assert_sound(&lab);
+        assert_sound(&lab, &[]);
         assert_eq!(lab.report("run.vram")["complete"], true);
     }
 }

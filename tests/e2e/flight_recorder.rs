@@ -6,7 +6,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use vramtrace_format::Chunk;
 
 use crate::support::*;
@@ -35,6 +35,10 @@ fn kill(lab: &Lab, mut group: Child) {
     eventually(|| !vramtrace_store::write::is_in_use(&lab.path("run.vram")));
 }
 
+fn has_rolled(recording: &Value) -> bool {
+    recording["detail_from_seconds"].is_f64()
+}
+
 /// The most that the recording's files took together while `work` ran.
 fn most_disk_used(lab: &Lab, work: impl FnOnce()) -> u64 {
     let used = || {
@@ -55,7 +59,9 @@ fn most_disk_used(lab: &Lab, work: impl FnOnce()) -> u64 {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         is_done.store(true, Ordering::Relaxed);
         outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        watcher.join().unwrap().max(used())
+        let most = watcher.join().unwrap().max(used());
+        assert!(most > 0, "no file was measured");
+        most
     })
 }
 
@@ -118,7 +124,9 @@ fn restarts_share_one_cap_and_every_kill_leaves_a_file_that_opens() {
             let mut recording = start(&lab, "", "for_ever");
             eventually(|| lab.sh("vramtrace report run.vram").stdout.contains("long_runs.c:"));
             drop(recording.stdin.take());
-            std::thread::sleep(Duration::from_millis(300 + round * 37));
+            eventually(|| has_rolled(&lab.report("run.vram")["recordings"][0]));
+            // Any delay will do. These spread the kills over a roll-over and the time between two.
+            std::thread::sleep(Duration::from_millis(round * 37));
             kill(&lab, recording);
             let earlier = (round > 0).then(|| format!("run.vram.{}", round + 1));
             for file in earlier.iter().map(String::as_str).chain(["run.vram"]) {
@@ -146,14 +154,17 @@ fn a_users_copies_are_not_taken_for_earlier_runs() {
 #[test]
 fn the_processes_of_one_run_both_roll_and_stay_complete() {
     let lab = lab();
-    lab.sh("vramtrace record --simulate --max-size 2M -- ./long_runs two_ranks").succeeded();
+    let used = most_disk_used(&lab, || {
+        lab.sh("vramtrace record --simulate --max-size 2M -- ./long_runs two_ranks").succeeded();
+    });
     let files = lab.snapshots();
     let report = lab.report(&files.join(" "));
     assert_eq!(
         json!([report["complete"], report["devices"][0]["allocations"], report["devices"][1]["allocations"]]),
-        json!([true, 60_001, 60_001])
+        json!([true, 300_001, 300_001])
     );
-    assert!(most_disk_used(&lab, || {}) <= 2 * MIB);
+    assert_eq!(list(&report["recordings"]).iter().map(has_rolled).collect::<Vec<_>>(), [true, true]);
+    assert!(used <= 2 * MIB, "{used}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn the_driver_sees_no_extra_initialisation_context_or_synchronisation() {
     let unrecorded = lab.take_books();
     lab.record("./every_call").succeeded();
     let mut recorded = lab.take_books();
+    assert_matches_books(&lab.report("run.vram"), &recorded, &ALL_FIGURES);
     recorded["nvml_listings"] = json!(0);
     assert_eq!(recorded, unrecorded);
 }

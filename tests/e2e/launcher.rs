@@ -21,7 +21,8 @@ fn a_signal_reaches_the_program_once_however_it_is_addressed() {
         let mut command = lab.command("exec vramtrace record -- ./count_signals");
         command.process_group(0);
         let mut recording = start_until_ready(command);
-        lab.sh(&format!("kill -INT {group_prefix}{}", recording.id())).succeeded();
+        // `record` deals with signals in order, so a second SIGINT would arrive before this SIGTERM.
+        lab.sh(&format!("kill -INT {group_prefix}{0} && kill -TERM {0}", recording.id())).succeeded();
         assert_eq!(recording.wait().unwrap().code(), Some(1), "sent to {group_prefix}PID");
     }
 }
@@ -104,8 +105,9 @@ fn a_link_is_followed_and_left_in_place() {
 fn a_server_left_in_the_background_still_gets_the_file() {
     let lab = Lab::with("hold");
     fs::write(lab.path("run.vram"), "earlier").unwrap();
-    // This returns when the background process closes its output.
-    let outcome = lab.record("sh -c '(sleep 0.5; ./hold 5) &'").succeeded();
+    // The server starts once `record` has exited, and this returns when the server closes its output.
+    let record = "vramtrace record --simulate -- sh -c '(read cue < go; ./hold 5) &'";
+    let outcome = lab.sh(&format!("mkfifo go && {record} && echo > go")).succeeded();
     assert!(outcome.stderr.contains("left processes running"), "{}", outcome.stderr);
     assert_eq!(lab.report("run.vram")["devices"][0]["live_bytes"], 5);
 }

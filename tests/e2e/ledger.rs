@@ -8,7 +8,8 @@ const MIB: i64 = 1 << 20;
 
 /// Records a scenario beside a neighbour, on the second card, and returns the report and the books.
 fn record(environment: &str, scenario: &str) -> (Lab, Value, Value) {
-    let lab = Lab::with("ledger");
+    let lab = Lab::new();
+    lab.build("ledger.c", "ledger", "-rdynamic");
     lab.build("hold.c", "hold", "");
     let machine = "VRAMTRACE_SIM_MACHINE=machine CUDA_VISIBLE_DEVICES=1";
     let mut neighbour = start_until_ready(
@@ -80,7 +81,7 @@ fn memory_hidden_from_the_hooks_is_unexplained_growth() {
             "requests",
         );
         assert_eq!(finding_kinds(&report)[0], "unexplained_growth");
-        assert!(!lab.text("run.vram").contains("No leaks"));
+        assert!(!finding_kinds(&report).contains(&"no_leaks") && !lab.text("run.vram").contains("No leaks"));
         let ledger = &report["devices"][0]["end_ledger"];
         assert_eq!(
             [line(ledger, "unexplained"), line(ledger, "contexts")].map(|line| line["bytes"].as_i64()),
@@ -99,7 +100,7 @@ fn skew_between_readings_and_events_is_no_finding() {
 #[test]
 fn nvml_confirms_a_leak_where_it_can() {
     for (environment, confirmation) in [("", "confirmed"), ("absent", "unknown")] {
-        let (_, report, _) = record(&format!("VRAMTRACE_SIM_NVML={environment}"), "leaks");
+        let (_, report, _) = record(&format!("VRAMTRACE_SIM_NVML={environment}"), "leaks_at_an_even_rate");
         let leak = &report["devices"][0]["leaks"][0];
         assert_eq!((&leak["nvml"], &leak["bytes"]), (&json!(confirmation), &json!(480 * MIB)));
         let rate = leak["bytes_per_second"].as_f64().unwrap();

@@ -166,7 +166,16 @@ fn steps_sharpen_the_verdicts() {
     assert_eq!(leaks("connections"), json!([["inconclusive", "within_one_step"]]));
     assert_eq!(leaks("without-token-steps"), json!([]));
     assert_eq!(leaks("warm-up"), json!([]));
-    assert!(list(&leaks("cache-by-shape")).iter().all(|leak| leak[0] != "growing"));
+    let cache = &report_of("cache-by-shape")["devices"][0];
+    let verdicts: Vec<_> = ["leaks", "settled"]
+        .iter()
+        .flat_map(|field| list(&cache[field]))
+        .map(|site| &site["verdict"])
+        .collect();
+    assert!(
+        !verdicts.is_empty() && verdicts.iter().all(|verdict| *known(verdict) != "growing"),
+        "{verdicts:?}"
+    );
     let leak = &report_of("leak-then-other-work")["devices"][0]["leaks"][0];
     assert_eq!(
         json!([leak["doubt"], leak["line"], leak["per_step"][0]["bytes"]]),
@@ -255,12 +264,12 @@ fn variables_override_the_program_and_bad_ones_are_named() {
 #[test]
 fn a_late_start_gives_no_figure_and_no_finding() {
     let lab = Lab::new();
-    assert_eq!(run(&lab, "late").stdout, "Some(StartedLate) Err(StartedLate)\n");
-    let report = lab.report("run.vram");
-    assert_eq!(
-        json!([report["findings"], report["devices"][0]["steps"], report["devices"][0]["tags"]]),
-        json!([[], null, null])
-    );
+    for (scenario, devices) in [("late", json!([])), ("late-after-a-context", json!([[null, null]]))] {
+        assert_eq!(run(&lab, scenario).stdout, "Some(StartedLate) Err(StartedLate)\n");
+        let report = lab.report("run.vram");
+        let labels = list(&report["devices"]).iter().map(|device| json!([device["steps"], device["tags"]]));
+        assert_eq!((&report["findings"], Value::from_iter(labels)), (&json!([]), devices), "{scenario}");
+    }
 
     let lab = Lab::new();
     let outcome = lab.record("test-program-library late").succeeded();
@@ -295,11 +304,10 @@ fn the_remaining_examples_do_what_they_say() {
         printed.contains(&format!("512 tokens peak at {} bytes\n\nSIMULATED", (256 << 20) + 512 * 512)),
         "{printed}"
     );
+    let series: Vec<_> = printed.lines().filter(|line| line.contains('{')).collect();
     assert!(
-        printed
-            .lines()
-            .filter(|line| line.contains('{'))
-            .all(|series| series.contains("source=\"simulator\""))
+        !series.is_empty() && series.iter().all(|line| line.contains("source=\"simulator\"")),
+        "{printed}"
     );
     assert_eq!(lab.snapshots(), [""; 0]);
 

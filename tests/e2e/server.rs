@@ -78,7 +78,7 @@ fn assert_one_leak(report: &Value, memory: &Value, line: u64, bytes_per_request:
         json!([leak["line"], leak["per_step"][0]["step"], leak["per_step"][0]["bytes"]]),
         json!([line, "request", bytes_per_request])
     );
-    assert_eq!(tag(memory, "route=/generate")["leaked_bytes"], leak["bytes"]);
+    assert_eq!(&tag(memory, "route=/generate")["leaked_bytes"], known(&leak["bytes"]));
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl Lab {
 
     /// Copies a test program's source here, unless it is here already, and compiles it.
     pub fn compile(&self, source: &str, output: &str, flags: &str) {
-        for file in [source, "driver.h"].into_iter().filter(|file| !self.path(file).exists()) {
+        for file in [source, "driver.h", "waiting.h"].into_iter().filter(|file| !self.path(file).exists()) {
             fs::copy(Path::new(REPOSITORY).join("tests/programs").join(file), self.path(file)).unwrap();
         }
         self.sh(&format!("cc -O2 -g -Wl,--build-id,--as-needed {source} -o {output} {flags} -pthread -ldl"))
@@ -196,6 +196,8 @@ pub fn lines_of(source: &str, mark: &str) -> Vec<u64> {
 #[track_caller]
 pub fn assert_matches_books(report: &Value, books: &Value, fields: &[&str]) {
     let devices = report["devices"].as_array().unwrap();
+    let is_used = |account: &Value| account["allocations"].as_u64().unwrap() > 0;
+    assert!(list(&books["devices"]).iter().any(is_used), "the program allocated nothing: {books}");
     let accounts = books["devices"].as_array().unwrap().iter().enumerate();
     let on_devices =
         accounts.map(|(index, account)| (account, devices.iter().find(|device| device["index"] == index)));
@@ -211,8 +213,17 @@ pub fn assert_matches_books(report: &Value, books: &Value, fields: &[&str]) {
 }
 
 /// The entries of a JSON array.
+#[track_caller]
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
+}
+
+/// The value itself, after asserting that it is not null. A missing field reads as null, so two
+/// missing fields would otherwise be equal.
+#[track_caller]
+pub fn known(value: &Value) -> &Value {
+    assert!(!value.is_null(), "the value is null or missing");
+    value
 }
 
 /// The kinds of a report's findings, most urgent first.

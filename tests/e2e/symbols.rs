@@ -8,7 +8,7 @@ use vramtrace_format::{BinaryIdentity, Chunk, Encoder, Source};
 use crate::support::*;
 
 fn site(lab: &Lab, arguments: &str) -> Value {
-    lab.report(arguments)["devices"][0]["live_sites"][0].clone()
+    known(&lab.report(arguments)["devices"][0]["live_sites"][0]).clone()
 }
 
 /// Leaves `run.vram` as it is when the program dies before any name is stored.
@@ -79,7 +79,9 @@ fn a_rebuilt_binary_gives_no_lines_and_the_one_that_ran_does() {
         assert!(site(&lab, "run.vram")["source_text"].is_string());
 
         // The code stays the same, and only its lines move.
-        lab.sh("mv hold ran && sleep 0.02 && sed -i '1i /* moved */' hold.c").succeeded();
+        lab.sh("mv hold ran && sed -i '1i /* moved */' hold.c").succeeded();
+        // File times are coarse, and the edit has to look later than the build.
+        eventually(|| lab.sh("touch hold.c && test hold.c -nt ran").status.success());
         lab.build("hold.c", "hold", flags);
         assert_eq!(site(&lab, "run.vram --symbols hold")["line"], json!(null));
         assert!(lab.text("run.vram").contains("the file there is not the build that ran"));

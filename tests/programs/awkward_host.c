@@ -1,11 +1,15 @@
 /* Things that programs do to their own process, one for each argument. */
-#include "driver.h"
+#include "waiting.h"
 
 static Pointer block;
 
 static void forks(void) {
-    /* This child is forked before CUDA is initialised, so it can use it. */
-    if (fork() == 0) usleep(200000), use_device(0), exit(cuMemAlloc_v2(&block, 222));
+    /* This child is forked before CUDA is initialised, so it can use it. Its parent goes first. */
+    if (fork() == 0) {
+        UNTIL(size_of("run.vram") > 0);
+        use_device(0);
+        exit(cuMemAlloc_v2(&block, 222));
+    }
     use_device(0);
     OK(cuMemAlloc_v2(&block, 100));
     for (int round = 0; round < 20; round++) {
@@ -23,14 +27,16 @@ static void waits_for_a_signal(void) {
     sigaddset(&terminate, SIGTERM);
     OK(pthread_sigmask(SIG_BLOCK, &terminate, NULL));
     kill(getpid(), SIGTERM);
-    usleep(50000);
+    /* A thread of the recorder that left the signal unblocked would take it now. */
+    rest(50);
     OK(sigwait(&terminate, &signal));
     OK(cuMemAlloc_v2(&block, 111));
 }
 
 static void closes_every_descriptor(void) {
     use_device(0);
-    usleep(100000);
+    UNTIL(size_of("run.vram") > 0);
+    wait_until_recorded();
     for (int descriptor = 3; descriptor < 64; descriptor++) close(descriptor);
     int own = open("own.txt", O_WRONLY | O_CREAT, 0644);
     for (int descriptor = own + 1; descriptor < 64; descriptor++) dup2(own, descriptor);

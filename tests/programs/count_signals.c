@@ -1,17 +1,16 @@
-/* Exits with the number of times that it got SIGINT, shortly after the first. */
+/* Exits with the number of times that it got SIGINT before SIGTERM. */
 #include "driver.h"
 
-static volatile sig_atomic_t received;
-
-static void count(int signal) {
-    received += signal == SIGINT;
-}
-
 int main(void) {
-    signal(SIGINT, count);
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGINT);
+    sigaddset(&awaited, SIGTERM);
+    OK(pthread_sigmask(SIG_BLOCK, &awaited, NULL));
     puts("ready");
     fflush(stdout);
-    while (!received) usleep(1000);
-    for (int pause = 0; pause < 30; pause++) usleep(10000);
-    return received;
+    for (int interrupts = 0, signal;; interrupts++) {
+        OK(sigwait(&awaited, &signal));
+        if (signal == SIGTERM) return interrupts;
+    }
 }

@@ -1,20 +1,19 @@
 /* Things that go wrong around a recording, one for each argument. Each leaves 111 bytes live, and
    checks its own results. Link with -rdynamic. */
-#include "driver.h"
+#include "waiting.h"
 #include <alloca.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
 static _Atomic long room = -1;
-static _Atomic int is_stopping;
+static _Atomic int refused_writes, churning_threads, is_stopping;
 
 /* A disk with `room` bytes left for the recording, unless that is negative. */
 ssize_t write(int descriptor, const void *bytes, size_t count) {
     struct stat written, recording;
     if (room >= 0 && !fstat(descriptor, &written) && !stat("run.vram", &recording) && written.st_ino == recording.st_ino) {
-        if (room == 0) return errno = ENOSPC, -1;
+        if (room == 0) return refused_writes++, errno = ENOSPC, -1;
         room -= count = count < room ? count : room;
     }
     return syscall(SYS_write, descriptor, bytes, count);
@@ -29,50 +28,58 @@ static void round_trip(long value) {
     FREE(block);
 }
 
-static void work_for(int milliseconds) {
-    REPEAT(pause, milliseconds / 10) {
-        REPEAT(round, 100) round_trip(rand());
-        usleep(10000);
-    }
+static void work(void) {
+    REPEAT(round, 100) round_trip(rand());
 }
 
+static void work_until_recorded(void) {
+    REPEAT(batch, 10) work();
+    wait_until_recorded();
+}
+
+/* From here on the file has the 111 bytes, whatever happens. */
 static void begin(void) {
     use_device(0);
     ALLOC(111);
-    for (struct stat file; stat("run.vram", &file) || file.st_size == 0;) work_for(10);
+    UNTIL(size_of("run.vram") > 0);
+    wait_until_recorded();
 }
 
 static void fills_the_disk(void) {
     begin();
     room = 1000;
-    while (room > 0) work_for(10);
-    work_for(100);
+    UNTIL((work(), refused_writes > 0));
+    work_until_recorded();
 }
 
 static void fills_the_disk_for_a_while(void) {
     fills_the_disk();
     room = -1;
-    work_for(100);
+    work_until_recorded();
 }
 
 static void loses_its_file(void) {
     begin();
     OK(unlink("run.vram"));
-    work_for(200);
+    work_until_recorded();
 }
 
 static void has_its_file_truncated(void) {
     begin();
-    work_for(200);
+    work_until_recorded();
     OK(truncate("run.vram", 0));
-    work_for(200);
+    work_until_recorded();
 }
 
 static void loses_its_folder(void) {
+    char is_followed[64];
+    snprintf(is_followed, sizeof is_followed, "ls -l /proc/%d/fd 2>&1 | grep -q run.vram", getppid());
     use_device(0);
-    work_for(500);
+    work_until_recorded();
+    /* The launcher can tell of the file only if it has found it. */
+    UNTIL(system(is_followed) == 0);
     OK(system("rm -r folder"));
-    work_for(200);
+    work_until_recorded();
 }
 
 static void *repeat_while_cancelled(void *unused) {
@@ -123,11 +130,13 @@ static void guards_part_of_its_stack(void) {
 static void has_its_file_made_read_only(void) {
     begin();
     OK(chmod("run.vram", 0444));
-    work_for(100);
+    work_until_recorded();
 }
 
 static void *churn(void *unused) {
     use_device(0);
+    round_trip(0);
+    churning_threads++;
     while (!is_stopping) round_trip(rand());
     return unused;
 }
@@ -137,6 +146,7 @@ static pthread_t threads[3];
 static void begin_churning(void) {
     begin();
     REPEAT(index, 3) OK(pthread_create(&threads[index], NULL, churn, NULL));
+    UNTIL(churning_threads == 3);
 }
 
 static void is_killed(void) {
@@ -146,13 +156,14 @@ static void is_killed(void) {
 
 static void aborts(void) {
     begin_churning();
-    work_for(200);
+    /* Room for many thousands of events. */
+    UNTIL(size_of("run.vram") > 64 * KIB);
     abort();
 }
 
 static void exits_while_threads_allocate(void) {
     begin_churning();
-    work_for(50);
+    REPEAT(batch, 5) work(), usleep(10000);
 }
 
 static void forks_while_threads_allocate(void) {
@@ -235,7 +246,7 @@ static void runs_out_of_memory(void) {
     Pointer refused;
     begin();
     REPEAT(round, 100) EXPECT(OUT_OF_MEMORY, cuMemAlloc_v2(&refused, 999 * GIB));
-    work_for(50);
+    work_until_recorded();
 }
 
 int main(int count, char **arguments) {

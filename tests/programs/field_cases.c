@@ -1,11 +1,11 @@
 /* Memory trouble that people have reported, each written from its description. */
-#include "driver.h"
+#include "waiting.h"
 
 static Handle stream;
 
 /* As when a person looks at nvidia-smi. */
 static void linger(void) {
-    usleep(150000);
+    rest(150);
 }
 
 static void keep_the_pool(void) {
@@ -87,13 +87,13 @@ static void model_never_dropped(void) {
     REPEAT(reload, 20) {
         REPEAT(layer, 8) if (try_to_allocate(100 * MIB)) return;
         REPEAT(request, 60) FREE(ALLOC(MIB));
-        usleep(15000);
+        rest(15);
     }
 }
 
 __attribute__((noinline)) static void *cubecl_service_thread(void *slabs) {
     use_device(0);
-    REPEAT(slab, (long)slabs) ALLOC(80 * MIB), usleep(2000); /* site: slab */
+    REPEAT(slab, (long)slabs) ALLOC(80 * MIB), rest(2); /* site: slab */
     return NULL;
 }
 
@@ -183,7 +183,7 @@ static void unbounded_graph_cache(void) {
     ALLOC(2 * GIB);
     REPEAT(request, 60) {
         REPEAT(graph, 3) capture(MIB);
-        usleep(10000);
+        rest(10);
     }
 }
 
@@ -210,7 +210,7 @@ static void host_memory_grows(void) {
         void *retained = malloc(2 * MIB);
         __asm__ volatile("" : : "r"(memset(retained, 1, 2 * MIB)) : "memory");
         FREE(ALLOC(MIB));
-        usleep(90000);
+        rest(90);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Allocates the number of bytes in its first argument, then ends as its second says. */
-#include "driver.h"
+#include "waiting.h"
 
 int main(int count, char **arguments) {
     Pointer block, copy;
@@ -8,8 +8,8 @@ int main(int count, char **arguments) {
     use_device(0);
     int result = cuMemAlloc_v2(&block, strtoull(arguments[1], NULL, 10)); /* site: held */
     if (!strcmp(ending, "kill")) raise(SIGKILL);
-    if (!strcmp(ending, "kill-soon")) usleep(100000), raise(SIGKILL);
-    if (!strcmp(ending, "abort-soon")) usleep(100000), abort();
+    if (!strcmp(ending, "kill-soon")) wait_until_recorded(), raise(SIGKILL);
+    if (!strcmp(ending, "abort-soon")) wait_until_recorded(), abort();
     if (!strcmp(ending, "wait")) checkpoint();
     if (!strcmp(ending, "copy")) {
         OK(cuMemAllocAsync(&copy, 10000, NULL));

@@ -1,5 +1,17 @@
 /* Programs for the sampler to watch. */
-#include "driver.h"
+#include "waiting.h"
+#include <sys/syscall.h>
+#include <time.h>
+
+/* Unless this is zero, it is the time by which events are stamped. */
+static _Atomic long long held_clock_ns;
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    long long ns = held_clock_ns;
+    if (clock != CLOCK_BOOTTIME || !ns) return syscall(SYS_clock_gettime, clock, time);
+    *time = (struct timespec){ns / 1000000000, ns % 1000000000};
+    return 0;
+}
 
 static void launch(void) {
     OK(cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
@@ -42,7 +54,7 @@ static void requests(void) {
         Pointer scratch = PLAIN(20 * MIB);
         launch();
         OK(cuMemFree_v2(scratch));
-        usleep(10000);
+        rest(10);
     }
 }
 
@@ -51,8 +63,17 @@ static void leaks(void) {
     REPEAT(request, 60) {
         FREE(ALLOC(50 * MIB));
         ALLOC(8 * MIB);
-        usleep(10000);
+        rest(10);
+        if (held_clock_ns) held_clock_ns += 10000000;
     }
+}
+
+/* Each request takes exactly 10 ms, however long the machine stalls. */
+static void leaks_at_an_even_rate(void) {
+    struct timespec now;
+    OK(clock_gettime(CLOCK_BOOTTIME, &now));
+    held_clock_ns = now.tv_sec * 1000000000ll + now.tv_nsec;
+    leaks();
 }
 
 static void *churn(void *seed_argument) {
@@ -85,7 +106,7 @@ static void is_not_disturbed(void) {
     OK(cuStreamCreate(&stream, 0));
     OK(cuDeviceGetDefaultMemPool(&pool, 0));
     OK(cuStreamBeginCapture_v2(stream, 0));
-    usleep(150000);
+    rest(150);
     OK(cuStreamEndCapture(stream, &graph));
 
     /* The same question from a thread in the default mode does break a capture. */
@@ -96,13 +117,14 @@ static void is_not_disturbed(void) {
     OK(cuMemPoolGetAttribute(pool, RESERVED_HIGH, &value));
     EXPECT(GIB, value);
     OK(cuDevicePrimaryCtxRelease_v2(0));
-    usleep(50000);
+    rest(50);
     OK(cuDevicePrimaryCtxGetState(0, &flags, &is_active));
     EXPECT(0, is_active);
 }
 
 int main(int count, char **arguments) {
     use_device(0);
-    SCENARIO(every_line); SCENARIO(requests); SCENARIO(leaks); SCENARIO(never_quiet); SCENARIO(is_not_disturbed);
+    SCENARIO(every_line); SCENARIO(requests); SCENARIO(leaks); SCENARIO(leaks_at_an_even_rate);
+    SCENARIO(never_quiet); SCENARIO(is_not_disturbed);
     return count;
 }

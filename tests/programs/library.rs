@@ -14,8 +14,8 @@ type Stream = Arc<CudaStream>;
 
 fn main() -> Result<()> {
     let scenario = std::env::args().nth(1).unwrap_or_default();
-    if scenario == "late" {
-        return late();
+    if scenario.starts_with("late") {
+        return late(scenario == "late");
     }
     let recording = match &*scenario {
         "no-file" => vramtrace::builder().start()?,
@@ -71,9 +71,13 @@ fn off(recording: &vramtrace::Recording) -> Result<()> {
     Ok(())
 }
 
-fn late() -> Result<()> {
+/// cudarc keeps the pointer to each function that it has called. So if the program has allocated
+/// before it starts the recorder, the recorder sees none of its later allocations either.
+fn late(has_allocated: bool) -> Result<()> {
     let stream = CudaContext::new(0)?.default_stream();
-    drop(stream.alloc_zeros::<u8>(1)?);
+    if has_allocated {
+        drop(stream.alloc_zeros::<u8>(1)?);
+    }
     let _recording = vramtrace::start("run.vram")?;
     let gpu = Allocator::new(stream).with_budget("name", "scores", 2 << 20);
     let (outcome, memory) = measure(|| {

@@ -1,5 +1,6 @@
 /* Programs to record under a cap. Link with -rdynamic, so that the recorder reads this clock. */
-#include "driver.h"
+#include "waiting.h"
+#include <glob.h>
 #include <math.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -40,7 +41,8 @@ static void eight_hours(void) {
         OK(cuCtxSynchronize());
         double per_second = (0.55 + 0.45 * sin(skipped_ns * 2.5 / HOUR)) * (request % 1000 < 100 ? 5 : 1);
         skipped_ns += (long long)(SECOND / per_second);
-        if (request % 8 == 0) usleep(1000);
+        /* The sampler takes its readings by the real clock. */
+        if (request % 8 == 0) rest(1);
     }
     checkpoint();
 }
@@ -72,10 +74,17 @@ static void at_length(void) {
     churn(3000000);
 }
 
+/* Each would fill a cap of 2 MiB by itself. */
 static void two_ranks(void) {
+    int status;
     pid_t child = fork();
-    for_a_while();
-    if (child) waitpid(child, NULL, 0);
+    use_device(0);
+    ALLOC(GIB);
+    /* The cap is shared only once each has a file for the other to notice. */
+    glob_t files;
+    UNTIL(glob("run.*.vram", 0, NULL, &files) == 0);
+    churn(300000);
+    if (child) EXPECT(1, waitpid(child, &status, 0) == child && status == 0);
 }
 
 static void too_many_blocks(void) {

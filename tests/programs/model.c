@@ -1,6 +1,6 @@
 /* Allocates as a Llama of 8 layers does (tests/e2e/estimate.rs has its config), for 1,024 tokens and
    then for 40 more steps. Its argument names a mistake to make. */
-#include "driver.h"
+#include "waiting.h"
 
 enum { LAYERS = 8, HIDDEN = 512, WIDTH = 1024, VOCABULARY = 16384, TOKENS = 1024 };
 static const char *mistake;
@@ -45,7 +45,7 @@ int main(int count, char **arguments) {
         keys[layer] = MAKES("paged") ? 0 : ALLOC(cached); /* site: keys */
         values[layer] = MAKES("paged") ? 0 : ALLOC(cached); /* site: values */
         if (cuMemAllocAsync(&scores, MAKES("dies") && layer == 4 ? 100 * GIB : 64 * MIB, NULL)) return 1; /* site: scores */
-        if (layer == LAYERS - 1) usleep(300000);
+        if (layer == LAYERS - 1) rest(300);
         FREE(scores);
         FREE(normed);
     }
@@ -57,7 +57,7 @@ int main(int count, char **arguments) {
         if (!MAKES("leak")) FREE(logits);
     }
     if (MAKES("late-block")) ALLOC(MIB); /* site: late */
-    if (MAKES("killed")) usleep(200000), raise(SIGKILL);
+    if (MAKES("killed")) wait_until_recorded(), raise(SIGKILL);
     REPEAT(layer, LAYERS) {
         FREE(keys[layer]);
         FREE(values[layer]);

@@ -17,9 +17,12 @@ int cuMemAlloc_v2(Pointer *out, size_t size) {
     return 0;
 }
 
-/* The memory can be handed out again at once, but the call blocks for a while. */
+_Atomic int is_freeing;
+
+/* The memory can be handed out again at once, but the call never returns. */
 int cuMemFree_v2(Pointer pointer) {
-    return usleep(pointer ? 600000 : 0);
+    while (pointer) is_freeing = 1, pause();
+    return 0;
 }
 
 /* There is no cuMemGetAddressRange_v2, so the size of an import cannot be asked. */

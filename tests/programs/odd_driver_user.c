@@ -1,5 +1,5 @@
 /* Uses the drivers that its arguments name after the scenario. */
-#include "driver.h"
+#include "waiting.h"
 
 #define FROM(library, name) ((__typeof__(&name))dlsym(library, #name))
 
@@ -19,10 +19,11 @@ int main(int count, char **arguments) {
     EXPECT(EDOM, errno);
     if (!strcmp(arguments[1], "slow-free")) {
         OK(pthread_create(&thread, NULL, free_block, library));
-        usleep(100000);
+        _Atomic int *is_freeing = dlsym(library, "is_freeing");
+        UNTIL(*is_freeing);
         OK(FROM(library, cuMemAlloc_v2)(&other, 1));
         OK(FROM(library, cuMemAlloc_v2)(&other, 20));
-        usleep(100000);
+        wait_until_recorded();
         raise(SIGKILL);
     }
     if (!strcmp(arguments[1], "second-copy")) {

@@ -29,6 +29,7 @@ pub fn is_labelled_and_agrees(lab: &Lab, file: &str, format: &str) -> bool {
         .stdout;
     let mut totals: serde_json::Map<_, _> = serde_json::from_str(&output).unwrap();
     let (is_labelled, report) = (totals.remove("is_labelled").unwrap(), lab.report(&format!("'{file}'")));
+    assert!(totals.len() >= 4, "{output}");
     totals.iter().for_each(|(figure, found)| {
         assert_eq!(*found, total(&report, figure), "{figure} of {file} in {format}")
     });
@@ -54,7 +55,10 @@ fn pytorch_reads_the_export_and_every_protocol_of_it_comes_back() {
     assert!(total(&lab.report("run.vram"), "failed_allocations") > 0);
     assert!(is_labelled_and_agrees(&lab, "run.vram", "pytorch"));
     (2..=5).for_each(|protocol| {
-        assert_eq!(lab.report(&format!("protocol{protocol}"))["devices"], lab.report("out")["devices"])
+        assert_eq!(
+            &lab.report(&format!("protocol{protocol}"))["devices"],
+            known(&lab.report("out")["devices"])
+        )
     });
 }
 
@@ -80,10 +84,17 @@ fn pprof_finds_the_same_totals_and_lines() {
 
     lab.sh("vramtrace demo --simulate --no-viewer -o run.vram").succeeded();
     let report = lab.report("run.vram");
-    let change = &lab.json("diff run.vram --from 200ms --to 700ms")["comparisons"][0]["change_bytes"];
-    assert!(*change != 0 && *change == sum("--profile growth --from 200.000001ms --until 700ms --device 0"));
-    let ((rows, output), leak) =
-        (pprof(&lab, "run.vram --profile growth"), &report["devices"][0]["leaks"][0]);
+    // A part of the leak, wherever in the run that is on this machine.
+    let leak = &report["devices"][0]["leaks"][0];
+    let [start, end] = ["from_seconds", "to_seconds"].map(|field| leak[field].as_f64().unwrap());
+    let [from, to] = [0.2, 0.7].map(|share| (1000.0 * (start + share * (end - start))) as u64);
+    let change =
+        &lab.json(&format!("diff run.vram --from {from}ms --to {to}ms"))["comparisons"][0]["change_bytes"];
+    assert!(
+        *change != 0
+            && *change == sum(&format!("--profile growth --from {from}.000001ms --until {to}ms --device 0"))
+    );
+    let (rows, output) = pprof(&lab, "run.vram --profile growth");
     assert!(
         rows[0].0.ends_with(&format!("server.rs:{}", leak["line"])) && leak["bytes"] == rows[0].1,
         "{output}"

@@ -48,7 +48,7 @@ fn nvidia_ml_py_reads_the_same_figures() {
             theirs["used_with_reserved"],
             theirs["free"],
             theirs["reserved"],
-            theirs["processes"][&pid],
+            known(&theirs["processes"][&pid]),
             neighbours
         ]),
     );
@@ -72,6 +72,7 @@ fn gpus_agrees_with_nvidia_ml_py_and_gpustat_on_eight_gpus() {
     let (ours, nvidias) = (rig.json("gpus"), python(format!("'{REPOSITORY}/tests/programs/read_gpus.py'")));
     let gpustats = python("-m gpustat --json".to_owned());
     assert_eq!([&ours["devices"], &nvidias, &gpustats["gpus"]].map(|gpus| list(gpus).len()), [8; 3]);
+    assert_eq!(list(&ours["devices"]).iter().map(|gpu| list(&gpu["processes"]).len()).sum::<usize>(), 5);
     for (index, gpu) in list(&ours["devices"]).iter().enumerate() {
         nvidias[index]
             .as_object()
@@ -91,7 +92,7 @@ fn gpus_agrees_with_nvidia_ml_py_and_gpustat_on_eight_gpus() {
             ]),
             json!(
                 ["uuid", "memory.used", "memory.total", "utilization.gpu", "temperature.gpu", "fan.speed"]
-                    .map(|field| &theirs[field])
+                    .map(|field| known(&theirs[field]))
             )
         );
         let mut own: Vec<_> = list(&gpu["processes"])

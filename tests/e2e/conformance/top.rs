@@ -35,6 +35,20 @@ impl<'a> Terminal<'a> {
         screen
     }
 
+    /// Returns once the `top` that `top_then_modes` started has drawn at the new size.
+    fn resize(&self, width: u32, height: u32) {
+        let output = |script: &str| self.0.sh(script).succeeded().stdout;
+        self.tmux(&format!("resize-window -x {width} -y {height}"));
+        eventually(|| output("stty size < /proc/$(cat top.pid)/fd/0") == format!("{height} {width}\n"));
+        // A tiny screen shows nothing to wait for, but each frame writes to the terminal. The first
+        // may have been laid out before the change.
+        let writes = || output("grep syscw /proc/$(cat top.pid)/io");
+        for _frame in 0..3 {
+            let before = writes();
+            eventually(|| writes() != before);
+        }
+    }
+
     /// The main screen, a cursor, and lines that echo.
     #[track_caller]
     fn assert_restored(&self, label: &str) {
@@ -47,6 +61,10 @@ impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         self.0.lab.sh("tmux -S tmux.socket kill-server");
     }
+}
+
+fn is_above(screen: &str, upper: &str, lower: &str) -> bool {
+    screen.find(upper).zip(screen.find(lower)).is_some_and(|(upper, lower)| upper < lower)
 }
 
 /// The modes are read before the shell's line editor can put them right.
@@ -76,11 +94,9 @@ fn top_fits_sorts_filters_shows_live_lines_and_survives_a_resize() {
         screen.starts_with("SIMULATED") && screen.contains("fallen off the bus") && screen.contains("q quit"),
         "{screen}"
     );
-    assert!(screen.find("tenant 9000") < screen.find("tenant 8000"));
+    assert!(is_above(&screen, "tenant 9000", "tenant 8000"), "{screen}");
     terminal.keys("r");
-    terminal.until(|screen| {
-        screen.contains("Memory▲") && screen.find("tenant 9000") > screen.find("tenant 8000")
-    });
+    terminal.until(|screen| screen.contains("Memory▲") && is_above(screen, "tenant 8000", "tenant 9000"));
 
     terminal.keys("/ 9 0 0 0 Space t e n Enter Enter");
     terminal.until(|screen| screen.contains("It is not being recorded"));
@@ -94,8 +110,7 @@ fn top_fits_sorts_filters_shows_live_lines_and_survives_a_resize() {
     assert!(screen.lines().any(|line| line.contains(&weights) && line.contains("100.00 MiB")), "{screen}");
 
     for [width, height] in [[10, 3], [1, 1], [45, 9], [160, 60]] {
-        terminal.tmux(&format!("resize-window -x {width} -y {height}"));
-        std::thread::sleep(std::time::Duration::from_millis(250));
+        terminal.resize(width, height);
     }
     terminal.until(|screen| screen.contains("Simulated GPU") && is_growing(screen));
     terminal.keys("q");

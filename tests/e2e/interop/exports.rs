@@ -11,8 +11,8 @@ fn a_recording_comes_back_from_pytorchs_format_the_same_and_still_simulated() {
     let lab = Lab::new();
     lab.build("two_gpus.c", "two_gpus", "-rdynamic");
     lab.build("rest_of_driver.c", "rest", "");
-    for program in ["./two_gpus 100", "./rest"] {
-        lab.record(program);
+    for program in ["./two_gpus 100", "./rest virtual_memory", "./rest graphs"] {
+        lab.record(program).succeeded();
         lab.sh("vramtrace export run.vram --to pytorch -o run.pickle").succeeded();
         let [before, after] = ["run.vram", "run.pickle"].map(|file| lab.report(file));
         assert_eq!([&after["source"], &after["complete"]], [&json!("simulator"), &before["complete"]]);
@@ -24,7 +24,7 @@ fn a_recording_comes_back_from_pytorchs_format_the_same_and_still_simulated() {
                     .collect::<Vec<_>>()
             };
             let used = list(&report["devices"]).iter().filter(|device| device["allocations"] != 0);
-            used.map(|device| json!([ALL_FIGURES.map(|figure| &device[figure]), lines(device)]))
+            used.map(|device| json!([ALL_FIGURES.map(|figure| known(&device[figure])), lines(device)]))
                 .collect::<Vec<_>>()
         };
         assert!(!figures(&before).is_empty());
@@ -67,7 +67,7 @@ fn a_trimmed_recording_exports_what_it_has() {
     let back = lab.report("run.pickle");
     assert_eq!(
         [&back["complete"], &back["devices"][0]["live_bytes"]],
-        [&json!(false), &report["devices"][0]["live_bytes"]]
+        [&json!(false), known(&report["devices"][0]["live_bytes"])]
     );
 }
 

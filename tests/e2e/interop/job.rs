@@ -49,7 +49,7 @@ fn ranks_share_a_clock_and_each_gpus_ledger_names_its_processes() {
     );
     let at = rig.lab.report(&format!("a.vram b.vram d.vram --at {}", late - 1e-6));
     assert_eq!(
-        [0, 1, 2].map(|rank| at["devices"][rank]["at"]["live_bytes"].as_u64()),
+        [0, 1, 2].map(|rank| known(&at["devices"][rank])["at"]["live_bytes"].as_u64()),
         [None, Some(300 * MIB), None]
     );
     assert!(rig.lab.text("a.vram d.vram").starts_with("a.vram has times of its own, as it overlaps no job."));

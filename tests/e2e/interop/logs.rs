@@ -187,6 +187,7 @@ fn a_monitors_logs_open_and_stay_simulated() {
         .map(Value::clone)
     };
     let native = figures("log.vram");
+    assert!(!native.contains(&Value::Null), "{native:?}");
     assert_eq!([&native[0], &native[2]], [&json!("simulator"), &json!((356 * MIB) as f64)]);
     assert_eq!([figures("log.csv"), figures("log.jsonl")], [native.clone(), native.clone()]);
     assert_eq!(figures("processes.csv")[..3], native[..3]);

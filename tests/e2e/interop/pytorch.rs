@@ -173,6 +173,9 @@ fn a_device_is_unknown_before_its_own_trace() {
     snapshot["device_traces"].as_array_mut().unwrap().push(late.trace.split_off(402).into());
     lab.write("snapshot", pickled(&snapshot));
     let devices = &lab.report("snapshot --at 2.5ms")["devices"];
-    assert_eq!([&devices[0]["at"]["live_bytes"], &devices[1]["at"]], [&json!(101 * MIB), &Value::Null]);
+    assert_eq!(
+        [&devices[0]["at"]["live_bytes"], &known(&devices[1])["at"]],
+        [&json!(101 * MIB), &Value::Null]
+    );
     assert_eq!(list(&lab.json("diff snapshot --from 2.5ms")["comparisons"]).len(), 1);
 }

@@ -54,6 +54,7 @@ fn killed_at_any_moment_it_leaves_whole_rows() {
         let mut monitor =
             Running::start(rig.command(&format!("exec vramtrace monitor --interval 10ms -o {file}")));
         eventually(|| std::fs::metadata(rig.lab.path(&file)).is_ok_and(|found| found.len() > 0));
+        // Any delay will do. These spread the kills over the monitor's writes.
         std::thread::sleep(Duration::from_micros(7_300 * round as u64));
         monitor.end_by("KILL");
         if file.ends_with("vram") {
@@ -72,7 +73,7 @@ fn killed_at_any_moment_it_leaves_whole_rows() {
                 serde_json::from_str::<Value>(row).is_ok()
             }
         };
-        assert!(log.ends_with('\n') && log.lines().all(is_whole), "{log}");
+        assert!(log.lines().count() > 1 && log.ends_with('\n') && log.lines().all(is_whole), "{log}");
     }
 }
 
