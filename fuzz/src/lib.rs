@@ -3,12 +3,12 @@
 use vramtrace_analysis::explore::{Explorer, Focus};
 use vramtrace_analysis::walk::Span;
 use vramtrace_analysis::{OwnershipRules, job};
-use vramtrace_interop::export::{Export, Format, Profile};
-use vramtrace_interop::{LogOptions, read};
+use vramtrace_export::{Export, Format, Profile};
+use vramtrace_store::read::{LogOptions, items};
 
 /// Takes a file through the reader, the analysis and one export.
 pub fn analyse(file: &[u8], options: &LogOptions) {
-    let (rules, open) = (OwnershipRules::default(), || read(std::io::Cursor::new(file.to_vec()), options));
+    let (rules, open) = (OwnershipRules::default(), || items(std::io::Cursor::new(file.to_vec()), options));
     let mut explorer = Explorer::new(rules.clone());
     if open().and_then(|mut items| items.try_for_each(|item| item.map(|item| explorer.feed(item)))).is_err() {
         return;
@@ -16,7 +16,7 @@ pub fn analyse(file: &[u8], options: &LogOptions) {
     let Ok(exploration) = explorer.exploration() else { return };
     let (recording, report) = (&exploration.recording, &exploration.report);
     job::lanes(report, recording.duration, 8);
-    exploration.memories().for_each(|memory| _ = exploration.holders(memory.place, Focus::Peak));
+    report.heaps().for_each(|memory| _ = exploration.holders(memory.place(), Focus::Peak));
     let formats =
         [Format::PyTorch, Format::Pprof(Profile::Peak), Format::Perfetto, Format::Csv, Format::Json];
     let export = Export { recording, report, rules: &rules, span: Span::WHOLE, device: None, open: &open };

@@ -20,6 +20,7 @@ mod launcher;
 mod ledger;
 mod library;
 mod linked;
+mod reading;
 mod report;
 mod rest_of_driver;
 mod server;

@@ -19,7 +19,6 @@ fn assert_imports_run_one_way(name: &str) {
 }
 
 #[test]
-#[ignore = "its imports still run in circles"]
 fn analysis() {
     assert_imports_run_one_way("analysis");
 }
@@ -27,6 +26,16 @@ fn analysis() {
 #[test]
 fn recorder() {
     assert_imports_run_one_way("recorder");
+}
+
+#[test]
+fn export() {
+    assert_imports_run_one_way("export");
+}
+
+#[test]
+fn tally() {
+    assert_imports_run_one_way("tally");
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use egui::{CentralPanel, Context, Key, KeyboardShortcut, Modifiers, SidePanel, TopBottomPanel, Ui};
 use serde::{Deserialize, Serialize};
-use vramtrace_analysis::Flaw;
 use vramtrace_analysis::against::Against;
 use vramtrace_analysis::explore::{Exploration, Focus, Holders};
+use vramtrace_analysis::{Flaw, HeapName, HeapReport};
 use vramtrace_estimate::Expectation;
 use vramtrace_format::{Nanos, Place, Process};
 
@@ -190,10 +190,10 @@ impl App {
     }
 
     fn lanes_ui(&self, context: &Context, ranks: &[Rank]) -> Option<lanes::Choice> {
-        let device = match self.selection.map(|selection| selection.place) {
-            Some(Place::Device(index)) => Some(index),
-            _ => self.panels.log.chosen,
-        };
+        let shown = ranks[self.ranks.chosen].status.document.as_ref().zip(self.selection);
+        let device =
+            shown.and_then(|(document, selection)| document.exploration.memory(selection.place)?.gpu());
+        let device = device.or(self.panels.log.chosen);
         TopBottomPanel::top("lanes")
             .show(context, |ui| lanes::show(ui, ranks, (self.ranks.chosen, device), self.view))
             .inner
@@ -211,10 +211,12 @@ impl App {
         };
         self.run.clone_from(&exploration.recording.process);
         self.panels.log.chosen = device;
-        let opening = answers::opening_selection(exploration);
-        self.selection = opening
-            .filter(|opening| Some(opening.place) == device.map(Place::Device))
-            .or(device.map(|index| Selection { place: Place::Device(index), ..Selection::default() }));
+        let place = device
+            .and_then(|index| exploration.report.heap_named(&HeapName::Gpu(index)))
+            .map(HeapReport::place);
+        self.selection = answers::opening_selection(exploration)
+            .filter(|opening| Some(opening.place) == place)
+            .or(place.map(|place| Selection { place, ..Selection::default() }));
         let (Some((before, after)), duration) = (offsets, exploration.recording.duration) else { return };
         if !view.is_whole() {
             let (start, end) = view.span(duration);

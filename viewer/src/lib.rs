@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 use vramtrace_analysis::OwnershipRules;
 use vramtrace_estimate::Expectation;
-use vramtrace_interop::LogOptions;
+use vramtrace_store::read::LogOptions;
 
 pub use app::{App, Tab};
 pub use egui::Theme;

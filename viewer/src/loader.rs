@@ -1,16 +1,13 @@
 //! Reads a recording on a thread of its own, and goes on reading as the file grows.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use vramtrace_analysis::explore::{Exploration, Explorer};
-use vramtrace_format::{Bytes, Item, Reader};
-use vramtrace_interop::LogOptions;
-use vramtrace_store::Outline;
+use vramtrace_store::read::{Follower, LogOptions, Start, Update, holds_snapshot};
 use vramtrace_symbols::Completer;
 
 use crate::Options;
@@ -56,6 +53,12 @@ struct Shared {
     is_paused: AtomicBool,
 }
 
+impl Shared {
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 pub struct Loader {
     pub path: PathBuf,
     shared: Arc<Shared>,
@@ -95,7 +98,7 @@ impl Loader {
     }
 
     pub fn status(&self) -> Status {
-        let mut status = self.shared.status.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut status = self.shared.status().clone();
         status.has_stopped = status.error.is_some() || self.shared.is_cancelled.load(Ordering::Relaxed);
         status.progress.take_if(|_| status.has_stopped);
         status
@@ -129,101 +132,51 @@ struct Worker {
 
 impl Worker {
     fn run(&mut self, path: &Path) -> Result<(), Failure> {
-        if !std::fs::metadata(path)?.is_file() {
-            return Err("it is not a regular file".into());
-        }
-        let mut file = File::open(path)?;
-        if !vramtrace_interop::is_snapshot(&beginning_of(&file)?) {
-            return self.import(path);
-        }
+        let is_large = std::fs::metadata(path)?.len() >= MIN_BYTES_FOR_PREVIEW;
         // If there is no preview to be had, reading it all will say why.
-        if file.metadata()?.len() >= MIN_BYTES_FOR_PREVIEW
-            && self.alignment.is_none()
-            && self.preview(&file).is_ok()
-        {
-            let _ = self.publish(path, true);
+        if is_large && self.alignment.is_none() && holds_snapshot(path) {
+            let mut preview = Follower::new(self.logs.clone(), Start::LastCheckpoint);
+            let _ = self.catch_up(&mut preview, path, true);
         }
-        self.explorer.restart();
-        let mut offset = 0;
+        let mut follower = Follower::new(self.logs.clone(), Start::FirstEvent);
         while !self.is_cancelled() {
-            let (then, beginning) = (file.metadata()?, beginning_of(&file)?);
-            offset = self.read(&file, offset, then.len())?;
-            let started = Instant::now();
-            if !self.is_cancelled() {
-                self.publish(path, false)?;
-            }
-            std::thread::sleep(started.elapsed() * FOLLOW_DUTY);
-            let Some(now) = self.wait_for_change(path, &then) else { break };
-            // A recording under a cap is replaced now and then, and `cp` writes over one in place.
-            let has_only_grown = is_same_file(&now, &then)
-                && now.len() >= offset
-                && beginning_of(&file)?.starts_with(&beginning);
-            if !has_only_grown {
-                (file, offset) = (File::open(path)?, 0);
-                self.explorer.restart();
-            }
+            let repeated_work = self.catch_up(&mut follower, path, false)?;
+            std::thread::sleep(repeated_work * FOLLOW_DUTY);
+            self.wait_for_change(&follower, path);
         }
         Ok(())
     }
 
-    /// Another tool's file is read afresh whenever it changes.
-    fn import(&mut self, path: &Path) -> Result<(), Failure> {
-        loop {
-            let (file, started) = (File::open(path)?, Instant::now());
-            let then = file.metadata()?;
-            let watched = Watched {
-                file,
-                length: then.len(),
-                read_bytes: 0,
-                shared: self.shared.clone(),
-                context: self.context.clone(),
-            };
-            self.explorer.restart();
-            let outcome = vramtrace_interop::read(watched, &self.logs)
-                .and_then(|mut items| items.try_for_each(|item| item.map(|item| self.explorer.feed(item))));
-            if self.is_cancelled() {
-                return Ok(());
+    /// Returns the time taken by what would have to be done again for the next change.
+    fn catch_up(
+        &mut self,
+        follower: &mut Follower,
+        path: &Path,
+        is_preview: bool,
+    ) -> Result<Duration, Failure> {
+        let (shared, context, started) = (&self.shared, &self.context, Instant::now());
+        let progress = |share| {
+            if let Some(progress) = shared.status().progress.as_mut().filter(|_| !is_preview) {
+                *progress = share;
+                context.request_repaint_after(PROGRESS_INTERVAL);
             }
-            outcome?;
-            self.publish(path, false)?;
-            std::thread::sleep(started.elapsed() * FOLLOW_DUTY);
-            if self.wait_for_change(path, &then).is_none() {
-                return Ok(());
+            if shared.is_cancelled.load(Ordering::Relaxed) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
             }
+        };
+        let outcome = follower.catch_up(path, progress, |update| match update {
+            Update::Restart => self.explorer.restart(),
+            Update::Item(item) => self.explorer.feed(item),
+        });
+        if self.is_cancelled() {
+            return Ok(Duration::ZERO);
         }
-    }
-
-    fn preview(&mut self, file: &File) -> Result<(), Failure> {
-        let mut state = Vec::new();
-        Outline::read(file)?.copy(file, Bytes(0), &mut state)?;
-        Reader::new(&*state)?.try_for_each(|item| item.map(|item| self.explorer.feed(item)))?;
-        Ok(())
-    }
-
-    /// Returns the offset to go on from.
-    fn read(&mut self, mut file: &File, offset: u64, length: u64) -> Result<u64, Failure> {
-        file.seek(SeekFrom::Start(offset))?;
-        let mut reader = if offset == 0 { Reader::new(file)? } else { Reader::resume(file, offset)? };
-        let mut reported = Instant::now();
-        while let Some(item) = reader.next().transpose()?.filter(|_| !self.is_cancelled()) {
-            // The rest of a torn chunk may yet arrive.
-            if let Item::Damage(damage) = item
-                && damage.is_tail
-            {
-                if offset == 0 {
-                    self.explorer.feed(item);
-                }
-                return Ok(damage.offset);
-            }
-            self.explorer.feed(item);
-            if reported.elapsed() >= PROGRESS_INTERVAL {
-                reported = Instant::now();
-                self.update(|status| {
-                    status.progress = status.progress.map(|_| reader.offset() as f32 / length as f32)
-                });
-            }
-        }
-        Ok(reader.offset())
+        outcome?;
+        let started = if follower.resumes() { Instant::now() } else { started };
+        self.publish(path, is_preview)?;
+        Ok(started.elapsed())
     }
 
     fn publish(&mut self, path: &Path, is_preview: bool) -> Result<(), Failure> {
@@ -248,70 +201,22 @@ impl Worker {
         Ok(())
     }
 
-    /// `None` once it has been cancelled.
-    fn wait_for_change(&self, path: &Path, then: &Metadata) -> Option<Metadata> {
+    /// Returns also when it has been cancelled.
+    fn wait_for_change(&self, follower: &Follower, path: &Path) {
         while !self.is_cancelled() {
             std::thread::sleep(FOLLOW_INTERVAL);
-            // A restarted server's new file is empty until it first uses CUDA.
-            let now = std::fs::metadata(path).ok().filter(|now| now.is_file() && now.len() > 0);
-            let changed = now.filter(|now| {
-                (now.len(), now.modified().ok()) != (then.len(), then.modified().ok())
-                    || !is_same_file(now, then)
-            });
-            if changed.is_some() && !self.shared.is_paused.load(Ordering::Relaxed) {
-                return changed;
+            if follower.has_changed(path) && !self.shared.is_paused.load(Ordering::Relaxed) {
+                return;
             }
         }
-        None
     }
 
     fn update(&self, change: impl FnOnce(&mut Status)) {
-        change(&mut self.shared.status.lock().unwrap_or_else(PoisonError::into_inner));
+        change(&mut self.shared.status());
         self.context.request_repaint();
     }
 
     fn is_cancelled(&self) -> bool {
         self.shared.is_cancelled.load(Ordering::Relaxed)
     }
-}
-
-/// A file whose reading shows as progress, and can be cancelled.
-struct Watched {
-    file: File,
-    length: u64,
-    read_bytes: u64,
-    shared: Arc<Shared>,
-    context: egui::Context,
-}
-
-impl Read for Watched {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.shared.is_cancelled.load(Ordering::Relaxed) {
-            return Err(io::Error::other("cancelled"));
-        }
-        let count = self.file.read(buffer)?;
-        self.read_bytes += count as u64;
-        if let Some(progress) =
-            &mut self.shared.status.lock().unwrap_or_else(PoisonError::into_inner).progress
-        {
-            *progress = self.read_bytes as f32 / self.length.max(1) as f32;
-            self.context.request_repaint_after(PROGRESS_INTERVAL);
-        }
-        Ok(count)
-    }
-}
-
-/// Enough to hold the process's ID and the time at which it started.
-fn beginning_of(mut file: &File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.take(1024).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-fn is_same_file(first: &Metadata, second: &Metadata) -> bool {
-    #[cfg(unix)]
-    let identity = std::os::unix::fs::MetadataExt::ino;
-    #[cfg(not(unix))]
-    let identity = |metadata: &Metadata| metadata.created().ok();
-    identity(first) == identity(second)
 }

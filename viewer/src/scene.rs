@@ -5,8 +5,10 @@ use std::sync::Arc;
 use egui::Color32;
 use vramtrace_analysis::against::Against;
 use vramtrace_analysis::explore::{Allocation, Exploration, Focus, Holders, SiteId};
-use vramtrace_analysis::{Held, MemoryReport};
+use vramtrace_analysis::{HeapReport, Held};
 use vramtrace_format::Place;
+use vramtrace_render::sentences::phrases;
+use vramtrace_text::words::inert;
 
 use crate::job::Workers;
 use crate::theme;
@@ -24,7 +26,7 @@ pub struct Selection {
 pub struct Scene<'a> {
     pub exploration: &'a Arc<Exploration>,
     pub version: u64,
-    pub memory: &'a MemoryReport,
+    pub memory: &'a HeapReport,
     pub held: &'a Held,
     /// For the selected moment, or an earlier one while that is being worked out.
     pub holders: Option<&'a Holders>,
@@ -55,15 +57,6 @@ impl Scene<'_> {
     }
 }
 
-pub fn place_label(memory: &MemoryReport) -> String {
-    match memory.place {
-        Place::Device(index) => format!("GPU {}", index.0),
-        Place::SubAllocator(_) => format!(
-            "Sub-allocator {}",
-            vramtrace_text::words::inert(memory.name.as_deref().unwrap_or_default())
-        ),
-        Place::PinnedHost => "Pinned host memory".to_owned(),
-        Place::Imported => "Imported memory".to_owned(),
-        Place::Objects(_) | Place::Unknown => "Device unknown".to_owned(),
-    }
+pub fn place_label(memory: &HeapReport) -> String {
+    inert(phrases::heading(&memory.heap.name))
 }

@@ -2,11 +2,16 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
 use vramtrace_format::CallResult;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CudaError(pub CallResult);
+
+impl CudaError {
+    pub const NOT_INITIALIZED: Self = Self(CallResult(3));
+    pub const DEINITIALIZED: Self = Self(CallResult(4));
+    pub const INVALID_CONTEXT: Self = Self(CallResult(201));
+}
 
 impl fmt::Display for CudaError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -36,11 +41,5 @@ impl fmt::Display for CudaError {
             code => return write!(formatter, "CUDA error {code}"),
         };
         write!(formatter, "CUDA_ERROR_{name}")
-    }
-}
-
-impl Serialize for CudaError {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }

@@ -1,9 +1,8 @@
 //! Everything on a card at one reading, line by line, adding up to NVML's figure.
 
-use serde::Serialize;
 use vramtrace_format::{Bytes, ProcessMemory, Reading};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Ledger {
     /// When the reading was taken. Every line is as of then.
     pub seconds: f64,
@@ -17,7 +16,7 @@ pub struct Ledger {
     pub lines: Vec<LedgerLine>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LedgerLine {
     pub name: Entry,
     /// Only `Unexplained` can be negative.
@@ -25,8 +24,7 @@ pub struct LedgerLine {
     pub basis: Basis,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     LiveAllocations,
     Rounding,
@@ -38,40 +36,13 @@ pub enum Entry {
     Unexplained,
 }
 
-impl Entry {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::LiveAllocations => "live allocations",
-            Self::Rounding => "rounding to pages",
-            Self::PoolIdle => "pools, reserved but idle",
-            Self::GraphMemory => "graph memory, idle",
-            Self::Contexts => "context and libraries",
-            Self::DriverReserved => "reserved by the driver",
-            Self::OtherProcesses => "other processes",
-            Self::Unexplained => "unexplained",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     Measured,
     Inferred,
     /// What is left when the other lines are taken from the total.
     Remainder,
     Unknown,
-}
-
-impl Basis {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Measured => "measured",
-            Self::Inferred => "inferred",
-            Self::Remainder => "what is left",
-            Self::Unknown => "",
-        }
-    }
 }
 
 impl Ledger {
@@ -129,6 +100,11 @@ impl Ledger {
             managed_bytes: backing.managed,
             lines,
         }
+    }
+
+    /// NVML has no figure for the process, so all that the card gained is counted as its own.
+    pub fn may_count_neighbours(&self) -> bool {
+        self.process_basis == Basis::Inferred
     }
 
     /// The live allocations, and what is idle in their pools.

@@ -1,41 +1,45 @@
-//! A recording in, plain data out. Every figure that a front end shows is computed here or in
-//! `vramtrace-tally`. This crate opens no file and draws nothing.
+//! Questions about a recording in, typed answers out. Every figure that a front end shows is computed
+//! here or in `vramtrace-tally`.
+//!
+//! This crate opens no file and words no sentence. It asks a recording's [`Heap`]s and its coverage,
+//! and never which tool wrote it.
 
 pub mod against;
-pub mod caveats;
 pub mod check;
 mod cuda_error;
-mod diff;
+mod diagnose;
+pub mod diff;
+mod dry_run;
 pub mod explore;
-mod findings;
-mod flaw;
+mod failures;
+pub mod finding;
 pub mod job;
 mod leaks;
 mod ledger;
 pub mod log;
-mod moments;
 pub mod profile;
 mod replay;
 mod report;
 mod shortage;
 mod site_index;
 mod steps;
+mod summarise;
 mod tags;
 mod timeline;
 mod trend;
-pub mod walk;
 
 pub use cuda_error::CudaError;
-pub use diff::{Comparison, Side, SiteChange, TagChange};
-pub use findings::{Finding, FindingKind};
-pub use flaw::Flaw;
+pub use dry_run::DryRun;
+pub use failures::FailedCalls;
+pub use finding::{Finding, FindingKind};
 pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict, Verdicts};
 pub use ledger::{Basis, Entry, Ledger, LedgerLine};
-pub use moments::{Occurrence, When};
-pub use replay::{NothingIntact, Recording, Replay};
+pub use replay::{
+    Flaw, Heap, HeapName, MissingMoment, Moment, NothingIntact, Occurrence, Owner, Recording, Replay, When,
+    WhyMissing, walk,
+};
 pub use report::{
-    Creator, FailedCalls, Held, HostReport, LogReport, MarkReport, MemoryReport, MomentReport, ObjectReport,
-    Report,
+    Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, Report, UnknownSizes,
 };
 pub use shortage::{Cause, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use vramtrace_format::{Bytes, Clock, DeviceIndex, Nanos, Telemetry};
-use vramtrace_text::ClockWords;
+use vramtrace_format::{Bytes, DeviceIndex, Nanos, Telemetry};
 
 use crate::trend;
 
@@ -32,22 +30,6 @@ pub enum Track {
     Processes,
 }
 
-impl Track {
-    pub fn label(self) -> &'static str {
-        ["memory used", "utilisation", "temperature", "power", "memory of the listed processes"]
-            [self as usize]
-    }
-
-    pub fn spell(self, value: f64) -> String {
-        match self {
-            Self::Memory | Self::Processes => vramtrace_text::words::bytes(Bytes(value as u64)),
-            Self::Utilisation => format!("{value:.0}%"),
-            Self::Temperature => format!("{value:.0} °C"),
-            Self::Power => format!("{value:.0} W"),
-        }
-    }
-}
-
 /// The highest of some samples in a row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
@@ -56,7 +38,7 @@ pub struct Point {
 }
 
 /// Exact, over every sample that had the figure.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     pub minimum: f64,
     pub mean: f64,
@@ -66,7 +48,7 @@ pub struct Spread {
     pub samples: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ProcessLog {
     pub pid: u32,
     pub name: Option<String>,
@@ -92,7 +74,7 @@ pub struct DeviceLog {
     extra_per_point: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Growth {
     pub bytes_per_second: f64,
     pub from_seconds: f64,
@@ -161,6 +143,20 @@ impl DeviceLog {
     /// The highest sample of the memory track.
     pub fn peak(&self) -> Option<Bytes> {
         self.spread(self.memory_track()).map(|spread| Bytes(spread.maximum as u64))
+    }
+
+    pub fn peak_time(&self) -> Option<Nanos> {
+        self.spread(self.memory_track()).map(|spread| Nanos((spread.maximum_seconds * 1e9).round() as u64))
+    }
+
+    /// How many samples had a figure for the memory in use.
+    pub fn memory_samples(&self) -> u64 {
+        self.spread(self.memory_track()).map_or(0, |spread| spread.samples)
+    }
+
+    /// How many lacked one. A list of processes is a sample of its own, so a log with those cannot tell.
+    pub fn samples_without_memory(&self) -> u64 {
+        if self.spread(Track::Processes).is_some() { 0 } else { self.samples - self.memory_samples() }
     }
 
     pub fn first_level(&self) -> Option<Bytes> {
@@ -251,15 +247,6 @@ impl DeviceLog {
 }
 
 impl ProcessLog {
-    /// `process 1234 (server)`.
-    pub fn label(&self) -> String {
-        format!(
-            "process {}{}",
-            self.pid,
-            self.name.as_ref().map_or(String::new(), |name| format!(" ({name})"))
-        )
-    }
-
     fn most(&self) -> u64 {
         self.used_bytes.map_or(0, |spread| spread.maximum as u64)
     }
@@ -281,21 +268,6 @@ impl Growth {
             fell_seconds: None,
             seconds_until_full: free.map(|free| free.0 as f64 / climb.bytes_per_second),
         })
-    }
-
-    /// `climbs at 2.00 MiB/s. At that rate the card is full in 3 h 5 min.`
-    pub fn spell(&self, clock: Clock) -> String {
-        let rate = clock.rate(self.bytes_per_second);
-        match (self.fell_seconds, self.seconds_until_full) {
-            (Some(fell), _) => {
-                format!("climbed steadily, at {rate}, until it all went at {}.", clock.moment(fell))
-            }
-            (_, Some(left)) => format!(
-                "climbs steadily, at {rate}. At that rate the card is full in {}.",
-                clock.length(left)
-            ),
-            _ => format!("climbs steadily, at {rate}."),
-        }
     }
 }
 

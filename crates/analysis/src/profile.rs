@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use vramtrace_format::{Call, Holding, Place, StackId, Tag, TagSetId};
 
 use crate::site_index::SiteIndex;
-use crate::walk::{Happening, Step};
-use crate::{OwnershipRules, Recording, Report, StackLine};
+use crate::walk::{Happening, TimedEvent};
+use crate::{OwnershipRules, Recording, Report, StackLine, Verdict};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     pub place: Place,
     pub stack: Vec<StackLine>,
     pub tags: Vec<Tag>,
+    /// In a profile of leak candidates.
+    pub verdict: Option<Verdict>,
     /// Growth can be negative.
     pub bytes: i64,
     pub blocks: i64,
@@ -46,16 +48,16 @@ impl<'a> Profiler<'a> {
     }
 
     /// Each place at its highest in a span. `walk` goes through that, and is called twice.
-    pub fn at_highest<E, W: Iterator<Item = Result<Step, E>>>(
+    pub fn at_highest<E, W: Iterator<Item = Result<TimedEvent, E>>>(
         &self,
         walk: impl Fn() -> Result<W, E>,
     ) -> Result<Vec<Sample>, E> {
         let mut highest = BTreeMap::new();
-        for (position, step) in walk()?.enumerate() {
-            let step = step?;
-            if let Some((block, _)) = change(&step) {
-                let high = highest.entry(block.place).or_insert((step.level, position));
-                *high = if step.level > high.0 { (step.level, position) } else { *high };
+        for (position, event) in walk()?.enumerate() {
+            let event = event?;
+            if let Some((block, _)) = change(&event) {
+                let high = highest.entry(block.place).or_insert((event.level, position));
+                *high = if event.level > high.0 { (event.level, position) } else { *high };
             }
         }
         self.sum(walk()?, |position, block, _| {
@@ -63,25 +65,26 @@ impl<'a> Profiler<'a> {
         })
     }
 
-    pub fn at_end<E>(&self, steps: impl Iterator<Item = Result<Step, E>>) -> Result<Vec<Sample>, E> {
-        self.sum(steps, |_, _, _| true)
+    pub fn at_end<E>(&self, events: impl Iterator<Item = Result<TimedEvent, E>>) -> Result<Vec<Sample>, E> {
+        self.sum(events, |_, _, _| true)
     }
 
     /// The end of a span, less its start.
-    pub fn change<E>(&self, steps: impl Iterator<Item = Result<Step, E>>) -> Result<Vec<Sample>, E> {
-        self.sum(steps, |_, _, step| !matches!(step.what, Happening::Live(_)))
+    pub fn change<E>(&self, events: impl Iterator<Item = Result<TimedEvent, E>>) -> Result<Vec<Sample>, E> {
+        self.sum(events, |_, _, event| !matches!(event.what, Happening::Live(_)))
     }
 
     /// What each leak candidate gained between warm-up and shutdown, on its main stack.
     pub fn gains(report: &Report) -> Vec<Sample> {
-        let leaks = report.memories().flat_map(|memory| {
-            memory.held.iter().flat_map(|held| &held.verdicts.leaks).map(|leak| (memory.place, leak))
+        let leaks = report.own_heaps().flat_map(|memory| {
+            memory.held.iter().flat_map(|held| &held.verdicts.leaks).map(|leak| (memory.place(), leak))
         });
         leaks
             .map(|(place, leak)| Sample {
                 place,
                 stack: leak.stack.clone(),
-                tags: vec![Tag::new("verdict", leak.verdict.word())],
+                tags: Vec::new(),
+                verdict: Some(leak.verdict),
                 bytes: signed(leak.bytes.0),
                 blocks: signed(leak.count.unwrap_or(0)),
             })
@@ -90,13 +93,13 @@ impl<'a> Profiler<'a> {
 
     fn sum<E>(
         &self,
-        steps: impl Iterator<Item = Result<Step, E>>,
-        counts: impl Fn(usize, &Call, &Step) -> bool,
+        events: impl Iterator<Item = Result<TimedEvent, E>>,
+        counts: impl Fn(usize, &Call, &TimedEvent) -> bool,
     ) -> Result<Vec<Sample>, E> {
         let mut sums = Sums::new();
-        for (position, step) in steps.enumerate() {
-            let step = step?;
-            if let Some((block, sign)) = change(&step).filter(|(block, _)| counts(position, block, &step)) {
+        for (position, event) in events.enumerate() {
+            let event = event?;
+            if let Some((block, sign)) = change(&event).filter(|(block, _)| counts(position, block, &event)) {
                 add(&mut sums, (block.place, block.stack, block.tags), Holding::block(block.size), sign);
             }
         }
@@ -108,6 +111,7 @@ impl<'a> Profiler<'a> {
             place,
             stack: self.sites.attribution.stack_lines(stack),
             tags: self.recording.summary.tags.of(tags).cloned().collect(),
+            verdict: None,
             bytes,
             blocks,
         };
@@ -115,8 +119,8 @@ impl<'a> Profiler<'a> {
     }
 }
 
-fn change(step: &Step) -> Option<(&Call, i64)> {
-    match &step.what {
+fn change(event: &TimedEvent) -> Option<(&Call, i64)> {
+    match &event.what {
         Happening::Live(block) | Happening::Allocated(block) => Some((block, 1)),
         Happening::Freed { block, .. } => Some((block, -1)),
         _ => None,

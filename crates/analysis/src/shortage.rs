@@ -1,10 +1,9 @@
 //! The out-of-memory report: the state of the card at a failure, and its likely cause.
 
-use serde::Serialize;
-use vramtrace_format::{Bytes, ImportedDevice, Nanos, OutOfMemory, Reading, Shortage};
+use vramtrace_format::{Bytes, Nanos, OutOfMemory, Reading, Shortage};
 
 use crate::site_index::SiteIndex;
-use crate::{Entry, Leak, Ledger, Site, SiteShare, Verdicts};
+use crate::{Entry, Heap, Leak, Ledger, Owner, Site, SiteShare, Verdicts};
 
 /// A reading any older than this does not show the card as the failure found it.
 const MAX_READING_AGE: Nanos = Nanos(250_000_000);
@@ -13,9 +12,8 @@ const CAUSE_DIVISOR: u64 = 10;
 /// A request is huge from one part in this many of the card.
 const HUGE_DIVISOR: u64 = 4;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OutOfMemoryReport {
-    #[serde(flatten)]
     pub site: Site,
     pub steps: Vec<String>,
     pub call: &'static str,
@@ -35,8 +33,7 @@ pub struct OutOfMemoryReport {
     pub free_bytes: Option<Bytes>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     HugeRequest,
     Leak,
@@ -57,21 +54,19 @@ pub enum Cause {
 /// The first failure, then the one that the program did not get past, if that is another.
 pub fn reports(
     state: &OutOfMemory,
+    heap: &Heap,
     capacity: Option<Bytes>,
-    imported: Option<&ImportedDevice>,
     verdicts: &Verdicts,
     sites: &SiteIndex<'_>,
 ) -> Vec<OutOfMemoryReport> {
     let recovered = state.first.iter().filter(|_| state.recoveries > 0).map(|shortage| (shortage, true));
     let report = |(shortage, recovered): (&Shortage, bool)| {
-        let Shortage { call, fallout, holders, reading } = shortage;
+        let Shortage { call, fallout, holders, reading, free_on_card } = shortage;
         let (site, steps) = sites.of(call.stack);
         let holders = sites.shares(holders.iter().copied());
-        let is_fresh = |reading: &&Reading| imported.is_none() && call.time - reading.time <= MAX_READING_AGE;
+        let is_fresh = |reading: &&Reading| heap.has_ledger() && call.time - reading.time <= MAX_READING_AGE;
         let ledger = reading.as_ref().filter(is_fresh).map(Ledger::new);
-        let free_bytes = imported
-            .and_then(|device| device.free_at(call.time))
-            .or(ledger.as_ref().and_then(|ledger| ledger.free_bytes));
+        let free_bytes = free_on_card.or(ledger.as_ref().and_then(|ledger| ledger.free_bytes));
         let live_bytes = holders.iter().map(|share| share.holding.bytes).sum();
         let gained = |leak: &Leak| {
             Some(
@@ -85,7 +80,8 @@ pub fn reports(
         };
         let leaked = verdicts.growing().filter_map(gained).sum();
         let in_doubt: Bytes = verdicts.leaks.iter().filter_map(gained).sum();
-        let reserved = imported.and(*reading).and_then(|reading| reading.sample.pools_reserved);
+        let reserved =
+            reading.filter(|_| heap.owner != Owner::Driver).and_then(|reading| reading.sample.pools_reserved);
         let found = match reserved.zip(free_bytes) {
             Some((reserved, free)) => cause_in_cache(call.size, live_bytes, leaked, reserved, free),
             None => cause(call.size, live_bytes, leaked, ledger.as_ref(), capacity),

@@ -4,30 +4,25 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
 use vramtrace_format::{Holding, StackId};
 
 use crate::{Catalog, OwnershipRules, Site, StackLine};
 use vramtrace_sites::{Attribution, SiteKey};
 
 /// One site's part of some total. Lists of them are sorted, largest first.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SiteShare {
-    #[serde(flatten)]
     pub site: Site,
-    #[serde(flatten)]
     pub holding: Holding,
     pub via: Vec<Via>,
     /// The stack with the most bytes.
-    #[serde(skip)]
     pub stack: Vec<StackLine>,
 }
 
 /// The part of a site's bytes that went one way to the driver.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Via {
     pub steps: Vec<String>,
-    #[serde(flatten)]
     pub holding: Holding,
 }
 

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
 use vramtrace_format::{Bytes, Holding, Place, StepFigures, StepKind, Summary, Tag};
 
 use crate::Site;
@@ -13,7 +12,7 @@ use crate::site_index::SiteIndex;
 const MIN_STEPS_FOR_GROWTH: usize = 8;
 
 /// The steps of one name, in one place. Only those that ended count.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StepReport {
     pub name: String,
     pub count: u64,
@@ -32,11 +31,9 @@ pub struct StepReport {
 }
 
 /// One site's blocks that were live when their step ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct OutlivedSite {
-    #[serde(flatten)]
     pub site: Site,
-    #[serde(flatten)]
     pub total: Holding,
     /// Those of them that were still live when the last step ended.
     pub held_bytes: Bytes,

@@ -3,15 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use vramtrace_format::{Bytes, Holding, PlaceSummary, Tag, TagId, TagSetId, TagSummary, Tags};
-
-use crate::Verdicts;
+use vramtrace_format::{
+    Bytes, Holding, Place, PlaceSummary, Summary, Tag, TagId, TagSetId, TagSummary, Tags,
+};
 
 /// The blocks with one tag in one place. A block counts under each of its tags.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TagReport {
-    #[serde(flatten)]
     pub tag: Tag,
     pub live_bytes: Bytes,
     pub live_blocks: u64,
@@ -26,19 +24,17 @@ pub struct TagReport {
 }
 
 /// One tag's part of some blocks. Lists of them are sorted, largest first.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TagShare {
-    #[serde(flatten)]
     pub tag: Tag,
-    #[serde(flatten)]
     pub holding: Holding,
 }
 
-/// Those that leak first, then the largest.
-pub fn reports(tags: &Tags, place: &PlaceSummary, verdicts: &Verdicts) -> Vec<TagReport> {
+/// Those that leak first, then the largest. `leaked` has the tags of each growing site's gains.
+pub fn reports(tags: &Tags, place: &PlaceSummary, leaked: &[&TagShare]) -> Vec<TagReport> {
     let report = |figures: &TagSummary| {
         let tag = tags.get(figures.tag)?;
-        let leaked = verdicts.growing().flat_map(|leak| &leak.tags).filter(|share| share.tag == *tag);
+        let leaked = leaked.iter().filter(|share| share.tag == *tag);
         Some(TagReport {
             tag: tag.clone(),
             live_bytes: figures.live.bytes,
@@ -70,9 +66,9 @@ pub fn shares_of_sets(tags: &Tags, holdings: impl IntoIterator<Item = (TagSetId,
 }
 
 /// The most that a sub-allocator's slabs took, if it has pointed any out.
-pub fn slab_bytes(tags: &Tags, places: &[PlaceSummary], name: &str) -> Option<Bytes> {
-    let slab = tags.find(&Tag::new(Tag::SLAB, name))?;
-    let in_memory = places.iter().filter(|place| !matches!(place.place, vramtrace_format::Place::Objects(_)));
-    let figures = in_memory.flat_map(|place| &place.tags).filter(|figures| figures.tag == slab);
+pub fn slab_bytes(summary: &Summary, parents: &[Place], name: &str) -> Option<Bytes> {
+    let slab = summary.tags.find(&Tag::new(Tag::SLAB, name))?;
+    let places = summary.places.iter().filter(|place| parents.contains(&place.place));
+    let figures = places.flat_map(|place| &place.tags).filter(|figures| figures.tag == slab);
     figures.map(|figures| figures.most).reduce(|sum, more| sum + more)
 }

@@ -9,6 +9,9 @@ const STARTING_SHARES: [f64; 2] = [0.15, 0.6];
 /// Each quarter must bring at least this share of the whole rise.
 const MIN_QUARTER_SHARE: f64 = 0.1;
 
+/// A figure was flat if it rose by less than this share of a climb beside it.
+pub const FLAT_SHARE: f64 = 0.25;
+
 /// Samples over which a figure climbed.
 pub struct Climb<'a, T> {
     pub samples: &'a [T],

@@ -1,21 +1,17 @@
 //! `vramtrace check`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
-use vramtrace_analysis::check::{Allowance, Gate, Outcome, PeakLimit, Status, Suppressions};
-use vramtrace_analysis::{OwnershipRules, caveats};
-use vramtrace_format::{Source, Tag};
-use vramtrace_render::Page;
-use vramtrace_text::words::bytes;
+use vramtrace_analysis::OwnershipRules;
+use vramtrace_analysis::check::{Allowance, Gate, Limits, PeakLimit, Status, Suppressions};
+use vramtrace_format::Tag;
+use vramtrace_render::sentences::caveats;
+use vramtrace_render::{Checked, CheckedFile, json, text};
 
-use crate::load::{self, Loaded, ReadOptions};
-use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
-
-const SCHEMA: u32 = 1;
-const LINE_INDENT: &str = "            ";
+use crate::load::{self, Loaded, Passes, ReadOptions};
+use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, progress, terminal};
 
 #[derive(clap::Args)]
 #[command(
@@ -57,57 +53,46 @@ pub struct Arguments {
     reading: ReadOptions,
 }
 
-#[derive(Serialize)]
-struct Document {
-    schema: u32,
-    status: Status,
-    recordings: Vec<Checked>,
-    unused_suppressions: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Checked {
-    file: String,
-    source: Source,
-    complete: bool,
-    checks: Vec<Outcome>,
-}
-
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let read = |path: &PathBuf| {
         let parsed = (|| anyhow::Ok(vramtrace_estimate::text::read(path)?.parse::<Suppressions>()?))();
         parsed.with_context(|| path.display().to_string())
     };
     let suppressions = arguments.suppressions.as_ref().map(read).transpose()?.unwrap_or_default();
-    let baseline =
-        arguments.baseline.as_ref().map(|file| load::load(file, &arguments.reading, &[])).transpose()?;
-    let rules = arguments.reading.rules();
+    let Arguments { files, reading, max_peak, .. } = arguments;
+    load::refuse_stdin_twice(files.iter().chain(&arguments.baseline))?;
+    let baseline = arguments.baseline.as_ref().map(|file| reading.load_file(file)).transpose()?;
+    let rules = reading.rules();
     let baseline = baseline.as_ref().map(|baseline| gate(baseline, &rules, &suppressions));
-    let mut recordings = Vec::new();
-    for file in &arguments.files {
-        let loaded = load::load(file, &arguments.reading, &[])?;
-        loaded.symbol_notes.iter().chain(&loaded.report.notes).for_each(terminal::say);
-        recordings.push(Checked {
-            file: file.display().to_string(),
-            source: loaded.report.source,
-            complete: loaded.report.complete,
-            checks: outcomes(arguments, file, &gate(&loaded, &rules, &suppressions), baseline.as_ref()),
-        });
-    }
-    let statuses = recordings.iter().flat_map(|checked| &checked.checks).map(|outcome| outcome.status);
-    let document = Document {
-        schema: SCHEMA,
-        status: statuses.max().unwrap_or(Status::Undecided),
-        unused_suppressions: suppressions
-            .unused()
-            .map(|(line, text)| format!("line {line}, {text}"))
-            .collect(),
-        recordings,
+    let limits = Limits {
+        peaks: max_peak,
+        no_leaks: arguments.no_leaks || (max_peak.is_empty() && baseline.is_none()),
+        growth: baseline.as_ref().map(|baseline| (baseline, arguments.max_growth)),
     };
-    let output =
-        if arguments.json { terminal::inert_json(&document)? } else { render(&document, arguments.top) };
+    let passes = if max_peak.iter().any(|limit| limit.tag.is_some()) { Passes::Several } else { Passes::One };
+    let mut checked_files = Vec::new();
+    for file in files {
+        let input = reading.input(file, passes)?;
+        let loaded @ Loaded { report, .. } = &reading.load(&input, &[])?;
+        loaded.symbol_notes.iter().chain(caveats::notes(report)).for_each(terminal::say);
+        // If the file cannot be read again, the outcome says that the lines are unknown.
+        let outcomes = gate(loaded, &rules, &suppressions)
+            .check(&limits, |watch| _ = input.feed(progress::of_reading(file), |item| watch.feed(item)));
+        let (source, complete, clock) = (report.source, report.complete, report.clock);
+        checked_files.push(CheckedFile { file, source, complete, clock, outcomes });
+    }
+    let checked = Checked {
+        status: Status::overall(checked_files.iter().flat_map(|file| &file.outcomes)),
+        files: checked_files,
+        unused_suppressions: suppressions.unused().collect(),
+    };
+    let output = if arguments.json {
+        json::pretty(&json::check(&checked))?
+    } else {
+        text::check(&checked, arguments.top)
+    };
     terminal::print(&output).context("cannot write the result")?;
-    Ok(match document.status {
+    Ok(match checked.status {
         Status::Passed | Status::Suppressed => ExitCode::SUCCESS,
         Status::Undecided => EXIT_NOT_ENOUGH_EVIDENCE.into(),
         Status::Failed => EXIT_CHECK_FAILED.into(),
@@ -116,70 +101,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn gate<'a>(loaded: &'a Loaded, rules: &'a OwnershipRules, suppressions: &'a Suppressions) -> Gate<'a> {
     Gate { recording: &loaded.recording, report: &loaded.report, rules, suppressions }
-}
-
-/// The worst first.
-fn outcomes(
-    arguments: &Arguments,
-    file: &Path,
-    gate: &Gate<'_>,
-    baseline: Option<&Gate<'_>>,
-) -> Vec<Outcome> {
-    let mut outcomes = gate.evidence();
-    for limit in &arguments.max_peak {
-        // If the file cannot be read again, the outcome says that the lines are unknown.
-        outcomes.extend(
-            gate.peak(limit, |watch| _ = load::feed(file, &arguments.reading, |item| watch.feed(item))),
-        );
-    }
-    if arguments.no_leaks || (arguments.max_peak.is_empty() && baseline.is_none()) {
-        outcomes.extend(gate.leaks());
-    }
-    outcomes.extend(baseline.iter().flat_map(|baseline| gate.growth(baseline, arguments.max_growth)));
-    outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.status));
-    outcomes
-}
-
-fn render(document: &Document, top: usize) -> String {
-    let mut page = Page::default();
-    for checked in &document.recordings {
-        page.line(&checked.file);
-        if checked.source == Source::Simulator {
-            page.paragraph(caveats::SIMULATED);
-        }
-        page.gap();
-        for outcome in &checked.checks {
-            page.hanging(&format!("{:<12}", word(outcome.status)), &outcome.text);
-            for line in outcome.lines.iter().take(top).filter(|_| outcome.status != Status::Suppressed) {
-                page.line(format_args!(
-                    "{LINE_INDENT}{:>11}  {}",
-                    line.bytes.map_or(String::new(), bytes),
-                    line.site.description()
-                ));
-                line.site
-                    .source_text
-                    .iter()
-                    .for_each(|text| page.line(format_args!("{LINE_INDENT}{:13}│ {text}", "")));
-            }
-            page.more(LINE_INDENT, outcome.lines.len(), top, "more line");
-        }
-        page.gap();
-    }
-    document
-        .unused_suppressions
-        .iter()
-        .for_each(|rule| page.line(format_args!("A suppression matched nothing: {rule}")));
-    page.line(format_args!("Result: {}", word(document.status)));
-    page.into_text()
-}
-
-fn word(status: Status) -> &'static str {
-    match status {
-        Status::Suppressed => "suppressed",
-        Status::Passed => "passed",
-        Status::Undecided => "UNDECIDED",
-        Status::Failed => "FAILED",
-    }
 }
 
 fn peak_limit(text: &str) -> Result<PeakLimit, String> {

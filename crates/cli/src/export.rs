@@ -1,20 +1,22 @@
 //! `vramtrace export`.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use vramtrace_analysis::Moment;
 use vramtrace_analysis::walk::Span;
-use vramtrace_analysis::{Recording, caveats};
-use vramtrace_format::{DeviceIndex, Nanos, Place, Source};
-use vramtrace_interop::export::{Export, ExportError, Format, Profile};
+use vramtrace_export::{Export, ExportError, Format, Profile};
+use vramtrace_format::DeviceIndex;
+use vramtrace_render::sentences::caveats;
+use vramtrace_store::read::holds_snapshot;
 use vramtrace_text::ClockWords;
 
-use crate::load::{self, Loaded, ReadOptions};
-use crate::parse::{self, Moment};
+use crate::load::{Loaded, Passes, ReadOptions};
 use crate::terminal::say;
+use crate::{parse, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -66,19 +68,22 @@ enum Kind {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { file, output, .. } = arguments;
     let format = arguments.format()?;
-    let is_regular = fs::metadata(file).with_context(|| file.display().to_string())?.is_file();
-    ensure!(is_regular, "{}: it is read twice, so it has to be a regular file", file.display());
     check_output(output, file, format)?;
-    let moments: Vec<_> = arguments.from.iter().chain(&arguments.until).filter_map(Moment::when).collect();
-    let loaded = load::load(file, &arguments.reading, &moments)?;
+    let moments: Vec<_> =
+        arguments.from.iter().chain(&arguments.until).filter_map(Moment::when).cloned().collect();
+    let input = arguments.reading.input(file, Passes::Several)?;
+    let loaded = arguments.reading.load(&input, &moments)?;
     let (Loaded { recording, report, symbol_notes }, device) = (&loaded, arguments.device.map(DeviceIndex));
     if let Some(index) = device {
-        let is_known = report.gpus().any(|gpu| gpu.index == device)
+        let is_known = report.gpus().any(|gpu| gpu.gpu() == device)
             || report.logs.iter().any(|gpu| gpu.device.index == index);
         ensure!(is_known, "{} has nothing of GPU {}", file.display(), index.0);
     }
     let time = |moment: &Option<Moment>| {
-        moment.as_ref().map(|moment| time_of(moment, recording, device)).transpose()
+        moment
+            .as_ref()
+            .map(|moment| recording.time_of(moment, device).context("the recording has no peak"))
+            .transpose()
     };
     let span = Span {
         from: time(&arguments.from)?.unwrap_or(Span::WHOLE.from),
@@ -95,7 +100,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         rules: &arguments.reading.rules(),
         span,
         device,
-        open: &|| load::open(file, &arguments.reading),
+        open: &|| input.items(progress::of_reading(file)),
     };
     match write_to(output, |out| export.write(format, out)) {
         Err(ExportError::Write(error)) if error.kind() == ErrorKind::BrokenPipe => {
@@ -104,16 +109,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Err(error @ ExportError::Write(_)) => bail!("{}: {error}", output.display()),
         written => written.with_context(|| file.display().to_string())?,
     }
-    let flaws = report.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
-    let simulated = (report.source == Source::Simulator).then(|| caveats::simulated(report).to_owned());
     let rolled_off = recording.detail_from.filter(|first| span.from < *first).map(|first| {
-        format!("the single events before {} have rolled off", report.clock.moment(first.as_seconds()))
+        format!("the events before {} have rolled off", report.clock.moment(first.as_seconds()))
     });
-    simulated
-        .into_iter()
-        .chain(flaws)
+    caveats::warnings(report)
         .chain(rolled_off)
-        .chain(report.notes.iter().chain(symbol_notes).cloned())
+        .chain(caveats::notes(report).iter().chain(symbol_notes).cloned())
         .for_each(say);
     Ok(ExitCode::SUCCESS)
 }
@@ -133,36 +134,6 @@ impl Arguments {
     }
 }
 
-/// The peak is that of the GPU with the highest.
-fn time_of(moment: &Moment, recording: &Recording, device: Option<DeviceIndex>) -> Result<Nanos> {
-    let is_wanted = |index: DeviceIndex| device.is_none_or(|wanted| wanted == index);
-    match moment {
-        Moment::End => Ok(recording.duration),
-        Moment::At(when) => recording
-            .moments
-            .iter()
-            .find(|(found, _)| found == when)
-            .map(|(_, state)| state.time)
-            .context("no such moment"),
-        Moment::Peak => {
-            let places = recording
-                .summary
-                .places
-                .iter()
-                .filter(|place| matches!(place.place, Place::Device(index) if is_wanted(index)));
-            let logged =
-                recording.logs.iter().filter(|(index, _)| is_wanted(**index)).filter_map(|(_, log)| {
-                    Some((
-                        log.peak()?,
-                        Nanos((log.spread(log.memory_track())?.maximum_seconds * 1e9).round() as u64),
-                    ))
-                });
-            let highest = places.map(|place| (place.peak.bytes, place.peak_time)).chain(logged).max();
-            highest.map(|(_, time)| time).context("it has no peak")
-        }
-    }
-}
-
 fn check_output(output: &Path, input: &Path, format: Format) -> Result<()> {
     if output == Path::new("-") {
         let is_text = matches!(format, Format::Csv | Format::Json);
@@ -171,12 +142,8 @@ fn check_output(output: &Path, input: &Path, format: Format) -> Result<()> {
             "that format is binary: give -o a file, or redirect the output"
         );
     } else if output.is_file() {
-        let mut beginning = Vec::new();
-        let is_snapshot = File::open(output)
-            .and_then(|file| file.take(64).read_to_end(&mut beginning))
-            .is_ok_and(|length| length > 0 && vramtrace_interop::is_snapshot(&beginning));
         ensure!(
-            !is_snapshot && output.canonicalize()? != input.canonicalize()?,
+            !holds_snapshot(output) && Some(output.canonicalize()?) != input.canonicalize().ok(),
             "-o would overwrite the recording {}",
             output.display()
         );

@@ -1,19 +1,16 @@
-//! Reads a snapshot or another tool's file, and finishes naming its addresses from whatever binaries are at hand.
+//! The flags that every command takes for reading a file, and the way from such a file to its report.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use vramtrace_analysis::{Occurrence, OwnershipRules, Recording, Replay, Report, When, job};
-use vramtrace_format::{Item, Marks, Nanos};
-use vramtrace_interop::{Column, Items, LogOptions, ReadError};
+use vramtrace_analysis::{MissingMoment, OwnershipRules, Recording, Replay, Report, When};
+use vramtrace_format::Nanos;
+use vramtrace_render::sentences::moments;
+use vramtrace_store::read::{Column, Input, LogOptions};
 use vramtrace_symbols::Completer;
-use vramtrace_text::ClockWords;
-use vramtrace_text::words;
 
-use crate::parse;
-use crate::progress::Progress;
+use crate::{parse, progress};
 
 const LOGS: &str = "For logs of nvidia-smi";
 
@@ -61,52 +58,44 @@ pub struct Loaded {
     pub symbol_notes: Vec<String>,
 }
 
-/// The report has a moment for each of `moments`.
-pub fn load(path: &Path, options: &ReadOptions, moments: &[When]) -> Result<Loaded> {
-    let recording = read(path, options, moments)?;
-    require(moments, &recording).with_context(|| path.display().to_string())?;
-    Ok(analyse(recording, options))
+/// How often a command goes through each file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Passes {
+    One,
+    Several,
 }
 
-/// Puts those that overlap in time on one clock, and says which they are. A time in `moment` is on
-/// that clock, and has to be in at least one of them.
-pub fn load_job(
-    paths: &[PathBuf],
-    options: &ReadOptions,
-    moment: Option<&When>,
-) -> Result<Vec<(Loaded, Option<Nanos>)>> {
-    let wanted = Vec::from_iter(moment.cloned());
-    let mut recordings: Vec<_> =
-        paths.iter().map(|path| read(path, options, &wanted)).collect::<Result<_>>()?;
-    let offsets = job::offsets(&recordings.iter().map(Recording::extent).collect::<Vec<_>>());
-    for ((recording, offset), path) in recordings.iter_mut().zip(&offsets).zip(paths) {
-        if let (Some(asked @ When::Time(time)), Some(offset @ Nanos(1..))) = (moment, *offset) {
-            *recording =
-                read(path, options, (*time >= offset).then_some(When::Time(*time - offset)).as_slice())?;
-            recording.moments.iter_mut().for_each(|(when, _)| when.clone_from(asked));
+impl ReadOptions {
+    pub fn input(&self, path: &Path, passes: Passes) -> Result<Input> {
+        check_symbol_paths(&self.symbols)?;
+        let mut input = Input::new(path, self.of_logs());
+        if passes == Passes::Several {
+            input.keep().with_context(|| path.display().to_string())?;
         }
-        recording.clock = job::clock(recording.clock, *offset);
+        Ok(input)
     }
-    let is_in_job = recordings
-        .iter()
-        .zip(&offsets)
-        .any(|(recording, offset)| offset.is_some() && !recording.moments.is_empty());
-    for ((recording, _), path) in
-        recordings.iter().zip(&offsets).zip(paths).filter(|((_, offset), _)| offset.is_none() || !is_in_job)
-    {
-        require(&wanted, recording).with_context(|| path.display().to_string())?;
-    }
-    Ok(recordings.into_iter().map(|recording| analyse(recording, options)).zip(offsets).collect())
-}
 
-fn analyse(mut recording: Recording, options: &ReadOptions) -> Loaded {
-    let mut completer = Completer::new(options.symbols.clone());
-    completer.complete(&mut recording.catalog);
-    let report = Report::new(&recording, &options.rules());
-    Loaded {
-        symbol_notes: if report.lacks_lines { completer.advice() } else { Vec::new() },
-        report,
-        recording,
+    /// The report has a moment for each of `moments`.
+    pub fn load(&self, input: &Input, moments: &[When]) -> Result<Loaded> {
+        let recording = replay(input, moments.iter().cloned())?;
+        moments
+            .iter()
+            .try_for_each(|when| recording.require(when))
+            .map_err(|missing| lacks(input, &missing))?;
+        Ok(self.analyse(recording))
+    }
+
+    /// For a command that reads `path` once, and asks for no moment.
+    pub fn load_file(&self, path: &Path) -> Result<Loaded> {
+        self.load(&self.input(path, Passes::One)?, &[])
+    }
+
+    pub fn analyse(&self, mut recording: Recording) -> Loaded {
+        let mut completer = Completer::new(self.symbols.clone());
+        completer.complete(&mut recording.catalog);
+        let report = Report::new(&recording, &self.rules());
+        let symbol_notes = if report.lacks_lines { completer.advice() } else { Vec::new() };
+        Loaded { recording, report, symbol_notes }
     }
 }
 
@@ -117,72 +106,18 @@ pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-pub fn open(path: &Path, options: &ReadOptions) -> Result<Items<'static>, ReadError> {
-    vramtrace_interop::read(Progress::new(File::open(path)?, path), &options.of_logs())
+pub fn replay(input: &Input, moments: impl IntoIterator<Item = When>) -> Result<Recording> {
+    let (mut replay, name) = (Replay::with_moments(moments), || input.path().display().to_string());
+    input.feed(progress::of_reading(input.path()), |item| replay.feed(item)).with_context(name)?;
+    replay.recording().with_context(name)
 }
 
-/// Decodes on a thread of its own, while `take` works on the chunk before.
-pub fn feed(path: &Path, options: &ReadOptions, mut take: impl FnMut(Item)) -> Result<()> {
-    let (sender, decoded) = std::sync::mpsc::sync_channel(1);
-    let decode = move || open(path, options)?.try_for_each(|item| item.map(|item| _ = sender.send(item)));
-    std::thread::scope(|scope| {
-        let decoder =
-            std::thread::Builder::new().spawn_scoped(scope, decode).context("cannot start a thread")?;
-        decoded.into_iter().for_each(&mut take);
-        Ok(decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
-    })
+pub fn lacks(input: &Input, missing: &MissingMoment) -> anyhow::Error {
+    anyhow!("{}: {}", input.path().display(), moments::missing(missing))
 }
 
-fn read(path: &Path, options: &ReadOptions, moments: &[When]) -> Result<Recording> {
-    check_symbol_paths(&options.symbols)?;
-    let mut replay = Replay::with_moments(moments.iter().cloned());
-    feed(path, options, |item| replay.feed(item))
-        .and_then(|()| Ok(replay.recording()?))
-        .with_context(|| path.display().to_string())
-}
-
-fn require(moments: &[When], recording: &Recording) -> Result<()> {
-    match moments.iter().find(|when| recording.moments.iter().all(|(found, _)| found != *when)) {
-        Some(missing) => bail!(why_missing(missing, recording)),
-        None => Ok(()),
-    }
-}
-
-fn why_missing(when: &When, recording: &Recording) -> String {
-    let time = |time: Nanos| recording.clock.moment(time.as_seconds());
-    let marks = &recording.summary.marks;
-    match when {
-        When::Time(asked) if *asked > recording.duration => {
-            format!("that moment is after the recording ends, at {}", time(recording.duration))
-        }
-        When::Time(asked) => match recording.detail_from.filter(|from| asked < from) {
-            Some(from) => format!(
-                "the events before {} have rolled off: name a later time, the peak or a mark",
-                time(from)
-            ),
-            None => format!("the events around {} are lost", time(*asked)),
-        },
-        When::Mark(name, occurrence) => match (marks.iter().find(|marks| marks.name == *name), occurrence) {
-            (Some(Marks { count, .. }), Occurrence::Nth(number)) if number > count => {
-                format!(
-                    "there {} only {} called {name:?}",
-                    if *count == 1 { "is" } else { "are" },
-                    words::counted(*count, "mark")
-                )
-            }
-            (Some(_), _) => {
-                format!("that mark's events are gone: only the first and the last {name:?} outlive theirs")
-            }
-            (None, _) => {
-                let names = marks
-                    .iter()
-                    .map(|marks| format!("{:?}", marks.name))
-                    .reduce(|all, name| format!("{all}, {name}"));
-                let known = names.map_or("it has none".to_owned(), |names| format!("it has {names}"));
-                format!(
-                    "{name:?} is not start, peak, end, a time such as 1.5s, or a mark in this recording ({known})"
-                )
-            }
-        },
-    }
+pub fn refuse_stdin_twice<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let count = paths.into_iter().filter(|path| *path == Path::new(Input::STDIN)).count();
+    ensure!(count <= 1, "- stands for standard input, which can be only one of the files");
+    Ok(())
 }

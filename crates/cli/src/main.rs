@@ -20,6 +20,7 @@ mod terminal;
 mod view;
 #[cfg(target_os = "linux")]
 mod watch;
+mod workload;
 
 use std::process::ExitCode;
 

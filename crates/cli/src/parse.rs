@@ -1,39 +1,11 @@
 //! Sizes and moments as people type them.
 
-use vramtrace_analysis::{Occurrence, When};
+use vramtrace_analysis::{Moment, Occurrence, When};
 use vramtrace_format::{Bytes, Nanos};
 use vramtrace_text::words;
 
 /// A smaller number without a unit was meant as GiB or MiB.
 const MIN_BARE_BYTES: f64 = 1024.0;
-
-/// A moment in a recording.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Moment {
-    Peak,
-    End,
-    /// One that a replay has to look out for.
-    At(When),
-}
-
-impl Moment {
-    pub fn when(&self) -> Option<When> {
-        if let Self::At(when) = self { Some(when.clone()) } else { None }
-    }
-}
-
-impl std::fmt::Display for Moment {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Peak => write!(formatter, "peak"),
-            Self::End => write!(formatter, "end"),
-            Self::At(When::Time(time)) => write!(formatter, "{}", words::seconds(time.as_seconds())),
-            Self::At(When::Mark(name, Occurrence::Nth(1))) => write!(formatter, "{name}"),
-            Self::At(When::Mark(name, Occurrence::Nth(number))) => write!(formatter, "{name}#{number}"),
-            Self::At(When::Mark(name, Occurrence::Last)) => write!(formatter, "{name}#last"),
-        }
-    }
-}
 
 /// Whatever is neither a keyword nor a time is a mark's name, and so is anything before a `#`.
 pub fn moment(text: &str) -> Result<Moment, String> {
@@ -48,9 +20,11 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         "" => Err("expected start, peak, end, a mark, or a time such as 1.5s, 200ms or 3min".to_owned()),
         "peak" => Ok(Moment::Peak),
         "end" => Ok(Moment::End),
-        "start" => Ok(Moment::At(When::Time(Nanos(0)))),
-        word => words::parse_duration(word)
-            .map_or(mark(text, Occurrence::Nth(1)), |time| Ok(Moment::At(When::Time(time)))),
+        "start" => Ok(Moment::At(When::START)),
+        word => match words::parse_duration(word) {
+            Some(at) => Ok(Moment::At(When::Time { at, has_unit: !words::split_unit(word).1.is_empty() })),
+            None => mark(text, Occurrence::Nth(1)),
+        },
     }
 }
 
@@ -79,7 +53,7 @@ pub fn interval(text: &str) -> Result<Nanos, &'static str> {
 }
 
 pub fn time_zone(text: &str) -> Result<i32, &'static str> {
-    vramtrace_interop::utc_offset_minutes(text).ok_or("expected UTC, or an offset such as +02:00")
+    vramtrace_store::read::utc_offset_minutes(text).ok_or("expected UTC, or an offset such as +02:00")
 }
 
 /// `4096`, `8,192` or `32k`, which is 32,768, from 1 to `most`.
@@ -101,8 +75,12 @@ mod tests {
 
     #[test]
     fn moments_are_read_as_people_type_them() {
-        for text in ["1.5", "1.5s", "1500 ms", "0.025min"] {
-            assert_eq!(moment(text), Ok(Moment::At(When::Time(Nanos(1_500_000_000)))), "{text}");
+        for (text, has_unit) in [("1.5", false), ("1.5s", true), ("1500 ms", true), ("0.025min", true)] {
+            assert_eq!(
+                moment(text),
+                Ok(Moment::At(When::Time { at: Nanos(1_500_000_000), has_unit })),
+                "{text}"
+            );
         }
         assert_eq!(moment("Peak"), Ok(Moment::Peak));
         assert!(["", "loaded#0"].into_iter().all(|text| moment(text).is_err()));

@@ -6,13 +6,16 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use vramtrace_analysis::Report;
 use vramtrace_format::Item;
+use vramtrace_render::json;
 use vramtrace_self_test::{Host, ROOM, SelfTest, Status, WORKLOAD_TIME, Workload};
+use vramtrace_store::read::{Input, LogOptions};
 use vramtrace_text::words::bytes;
 use vramtrace_watch::Machine;
 
 pub use vramtrace_self_test::WORKLOAD_COMMAND;
 
-use crate::load::{self, ReadOptions};
+use crate::load::ReadOptions;
+use crate::progress;
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, record, terminal};
 
 #[derive(clap::Args)]
@@ -31,7 +34,7 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     terminal::say(format_args!("testing on GPU {}", test.gpu_index()));
     let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
     let verdict = test.run(folder.path(), &InFolder(folder.path()))?;
-    let output = if as_json { terminal::inert_json(&verdict)? } else { vramtrace_self_test::text(&verdict) };
+    let output = if as_json { json::pretty(&verdict)? } else { vramtrace_self_test::text(&verdict) };
     terminal::print(&output).context("cannot write the result")?;
     Ok(match verdict.status {
         Status::Passed => ExitCode::SUCCESS,
@@ -56,12 +59,13 @@ impl Host for InFolder<'_> {
     }
 
     fn report(&self, file: &Path) -> Result<Report, String> {
-        Ok(load::load(file, &ReadOptions::default(), &[]).map_err(sentence)?.report)
+        Ok(ReadOptions::default().load_file(file).map_err(sentence)?.report)
     }
 
     fn items(&self, file: &Path) -> Result<Vec<Item>, String> {
         let mut items = Vec::new();
-        load::feed(file, &ReadOptions::default(), |item| items.push(item)).map_err(sentence)?;
+        let input = Input::new(file, LogOptions::default());
+        input.feed(progress::of_reading(file), |item| items.push(item)).map_err(|error| error.to_string())?;
         Ok(items)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use vramtrace_text::words::{self, inert};
+use vramtrace_text::words::inert;
 
 /// Writes one line to standard error.
 pub fn say(message: impl Display) {
@@ -23,10 +23,6 @@ pub fn print(text: &str) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written,
     }
-}
-
-pub fn inert_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
-    serde_json::to_string_pretty(value).map(|json| words::inert_json(json) + "\n")
 }
 
 /// A path or argument as one word that a shell takes literally.

@@ -8,8 +8,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use vramtrace_viewer::{Options, Tab, Theme, ViewError};
 
-use crate::estimate::{Estimated, WorkloadOptions};
+use crate::estimate;
 use crate::load::{self, ReadOptions};
+use crate::workload::WorkloadOptions;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -66,8 +67,10 @@ enum Panel {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     load::check_symbol_paths(&arguments.reading.symbols)?;
-    let estimated =
-        arguments.estimate.map(|model| Estimated::new(&model, &arguments.workload, None)).transpose()?;
+    let estimated = arguments
+        .estimate
+        .map(|model| estimate::of_argument(&model, &arguments.workload, None))
+        .transpose()?;
     let options = Options {
         estimate: estimated.map(|estimated| estimated.expectation),
         files: arguments.files,

@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use serde::Serialize;
 use vramtrace_format::Bytes;
 use vramtrace_text::words;
 
@@ -41,15 +40,13 @@ pub const CONTEXT: RangeInclusive<Bytes> = Bytes(100 * MIB)..=Bytes(650 * MIB);
 /// As on an RTX 3090.
 pub const USUAL_CONTEXT: Bytes = Bytes(256 * MIB);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Card {
     pub name: Option<&'static str>,
-    #[serde(rename = "total_bytes")]
     pub total: Bytes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Fits,
     TooClose,

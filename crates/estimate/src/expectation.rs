@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use serde::Serialize;
 use vramtrace_format::{Bytes, Tag, TagEstimate};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,8 +31,7 @@ pub enum Subject {
     Value(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
     Weights,
     Kv,

@@ -1,6 +1,5 @@
 //! Whether a model fits on a card, and how far the length and the batch can go.
 
-use serde::Serialize;
 use vramtrace_format::Bytes;
 
 use crate::{Card, Certainty, Estimate, Figure, Model, Verdict, Workload};
@@ -10,9 +9,8 @@ const ACTIVATIONS_DOUBT: u64 = 10;
 /// And so do quantisers in their weights.
 const WEIGHTS_DOUBT: u64 = 33;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Fit {
-    #[serde(flatten)]
     pub card: Card,
     /// The least that the driver is likely to leave.
     pub usable_bytes: Bytes,
@@ -23,7 +21,7 @@ pub struct Fit {
     pub largest_batch: Option<Limit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit {
     pub fits: u64,
     /// More than this does not fit. In between, it is too close to call.

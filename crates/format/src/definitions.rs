@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, DeviceIndex, ModuleId, StackId, SubAllocatorId, ThreadId};
+use crate::{Bytes, DeviceIndex, ModuleId, StackId, SubAllocator, ThreadId};
 
 /// What produced the figures. Every chunk carries it, so damage cannot strip the label.
 /// Of several, the greatest stands for all.
@@ -103,11 +103,11 @@ pub struct Module {
 }
 
 impl Module {
-    /// The paths of the modules that hold an imported file's frames, whose offsets are only numbers.
+    /// The paths of the modules whose frames come with their names. Their offsets are only numbers.
     pub const PYTHON: &str = "<python>";
     pub const NATIVE: &str = "<native>";
 
-    pub fn is_imported(&self) -> bool {
+    pub fn has_no_binary(&self) -> bool {
         [Self::PYTHON, Self::NATIVE].contains(&&*self.path)
     }
 }
@@ -155,12 +155,6 @@ pub struct Caller {
     pub line: u32,
     /// The earlier stack that has the frames.
     pub frames_of: StackId,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SubAllocator {
-    pub id: SubAllocatorId,
-    pub name: String,
 }
 
 /// A return address, in the terms of its module's file.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Api, Bytes, DeviceSample, HostSample, Nanos, Place, StackId, StepId, StepKinds, StepStart, Tag,
-    TagEstimate, TagSetId, Telemetry, ThreadId,
+    Address, Api, Bytes, DeviceSample, HeapFact, HostSample, Nanos, Place, StackId, StepId, StepKinds,
+    StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,11 @@ pub enum Note {
     InitFailed(Call),
     DeviceSample(DeviceSample),
     HostSample(HostSample),
+    /// What a sub-allocator says of itself.
+    Heap {
+        place: Place,
+        fact: HeapFact,
+    },
     /// Only in a monitor's log, which has no calls.
     Telemetry(Telemetry),
     /// Comes before the first use of the set.
@@ -74,6 +79,14 @@ pub struct Call {
     /// Only in a checkpoint: the kinds of its steps that have ended.
     #[serde(default)]
     pub outlived: StepKinds,
+}
+
+impl Call {
+    /// `None` for an import whose size the driver did not tell. It is stored as 0, and by release 1 as 1.
+    #[inline]
+    pub fn known_size(&self) -> Option<Bytes> {
+        (self.size.0 > 1 || self.place != Place::Imported).then_some(self.size)
+    }
 }
 
 /// A `CUresult`.

@@ -6,10 +6,12 @@ mod api;
 mod chunk;
 mod clock;
 mod columns;
+mod coverage;
 mod definitions;
 mod event;
 mod framing;
-mod import;
+mod heap;
+mod marks;
 mod names;
 mod place;
 mod reader;
@@ -26,12 +28,14 @@ pub use chunk::{
     Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
 };
 pub use clock::Clock;
+pub use coverage::{Coverage, JoinedHeap, Provenance, UnreadLines};
 pub use definitions::{
-    BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, SubAllocator, Thread,
+    BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, Thread,
 };
 pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
-pub use import::{Cache, Import, ImportedDevice};
+pub use heap::{Cache, Framework, HeapFact, SubAllocator};
+pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};
 pub use reader::{Damage, Item, OpenError, Reader, Stored};
@@ -46,7 +50,7 @@ pub use summary::{
     Bucket, Checkpoint, Failures, History, Holding, OutOfMemory, PlaceSummary, Shortage, StackSummary,
     Summary,
 };
-pub use tags::{Holders, Marks, State, Tag, TagEstimate, TagSummary, Tags};
+pub use tags::{Tag, TagEstimate, TagSummary, Tags};
 pub use units::{
     Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, StepId, SubAllocatorId, TagId,
     TagSetId, ThreadId,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use crate::framing::{
     self, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC, FORMAT_VERSION,
 };
-use crate::{Chunk, ChunkKind, Import, Source, chunk};
+use crate::{Chunk, ChunkKind, Coverage, Provenance, Source, chunk};
 
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
@@ -32,8 +32,9 @@ pub enum OpenError {
 pub enum Item {
     Chunk(Source, Chunk),
     Damage(Damage),
-    /// Only from an importer. It replaces an earlier one.
-    Import(Import),
+    /// No snapshot stores these two. Each replaces an earlier one.
+    Coverage(Coverage),
+    Provenance(Provenance),
 }
 
 /// Bytes of the file that hold no intact chunk.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Call, EventIndex, HostReading, Level, Lifetime, Marks, Nanos, Place, Reading, Readings, Series,
-    StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
+    Bytes, Cache, Call, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place, Reading,
+    Readings, Series, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -29,6 +29,8 @@ pub struct Summary {
     pub tags: Tags,
     pub steps: Steps,
     pub marks: Vec<Marks>,
+    #[serde(skip_serializing_if = "MarkCounts::is_empty")]
+    pub mark_counts: MarkCounts,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub estimates: Vec<TagEstimate>,
 }
@@ -60,7 +62,7 @@ impl std::ops::SubAssign for Holding {
     }
 }
 
-/// One device, or pinned host memory.
+/// One heap: a device's blocks, pinned host memory, a sub-allocator's blocks and so on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PlaceSummary {
@@ -83,6 +85,9 @@ pub struct PlaceSummary {
     pub windows: Windows,
     pub readings: Readings,
     pub out_of_memory: OutOfMemory,
+    /// The latest that a caching allocator said of its segments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
 }
 
 /// The blocks that one stack allocated in one place.
@@ -103,6 +108,9 @@ pub struct StackSummary {
     pub last_allocation: Nanos,
     /// Its blocks that were allocated in a step, less those that outlived the outermost one.
     pub within_steps: u64,
+    /// How many of its blocks were imports whose size the driver did not tell.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unsized_blocks: u64,
     /// One for each window in which its live bytes moved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<Level>,
@@ -112,6 +120,10 @@ pub struct StackSummary {
     /// The first few stacks that freed its blocks, and how many each freed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub freed_by: Vec<(StackId, u64)>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The times that a place ran out of memory. Failures with no recovery between them are one.
@@ -137,6 +149,9 @@ pub struct Shortage {
     pub holders: Vec<(StackId, Holding)>,
     /// The latest reading until then.
     pub reading: Option<Reading>,
+    /// If the allocator that refused said so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub free_on_card: Option<Bytes>,
 }
 
 /// The calls that failed from one stack with one result.

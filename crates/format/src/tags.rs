@@ -1,10 +1,10 @@
-//! What a program says of its own allocations: tags, and marks in time.
+//! What a program says of its own allocations.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Holding, Level, Nanos, Place, Reading, StackId, TagId, TagSetId};
+use crate::{Bytes, Holding, Level, TagId, TagSetId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tag {
@@ -83,33 +83,4 @@ pub struct TagSummary {
 pub struct TagEstimate {
     pub tag: Tag,
     pub bytes: Bytes,
-}
-
-/// The marks of one name. Their first and latest states outlive the events.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Marks {
-    pub name: String,
-    pub count: u64,
-    pub first: State,
-    /// `None` until there is a second.
-    pub latest: Option<State>,
-}
-
-/// Who held what at one moment.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct State {
-    pub time: Nanos,
-    pub places: Vec<Holders>,
-    /// One for each device that has any.
-    pub readings: Vec<Reading>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Holders {
-    pub place: Place,
-    pub stacks: Vec<(StackId, Holding)>,
-    pub tags: Vec<(TagId, Holding)>,
 }

@@ -69,7 +69,7 @@ fn read(file: &[u8]) -> (Vec<Chunk>, Vec<Damage>) {
                 chunks.push(chunk);
             }
             Item::Damage(found) => damage.push(found),
-            Item::Import(_) => panic!("a snapshot is no import"),
+            Item::Coverage(_) | Item::Provenance(_) => panic!("no snapshot stores that"),
         }
     }
     (chunks, damage)

@@ -1,19 +1,11 @@
-//! Why a file cannot be read.
-
-use vramtrace_format::OpenError;
+//! Why another tool's file cannot be read.
 
 use crate::{LogError, PickleError};
 
 #[derive(Debug, thiserror::Error)]
-pub enum ReadError {
+pub enum ImportError {
     #[error("not a vramtrace snapshot, a PyTorch memory snapshot or a log of nvidia-smi")]
     Foreign,
-    #[error(
-        "it is a zip archive: unpack it, and if torch.save wrote it, use torch.cuda.memory._dump_snapshot instead"
-    )]
-    Zip,
-    #[error(transparent)]
-    Snapshot(#[from] OpenError),
     #[error(transparent)]
     Pickle(#[from] PickleError),
     #[error("the pickle is not a PyTorch memory snapshot: {0}")]

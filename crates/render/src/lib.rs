@@ -1,5 +1,15 @@
 //! The answers of `vramtrace-analysis` as sentences, text and JSON. This crate computes no figure.
+//!
+//! [`sentences`] and [`Label`] are shared by every front end. [`text`] lays them out for a terminal, and
+//! [`json`] has the schema's own types, so that no change to the analysis can move a field.
 
+mod answers;
+pub mod json;
+mod labels;
 mod page;
+pub mod sentences;
+pub mod text;
 
+pub use answers::{Checked, CheckedFile, Diffed, EstimatedAgainst, Reported};
+pub use labels::{Label, capitalised};
 pub use page::Page;

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 
-use vramtrace_analysis::{Report, caveats};
-use vramtrace_format::Source;
+use vramtrace_analysis::Report;
 use vramtrace_text::columns::{table_lines, width};
 use vramtrace_text::words;
+
+use crate::sentences::caveats;
 
 const PARAGRAPH_WIDTH: usize = 80;
 
@@ -37,13 +38,8 @@ impl Page {
 
     /// What has to be known of a recording before its figures are read.
     pub fn caveats(&mut self, report: &Report) {
-        if report.source == Source::Simulator {
-            self.paragraph(caveats::simulated(report));
-        }
-        for flaw in &report.flaws {
-            self.paragraph(format_args!("INCOMPLETE: {}", caveats::flaw(flaw, report)));
-        }
-        report.notes.iter().for_each(|note| self.paragraph(note));
+        caveats::warnings(report).for_each(|warning| self.paragraph(warning));
+        caveats::notes(report).iter().for_each(|note| self.paragraph(note));
     }
 
     /// Columns as wide as their cells. Those of figures are set against the right.

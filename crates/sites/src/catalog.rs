@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vramtrace_format::{
     Definitions, Device, DeviceIndex, Frame, Location, Module, ModuleId, NamedAddress, Stack, StackId,
-    SubAllocatorId, ThreadId,
+    SubAllocator, SubAllocatorId, ThreadId,
 };
 
 #[derive(Clone, Default)]
@@ -13,7 +13,7 @@ pub struct Catalog {
     stacks: BTreeMap<StackId, Stack>,
     /// For the stacks that came with their caller's line.
     callers: HashMap<StackId, Location>,
-    sub_allocators: BTreeMap<SubAllocatorId, String>,
+    sub_allocators: BTreeMap<SubAllocatorId, SubAllocator>,
     devices: BTreeMap<DeviceIndex, Device>,
     threads: HashMap<ThreadId, String>,
     nvml_error: Option<String>,
@@ -39,7 +39,7 @@ impl Catalog {
             }
             self.stacks.insert(stack.id, stack);
         }
-        self.sub_allocators.extend(definitions.sub_allocators.into_iter().map(|each| (each.id, each.name)));
+        self.sub_allocators.extend(definitions.sub_allocators.into_iter().map(|each| (each.id, each)));
         self.devices.extend(definitions.devices.into_iter().map(|device| (device.index, device)));
     }
 
@@ -68,7 +68,8 @@ impl Catalog {
         let locations = self.names.values().flatten().chain(self.callers.values());
         let of_code =
             locations.flat_map(|location| [&location.function, &location.path, &location.source]).flatten();
-        of_code.chain(self.threads.values()).chain(self.sub_allocators.values()).map(String::as_str)
+        let of_heaps = self.sub_allocators.values().map(|each| &each.name);
+        of_code.chain(self.threads.values()).chain(of_heaps).map(String::as_str)
     }
 
     pub fn module(&self, id: ModuleId) -> Option<&Module> {
@@ -79,8 +80,8 @@ impl Catalog {
         self.devices.get(&index)
     }
 
-    pub fn sub_allocators(&self) -> &BTreeMap<SubAllocatorId, String> {
-        &self.sub_allocators
+    pub fn sub_allocator(&self, id: SubAllocatorId) -> Option<&SubAllocator> {
+        self.sub_allocators.get(&id)
     }
 
     pub(crate) fn caller(&self, stack: StackId) -> Option<&Location> {

@@ -1,6 +1,5 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
-use serde::Serialize;
 use vramtrace_format::{Frame, Location, Module, ModuleId, StackId};
 use vramtrace_text::words;
 
@@ -22,7 +21,7 @@ const CACHING_ALLOCATORS: [(&str, &str); 4] = [
 static NO_LOCATION: Location =
     Location { function: None, path: None, build_dir: None, line: None, source: None };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Site {
     /// Relative to the folder that the program was built in, where it lies inside it.
     pub file: Option<String>,
@@ -37,7 +36,7 @@ pub struct Site {
 }
 
 /// Stacks with equal keys share a site.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SiteKey {
     Line(String, u32),
     Function(String),
@@ -88,8 +87,7 @@ impl Site {
 }
 
 /// A row of a stack as it is shown, innermost first.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StackLine {
     Frame(Site),
     /// This many frames of std, libc, cudarc and the like.
@@ -289,7 +287,7 @@ impl<'a> Attribution<'a> {
             function: function.as_deref().map(without_main_crate),
             source_text: source.clone(),
             full_path: path.clone(),
-            address: (line.is_none() && !call.module.is_some_and(Module::is_imported))
+            address: (line.is_none() && !call.module.is_some_and(Module::has_no_binary))
                 .then(|| format!("{binary}+{:#x}", call.frame.offset)),
             is_own: call.role == Role::User,
         }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::{
-    Bytes, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
+    Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
     PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary,
 };
 
 use crate::backing::BackingTally;
+use crate::block::BlockNumber;
 use crate::stack::StackTally;
 use crate::stacks::Stacks;
 use crate::tags::TagTally;
@@ -18,11 +19,14 @@ pub struct PlaceTally {
     totals: PlaceSummary,
     /// Counts the new peaks, so that a stack can tell whether it missed one.
     peak_number: u64,
+    numbered_blocks: u64,
     stacks: Stacks,
     tags: TagTally,
     backing: BackingTally,
     /// Steady or not. No checkpoint has it.
     latest_sample: Option<DeviceSample>,
+    /// For the refusal that comes next.
+    free_on_card: Option<Bytes>,
     failed_allocations: FailureTally,
     failed_frees: FailureTally,
 }
@@ -33,9 +37,17 @@ impl PlaceTally {
     }
 
     pub(crate) fn restore(mut totals: PlaceSummary) -> Self {
-        let stacks = std::mem::take(&mut totals.stacks);
+        let mut stacks = std::mem::take(&mut totals.stacks);
+        // Release 1 kept no count of the imports of unknown size, and gave each one byte.
+        for stack in stacks.iter_mut().filter(|_| totals.place == Place::Imported) {
+            if stack.allocated.bytes.0 == stack.allocated.count {
+                stack.unsized_blocks = stack.unsized_blocks.max(stack.allocated.count);
+            }
+        }
         Self {
             peak_number: 0,
+            numbered_blocks: 0,
+            free_on_card: None,
             stacks: Stacks::restore(stacks),
             tags: TagTally::restore(std::mem::take(&mut totals.tags)),
             backing: BackingTally::default(),
@@ -46,13 +58,18 @@ impl PlaceTally {
         }
     }
 
-    pub(crate) fn restore_live<'a>(&mut self, live: impl Iterator<Item = &'a Call>) {
-        for block in live {
-            self.backing.add(block);
-            if let Some(stack) = self.stacks.get_mut(block.stack) {
-                stack.add_tagged(block);
-            }
+    pub(crate) fn restore_live(&mut self, block: &Call) -> BlockNumber {
+        self.backing.add(block);
+        if let Some(stack) = self.stacks.get_mut(block.stack) {
+            stack.add_tagged(block);
         }
+        self.take_number()
+    }
+
+    #[inline]
+    pub(crate) fn take_number(&mut self) -> BlockNumber {
+        self.numbered_blocks += 1;
+        BlockNumber(self.numbered_blocks - 1)
     }
 
     pub fn place(&self) -> Place {
@@ -153,23 +170,41 @@ impl PlaceTally {
         self.totals.unmatched_frees = self.totals.unmatched_frees.saturating_add(1);
     }
 
-    pub(crate) fn fail_allocation(&mut self, call: &Call) {
+    pub(crate) fn set_cache(&mut self, cache: Cache) {
+        self.totals.cache = Some(cache);
+    }
+
+    pub(crate) fn expect_refusal(&mut self, free_on_card: Bytes) {
+        self.free_on_card = Some(free_on_card);
+    }
+
+    /// Returns what was free on the card, if the allocator has said so.
+    pub(crate) fn fail_allocation(&mut self, call: &Call) -> Option<Bytes> {
+        let free_on_card = self.free_on_card.take();
         self.failed_allocations.add(call);
         if call.result == CallResult::OUT_OF_MEMORY {
             shortage::refuse(&mut self.totals.out_of_memory, call, || {
                 let holders = holding_some(self.stacks.holders());
-                Shortage { call: *call, fallout: 0, holders, reading: self.totals.readings.latest }
+                Shortage {
+                    call: *call,
+                    fallout: 0,
+                    holders,
+                    reading: self.totals.readings.latest,
+                    free_on_card,
+                }
             });
         }
+        free_on_card
     }
 
     pub(crate) fn fail_free(&mut self, call: &Call) {
         self.failed_frees.add(call);
     }
 
-    pub(crate) fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) {
+    /// True if it became the latest reading.
+    pub(crate) fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) -> bool {
         self.latest_sample = Some(sample);
-        readings::record(&mut self.totals.readings, sample, self.backing.totals, live_objects, time);
+        readings::record(&mut self.totals.readings, sample, self.backing.totals, live_objects, time)
     }
 
     /// `live` is the place's live blocks.

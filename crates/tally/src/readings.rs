@@ -24,20 +24,32 @@ pub fn reserved(backing: &Backing, sample: &DeviceSample) -> Bytes {
         + at_least(sample.graphs_reserved, backing.graphs)
 }
 
+/// A caching allocator is a pool that NVML knows nothing of.
+pub fn of_cache(reserved: Bytes) -> DeviceSample {
+    DeviceSample {
+        process: ProcessMemory::Unavailable,
+        pools_reserved: Some(reserved),
+        contexts: 1,
+        is_steady: true,
+        ..DeviceSample::default()
+    }
+}
+
+/// True if the sample became the latest reading.
 pub fn record(
     readings: &mut Readings,
     sample: DeviceSample,
     backing: Backing,
     live_objects: [u64; 4],
     time: Nanos,
-) {
+) -> bool {
     readings.peak_card_used = readings.peak_card_used.max(sample.card.map(|card| card.used + card.reserved));
     readings.peak_reserved = readings.peak_reserved.max(sample.pool_high_water);
     // A pool that holds less than is live in it grew after it was asked.
     let is_outdated =
         sample.pools_reserved.is_some_and(|pools| pools < backing.pools && !sample.may_miss_a_pool);
     if !sample.is_steady || is_outdated {
-        return;
+        return false;
     }
     let reserved = reserved(&backing, &sample);
     readings.peak_reserved = readings.peak_reserved.max(reserved);
@@ -49,7 +61,7 @@ pub fn record(
     let is_plausible = |listed: Bytes| listed >= backing.direct + backing.pools + backing.graphs;
     let mut sample = sample;
     let process = match (sample.process, sample.card) {
-        (ProcessMemory::NotRead, _) => return,
+        (ProcessMemory::NotRead, _) => return false,
         (ProcessMemory::Measured(listed), _) if is_plausible(listed) => Some(listed),
         (_, card) => {
             sample.process = ProcessMemory::Unavailable;
@@ -98,4 +110,5 @@ pub fn record(
             readings.fullest = Some(reading);
         }
     }
+    true
 }

@@ -74,6 +74,9 @@ impl StackTally {
         self.figures.within_steps =
             self.figures.within_steps.saturating_add((call.step != StepId::NONE).into());
         self.figures.last_allocation = time;
+        if call.known_size().is_none() {
+            self.figures.unsized_blocks = self.figures.unsized_blocks.saturating_add(1);
+        }
         self.add_tagged(call);
         self.change_level(window, |live| *live += block);
         self.figures.most = self.figures.most.max(self.figures.live.bytes);

@@ -6,6 +6,7 @@ use vramtrace_format::{
     StepKind, StepKinds, StepLevel, StepStart, Steps,
 };
 
+use crate::block::Block;
 use crate::readings;
 
 /// Bounds the work for one event, whatever a file says of its steps' parents.
@@ -66,7 +67,7 @@ impl StepTally {
     }
 
     /// Hands the step's live blocks to its parent. `escape` hears of those that have none to go to.
-    pub fn end(&mut self, id: StepId, live: &mut HashMap<Address, Call>, mut escape: impl FnMut(&Call)) {
+    pub fn end(&mut self, id: StepId, live: &mut HashMap<Address, Block>, mut escape: impl FnMut(&Call)) {
         let Some(Open { step, blocks }) = self.open.remove(&id) else { return };
         let parent = self.if_open(step.parent);
         let Some(kind) = self.kinds.get_mut(usize::from(step.kind)) else { return };
@@ -81,7 +82,7 @@ impl StepTally {
             }
         }
         for address in &blocks {
-            let Some(block) = live.get_mut(address) else { continue };
+            let Some(Block { call: block, .. }) = live.get_mut(address) else { continue };
             block.step = parent;
             if block.outlived.insert(step.kind.into()) {
                 outlive(figures_of(kind, block.place), block, number);

@@ -132,9 +132,9 @@ proptest! {
         let naive = naive(actions);
         let (before, after) = naive.events.split_at(at.index(naive.events.len()));
         let mut whole = Tally::default();
-        before.iter().for_each(|event| whole.apply(event));
+        before.iter().for_each(|event| _ = whole.apply(event));
         let mut resumed = Tally::restore(whole.checkpoint());
-        after.iter().for_each(|event| [&mut whole, &mut resumed].into_iter().for_each(|tally| tally.apply(event)));
+        after.iter().for_each(|event| [&mut whole, &mut resumed].into_iter().for_each(|tally| _ = tally.apply(event)));
         let summary = resumed.summary();
         prop_assert_eq!(&summary, &whole.summary());
 

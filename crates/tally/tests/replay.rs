@@ -27,7 +27,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
 
 fn tally(events: &[Event]) -> Tally {
     let mut tally = Tally::default();
-    events.iter().for_each(|event| tally.apply(event));
+    events.iter().for_each(|event| _ = tally.apply(event));
     tally
 }
 
@@ -99,7 +99,7 @@ proptest! {
     fn going_on_from_a_checkpoint_changes_nothing(events in events(), at: prop::sample::Index) {
         let (before, after) = events.split_at(at.index(events.len()));
         let mut resumed = Tally::restore(tally(before).checkpoint());
-        after.iter().for_each(|event| resumed.apply(event));
+        after.iter().for_each(|event| _ = resumed.apply(event));
         prop_assert_eq!(resumed.summary(), tally(&events).summary());
     }
 }

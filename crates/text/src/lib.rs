@@ -4,6 +4,7 @@
 
 mod clock;
 pub mod columns;
+pub mod csv;
 pub mod exposition;
 pub mod words;
 

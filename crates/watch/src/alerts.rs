@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use vramtrace_analysis::log::Growth;
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_render::sentences::logs;
 use vramtrace_text::words::{bytes, seconds};
 
 use crate::Gpu;
@@ -190,7 +191,7 @@ impl Alerts {
             (*history.front().filter(|(first, _)| time - *first >= window)?, *history.back()?);
         match Growth::of(history.make_contiguous(), free) {
             Some(growth) => {
-                let text = growth.spell(vramtrace_format::Clock::default()) + &largest(gpu);
+                let text = logs::climb(&growth, vramtrace_format::Clock::default()) + &largest(gpu);
                 Some(Alert {
                     seconds_left: growth.seconds_until_full,
                     ..alert(Kind::Growth, true, Some(growth.bytes_per_second), None, text)

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use vramtrace_analysis::caveats;
 use vramtrace_device::{Instance, Listed, Memory, Nvml, ProcessKind, Status, Survey, Wanted};
 use vramtrace_format::{Bytes, CardMemory, Device, DeviceIndex, ProcessUse, Source, Telemetry};
+use vramtrace_render::sentences::caveats;
 use vramtrace_text::words::counted;
 
 use crate::procfs::{self, Identity};

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use vramtrace_interop::export::csv::cell;
+use vramtrace_text::csv::cell;
 
 use crate::fields::{self, Field};
 use crate::{Gpu, Look};

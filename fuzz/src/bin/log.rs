@@ -1,6 +1,6 @@
 #![no_main]
 
-use vramtrace_interop::{Column, LogOptions};
+use vramtrace_store::read::{Column, LogOptions};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let columns = ["timestamp", "memory.used"].map(Column::named).into();

@@ -2,7 +2,9 @@
 
 use egui::{Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::explore::{Exploration, Focus};
-use vramtrace_analysis::{Finding, FindingKind, MemoryReport};
+use vramtrace_analysis::{Finding, HeapReport};
+use vramtrace_render::Label as _;
+use vramtrace_render::sentences::{self, Wording};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, inert};
 
@@ -11,11 +13,17 @@ use crate::{theme, widgets};
 
 /// The most urgent finding's site, at the peak of its place.
 pub fn opening_selection(exploration: &Exploration) -> Option<Selection> {
-    let busiest =
-        exploration.memories().find(|memory| memory.has_had_blocks()).or(exploration.memories().next())?;
-    let fallback = Selection { place: busiest.place, ..Selection::default() };
-    let first =
-        exploration.report.findings.iter().find(|finding| finding.site.is_some() && finding.place.is_some());
+    let busiest = exploration
+        .report
+        .heaps()
+        .find(|memory| memory.has_had_blocks())
+        .or(exploration.report.heaps().next())?;
+    let fallback = Selection { place: busiest.place(), ..Selection::default() };
+    let first = exploration
+        .report
+        .findings
+        .iter()
+        .find(|finding| finding.site().is_some() && finding.place().is_some());
     Some(first.map_or(fallback, |finding| Selection {
         focus: Focus::Peak,
         ..selection_of(exploration, finding, fallback)
@@ -24,9 +32,9 @@ pub fn opening_selection(exploration: &Exploration) -> Option<Selection> {
 
 fn selection_of(exploration: &Exploration, finding: &Finding, current: Selection) -> Selection {
     Selection {
-        place: finding.place.unwrap_or(current.place),
+        place: finding.place().unwrap_or(current.place),
         focus: exploration.focus_of(finding),
-        site: finding.site.as_ref().and_then(|site| exploration.sites.id(site)),
+        site: finding.site().and_then(|site| exploration.sites.id(site)),
         block: None,
     }
 }
@@ -57,14 +65,17 @@ pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selec
             .filter(|index| findings.get(*index).is_some_and(is_about_selection));
         let open = clicked.or_else(|| findings.iter().position(is_about_selection));
         for (index, finding) in findings.iter().enumerate() {
+            let wording = sentences::finding(finding, exploration.report.clock);
             let (own, is_open) = (
                 selection.map(|selection| selection_of(exploration, finding, selection)),
                 open == Some(index),
             );
-            let label = format!("Finding {}: {}", index + 1, inert(&finding.text));
+            let label = format!("Finding {}: {}", index + 1, inert(&wording.text));
             let colour = own.and_then(|own| own.site).map(|site| theme::slot(exploration.sites.slot(site)));
-            if widgets::card(ui, &label, is_open, |ui| finding_ui(ui, finding, colour, is_open || index == 0))
-                .clicked()
+            if widgets::card(ui, &label, is_open, |ui| {
+                finding_ui(ui, finding, &wording, colour, is_open || index == 0)
+            })
+            .clicked()
             {
                 *selection = own;
                 ui.data_mut(|data| data.insert_temp(clicked_id, index));
@@ -76,22 +87,21 @@ pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selec
 fn places_ui(ui: &mut Ui, exploration: &Exploration, selection: &mut Selection) {
     ui.horizontal_wrapped(|ui| {
         ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
-        for memory in exploration.memories() {
-            if ui.selectable_label(selection.place == memory.place, place_label(memory)).clicked()
-                && selection.place != memory.place
+        for memory in exploration.report.heaps() {
+            if ui.selectable_label(selection.place == memory.place(), place_label(memory)).clicked()
+                && selection.place != memory.place()
             {
-                *selection = Selection { place: memory.place, ..Selection::default() };
+                *selection = Selection { place: memory.place(), ..Selection::default() };
             }
         }
     });
 }
 
-fn summary_ui(ui: &mut Ui, memory: &MemoryReport) {
+fn summary_ui(ui: &mut Ui, memory: &HeapReport) {
     let size = memory.capacity_bytes.map(|size| {
-        if memory.index.is_some() { bytes(size) } else { format!("inside {} of slabs", bytes(size)) }
+        if memory.gpu().is_some() { bytes(size) } else { format!("inside {} of slabs", bytes(size)) }
     });
-    let facts: Vec<_> =
-        memory.name.iter().filter(|_| memory.index.is_some()).map(inert).chain(size).collect();
+    let facts: Vec<_> = memory.card.iter().flat_map(|card| &card.name).map(inert).chain(size).collect();
     if !facts.is_empty() {
         ui.weak(facts.join(", "));
     }
@@ -110,43 +120,27 @@ fn summary_ui(ui: &mut Ui, memory: &MemoryReport) {
     ui.weak(format!("{allocations}, {frees}, {} failed", count(memory.failed_allocations)));
 }
 
-fn finding_ui(ui: &mut Ui, finding: &Finding, colour: Option<egui::Color32>, shows_details: bool) {
+fn finding_ui(
+    ui: &mut Ui,
+    finding: &Finding,
+    wording: &Wording,
+    colour: Option<egui::Color32>,
+    shows_details: bool,
+) {
     ui.horizontal(|ui| {
         colour.inspect(|colour| widgets::swatch(ui, *colour));
-        let is_urgent = finding.kind <= FindingKind::HostGrowth;
-        ui.label(RichText::new(title(finding.kind)).strong().color(if is_urgent {
+        ui.label(RichText::new(finding.kind().label()).strong().color(if finding.is_urgent() {
             theme::alarm(ui)
         } else {
             ui.visuals().strong_text_color()
         }));
     });
-    ui.label(inert(&finding.text));
-    if let Some(text) = finding.site.as_ref().and_then(|site| site.source_text.as_ref()) {
+    ui.label(inert(&wording.text));
+    if let Some(text) = finding.site().and_then(|site| site.source_text.as_ref()) {
         ui.add(Label::new(RichText::new(inert(text)).monospace().size(11.0)).truncate());
     }
     if shows_details {
-        finding.details.iter().for_each(|sentence| _ = ui.weak(inert(sentence)));
-        finding.next_step.iter().for_each(|step| _ = ui.label(format!("Next: {}", inert(step))));
-    }
-}
-
-fn title(kind: FindingKind) -> &'static str {
-    match kind {
-        FindingKind::OutOfMemory => "Out of memory",
-        FindingKind::FailedFrees => "Failed frees",
-        FindingKind::Leak => "Leak",
-        FindingKind::UnexplainedGrowth => "Unexplained growth",
-        FindingKind::DeviceGrowth => "Memory grows",
-        FindingKind::ObjectGrowth => "Driver objects pile up",
-        FindingKind::HostGrowth => "Host memory grows",
-        FindingKind::RecoveredOutOfMemory => "Out of memory, recovered",
-        FindingKind::IdlePool => "Idle pool",
-        FindingKind::IdleGraphMemory => "Idle graph memory",
-        FindingKind::SpareContexts => "Spare contexts",
-        FindingKind::Inconclusive => "Inconclusive",
-        FindingKind::NoLeaks => "No leaks",
-        FindingKind::OnlySlabsVisible => "Only slabs are visible",
-        FindingKind::ContextRemains => "The context remains",
-        FindingKind::Peak => "Peak",
+        wording.details.iter().for_each(|sentence| _ = ui.weak(inert(sentence)));
+        wording.next_step.iter().for_each(|step| _ = ui.label(format!("Next: {}", inert(step))));
     }
 }

@@ -1,8 +1,8 @@
 //! What has to be known before the figures are trusted.
 
 use egui::{Context, Frame, Label, Margin, TopBottomPanel};
-use vramtrace_analysis::caveats;
 use vramtrace_format::Source;
+use vramtrace_render::sentences::caveats;
 use vramtrace_text::words;
 
 use crate::loader::Status;
@@ -12,8 +12,7 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
     let mut lines = Vec::new();
     if let Some(document) = &current.document {
         let report = &document.exploration.report;
-        lines.extend((report.source == Source::Simulator).then(|| caveats::simulated(report).to_owned()));
-        lines.extend(report.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, report))));
+        lines.extend(caveats::warnings(report));
         lines.extend(
             report
                 .init_failure
@@ -21,7 +20,8 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
                 .map(|failed| format!("cuInit failed with {} at {}.", failed.error, failed.site.label())),
         );
         lines.extend(
-            Some([&*report.notes, &document.advice].concat().join(" ")).filter(|advice| !advice.is_empty()),
+            Some([caveats::notes(report), &document.advice].concat().join(" "))
+                .filter(|advice| !advice.is_empty()),
         );
         lines.extend(
             current
@@ -37,8 +37,7 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
             let is_only_simulated_one =
                 earlier.source == Source::Simulator && report.source != Source::Simulator;
             let notes = is_only_simulated_one.then(|| caveats::SIMULATED.to_owned()).into_iter();
-            let flaws =
-                earlier.flaws.iter().map(|flaw| format!("INCOMPLETE: {}", caveats::flaw(flaw, earlier)));
+            let flaws = caveats::flaws(earlier).map(|flaw| format!("INCOMPLETE: {flaw}"));
             lines.extend(notes.chain(flaws).map(|note| format!("The baseline is {note}")));
         }
     }

@@ -1,7 +1,8 @@
 //! This recording beside an earlier one, by site.
 
 use egui::{Align, Label, Layout, Ui};
-use vramtrace_analysis::{Comparison, MemoryReport, Side};
+use vramtrace_analysis::HeapReport;
+use vramtrace_analysis::diff::{Comparison, Side};
 use vramtrace_text::words::{bytes, inert, signed_bytes};
 
 use super::toolbar::{Request, Slot, choose_ui};
@@ -59,8 +60,8 @@ impl State {
                 });
             });
         });
-        let Some(earlier) = baseline.exploration.report.counterpart(scene.memory) else {
-            let places: Vec<_> = baseline.exploration.memories().map(place_label).collect();
+        let Some(earlier) = baseline.exploration.report.heap_named(&scene.memory.heap.name) else {
+            let places: Vec<_> = baseline.exploration.report.heaps().map(place_label).collect();
             ui.label(format!(
                 "The baseline has nothing for {}. It has: {}.",
                 place_label(scene.memory),
@@ -82,7 +83,7 @@ impl State {
         request
     }
 
-    fn side<'a>(&self, memory: &'a MemoryReport) -> Option<Side<'a>> {
+    fn side<'a>(&self, memory: &'a HeapReport) -> Option<Side<'a>> {
         let (at_peak, held) = (Side::at_peak(memory)?, memory.held.as_ref()?);
         Some(if self.is_at_end {
             Side { holders: &held.live_sites, tags: &held.live_tags, ..at_peak }

@@ -3,6 +3,7 @@
 use egui::{Button, Frame, Label, RichText, ScrollArea, Ui, WidgetInfo, WidgetType};
 use vramtrace_analysis::explore::{Allocation, Detail, Focus, SiteId};
 use vramtrace_analysis::{Site, StackLine};
+use vramtrace_render::Label as _;
 use vramtrace_text::words::{bytes, count, counted, inert};
 
 use super::allocations::address;
@@ -120,7 +121,7 @@ fn heading_ui(ui: &mut Ui, scene: &Scene<'_>, id: SiteId) {
     });
     ui.horizontal_wrapped(|ui| {
         if let Some(verdict) = scene.held.verdicts.of(site) {
-            ui.label(RichText::new(verdict.word()).strong().color(theme::verdict(ui, verdict)));
+            ui.label(RichText::new(verdict.label()).strong().color(theme::verdict(ui, verdict)));
         }
         if let Some(leak) = scene.held.verdicts.leaks.iter().find(|leak| leak.site.key() == site.key()) {
             ui.label(format!("Gained {}.", bytes(leak.bytes)));

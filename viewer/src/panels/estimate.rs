@@ -3,6 +3,8 @@
 use egui::{Grid, Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::against::{Against, Line, Row};
 use vramtrace_analysis::explore::Focus;
+use vramtrace_render::Label as _;
+use vramtrace_render::sentences::against as wording;
 use vramtrace_text::words::inert;
 
 use crate::scene::Scene;
@@ -12,7 +14,7 @@ const LINES_PER_ROW: usize = 8;
 
 pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     let Some(against) = scene.against else {
-        ui.label(match scene.memory.index {
+        ui.label(match scene.memory.gpu() {
             None => "Only a GPU is compared with an estimate.",
             Some(_) => "There is no estimate. Open the recording with --estimate MODEL, or call vramtrace::estimate in the program.",
         });
@@ -20,12 +22,13 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     };
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         table_ui(ui, against);
-        for row in against.excess().into_iter().filter(|row| !row.lines.is_empty() || row.remark.is_some()) {
+        for row in against.excess().into_iter().filter(|row| !row.lines.is_empty() || !row.remarks.is_empty())
+        {
             ui.add_space(4.0);
             excess_ui(ui, scene, row);
         }
         ui.add_space(4.0);
-        against.notes.iter().for_each(|note| _ = ui.weak(inert(note)));
+        against.notes.iter().for_each(|note| _ = ui.weak(inert(wording::note(note))));
     });
 }
 
@@ -55,15 +58,21 @@ fn table_ui(ui: &mut Ui, against: &Against) {
             for (row, is_sum) in against.rows() {
                 let (sign, colour) =
                     if is_sum { ("= ", visuals.strong_text_color()) } else { ("", visuals.text_color()) };
-                row_ui(ui, &format!("{sign}{}", row.name), row.cells(), row.basis_label(), colour);
+                row_ui(
+                    ui,
+                    &format!("{sign}{}", row.name.label()),
+                    wording::row_cells(row),
+                    &wording::basis(row),
+                    colour,
+                );
             }
         },
     );
 }
 
 fn excess_ui(ui: &mut Ui, scene: &mut Scene<'_>, row: &Row) {
-    ui.colored_label(theme::alarm(ui), inert(row.excess_title()));
-    row.remark.iter().for_each(|remark| _ = ui.label(inert(remark)));
+    ui.colored_label(theme::alarm(ui), inert(wording::excess_title(row)));
+    wording::remarks(&row.remarks).iter().for_each(|remark| _ = ui.label(inert(remark)));
     row.lines.iter().take(LINES_PER_ROW).for_each(|line| line_ui(ui, scene, line));
     if row.lines.len() > LINES_PER_ROW {
         ui.weak(format!("and {} more", row.lines.len() - LINES_PER_ROW));
@@ -72,7 +81,7 @@ fn excess_ui(ui: &mut Ui, scene: &mut Scene<'_>, row: &Row) {
 
 fn line_ui(ui: &mut Ui, scene: &mut Scene<'_>, line: &Line) {
     let Some(site) = scene.exploration.sites.id(&line.site) else { return };
-    let [excess, held] = line.cells();
+    let [excess, held] = wording::line_cells(line);
     let text = inert(format_args!("{excess}  {}  ({held})", line.site.brief_description()));
     ui.horizontal(|ui| {
         widgets::swatch(ui, scene.colour(site));

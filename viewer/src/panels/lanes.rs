@@ -1,9 +1,10 @@
 //! A lane for each file and GPU of a job, on its clock. A click on one opens it below.
 
 use egui::{Button, Mesh, Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, vec2};
+use vramtrace_analysis::Report;
 use vramtrace_analysis::job::{self, Lane};
-use vramtrace_analysis::{FindingKind, Report, caveats};
 use vramtrace_format::{Bytes, DeviceIndex, Nanos};
+use vramtrace_render::sentences::{self, caveats};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, inert};
 
@@ -87,10 +88,8 @@ fn lane_ui(ui: &mut Ui, rank: &Rank, lane: Option<&Lane>, is_chosen: bool, scale
     };
     let (rect, strip) = ui.allocate_exact_size(vec2(ui.available_width(), LANE_HEIGHT), Sense::click());
     let report = &document.exploration.report;
-    let urgent = report
-        .findings
-        .iter()
-        .find(|finding| finding.kind <= FindingKind::HostGrowth && finding.device == Some(lane.index));
+    let urgent =
+        report.findings.iter().find(|finding| finding.is_urgent() && finding.device() == Some(lane.index));
     paint(
         ui,
         rect,
@@ -106,7 +105,11 @@ fn lane_ui(ui: &mut Ui, rank: &Rank, lane: Option<&Lane>, is_chosen: bool, scale
     ui.painter().galley(place.min, label, colour);
     let peaked = || format!("It peaked at {peak}, at {}.", report.clock.moment(lane.peak_seconds));
     button.clicked()
-        | strip.on_hover_text(urgent.map_or_else(peaked, |finding| inert(&finding.text))).clicked()
+        | strip
+            .on_hover_text(
+                urgent.map_or_else(peaked, |finding| inert(sentences::finding(finding, report.clock).text)),
+            )
+            .clicked()
 }
 
 fn why_blank(rank: &Rank, lane: Option<&Lane>) -> String {

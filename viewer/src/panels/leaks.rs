@@ -2,8 +2,9 @@
 
 use egui::{Align, Color32, Label, Layout, RichText, ScrollArea, Sense, Shape, Stroke, Ui, pos2, vec2};
 use vramtrace_analysis::explore::Focus;
-use vramtrace_analysis::{Confirmation, Flaw, Leak, MemoryReport};
+use vramtrace_analysis::{Confirmation, Flaw, HeapReport, Leak};
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_render::Label as _;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted, inert};
 
@@ -41,7 +42,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
         }
         if !verdicts.settled.is_empty() {
             ui.add_space(6.0);
-            ui.weak("These hold memory and have stopped growing:");
+            ui.weak("These lines hold memory and have stopped growing:");
         }
         for settled in verdicts.settled.iter().take(MAX_SHOWN) {
             let site = exploration.sites.id(&settled.site).unwrap_or_default();
@@ -51,7 +52,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
                     "{}: {}, {}",
                     inert(settled.site.brief_description()),
                     bytes(settled.holding.bytes),
-                    settled.verdict.word()
+                    settled.verdict.label()
                 );
                 if ui
                     .add(egui::Button::selectable(scene.selected.site == Some(site), text).truncate())
@@ -64,10 +65,10 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     });
 }
 
-fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, memory: &MemoryReport, colour: Color32) {
+fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, memory: &HeapReport, colour: Color32) {
     ui.horizontal(|ui| {
         widgets::swatch(ui, colour);
-        ui.label(RichText::new(leak.verdict.word()).strong().color(theme::verdict(ui, leak.verdict)));
+        ui.label(RichText::new(leak.verdict.label()).strong().color(theme::verdict(ui, leak.verdict)));
         ui.add(
             Label::new(RichText::new(format!("{}. {}", rank + 1, inert(leak.site.label()))).strong())
                 .truncate(),
@@ -84,16 +85,18 @@ fn leak_ui(ui: &mut Ui, rank: usize, leak: &Leak, memory: &MemoryReport, colour:
             let value = holder.dropped_type.as_ref().map_or(String::new(), |name| format!("{name}, "));
             inert(format_args!("Holder: {value}freed at {}", holder.site.short_label()))
         }
-        (None, Some(_)) => "Holder: unknown, as its blocks were never freed".to_owned(),
+        (None, Some(_)) => "Holder: unknown, as the blocks were never freed".to_owned(),
         (None, None) => "Holder: unknown".to_owned(),
     });
-    if memory.index.is_some() && memory.cache.is_none() {
+    if memory.heap.has_ledger() {
         let rise = bytes(leak.nvml_rise_bytes.unwrap_or_default());
         ui.weak(match leak.nvml {
-            Confirmation::Confirmed => format!("NVML: confirmed, its floor rose by {rise}"),
-            Confirmation::InsidePool => "NVML: not yet, it is inside its pool".to_owned(),
+            Confirmation::Confirmed => format!("NVML: confirmed, memory rose by {rise}"),
+            Confirmation::InsidePool => {
+                "NVML: not visible yet, as the leak is filling reserved pool memory".to_owned()
+            }
             Confirmation::TooSmall => "NVML: too small to show".to_owned(),
-            Confirmation::NotConfirmed => format!("NVML: not confirmed, its floor rose by {rise}"),
+            Confirmation::NotConfirmed => format!("NVML: not confirmed, memory rose by only {rise}"),
             Confirmation::Unknown => "NVML: unknown".to_owned(),
         });
     }

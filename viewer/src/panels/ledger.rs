@@ -2,8 +2,11 @@
 
 use egui::{Align, Color32, Grid, Rect, ScrollArea, Sense, Ui, vec2};
 use vramtrace_analysis::explore::Focus;
-use vramtrace_analysis::{Basis, Entry, Ledger};
+use vramtrace_analysis::{Basis, Entry, HeapReport, Ledger};
 use vramtrace_format::{Bytes, Cache, Nanos};
+use vramtrace_render::Label as _;
+use vramtrace_render::sentences::ledger::{MANAGED_LEFT_OUT, OUTSIDE_FRAMEWORK, PROCESS_INFERRED};
+use vramtrace_render::sentences::phrases::cache_lines;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, inert, signed_bytes};
 
@@ -19,8 +22,8 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank]) {
         return;
     }
     let Some((ledger, time)) = scene.exploration.ledger(scene.selected.place, scene.selected.focus) else {
-        ui.label(if scene.memory.index.is_some() {
-            "The ledger is unknown: there is no reading."
+        ui.label(if scene.memory.gpu().is_some() {
+            "The ledger is unknown: there is no NVML reading."
         } else {
             "Only a GPU has a ledger."
         });
@@ -31,32 +34,47 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank]) {
         let distance = widgets::duration(scene.clock(), Nanos(taken.0.abs_diff(time.0)));
         let figure = ledger.nvml_bytes.map_or("unknown".to_owned(), bytes);
         let side = if taken < time { "before" } else { "after" };
-        ui.label(format!("The card, by NVML: {figure}, read at {}, {distance} {side} the selection", widgets::moment(scene.clock(), taken)));
+        ui.label(format!(
+            "The card, by NVML: {figure}, read at {}, {distance} {side} the selection",
+            widgets::moment(scene.clock(), taken)
+        ));
         let read = ledger.at_least(Entry::LiveAllocations) + ledger.managed_bytes;
-        if let Some(holders) = scene.holders.filter(|holders| holders.focus == scene.selected.focus && holders.total.bytes != read) {
-            ui.weak(format!("No reading caught the selection itself, at which {} was live.", bytes(holders.total.bytes)));
+        if let Some(holders) = scene
+            .holders
+            .filter(|holders| holders.focus == scene.selected.focus && holders.total.bytes != read)
+        {
+            ui.weak(format!(
+                "NVML was not read at the selected moment. At that moment, {} was live.",
+                bytes(holders.total.bytes)
+            ));
         }
-        let parts = ledger.lines.iter().map(|line| (line.name.label(), ledger.at_least(line.name), theme::ledger_entry(line.name)));
+        let parts = ledger
+            .lines
+            .iter()
+            .map(|line| (line.name.label(), ledger.at_least(line.name), theme::ledger_entry(line.name)));
         bar_ui(ui, &parts.collect::<Vec<_>>());
         lines_ui(ui, &ledger);
         processes_ui(ui, scene, ranks, taken);
         if ledger.process_basis == Basis::Inferred {
-            ui.weak("NVML has no figure for this process, so all that the card gained since it began is counted as its own.");
+            ui.weak(PROCESS_INFERRED);
         }
         if ledger.managed_bytes.0 > 0 {
-            ui.weak(format!("{} of managed memory is in no line of its own.", bytes(ledger.managed_bytes)));
+            ui.weak(format!("{MANAGED_LEFT_OUT} {} of it is live.", bytes(ledger.managed_bytes)));
         }
-        if let Some(error) = scene.exploration.report.nvml_error.as_ref().filter(|_| ledger.nvml_bytes.is_none()) {
+        if let Some(error) =
+            scene.exploration.report.nvml_error.as_ref().filter(|_| ledger.nvml_bytes.is_none())
+        {
             ui.weak(inert(format_args!("No NVML readings: {error}.")));
         }
     });
 }
 
-fn bar_ui(ui: &mut Ui, parts: &[(&str, Bytes, Color32)]) {
+fn bar_ui(ui: &mut Ui, parts: &[(impl AsRef<str>, Bytes, Color32)]) {
     let (bar, _) = ui.allocate_exact_size(vec2(ui.available_width(), 28.0), Sense::hover());
     let total = parts.iter().map(|(_, size, _)| size.0 as f32).sum::<f32>().max(1.0);
     let mut left = bar.left();
-    for &(label, size, fill) in parts {
+    for &(ref label, size, fill) in parts {
+        let label = label.as_ref();
         let part = Rect::from_x_y_ranges(left..=left + bar.width() * size.0 as f32 / total, bar.y_range());
         ui.painter().rect_filled(part, 0.0, fill);
         if part.width() > 60.0 {
@@ -80,10 +98,10 @@ fn bar_ui(ui: &mut Ui, parts: &[(&str, Bytes, Color32)]) {
 
 fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
     Grid::new("ledger").num_columns(3).striped(true).spacing([18.0, 2.0]).show(ui, |ui| {
-        let mut row = |colour, label, figure, basis| row_ui(ui, colour, label, figure, basis);
+        let mut row = |colour, label: &str, figure, basis| row_ui(ui, colour, label, figure, basis);
         for line in &ledger.lines {
             let figure = line.bytes.map(|size| signed_bytes(size).trim_start_matches('+').to_owned());
-            row(Some(theme::ledger_entry(line.name)), line.name.label(), figure, line.basis);
+            row(Some(theme::ledger_entry(line.name)), &line.name.label(), figure, line.basis);
         }
         row(None, "of all that, this process", ledger.process_bytes.map(bytes), ledger.process_basis);
         row(
@@ -98,7 +116,8 @@ fn lines_ui(ui: &mut Ui, ledger: &Ledger) {
 /// The job's processes on this GPU, each by its own reading nearest to `time`.
 fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
     let documents = || ranks.iter().filter_map(|rank| Some((&rank.name, &rank.aligned()?.exploration)));
-    if scene.memory.uuid.is_none()
+    let uuid = |memory: &HeapReport| memory.card.as_ref().and_then(|card| card.uuid.clone());
+    if uuid(scene.memory).is_none()
         || !documents().any(|(_, exploration)| std::sync::Arc::ptr_eq(exploration, scene.exploration))
     {
         return;
@@ -106,13 +125,13 @@ fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
     ui.strong("The job's processes on this GPU");
     for (name, exploration) in documents() {
         let (report, in_job) = (&exploration.report, time + scene.clock().offset());
-        let Some(memory) = report.devices.iter().find(|memory| memory.uuid == scene.memory.uuid) else {
+        let Some(memory) = report.devices.iter().find(|memory| uuid(memory) == uuid(scene.memory)) else {
             continue;
         };
         let own_time = Some(in_job - report.clock.offset())
             .filter(|own| in_job >= report.clock.offset() && *own <= exploration.recording.duration);
         let ledger = own_time
-            .and_then(|time| exploration.ledger(memory.place, Focus::At(time)))
+            .and_then(|time| exploration.ledger(memory.place(), Focus::At(time)))
             .map(|(ledger, _)| ledger);
         let measured = ledger
             .filter(|ledger| ledger.process_basis == Basis::Measured)
@@ -134,8 +153,7 @@ fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
 fn cache_ui(ui: &mut Ui, cache: &Cache, peak_reserved: Option<Bytes>) {
     ui.label(format!("Reserved by PyTorch at the end: {}", bytes(cache.reserved_bytes)));
     let entries = [Entry::LiveAllocations, Entry::Rounding, Entry::GraphMemory, Entry::PoolIdle];
-    let parts: Vec<_> = cache
-        .lines()
+    let parts: Vec<_> = cache_lines(cache)
         .into_iter()
         .zip(entries)
         .map(|((label, size), entry)| (label, size, theme::ledger_entry(entry)))
@@ -148,7 +166,7 @@ fn cache_ui(ui: &mut Ui, cache: &Cache, peak_reserved: Option<Bytes>) {
         row_ui(ui, None, "largest idle block", Some(bytes(cache.largest_idle_block_bytes)), Basis::Unknown);
         row_ui(ui, None, "most reserved at any time", peak_reserved.map(bytes), Basis::Unknown);
     });
-    ui.weak("nvidia-smi also shows the context and other libraries' memory, which the snapshot lacks.");
+    ui.weak(OUTSIDE_FRAMEWORK);
 }
 
 fn row_ui(ui: &mut Ui, colour: Option<Color32>, label: &str, figure: Option<String>, basis: Basis) {

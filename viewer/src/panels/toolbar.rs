@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use egui::{Align, Label, Layout, ProgressBar, TextEdit, Ui};
 use vramtrace_analysis::Flaw;
+use vramtrace_render::sentences::phrases;
 use vramtrace_text::words;
 
 use crate::loader::{Loader, Status};
@@ -61,7 +62,8 @@ pub fn show(
                 ui.strong(words::inert(name)).on_hover_text(words::inert(loader.path.display()));
                 if let Some(report) = report {
                     ui.add(
-                        Label::new(words::inert(vramtrace_analysis::file_name(&report.title()))).truncate(),
+                        Label::new(words::inert(vramtrace_analysis::file_name(&phrases::title(report))))
+                            .truncate(),
                     );
                 }
             });

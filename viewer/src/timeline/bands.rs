@@ -6,6 +6,7 @@ use egui::{Color32, Mesh, Painter, Rect};
 use vramtrace_analysis::explore::{BANDS, SiteId, Slice, Stacking};
 use vramtrace_analysis::{Entry, Ledger};
 use vramtrace_format::{Bytes, Nanos};
+use vramtrace_render::Label as _;
 
 use super::view::Plot;
 use crate::theme;
@@ -90,7 +91,7 @@ impl Columns {
         };
         let (columns, bases) = self.edges.windows(2).zip(&self.slices).map(column).unzip();
         let legend = FROM_THE_BOTTOM.map(|entry| Legend {
-            label: entry.label().to_owned(),
+            label: entry.label().into(),
             colour: theme::ledger_entry(entry),
             site: None,
         });

@@ -4,6 +4,8 @@ use egui::{Grid, Mesh, Rect, RichText, ScrollArea, Sense, Ui, WidgetInfo, Widget
 use vramtrace_analysis::log::{DeviceLog, Track};
 use vramtrace_analysis::{LogReport, Report};
 use vramtrace_format::{Clock, DeviceIndex, Nanos};
+use vramtrace_render::Label as _;
+use vramtrace_render::sentences::logs;
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, inert};
 
@@ -26,7 +28,7 @@ pub struct Tracks {
 
 impl Tracks {
     pub fn show(&mut self, ui: &mut Ui, report: &Report, view: &mut View) {
-        let found = report.findings.first().and_then(|finding| finding.device);
+        let found = report.findings.first().and_then(|finding| finding.device());
         self.chosen = self.chosen.or(found).or(report.logs.first().map(|gpu| gpu.device.index));
         ui.horizontal_wrapped(|ui| {
             for index in report.logs.iter().map(|gpu| gpu.device.index) {
@@ -92,7 +94,7 @@ fn tracks_ui(ui: &mut Ui, log: &DeviceLog, clock: Clock, view: &mut View, durati
                 ui.label(format!(
                     "{}: {}",
                     track.label(),
-                    highs[column].map_or("unknown".to_owned(), |high| track.spell(high))
+                    highs[column].map_or("unknown".to_owned(), |high| logs::figure(track, high))
                 ));
             }
         });
@@ -103,7 +105,8 @@ fn track_ui(ui: &mut Ui, area: Rect, track: Track, log: &DeviceLog, highs: &[Opt
     let (title, graph) = area.split_top_bottom_at_y(area.top() + TITLE_HEIGHT);
     let spread = log.spreads[track as usize];
     let figures = spread.map_or("unknown".to_owned(), |own| {
-        let [minimum, mean, maximum] = [own.minimum, own.mean, own.maximum].map(|value| track.spell(value));
+        let [minimum, mean, maximum] =
+            [own.minimum, own.mean, own.maximum].map(|value| logs::figure(track, value));
         format!("minimum {minimum}, mean {mean}, maximum {maximum}")
     });
     let mut title_ui = ui.new_child(egui::UiBuilder::new().max_rect(title.shrink2(vec2(0.0, 2.0))));
@@ -118,7 +121,7 @@ fn track_ui(ui: &mut Ui, area: Rect, track: Track, log: &DeviceLog, highs: &[Opt
         ui.painter().text(
             pos2(graph.left() - 5.0, y(value)),
             anchor,
-            track.spell(value),
+            logs::figure(track, value),
             widgets::small_font(ui),
             ui.visuals().weak_text_color(),
         );
@@ -147,9 +150,9 @@ fn processes_ui(ui: &mut Ui, log: &DeviceLog, clock: Clock) {
         ui.end_row();
         for process in log.processes() {
             ui.label(inert(process.label()));
-            let sizes = process
-                .used_bytes
-                .map(|own| [own.minimum, own.mean, own.maximum].map(|value| Track::Memory.spell(value)));
+            let sizes = process.used_bytes.map(|own| {
+                [own.minimum, own.mean, own.maximum].map(|value| logs::figure(Track::Memory, value))
+            });
             let times = [process.first_seconds, process.last_seconds].map(|time| clock.moment(time));
             sizes
                 .unwrap_or(["unknown"; 3].map(str::to_owned))

@@ -14,7 +14,7 @@ use egui::{
     WidgetType, vec2,
 };
 use vramtrace_analysis::explore::{Exploration, Focus, Grouping, Stacking};
-use vramtrace_analysis::{Basis, Ledger, Verdict};
+use vramtrace_analysis::{Basis, Ledger, Owner, Verdict};
 use vramtrace_format::{Bytes, Nanos};
 use vramtrace_text::words::inert;
 
@@ -53,7 +53,7 @@ pub struct Timeline {
     grouping: Grouping,
     /// The bands are then the ledger's lines, and the live bytes are a curve.
     by_ledger: bool,
-    /// An imported trace has that, and no NVML.
+    /// A framework's heap has that, and no NVML.
     shows_reserved: bool,
     /// `None` until it has been chosen, by the user or by the first picture.
     scale: Option<Scale>,
@@ -85,7 +85,7 @@ impl Timeline {
     ) {
         let (place, duration) = (scene.selected.place, scene.exploration.recording.duration);
         let clock = scene.clock();
-        self.shows_reserved = scene.exploration.recording.import.is_some();
+        self.shows_reserved = matches!(scene.memory.heap.owner, Owner::Framework(_));
         ui.add_space(2.0);
         self.controls_ui(ui, scene, view);
         let (whole, _) = ui.allocate_exact_size(ui.available_size(), Sense::hover());
@@ -132,7 +132,8 @@ impl Timeline {
         let columns = Columns::reuse_or_new(self.columns.take(), stacking, &plot);
         let ledgers = scene.exploration.ledgers(place, plot.from(), plot.to());
         let layers = if self.by_ledger { columns.of_ledgers(&ledgers) } else { columns.of_live_bytes() };
-        let earlier = baseline.and_then(|baseline| baseline.report.counterpart(scene.memory)?.held.as_ref());
+        let earlier =
+            baseline.and_then(|baseline| baseline.report.heap_named(&scene.memory.heap.name)?.held.as_ref());
         let earlier: Vec<_> = earlier
             .iter()
             .flat_map(|held| columns.edges.windows(2).map(|span| held.timeline.high(span[0], span[1])))
@@ -170,7 +171,7 @@ impl Timeline {
                 ui,
                 &painter,
                 &plot,
-                if scene.memory.index.is_some() { "card" } else { "slabs" },
+                if scene.memory.gpu().is_some() { "card" } else { "slabs" },
                 capacity,
             );
         }
@@ -209,11 +210,8 @@ impl Timeline {
             .map(|(grouping, name)| (grouping, false, name.to_owned()));
         let keys = scene.exploration.tag_keys(scene.selected.place).into_iter();
         let by_tag = keys.map(|key| (Grouping::Tag(key.to_owned()), false, inert(format_args!("tag {key}"))));
-        let by_ledger = scene
-            .memory
-            .index
-            .filter(|_| !self.shows_reserved)
-            .map(|_| (Grouping::Site, true, "ledger line".to_owned()));
+        let by_ledger =
+            scene.memory.heap.has_ledger().then(|| (Grouping::Site, true, "ledger line".to_owned()));
         let stackings: Vec<_> = plain.into_iter().chain(by_ledger).chain(by_tag).collect();
         let scales = [
             (Scale::FromZero, "from zero"),

@@ -3,47 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
 use vramtrace_estimate::Component;
-use vramtrace_format::{Bytes, Holding, Nanos};
+use vramtrace_format::{Bytes, Nanos};
 use vramtrace_sites::SiteKey;
-use vramtrace_text::words::{bytes, count, counted};
 
 use super::partition::Group;
+use super::{Line, Remark};
+use crate::SiteShare;
 use crate::site_index::SiteIndex;
-use crate::{Site, SiteShare, Via};
 
 /// Lines stand for the estimate if they leave no more of it than one part in this many of the excess.
 const SLACK_DIVISOR: u64 = 10;
 /// A multiple may be off by one part in this many, for padding.
 const MULTIPLE_SLACK_DIVISOR: u64 = 200;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Line {
-    #[serde(flatten)]
-    pub site: Site,
-    /// `None` if the excess is somewhere among the row's lines, and there is no telling where.
-    pub excess_bytes: Option<Bytes>,
-    /// What it held of this component at the peak. `None` for a line that grew a pool.
-    #[serde(flatten)]
-    pub holding: Option<Holding>,
-    pub via: Vec<Via>,
-}
-
-impl Line {
-    pub(super) fn new(share: &SiteShare, excess_bytes: Option<Bytes>) -> Self {
-        Self { site: share.site.clone(), excess_bytes, holding: Some(share.holding), via: share.via.clone() }
-    }
-
-    /// Its excess and what it holds, as every front end spells them.
-    pub fn cells(&self) -> [String; 2] {
-        let held = |held: Holding| format!("holds {} in {}", bytes(held.bytes), counted(held.count, "block"));
-        [
-            self.excess_bytes.map_or(String::new(), |size| format!("+{}", bytes(size))),
-            self.holding.map_or("probably grew it".to_owned(), held),
-        ]
-    }
-}
 
 /// 2 or 4, if it holds that many times its estimate.
 pub fn multiple(group: &Group<'_>) -> Option<u64> {
@@ -53,8 +25,8 @@ pub fn multiple(group: &Group<'_>) -> Option<u64> {
         .find(|factor| actual.abs_diff(estimate.saturating_mul(*factor)) <= estimate / MULTIPLE_SLACK_DIVISOR)
 }
 
-/// With a sentence, if the figures suggest a cause.
-pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<String>) {
+/// With a remark, if the figures suggest a cause.
+pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<Remark>) {
     let shares = sites.shares(group.shares.iter().map(|share| (share.stack.stack, share.holding)));
     let (estimate, actual) = (group.part.map_or(Bytes(0), |part| part.bytes), group.bytes());
     let (expected_blocks, blocks) = (group.part.and_then(|part| part.blocks), blocks_of(&shares));
@@ -98,13 +70,9 @@ pub fn lines(group: &Group<'_>, sites: &SiteIndex<'_>) -> (Vec<Line>, Option<Str
     let is_known = factor.is_some() || shares.len() == 1;
     let more_blocks = expected_blocks.filter(|expected| blocks > *expected);
     let remark = match (factor, more_blocks) {
-        _ if !is_known => Some("No one line is the excess: it is among these.".to_owned()),
-        (_, Some(expected)) => {
-            Some(format!("It is in {} blocks, and the model has {}.", count(blocks), count(expected)))
-        }
-        (Some(factor), None) => {
-            Some(format!("It is {factor} times the estimate, as if kept in a wider type, such as f32."))
-        }
+        _ if !is_known => Some(Remark::SpreadOverLines),
+        (_, Some(expected)) => Some(Remark::MoreBlocks { found: blocks, expected }),
+        (Some(factor), None) => Some(Remark::Multiple(factor)),
         (None, None) => None,
     };
     (shares.iter().map(|share| Line::new(share, is_known.then(|| in_proportion(share)))).collect(), remark)

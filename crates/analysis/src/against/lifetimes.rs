@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use vramtrace_estimate::{Component, Expectation};
-use vramtrace_format::{Bytes, Nanos, PlaceSummary, StackSummary};
+use vramtrace_format::{Bytes, Holding, Nanos, PlaceSummary, StackSummary};
 use vramtrace_sites::SiteKey;
 
-use super::partition::Share;
 use crate::site_index::SiteIndex;
 use crate::{Held, StackLine, Verdict};
 
@@ -16,6 +15,13 @@ const MIN_CACHE_BLOCKS: u64 = 3;
 const LOADER_TEMPORARIES: usize = 3;
 /// In a name with its underscores taken out.
 const CACHE_WORDS: [&str; 4] = ["kvcache", "cacheengine", "pagedkv", "kvpages"];
+
+/// Some of one stack's blocks.
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    pub stack: &'a StackSummary,
+    pub holding: Holding,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Inferred {

@@ -3,7 +3,7 @@
 use vramtrace_estimate::{Component, Expectation};
 use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
 
-use super::{Basis, Line, Meaning, Row};
+use super::{Basis, Line, Meaning, Row, RowName};
 use crate::site_index::SiteIndex;
 use crate::{Entry, Held, Ledger};
 
@@ -21,9 +21,7 @@ pub fn rows(sites: &SiteIndex<'_>, place: &PlaceSummary, held: &Held, expectatio
     });
     let ledger = highest.map(Ledger::new);
     // If the reading is not of the peak, what it shows as idle may be what the peak used.
-    let mut missed = ledger.as_ref().map_or(Bytes(0), |ledger| {
-        held.peak.bytes - ledger.at_least(Entry::LiveAllocations) - ledger.managed_bytes
-    });
+    let mut missed = ledger.as_ref().map_or(Bytes(0), |ledger| held.peak_above(ledger));
     let row = |entry: Entry| {
         let known = ledger
             .as_ref()
@@ -34,7 +32,7 @@ pub fn rows(sites: &SiteIndex<'_>, place: &PlaceSummary, held: &Held, expectatio
         }
         let component = (entry == Entry::Contexts).then_some(Component::Context);
         let estimate = component.and_then(|component| expectation.part(component)).map(|part| part.bytes);
-        let row = Row::beside(expectation, entry.label(), estimate, actual, Meaning::Demand);
+        let row = Row::beside(expectation, RowName::Ledger(entry), estimate, actual, Meaning::Demand);
         let is_shown = component.is_some() || actual > Some(Bytes(0));
         is_shown.then(|| Row {
             component,

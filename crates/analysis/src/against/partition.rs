@@ -3,23 +3,15 @@
 use std::collections::BTreeMap;
 
 use vramtrace_estimate::{Component, Expectation, Part, Subject};
-use vramtrace_format::{Bytes, Holding, PlaceSummary, StackSummary, Tag, TagSetId, Tags};
+use vramtrace_format::{Bytes, PlaceSummary, Tag, TagSetId, Tags};
 
-use super::Basis;
-use super::lifetimes::{Inferred, Phases};
+use super::lifetimes::{Inferred, Phases, Share};
+use super::{Basis, RowName};
 use crate::Held;
 use crate::site_index::SiteIndex;
 
-/// Some of one stack's blocks.
-#[derive(Clone, Copy)]
-pub struct Share<'a> {
-    pub stack: &'a StackSummary,
-    pub holding: Holding,
-}
-
-#[derive(Default)]
 pub struct Group<'a> {
-    pub name: String,
+    pub name: RowName,
     pub part: Option<&'a Part>,
     pub component: Option<Component>,
     /// `None` if nothing in the recording says what belongs here.
@@ -34,6 +26,20 @@ pub struct Group<'a> {
 }
 
 impl Group<'_> {
+    fn new(name: RowName) -> Self {
+        let (shares, slabs) = Default::default();
+        Self {
+            name,
+            part: None,
+            component: None,
+            basis: None,
+            shares,
+            slabs,
+            is_loaded: false,
+            has_lent_blocks: false,
+        }
+    }
+
     pub fn bytes(&self) -> Bytes {
         self.shares.iter().map(|share| share.holding.bytes).sum()
     }
@@ -48,11 +54,10 @@ pub fn groups<'a>(
     sites: &SiteIndex<'_>,
 ) -> Vec<Group<'a>> {
     let of_part = |part: &'a Part| Group {
-        name: part.subject.to_string(),
         part: Some(part),
         component: part.subject.component(),
         basis: held.tags.iter().any(|tag| part.subject.covers(&tag.tag)).then_some(Basis::Tags),
-        ..Group::default()
+        ..Group::new(RowName::Subject(part.subject.clone()))
     };
     let allocated =
         expectation.parts.iter().filter(|part| part.subject != Subject::Component(Component::Context));
@@ -74,8 +79,8 @@ pub fn groups<'a>(
     for (share, inferred) in phases.infer(untagged, held, expectation, sites, has_tags) {
         let group = match inferred {
             Inferred::Component(component) => groups.of_component(component),
-            Inferred::Leak => groups.named("leaks"),
-            Inferred::Untagged => groups.named("not tagged"),
+            Inferred::Leak => groups.named(RowName::Leaks),
+            Inferred::Untagged => groups.named(RowName::Untagged),
         };
         group.basis = Some(if inferred == Inferred::Untagged { Basis::Tags } else { Basis::Lifetimes });
         group.shares.push(share);
@@ -119,14 +124,15 @@ impl<'a> Groups<'a> {
     }
 
     fn of_component(&mut self, component: Component) -> &mut Group<'a> {
-        let new =
-            Group { name: component.label().to_owned(), component: Some(component), ..Group::default() };
+        let new = Group {
+            component: Some(component),
+            ..Group::new(RowName::Subject(Subject::Component(component)))
+        };
         self.find_or_add(|group| group.component == Some(component), new)
     }
 
-    fn named(&mut self, name: &str) -> &mut Group<'a> {
-        let new = Group { name: name.to_owned(), ..Group::default() };
-        self.find_or_add(|group| group.part.is_none() && group.name == name, new)
+    fn named(&mut self, name: RowName) -> &mut Group<'a> {
+        self.find_or_add(|group| group.name == name, Group::new(name.clone()))
     }
 
     fn find_or_add(&mut self, is_it: impl Fn(&Group<'a>) -> bool, new: Group<'a>) -> &mut Group<'a> {

@@ -1,71 +1,38 @@
 //! That the peak has not grown since an earlier recording.
 
-use std::fmt;
-
 use vramtrace_format::{Bytes, Holding, Source};
-use vramtrace_text::words::{bytes, signed_bytes};
 
 use super::suppressions::Kind;
-use super::{Check, Culprit, Gate, Outcome, Status};
-use crate::findings::name;
-use crate::site_index::SiteIndex;
-use crate::{Comparison, MemoryReport, Side, SiteShare};
-
-/// How far above the baseline a peak may be.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Allowance {
-    Bytes(Bytes),
-    Percent(f64),
-}
-
-impl fmt::Display for Allowance {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bytes(size) => formatter.write_str(&bytes(*size)),
-            Self::Percent(percent) => write!(formatter, "{percent}%"),
-        }
-    }
-}
-
-impl Allowance {
-    pub(super) fn above(self, baseline: Bytes) -> Bytes {
-        match self {
-            Self::Bytes(size) => size,
-            Self::Percent(percent) => Bytes((baseline.0 as f64 * percent / 100.0) as u64),
-        }
-    }
-}
+use super::{Allowance, Check, Culprit, Gate, Outcome, PeakChange, PeakTrend, Reason, Status};
+use crate::diff::{Comparison, Side};
+use crate::{HeapReport, SiteShare};
 
 impl Gate<'_> {
-    pub fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
-        let undecided = |text: String| Outcome::new(Check::Growth, Status::Undecided, text);
-        let doubts: Vec<_> = baseline
-            .evidence()
-            .iter()
-            .map(|doubt| undecided(format!("In the baseline: {}", doubt.text)))
-            .collect();
-        if !doubts.is_empty() {
-            return doubts;
+    pub(super) fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
+        let undecided = |reason| Outcome::new(Check::Growth, Status::Undecided, reason);
+        let gaps = baseline.gaps().into_iter().filter_map(|outcome| match outcome.reason {
+            Reason::Gap(gap) => Some(undecided(Reason::GapInBaseline(gap))),
+            _ => None,
+        });
+        let gaps: Vec<_> = gaps.collect();
+        if !gaps.is_empty() {
+            return gaps;
         }
         if (self.report.source == Source::Simulator) != (baseline.report.source == Source::Simulator) {
-            return vec![undecided(
-                "One recording is simulated and the other is not, so their peaks do not compare.".to_owned(),
-            )];
+            return vec![undecided(Reason::OnlyOneIsSimulated)];
         }
-        match [self, baseline].map(|gate| gate.report.logs.is_empty()) {
-            [true, true] => {}
-            [false, false] => return self.growth_in_logs(baseline, allowance),
-            _ => {
-                return vec![undecided(
-                    "One is a log of whole GPUs and the other is not, so their peaks do not compare."
-                        .to_owned(),
-                )];
-            }
+        match [self, baseline].map(|gate| gate.report.is_log()) {
+            [false, false] => {}
+            [true, true] => return self.growth_in_logs(baseline, allowance),
+            _ => return vec![undecided(Reason::OnlyOneIsALog)],
         }
         // A job with one GPU may be given another one next time.
         let only = |gate: &Gate<'_>| gate.report.gpus().count() == 1;
-        let before = |gpu: &MemoryReport| {
-            baseline.report.gpus().find(|own| own.place == gpu.place || (only(self) && only(baseline)))
+        let before = |gpu: &HeapReport| {
+            baseline
+                .report
+                .gpus()
+                .find(|own| own.heap.name == gpu.heap.name || (only(self) && only(baseline)))
         };
         self.report.gpus().filter_map(|gpu| self.compare(baseline, before(gpu), gpu, allowance)).collect()
     }
@@ -73,8 +40,8 @@ impl Gate<'_> {
     fn compare(
         &self,
         baseline: &Gate<'_>,
-        before: Option<&MemoryReport>,
-        gpu: &MemoryReport,
+        before: Option<&HeapReport>,
+        gpu: &HeapReport,
         allowance: Allowance,
     ) -> Option<Outcome> {
         let sides = [before.and_then(Side::at_peak).unwrap_or_default(), Side::at_peak(gpu)?];
@@ -92,31 +59,26 @@ impl Gate<'_> {
         let allowed = allowance.above(peaks.before_bytes);
         let growth = peaks.after_bytes - peaks.before_bytes;
         let (is_over, may_hide_more) = (growth - excused > allowed, growth > allowed && unexcused > allowed);
-        let (verdict, lines) = match (is_over, may_hide_more) {
-            (true, _) => ("more than", risen(&peaks).filter(|line| !is_known(line)).collect()),
-            (false, true) => ("but other lines grew too, perhaps by more than", others),
-            (false, false) => ("within", Vec::new()),
+        let (trend, lines) = match (is_over, may_hide_more) {
+            (true, _) => (PeakTrend::Over, risen(&peaks).filter(|line| !is_known(line)).collect()),
+            (false, true) => (PeakTrend::PerhapsOver, others),
+            (false, false) => (PeakTrend::Within, Vec::new()),
         };
-        let text = format!(
-            "The peak on {} went from {} to {} ({}{}), {verdict} the {allowance} allowed.",
-            name(gpu),
-            bytes(peaks.before_bytes),
-            bytes(peaks.after_bytes),
-            signed_bytes(peaks.change_bytes),
-            if excused.0 > 0 {
-                format!(", with {} at suppressed lines", bytes(excused))
-            } else {
-                String::new()
-            },
-        );
-        Some(Outcome::new(Check::Growth, self.status(is_over, !may_hide_more), text).on(gpu).naming(lines))
+        let reason = Reason::PeakChange(PeakChange {
+            heap: gpu.heap.name.clone(),
+            before: peaks.before_bytes,
+            after: peaks.after_bytes,
+            change_bytes: peaks.change_bytes,
+            excused,
+            allowance,
+            trend,
+        });
+        Some(Outcome::new(Check::Growth, self.status(is_over, !may_hide_more), reason).on(gpu).naming(lines))
     }
 
-    fn most_by_site(&self, gpu: &MemoryReport) -> Vec<SiteShare> {
-        let places = self.recording.summary.places.iter().filter(|place| place.place == gpu.place);
-        let stacks =
-            places.flat_map(|place| &place.stacks).map(|stack| (stack.stack, Holding::block(stack.most)));
-        SiteIndex::new(&self.recording.catalog, self.rules).shares(stacks)
+    fn most_by_site(&self, gpu: &HeapReport) -> Vec<SiteShare> {
+        let stacks = self.recording.place(gpu.place()).into_iter().flat_map(|place| &place.stacks);
+        self.sites().shares(stacks.map(|stack| (stack.stack, Holding::block(stack.most))))
     }
 }
 

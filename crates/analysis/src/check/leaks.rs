@@ -1,14 +1,11 @@
 //! That nothing leaks, and that the run was long enough to show it.
 
 use vramtrace_format::{Lifetime, Place, StackSummary};
-use vramtrace_text::ClockWords;
-use vramtrace_text::words::bytes;
 
 use super::suppressions::Kind;
-use super::{Check, Culprit, Gate, Outcome, Status};
-use crate::findings::name;
-use crate::site_index::SiteIndex;
-use crate::{Finding, FindingKind, Leak, MemoryReport, Verdict};
+use super::{Check, Culprit, Gate, Outcome, Reason, Status};
+use crate::finding::Fact;
+use crate::{Finding, HeapReport, Leak, Verdict};
 
 /// A leak is proven from four gains after warm-up. A run that repeats nothing twice as often
 /// as that could have hidden one.
@@ -16,83 +13,59 @@ const MIN_REPEATS: u64 = 8;
 const SHUTDOWN_WINDOWS: usize = 6;
 
 impl Gate<'_> {
-    pub fn leaks(&self) -> Vec<Outcome> {
-        if !self.report.logs.is_empty() {
+    pub(super) fn leaks(&self) -> Vec<Outcome> {
+        if self.report.is_log() {
             return self.climbs_in_logs();
         }
-        let of_sites = self.report.memories().flat_map(|memory| {
+        let of_sites = self.report.own_heaps().flat_map(|memory| {
             memory.held.iter().flat_map(|held| &held.verdicts.leaks).map(|leak| self.of_site(memory, leak))
         });
         let mut outcomes: Vec<_> = of_sites
             .chain(self.report.findings.iter().filter_map(|finding| self.of_finding(finding)))
             .collect();
-        if outcomes.iter().any(|outcome| outcome.status > Status::Passed) || !self.evidence().is_empty() {
+        if outcomes.iter().any(|outcome| outcome.status > Status::Passed) || !self.gaps().is_empty() {
             return outcomes;
         }
         let late = self.late_and_lasting();
-        let (status, text) = match self.has_repeated_its_work() {
-            true if !late.is_empty() => (
-                Status::Undecided,
-                "These lines allocated late in the run and kept it, too few times to tell a leak. Record more requests.".to_owned(),
-            ),
-            true if outcomes.is_empty() => (Status::Passed, "Nothing leaks.".to_owned()),
-            true => (Status::Passed, "Nothing else leaks.".to_owned()),
-            false => (
-                Status::Undecided,
-                format!(
-                    "The run is too short to show a leak: no line allocated and freed {MIN_REPEATS} times over. Record more requests."
-                ),
-            ),
+        let (status, reason) = match self.has_repeated_its_work() {
+            true if !late.is_empty() => (Status::Undecided, Reason::LateAllocations),
+            true => (Status::Passed, Reason::NoLeaks { has_suppressed: !outcomes.is_empty() }),
+            false => (Status::Undecided, Reason::TooShort { needed_repeats: MIN_REPEATS }),
         };
-        outcomes.push(Outcome::new(Check::Leaks, status, text).naming(late));
+        outcomes.push(Outcome::new(Check::Leaks, status, reason).naming(late));
         outcomes
     }
 
-    fn of_site(&self, memory: &MemoryReport, leak: &Leak) -> Outcome {
-        let (who, gain) = (leak.site.label(), format!("{} on {}", bytes(leak.bytes), name(memory)));
-        let pace = match (leak.per_step.first(), leak.bytes_per_second) {
-            (Some(kept), _) => format!(", at {} per {}", bytes(kept.bytes), kept.step),
-            (None, speed) => {
-                speed.map_or(String::new(), |speed| format!(", at {}", memory.clock.rate(speed)))
-            }
+    fn of_site(&self, memory: &HeapReport, leak: &Leak) -> Outcome {
+        let status = match leak.verdict {
+            _ if self.suppressions.cover(Kind::Leak, Some(&leak.site)) => Status::Suppressed,
+            Verdict::Growing => self.status(true, true),
+            _ => Status::Undecided,
         };
-        let (status, text) = match leak.verdict {
-            Verdict::Growing => (self.status(true, true), format!("{who} leaked {gain}{pace}.")),
-            _ => (
-                Status::Undecided,
-                format!("{who} gained {gain}, and it is too early to say whether that is a leak."),
-            ),
-        };
-        let status =
-            if self.suppressions.cover(Kind::Leak, Some(&leak.site)) { Status::Suppressed } else { status };
-        Outcome::new(Check::Leaks, status, text)
+        let reason = Reason::SiteGrowth { heap: memory.heap.name.clone(), leak: Box::new(leak.clone()) };
+        Outcome::new(Check::Leaks, status, reason)
             .on(memory)
             .naming([Culprit { site: leak.site.clone(), bytes: Some(leak.bytes) }])
     }
 
     /// For what leaks without a growing site to show it.
     fn of_finding(&self, finding: &Finding) -> Option<Outcome> {
-        let (kind, status) = match finding.kind {
-            FindingKind::ObjectGrowth | FindingKind::FailedFrees => (Kind::Leak, Status::Failed),
-            FindingKind::UnexplainedGrowth => (Kind::Unexplained, Status::Failed),
-            FindingKind::Inconclusive if finding.site.is_none() => (Kind::Unexplained, Status::Undecided),
+        let (kind, status) = match finding.fact {
+            Fact::ObjectGrowth { .. } | Fact::FailedFrees(_) => (Kind::Leak, Status::Failed),
+            Fact::UnexplainedGrowth(_) => (Kind::Unexplained, Status::Failed),
+            Fact::LateRise { .. } => (Kind::Unexplained, Status::Undecided),
             _ => return None,
         };
-        let status =
-            if self.suppressions.cover(kind, finding.site.as_ref()) { Status::Suppressed } else { status };
-        let lines = finding.site.clone().map(|site| Culprit { site, bytes: None });
-        Some(Outcome {
-            device: finding.device,
-            ..Outcome::new(Check::Leaks, status, finding.text.clone()).naming(lines)
-        })
+        let status = if self.suppressions.cover(kind, finding.site()) { Status::Suppressed } else { status };
+        let lines = finding.site().map(|site| Culprit { site: site.clone(), bytes: None });
+        let outcome = Outcome::new(Check::Leaks, status, Reason::Finding(Box::new(finding.clone())));
+        Some(Outcome { device: finding.device(), ..outcome.naming(lines) })
     }
 
     /// A model's layers repeat within one request, so a run of two requests looks long enough. What
     /// gives it away is a stack that has kept everything, and was still allocating in the second half.
     fn late_and_lasting(&self) -> Vec<Culprit> {
-        let places =
-            self.recording.summary.places.iter().filter(|place| matches!(place.place, Place::Device(_)));
-        let late = places.flat_map(|place| {
+        let late = self.recording.gpus().flat_map(|(_, place)| {
             let (windows, mut allocations) = (&place.windows.list, 0);
             let middle = windows.iter().find(|window| {
                 allocations += window.allocated.count;
@@ -116,8 +89,7 @@ impl Gate<'_> {
                 .filter(is_late)
                 .filter(has_kept_all)
         });
-        let shares = SiteIndex::new(&self.recording.catalog, self.rules)
-            .shares(late.map(|stack| (stack.stack, stack.allocated)));
+        let shares = self.sites().shares(late.map(|stack| (stack.stack, stack.allocated)));
         shares
             .iter()
             .filter(|share| !self.suppressions.cover(Kind::Leak, Some(&share.site)))
@@ -135,7 +107,7 @@ impl Gate<'_> {
         let repeats = |stack: &StackSummary| stack.allocated.bytes.0 / stack.most.0.max(1) >= MIN_REPEATS;
         let has_stepped = self
             .report
-            .memories()
+            .own_heaps()
             .flat_map(|memory| &memory.held)
             .flat_map(|held| &held.steps)
             .any(|steps| steps.count >= MIN_REPEATS);

@@ -1,13 +1,10 @@
 //! The same checks on a log, which has samples of whole GPUs and no lines.
 
 use vramtrace_format::Bytes;
-use vramtrace_text::words::{bytes, counted};
 
-use super::peak::{beside, exactly};
 use super::suppressions::Kind;
-use super::{Allowance, Check, Gate, Outcome, Status};
+use super::{Allowance, Check, Gate, LogCheck, Outcome, Reason, Status};
 use crate::LogReport;
-use crate::log::Track;
 
 /// Fewer cannot show that memory does not climb.
 const MIN_SAMPLES: u64 = 30;
@@ -17,30 +14,21 @@ const MISSING_DIVISOR: u64 = 20;
 impl Gate<'_> {
     pub(super) fn peaks_in_logs(&self, limit: Bytes) -> Vec<Outcome> {
         self.for_each_log(Check::Peak, |gpu, peak| {
-            let text = format!(
-                "peaked at {} in {}, {}.",
-                exactly(peak),
-                counted(samples(gpu), "sample"),
-                beside(peak, limit)
-            );
-            (self.status(peak > limit, true), text)
+            (
+                self.status(peak > limit, true),
+                LogCheck::Peak { peak, samples: gpu.log.memory_samples(), limit },
+            )
         })
     }
 
     pub(super) fn climbs_in_logs(&self) -> Vec<Outcome> {
-        self.for_each_log(Check::Leaks, |gpu, _| match gpu.log.growth() {
-            Some(growth) if self.suppressions.cover(Kind::Unexplained, None) => {
-                (Status::Suppressed, growth.spell(gpu.clock))
+        self.for_each_log(Check::Leaks, |gpu, _| match (gpu.log.growth(), gpu.log.memory_samples()) {
+            (Some(growth), _) if self.suppressions.cover(Kind::Unexplained, None) => {
+                (Status::Suppressed, LogCheck::Climbs(growth))
             }
-            Some(growth) => (Status::Failed, growth.spell(gpu.clock)),
-            None if samples(gpu) < MIN_SAMPLES => (
-                Status::Undecided,
-                format!("has {}, too few to show a climb.", counted(samples(gpu), "sample")),
-            ),
-            None => (
-                self.status(false, true),
-                "does not climb. A leak inside a pool would not show yet.".to_owned(),
-            ),
+            (Some(growth), _) => (Status::Failed, LogCheck::Climbs(growth)),
+            (None, samples @ ..MIN_SAMPLES) => (Status::Undecided, LogCheck::TooFewSamples(samples)),
+            (None, _) => (self.status(false, true), LogCheck::Flat),
         })
     }
 
@@ -49,45 +37,29 @@ impl Gate<'_> {
             match baseline.report.log_like(gpu, self.report).and_then(|own| own.log.peak()) {
                 Some(before) => {
                     let is_over = peak - before > allowance.above(before);
-                    let verdict = if is_over { "more than" } else { "within" };
-                    let text = format!(
-                        "peaked at {} against {} before, {verdict} the {allowance} allowed.",
-                        bytes(peak),
-                        bytes(before)
-                    );
-                    (self.status(is_over, true), text)
+                    (self.status(is_over, true), LogCheck::Change { peak, before, allowance, is_over })
                 }
-                None => (Status::Undecided, "is not in the baseline.".to_owned()),
+                None => (Status::Undecided, LogCheck::NotInBaseline),
             }
         })
     }
 
-    /// `judge` gets a GPU with its peak, and finishes a sentence about its memory.
+    /// `judge` gets a GPU with its peak.
     fn for_each_log(
         &self,
         check: Check,
-        judge: impl Fn(&LogReport, Bytes) -> (Status, String),
+        judge: impl Fn(&LogReport, Bytes) -> (Status, LogCheck),
     ) -> Vec<Outcome> {
         let outcome = |gpu: &LogReport| {
-            let (status, rest) = gpu
-                .log
-                .peak()
-                .map_or((Status::Undecided, "is not in the log.".to_owned()), |peak| judge(gpu, peak));
-            let missing =
-                if gpu.log.spread(Track::Processes).is_some() { 0 } else { gpu.log.samples - samples(gpu) };
-            let (status, rest) = match status {
-                Status::Passed if missing > gpu.log.samples / MISSING_DIVISOR => {
-                    (Status::Undecided, format!("{rest} But {} had no figure.", counted(missing, "sample")))
-                }
-                _ => (status, rest),
-            };
-            let text = format!("The {} on GPU {} {rest}", gpu.log.memory_track().label(), gpu.device.index.0);
-            Outcome { device: Some(gpu.device.index), ..Outcome::new(check, status, text) }
+            let (log, index) = (&gpu.log, gpu.device.index);
+            let (status, result) =
+                log.peak().map_or((Status::Undecided, LogCheck::NoFigure), |peak| judge(gpu, peak));
+            let missing_samples = Some(log.samples_without_memory())
+                .filter(|missing| status == Status::Passed && *missing > log.samples / MISSING_DIVISOR);
+            let status = missing_samples.map_or(status, |_| Status::Undecided);
+            let reason = Reason::Log { track: log.memory_track(), gpu: index, result, missing_samples };
+            Outcome { device: Some(index), ..Outcome::new(check, status, reason) }
         };
         self.report.logs.iter().map(outcome).collect()
     }
-}
-
-fn samples(gpu: &LogReport) -> u64 {
-    gpu.log.spread(gpu.log.memory_track()).map_or(0, |spread| spread.samples)
 }

@@ -1,24 +1,14 @@
 //! Limits on the peak of a GPU, or of a tag.
 
 use vramtrace_format::{Bytes, CallResult, Event, Holding, Item, Place, StackId, Tag};
-use vramtrace_tally::Tally;
-use vramtrace_text::words::{bytes, counted};
+use vramtrace_tally::{Change, Tally};
 
-use super::{Check, Culprit, Gate, Outcome, Status};
-use crate::findings::name;
+use super::{Check, Culprit, Gate, Outcome, PeakLimit, Reason, Status, TagCaveat};
 use crate::replay::Listener;
-use crate::site_index::SiteIndex;
-use crate::{MemoryReport, Replay};
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct PeakLimit {
-    pub tag: Option<Tag>,
-    pub bytes: Bytes,
-}
+use crate::{HeapReport, Replay};
 
 impl Gate<'_> {
-    /// `replay` feeds the recording again, which only a tag over its limit needs.
-    pub fn peak(&self, limit: &PeakLimit, replay: impl Fn(&mut TagPeak)) -> Vec<Outcome> {
+    pub(super) fn peak(&self, limit: &PeakLimit, replay: impl Fn(&mut TagPeak)) -> Vec<Outcome> {
         let Some(tag) = &limit.tag else {
             let recorded = self.report.gpus().filter_map(|gpu| self.of_gpu(gpu, limit.bytes));
             return recorded.chain(self.peaks_in_logs(limit.bytes)).collect();
@@ -27,21 +17,14 @@ impl Gate<'_> {
         let outcomes: Vec<_> =
             places.filter_map(|memory| self.of_tag(memory, tag, limit.bytes, &replay)).collect();
         if outcomes.is_empty() {
-            return vec![Outcome::new(
-                Check::TagPeak,
-                Status::Undecided,
-                format!("No block on a GPU is known to have the tag {tag}."),
-            )];
+            return vec![Outcome::new(Check::TagPeak, Status::Undecided, Reason::NoSuchTag(tag.clone()))];
         }
         outcomes
     }
 
-    fn of_gpu(&self, gpu: &MemoryReport, limit: Bytes) -> Option<Outcome> {
+    fn of_gpu(&self, gpu: &HeapReport, limit: Bytes) -> Option<Outcome> {
         let (held, needed) = (gpu.held.as_ref()?, gpu.needed_bytes()?);
         let refusal = gpu.fatal_shortage().filter(|_| needed > held.peak.bytes);
-        let verb = if refusal.is_some() { "needed at least" } else { "peaked at" };
-        let text =
-            format!("The program {verb} {} on {}, {}.", exactly(needed), name(gpu), beside(needed, limit));
         let refused =
             refusal.map(|shortage| Culprit { site: shortage.site.clone(), bytes: Some(shortage.bytes) });
         let holders =
@@ -54,19 +37,15 @@ impl Gate<'_> {
             .filter(|failed| needed <= limit && needed + failed.largest_bytes.unwrap_or_default() > limit);
         let doubts: Vec<_> =
             doubts.map(|failed| Culprit { site: failed.site.clone(), bytes: failed.largest_bytes }).collect();
-        let caveat = if doubts.is_empty() {
-            ""
-        } else {
-            " But it was refused requests that might have taken it over."
-        };
-        let outcome =
-            Outcome::new(Check::Peak, self.status(needed > limit, doubts.is_empty()), text + caveat);
+        let (heap, was_refused, may_be_more) = (gpu.heap.name.clone(), refusal.is_some(), !doubts.is_empty());
+        let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more };
+        let outcome = Outcome::new(Check::Peak, self.status(needed > limit, !may_be_more), reason);
         Some(outcome.on(gpu).naming(lines.chain(doubts)))
     }
 
     fn of_tag(
         &self,
-        memory: &MemoryReport,
+        memory: &HeapReport,
         tag: &Tag,
         limit: Bytes,
         replay: &impl Fn(&mut TagPeak),
@@ -78,37 +57,21 @@ impl Gate<'_> {
         });
         let mut watch = TagPeak {
             replay: Replay::default(),
-            watcher: Watcher { place: memory.place, tag: tag.clone(), peak, found: None },
+            watcher: Watcher { place: memory.place(), tag: tag.clone(), peak, found: None },
         };
         if peak > limit {
             replay(&mut watch);
         }
         let caveat = match &watch.watcher.found {
-            None if peak > limit => " The events of that moment are gone, so its lines are unknown.",
-            None if is_short => " Some blocks lost their tags, so it may have been more.",
-            _ => "",
+            None if peak > limit => Some(TagCaveat::EventsGone),
+            None if is_short => Some(TagCaveat::TagsDropped),
+            _ => None,
         };
-        let text = format!(
-            "{tag} peaked at {} on {}, {}.{caveat}",
-            exactly(peak),
-            name(memory),
-            beside(peak, limit)
-        );
-        let holders = SiteIndex::new(&self.recording.catalog, self.rules)
-            .shares(watch.watcher.found.unwrap_or_default());
-        let outcome = Outcome::new(Check::TagPeak, self.status(peak > limit, !is_short), text);
+        let reason =
+            Reason::TagPeak { heap: memory.heap.name.clone(), tag: tag.clone(), peak, limit, caveat };
+        let holders = self.sites().shares(watch.watcher.found.unwrap_or_default());
+        let outcome = Outcome::new(Check::TagPeak, self.status(peak > limit, !is_short), reason);
         Some(outcome.on(memory).naming(holders.iter().map(Culprit::holder)))
-    }
-}
-
-pub(super) fn exactly(size: Bytes) -> String {
-    format!("{} ({})", bytes(size), counted(size.0, "byte"))
-}
-
-pub(super) fn beside(figure: Bytes, limit: Bytes) -> String {
-    match figure > limit {
-        true => format!("{} over the limit of {}", bytes(figure - limit), exactly(limit)),
-        false => format!("within the limit of {}", exactly(limit)),
     }
 }
 
@@ -134,6 +97,10 @@ struct Watcher {
 }
 
 impl Watcher {
+    fn look(&mut self, tally: &Tally) {
+        self.found = self.found.take().or_else(|| self.holders(tally));
+    }
+
     fn holders(&self, tally: &Tally) -> Option<Vec<(StackId, Holding)>> {
         let id = tally.tags().find(&self.tag)?;
         tally.find_place(self.place)?.tag(id).filter(|figures| figures.live.bytes >= self.peak)?;
@@ -144,13 +111,13 @@ impl Watcher {
 }
 
 impl Listener for Watcher {
-    fn applied(&mut self, event: &Event, tally: &Tally) {
-        if matches!(event, Event::Allocation(_)) {
-            self.restored(tally);
+    fn applied(&mut self, _: &Event, change: &Change, tally: &Tally) {
+        if matches!(change, Change::Began { .. }) {
+            self.look(tally);
         }
     }
 
-    fn restored(&mut self, tally: &Tally) {
-        self.found = self.found.take().or_else(|| self.holders(tally));
+    fn restored(&mut self, _: &Tally, tally: &Tally) {
+        self.look(tally);
     }
 }

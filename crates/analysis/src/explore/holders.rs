@@ -68,10 +68,9 @@ impl Exploration {
 
     /// The moment that shows best what a finding is about.
     pub fn focus_of(&self, finding: &Finding) -> Focus {
-        let Some(place) = finding.place else { return Focus::Peak };
-        let (summary, site) =
-            (self.summary(place), finding.site.as_ref().and_then(|site| self.sites.id(site)));
-        let time = match finding.kind {
+        let Some(place) = finding.place() else { return Focus::Peak };
+        let (summary, site) = (self.summary(place), finding.site().and_then(|site| self.sites.id(site)));
+        let time = match finding.kind() {
             FindingKind::OutOfMemory => {
                 summary.out_of_memory.unrecovered.as_ref().map(|shortage| shortage.call.time)
             }

@@ -1,10 +1,10 @@
-//! Builds the tracks as a replay goes.
+//! Builds the tracks as a replay goes. The tally says which block each event began or ended.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use vramtrace_format::{Address, Call, Event, Nanos, Note, Place, StackId};
-use vramtrace_tally::Tally;
+use vramtrace_format::{Call, Event, Nanos, Note, Place};
+use vramtrace_tally::{Block, BlockNumber, Change, Tally};
 
 use super::pages::Pages;
 use super::track::{Origin, Track};
@@ -25,26 +25,25 @@ pub(super) struct Index {
 #[derive(Default)]
 pub(super) struct Indexer {
     pub index: Index,
-    live: HashMap<Address, (Place, u32)>,
     origins: HashMap<(Place, Origin), u32>,
+    /// Those begun since `exact_from`.
+    blocks: usize,
 }
 
 impl Indexer {
     #[inline]
-    fn allocate(&mut self, call: &Call, time: Nanos) {
-        if self.live.contains_key(&call.address) {
-            self.free(&Call { address: call.address, stack: StackId::UNKNOWN, ..Call::default() }, time);
+    fn allocate(&mut self, call: &Call, number: BlockNumber, time: Nanos) {
+        if is_memory(call.place) {
+            let (track, origin) = self.track_and_origin(call.place, call);
+            track.allocate(call, number, origin, time);
         }
-        let (track, origin) = self.track_and_origin(call.place, call);
-        let block = track.allocate(call, origin, time);
-        self.live.insert(call.address, (call.place, block));
     }
 
     #[inline]
-    fn free(&mut self, call: &Call, time: Nanos) {
-        if let Some((place, block)) = self.live.remove(&call.address) {
-            let (track, origin) = self.track_and_origin(place, call);
-            track.free(block, origin, time);
+    fn free(&mut self, block: &Block, free: &Call, time: Nanos) {
+        if is_memory(block.call.place) {
+            let (track, origin) = self.track_and_origin(block.call.place, free);
+            track.free(block.number, origin, time);
         }
     }
 
@@ -57,50 +56,51 @@ impl Indexer {
         });
         (track, number)
     }
+
+    /// Lets go of all history, and keeps what is live.
+    fn start_from(&mut self, tally: &Tally) {
+        *self = Self::default();
+        self.index.exact_from = tally.time();
+        let mut live: Vec<_> = tally.numbered_blocks().collect();
+        live.sort_by_key(|block| block.number);
+        for Block { call, number } in live {
+            self.allocate(call, *number, call.time.min(tally.time()));
+        }
+    }
 }
 
 impl Listener for Indexer {
     #[inline]
-    fn applied(&mut self, event: &Event, tally: &Tally) {
+    fn applied(&mut self, event: &Event, change: &Change, tally: &Tally) {
         let time = tally.time();
-        match event {
-            Event::Allocation(call) if is_memory(call) && call.result.succeeded() => {
-                self.allocate(call, time)
+        match (event, change) {
+            (Event::Allocation(call), Change::Began { number, replaced }) => {
+                replaced.iter().for_each(|lost| self.free(lost, &Call::default(), time));
+                self.allocate(call, *number, time);
+                self.blocks += 1;
+                if self.blocks > MAX_BLOCKS {
+                    self.start_from(tally);
+                }
             }
-            Event::Allocation(call) if is_memory(call) => {
+            (Event::Free(call), Change::Ended(block)) => self.free(block, call, time),
+            (Event::Allocation(call), Change::Refused { .. }) if is_memory(call.place) => {
                 self.index.tracks.entry(call.place).or_default().failures.push(time)
             }
-            Event::Free(call) if call.result.succeeded() && call.address.0 != 0 => self.free(call, time),
-            Event::Note(_, note) => match &**note {
-                Note::Mark { name } => self.index.marks.push((time, name.clone())),
-                Note::DeviceSample(sample) => {
-                    let is_new = |reading: &&vramtrace_format::Reading| {
-                        (reading.sample.device, reading.time) == (sample.device, time)
-                    };
-                    if let Some(reading) = tally.latest_readings().find(is_new) {
-                        self.index
-                            .tracks
-                            .entry(Place::Device(sample.device))
-                            .or_default()
-                            .readings
-                            .push(*reading);
-                    }
-                    if self.index.tracks.values().map(|track| track.blocks.len()).sum::<usize>() > MAX_BLOCKS
-                    {
-                        self.restored(tally);
-                    }
+            (_, Change::Read(place)) => {
+                if let Some(reading) = tally.latest_reading(*place) {
+                    self.index.tracks.entry(*place).or_default().readings.push(*reading);
                 }
-                _ => {}
-            },
+            }
+            (Event::Note(_, note), _) => {
+                if let Note::Mark { name } = &**note {
+                    self.index.marks.push((time, name.clone()));
+                }
+            }
             _ => {}
         }
     }
 
-    fn restored(&mut self, tally: &Tally) {
-        *self = Self::default();
-        self.index.exact_from = tally.time();
-        let mut live: Vec<_> = tally.blocks().filter(|block| is_memory(block)).collect();
-        live.sort_by_key(|block| (block.time, block.address));
-        live.into_iter().for_each(|block| self.allocate(block, block.time.min(tally.time())));
+    fn restored(&mut self, _: &Tally, tally: &Tally) {
+        self.start_from(tally);
     }
 }

@@ -80,12 +80,12 @@ impl Sites {
 
     /// The worst leaks, then each place's largest in turn.
     fn most_telling(&self, recording: &Recording, report: &Report) -> Vec<SiteId> {
-        let leaks = report.memories().flat_map(|memory| &memory.held).flat_map(|held| &held.verdicts.leaks);
+        let leaks = report.own_heaps().flat_map(|memory| &memory.held).flat_map(|held| &held.verdicts.leaks);
         let places = recording
             .summary
             .places
             .iter()
-            .filter(|place| report.memories().any(|memory| memory.place == place.place));
+            .filter(|place| report.own_heaps().any(|memory| memory.place() == place.place));
         let mut largest: Vec<_> =
             places.flat_map(|place| self.by_size(place).into_iter().enumerate()).collect();
         largest.sort_by_key(|(rank, _)| *rank);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use vramtrace_format::{Address, Api, Bytes, Call, Nanos, Reading, StackId, Stream, TagSetId, ThreadId};
+use vramtrace_tally::BlockNumber;
 
 use super::pages::Pages;
 
@@ -97,14 +98,21 @@ pub(super) struct Track {
     /// The times of the failed allocations.
     pub failures: Pages<Nanos>,
     groups: Pages<Group>,
+    /// Where each run of consecutive numbers begins in `blocks`. There is more than one only if history
+    /// was let go, which leaves gaps among the blocks that were live then.
+    runs: Pages<(BlockNumber, u32)>,
+    next_number: Option<BlockNumber>,
     level: Bytes,
 }
 
 impl Track {
-    /// Returns the block's index.
+    /// Numbers must rise.
     #[inline]
-    pub fn allocate(&mut self, call: &Call, origin: u32, start: Nanos) -> u32 {
+    pub fn allocate(&mut self, call: &Call, number: BlockNumber, origin: u32, start: Nanos) {
         let index = self.blocks.len() as u32;
+        if self.next_number.replace(BlockNumber(number.0 + 1)) != Some(number) {
+            self.runs.push((number, index));
+        }
         self.blocks.push(Block {
             start,
             end: NEVER,
@@ -114,11 +122,12 @@ impl Track {
             free_origin: 0,
         });
         self.change(Change(index << 1), call.size, start);
-        index
     }
 
     #[inline]
-    pub fn free(&mut self, index: u32, origin: u32, time: Nanos) {
+    pub fn free(&mut self, number: BlockNumber, origin: u32, time: Nanos) {
+        let (first, first_index) = self.runs[self.runs.partition_point(|(first, _)| *first <= number) - 1];
+        let index = first_index + (number.0 - first.0) as u32;
         let block = self.blocks.get_mut(index as usize);
         (block.end, block.free_origin) = (time.min(NEVER - Nanos(1)), origin);
         let size = block.size;

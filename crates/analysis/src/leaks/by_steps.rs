@@ -1,11 +1,10 @@
 //! What a program's own steps add to a verdict. They tell where a request ends, which its calls
 //! alone can only hint at.
 
-use serde::Serialize;
 use vramtrace_format::{Bytes, Outlived, PlaceSummary, StackSummary, StepFigures, StepId, Summary};
 
 use super::floor::{Judge, Judgement};
-use super::{Doubt, Verdict};
+use super::{Doubt, PerStep, Verdict};
 use crate::steps;
 
 /// So many requests in a row that each leave something for good are a leak.
@@ -21,15 +20,6 @@ const MAX_WARM_UP_STEPS: u64 = 100;
 /// They must span this share of all steps.
 const MIN_SPAN: f64 = 0.15;
 
-/// What a site kept for each step of one name.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct PerStep {
-    pub step: String,
-    /// The mean over `count` steps: from the first that left something until the site held most.
-    pub bytes: Bytes,
-    pub count: u64,
-}
-
 /// `None` if the site only holds blocks for as long as their steps last.
 pub fn sharpen(
     judge: &Judge<'_>,
@@ -38,7 +28,7 @@ pub fn sharpen(
     place: &PlaceSummary,
     summary: &Summary,
 ) -> Option<Judgement> {
-    if !judgement.steps.is_empty() && stacks.iter().all(|stack| stack.within_steps == stack.allocated.count) {
+    if !judgement.gains.is_empty() && stacks.iter().all(|stack| stack.within_steps == stack.allocated.count) {
         let ended = summary.steps.kinds.iter().map(|kind| kind.ended_outermost).fold(0, u64::saturating_add);
         let open = summary.steps.open.iter().filter(|step| step.parent == StepId::NONE).count();
         // A token's KV pages and a connection's leak look alike: both outlive only the inner step.

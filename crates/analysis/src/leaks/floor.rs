@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::{Bytes, Holding, Level, Lifetime, Nanos, Place, PlaceSummary, StackSummary, TagSetId};
 
-use super::Verdict;
-use super::growth::{self, Clock, Doubt, Growth, Step};
+use super::growth::{self, Clock, Growth, WindowGain};
+use super::{Doubt, Verdict};
+use crate::Recording;
 
 /// Survivors are evidence only over this many times the site's longest ordinary lifetime.
 const LIFETIMES_OF_EVIDENCE: f64 = 3.0;
-/// A workspace that doubles takes fewer steps than this.
-const MIN_REGROWTH_STEPS: usize = 12;
+/// A workspace that doubles does so fewer times than this.
+const MIN_REGROWTHS: usize = 12;
 /// A workspace is at most this many blocks. A KV cache is more.
 const FEW_BLOCKS: u64 = 3;
 /// A model is loaded from at least this many stacks.
@@ -34,6 +35,8 @@ pub const UNKNOWN_TAGS: TagSetId = TagSetId(u32::MAX);
 
 pub struct Judge<'a> {
     place: &'a PlaceSummary,
+    /// It is the outermost heap on a GPU.
+    is_on_a_device: bool,
     pub clock: Clock<'a>,
     duration: Nanos,
     /// The time of the process's last allocation, anywhere.
@@ -46,7 +49,7 @@ pub struct Judgement {
     pub verdict: Verdict,
     pub doubt: Option<Doubt>,
     /// The gains after warm-up. Empty for a site that has settled.
-    pub steps: Vec<Step>,
+    pub gains: Vec<WindowGain>,
     /// What the site held when shutdown began.
     pub held: Holding,
     /// `None` if the number of its blocks did not grow.
@@ -60,17 +63,17 @@ impl Judgement {
         verdict: Verdict,
         doubt: Option<Doubt>,
         held: Holding,
-        steps: &[Step],
+        gains: &[WindowGain],
         survivors: &[Lifetime],
     ) -> Self {
-        let first = steps.first().map_or(usize::MAX, |step| step.window);
+        let first = gains.first().map_or(usize::MAX, |gain| gain.window);
         let survivors = survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect();
         Self {
             verdict,
             doubt,
-            steps: steps.to_vec(),
+            gains: gains.to_vec(),
             held,
-            blocks_gained: Some(gain(steps).count),
+            blocks_gained: Some(total(gains).count),
             survivors,
         }
     }
@@ -78,21 +81,22 @@ impl Judgement {
 
 struct Survivors {
     lifetimes: Vec<Lifetime>,
-    steps: Vec<Step>,
+    gains: Vec<WindowGain>,
     horizon: usize,
     /// In allocations.
     longest_ordinary_life: f64,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(place: &'a PlaceSummary, duration: Nanos, busy_until: Nanos) -> Self {
+    pub fn new(recording: &Recording, place: &'a PlaceSummary) -> Self {
         let accumulates = |stack: &&StackSummary| only_accumulates(stack) && stack.allocated.count > 2;
         let accumulating_stacks = place.stacks.iter().filter(accumulates).count();
         Self {
             place,
             clock: Clock::new(&place.windows.list),
-            duration,
-            busy_until,
+            is_on_a_device: recording.heap(place.place).gpu().is_some(),
+            duration: recording.duration,
+            busy_until: recording.busy_until(),
             accumulating_stacks,
             ends_out_of_memory: place.out_of_memory.unrecovered.is_some(),
         }
@@ -127,33 +131,33 @@ impl<'a> Judge<'a> {
         // The highest, so that a window in which the site was already being emptied is left out.
         let shutdown = self.clock.shutdown_candidates().max_by_key(|window| lows[*window].bytes)?;
         let lows = &lows[..=shutdown];
-        let held = [lows[shutdown], gain(&survivors.steps)].into_iter().max_by_key(|held| held.bytes)?;
-        let judgement = |verdict, doubt, steps: &[Step], survivors: &[Lifetime]| {
-            Judgement::new(verdict, doubt, held, steps, survivors)
+        let held = [lows[shutdown], total(&survivors.gains)].into_iter().max_by_key(|held| held.bytes)?;
+        let judgement = |verdict, doubt, gains: &[WindowGain], survivors: &[Lifetime]| {
+            Judgement::new(verdict, doubt, held, gains, survivors)
         };
 
         let by_survivors = self.by_survivors(stacks, &survivors, lows);
-        if let Growth::Steady(steps) = by_survivors {
-            return Some(judgement(Verdict::Growing, None, steps, &survivors.lifetimes));
+        if let Growth::Steady(gains) = by_survivors {
+            return Some(judgement(Verdict::Growing, None, gains, &survivors.lifetimes));
         }
         // Where nothing is freed along the way, the survivors are the floor and have said it all.
         let is_pure = stacks.iter().all(|stack| only_accumulates(stack));
         let is_settled =
             is_pure || matches!(by_survivors, Growth::Unsure(Doubt::LikeLoading | Doubt::LikeOneRequest, _));
         let rises = rises(lows);
-        if let Some((doubt, steps, blocks_gained)) = self.by_lows(&rises, lows).filter(|_| !is_settled) {
+        if let Some((doubt, gains, blocks_gained)) = self.by_lows(&rises, lows).filter(|_| !is_settled) {
             let is_counted = |life: &&Lifetime| blocks_gained.is_some() && is_alive(life, shutdown);
             let alive: Vec<_> =
                 stacks.iter().flat_map(|stack| &stack.lifetimes).filter(is_counted).copied().collect();
-            return Some(Judgement { blocks_gained, ..judgement(in_doubt(doubt), doubt, steps, &alive) });
+            return Some(Judgement { blocks_gained, ..judgement(in_doubt(doubt), doubt, gains, &alive) });
         }
-        if let Growth::Unsure(doubt, steps) = by_survivors {
-            return Some(judgement(Verdict::Inconclusive, Some(doubt), steps, &survivors.lifetimes));
+        if let Growth::Unsure(doubt, gains) = by_survivors {
+            return Some(judgement(Verdict::Inconclusive, Some(doubt), gains, &survivors.lifetimes));
         }
 
         let stays = lows[shutdown / 2..].iter().all(|low| low.count > 0);
         if held.count == 0
-            || !(stays || is_pure || rises.len() <= MIN_REGROWTH_STEPS && drawdown(lows) < held.bytes)
+            || !(stays || is_pure || rises.len() <= MIN_REGROWTHS && drawdown(lows) < held.bytes)
         {
             return None;
         }
@@ -167,7 +171,7 @@ impl<'a> Judge<'a> {
         evictions.sort_unstable();
         evictions.dedup();
         // A workspace's earlier sizes end too, but there is never more than a few of it.
-        let filled_while_working = survivors.steps.len() > 1 && !self.is_quiet_growth(&survivors.steps);
+        let filled_while_working = survivors.gains.len() > 1 && !self.is_quiet_growth(&survivors.gains);
         let is_cache = held.count > FEW_BLOCKS
             && (!is_pure || evictions.len() >= EVICTING_WINDOWS || filled_while_working);
         Some(judgement(if is_cache { Verdict::Plateau } else { Verdict::OneOff }, None, &[], &[]))
@@ -176,8 +180,8 @@ impl<'a> Judge<'a> {
     /// For a site that is known to grow by other evidence. `None` if it has too few survivors to show it.
     pub fn by_its_survivors(&self, stacks: &[&StackSummary], doubt: Option<Doubt>) -> Option<Judgement> {
         let survivors = self.survivors(stacks);
-        let steps = Some(growth::without_warm_up(&survivors.steps)).filter(|steps| steps.len() > 1)?;
-        Some(Judgement::new(in_doubt(doubt), doubt, gain(&survivors.steps), steps, &survivors.lifetimes))
+        let gains = Some(growth::without_warm_up(&survivors.gains)).filter(|gains| gains.len() > 1)?;
+        Some(Judgement::new(in_doubt(doubt), doubt, total(&survivors.gains), gains, &survivors.lifetimes))
     }
 
     fn by_survivors<'s>(
@@ -186,33 +190,32 @@ impl<'a> Judge<'a> {
         survivors: &'s Survivors,
         lows: &[Holding],
     ) -> Growth<'s> {
-        let growth = growth::classify(&self.clock, &survivors.steps, survivors.horizon);
-        let (Growth::Steady(steps) | Growth::Unsure(_, steps)) = growth else { return growth };
-        let first = steps[0].window;
+        let growth = growth::classify(&self.clock, &survivors.gains, survivors.horizon);
+        let (Growth::Steady(gains) | Growth::Unsure(_, gains)) = growth else { return growth };
+        let first = gains[0].window;
         // A cache's survivors can look like growth while its total stays flat.
         let since = lows.get(first..).unwrap_or_default();
         let rise = since.last().zip(since.first()).map_or(Bytes(0), |(last, first)| last.bytes - first.bytes);
-        let is_backed = (rise + drawdown(since)).0 >= gain(&steps[..steps.len() - 1]).bytes.0 / 2;
+        let is_backed = (rise + drawdown(since)).0 >= total(&gains[..gains.len() - 1]).bytes.0 / 2;
         let span = self.clock.end(survivors.horizon) - self.clock.start(first);
-        let is_on_a_device = matches!(self.place.place, Place::Device(_));
         if !is_backed || span < LIFETIMES_OF_EVIDENCE * survivors.longest_ordinary_life {
             Growth::Stopped
-        } else if !is_on_a_device && self.clock.was_idle_after(steps, self.busy_until) {
+        } else if !self.is_on_a_device && self.clock.was_idle_after(gains, self.busy_until) {
             // This place's own clock stands still while the devices go on working.
             Growth::Stopped
         } else if matches!(self.place.place, Place::Objects(_))
-            && self.clock.was_idle_after(steps, self.duration)
+            && self.clock.was_idle_after(gains, self.duration)
         {
-            Growth::Unsure(Doubt::JustStopped, steps)
+            Growth::Unsure(Doubt::JustStopped, gains)
         } else if is_emptied_time_and_again(stacks, survivors, lows.get(first)) || is_one_pass(stacks) {
-            Growth::Unsure(Doubt::LikeOneRequest, steps)
-        } else if (is_on_a_device || matches!(self.place.place, Place::SubAllocator(_)))
-            && gain(steps).count <= MAX_LOADED_BLOCKS * stacks.len() as u64
-            && self.is_like_loading(steps)
+            Growth::Unsure(Doubt::LikeOneRequest, gains)
+        } else if (self.is_on_a_device || matches!(self.place.place, Place::SubAllocator(_)))
+            && total(gains).count <= MAX_LOADED_BLOCKS * stacks.len() as u64
+            && self.is_like_loading(gains)
         {
-            let worked_afterwards = self.clock.total() - self.clock.end(steps[steps.len() - 1].window)
-                > self.clock.total() / steps.len() as f64;
-            if worked_afterwards { Growth::Stopped } else { Growth::Unsure(Doubt::LikeLoading, steps) }
+            let worked_afterwards = self.clock.total() - self.clock.end(gains[gains.len() - 1].window)
+                > self.clock.total() / gains.len() as f64;
+            if worked_afterwards { Growth::Stopped } else { Growth::Unsure(Doubt::LikeLoading, gains) }
         } else {
             growth
         }
@@ -221,41 +224,41 @@ impl<'a> Judge<'a> {
     /// The rises after warm-up, if they are steady and stand out from the site's ups and downs.
     fn by_lows<'s>(
         &self,
-        rises: &'s [Step],
+        rises: &'s [WindowGain],
         lows: &[Holding],
-    ) -> Option<(Option<Doubt>, &'s [Step], Option<u64>)> {
-        let Growth::Steady(steps) = growth::classify(&self.clock, rises, lows.len() - 1) else { return None };
+    ) -> Option<(Option<Doubt>, &'s [WindowGain], Option<u64>)> {
+        let Growth::Steady(gains) = growth::classify(&self.clock, rises, lows.len() - 1) else { return None };
         // A cache that filled and then wanders also has a floor that never falls, so the second
         // half has to make the case by itself.
-        let middle = (steps[0].window + lows.len()) / 2;
-        let late_gain = gain(&steps[steps.partition_point(|step| step.window < middle)..]).bytes.0;
-        let stands_out = late_gain / 2 > drawdown(lows).0 && late_gain >= gain(steps).bytes.0 / 3;
+        let middle = (gains[0].window + lows.len()) / 2;
+        let late_gain = total(&gains[gains.partition_point(|gain| gain.window < middle)..]).bytes.0;
+        let stands_out = late_gain / 2 > drawdown(lows).0 && late_gain >= total(gains).bytes.0 / 3;
         let (blocks_before, blocks) = (lows[middle].count, lows[lows.len() - 1].count);
         let is_same_blocks = blocks <= blocks_before.saturating_add(blocks_before / 4);
-        let blocks_gained = (!is_same_blocks).then(|| blocks.saturating_sub(lows[steps[0].window - 1].count));
+        let blocks_gained = (!is_same_blocks).then(|| blocks.saturating_sub(lows[gains[0].window - 1].count));
         let doubt = (blocks > FEW_BLOCKS && is_same_blocks).then_some(Doubt::LikeOneRequest);
-        (steps.len() >= MIN_REGROWTH_STEPS && stands_out).then_some((doubt, steps, blocks_gained))
+        (gains.len() >= MIN_REGROWTHS && stands_out).then_some((doubt, gains, blocks_gained))
     }
 
-    fn is_like_loading(&self, steps: &[Step]) -> bool {
+    fn is_like_loading(&self, gains: &[WindowGain]) -> bool {
         let (before, during) = (
-            self.traffic(0..steps[0].window),
-            self.traffic(steps[0].window..steps[steps.len() - 1].window + 1),
+            self.traffic(0..gains[0].window),
+            self.traffic(gains[0].window..gains[gains.len() - 1].window + 1),
         );
         let resident_before = before.0.bytes - before.1.bytes;
         let has_signs =
-            self.accumulating_stacks >= STACKS_OF_A_MODEL || self.clock.was_idle_after(steps, self.duration);
+            self.accumulating_stacks >= STACKS_OF_A_MODEL || self.clock.was_idle_after(gains, self.duration);
         let began_with_the_run = resident_before.0 < (during.0.bytes - during.1.bytes).0 / 2;
         // The KV cache's slabs come after the weights, and a card that is too small ends the run there.
         let died_setting_up =
-            self.ends_out_of_memory && during.1.count == 0 && gain(steps).count <= MAX_LOADED_BLOCKS;
-        died_setting_up || (has_signs && began_with_the_run && self.is_quiet_growth(steps))
+            self.ends_out_of_memory && during.1.count == 0 && total(gains).count <= MAX_LOADED_BLOCKS;
+        died_setting_up || (has_signs && began_with_the_run && self.is_quiet_growth(gains))
     }
 
-    /// Little was freed, anywhere in this place, while these steps were taken.
-    fn is_quiet_growth(&self, steps: &[Step]) -> bool {
+    /// Little was freed, anywhere in this place, while these gains were made.
+    fn is_quiet_growth(&self, gains: &[WindowGain]) -> bool {
         let (mut kept, freed) =
-            self.traffic(steps[0].window..steps[steps.len() - 1].window.max(steps[0].window + 1));
+            self.traffic(gains[0].window..gains[gains.len() - 1].window.max(gains[0].window + 1));
         kept -= freed;
         let is_little = |freed: u64, kept: u64| freed as f64 <= LOADING_TURNOVER * kept as f64;
         is_little(freed.count, kept.count) && is_little(freed.bytes.0, kept.bytes.0)
@@ -291,7 +294,7 @@ impl<'a> Judge<'a> {
 
         let mut found = Survivors {
             lifetimes: Vec::new(),
-            steps: Vec::new(),
+            gains: Vec::new(),
             horizon: shutdown,
             longest_ordinary_life: 0.0,
         };
@@ -342,8 +345,8 @@ impl<'a> Judge<'a> {
             alive.iter().for_each(|life| *by_birth.entry(life.born.into()).or_default() += life.blocks);
             found.lifetimes.extend(alive);
         }
-        found.steps = by_birth.into_iter().map(|(window, gain)| Step { window, gain }).collect();
-        found.horizon = found.horizon.max(found.steps.last().map_or(0, |step| step.window));
+        found.gains = by_birth.into_iter().map(|(window, blocks)| WindowGain { window, blocks }).collect();
+        found.horizon = found.horizon.max(found.gains.last().map_or(0, |gain| gain.window));
         found
     }
 }
@@ -378,18 +381,19 @@ fn in_doubt(doubt: Option<Doubt>) -> Verdict {
     if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing }
 }
 
-pub fn gain(steps: &[Step]) -> Holding {
-    let mut total = Holding::default();
-    steps.iter().for_each(|step| total += step.gain);
-    total
+pub fn total(gains: &[WindowGain]) -> Holding {
+    let mut sum = Holding::default();
+    gains.iter().for_each(|gain| sum += gain.blocks);
+    sum
 }
 
 /// Each rise of the floor that was never undone. Each counts as one block.
-fn rises(lows: &[Holding]) -> Vec<Step> {
+fn rises(lows: &[Holding]) -> Vec<WindowGain> {
     let mut floor: Vec<_> = lows.iter().map(|low| low.bytes).collect();
     (1..floor.len()).rev().for_each(|window| floor[window - 1] = floor[window - 1].min(floor[window]));
-    let rise = |window: usize| Step { window, gain: Holding::block(floor[window] - floor[window - 1]) };
-    (1..floor.len()).map(rise).filter(|step| step.gain.bytes.0 > 0).collect()
+    let rise =
+        |window: usize| WindowGain { window, blocks: Holding::block(floor[window] - floor[window - 1]) };
+    (1..floor.len()).map(rise).filter(|gain| gain.blocks.bytes.0 > 0).collect()
 }
 
 /// The largest fall from an earlier level.

@@ -4,8 +4,9 @@
 //! load of the weights is as short as the work that it does. Each test compares the series with
 //! itself, so none depends on sizes or speeds.
 
-use serde::Serialize;
 use vramtrace_format::{Holding, Nanos, Window};
+
+use super::Doubt;
 
 /// Growth has stopped once it has been quiet for this many times its longest pause.
 const PAUSES_TO_STOP: f64 = 2.5;
@@ -66,11 +67,11 @@ impl<'a> Clock<'a> {
     }
 
     /// Whether nothing was gained for conspicuously long before `until`, by the wall clock.
-    pub fn was_idle_after(&self, steps: &[Step], until: Nanos) -> bool {
-        let time = |step: &Step| self.windows[step.window];
+    pub fn was_idle_after(&self, gains: &[WindowGain], until: Nanos) -> bool {
+        let time = |gain: &WindowGain| self.windows[gain.window];
         let longest =
-            steps.windows(2).map(|pair| time(&pair[1]).end - time(&pair[0]).start).max().unwrap_or_default();
-        let quiet = steps.last().map_or(0.0, |last| (until - time(last).end).as_seconds());
+            gains.windows(2).map(|pair| time(&pair[1]).end - time(&pair[0]).start).max().unwrap_or_default();
+        let quiet = gains.last().map_or(0.0, |last| (until - time(last).end).as_seconds());
         quiet > MIN_IDLE_SECONDS
             && quiet > PAUSES_TO_STOP * longest.as_seconds()
             && quiet > SHARE_TO_BE_SURE * until.as_seconds()
@@ -79,59 +80,41 @@ impl<'a> Clock<'a> {
 
 /// What one window added for good.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct WindowGain {
     pub window: usize,
-    pub gain: Holding,
+    pub blocks: Holding,
 }
 
 pub enum Growth<'s> {
-    /// These are the steps after warm-up.
-    Steady(&'s [Step]),
-    Unsure(Doubt, &'s [Step]),
+    /// These are the gains after warm-up.
+    Steady(&'s [WindowGain]),
+    Unsure(Doubt, &'s [WindowGain]),
     Stopped,
 }
 
-/// Why a run is not enough to judge a site by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Doubt {
-    TooFewSteps,
-    JustBegan,
-    JustStopped,
-    Slowing,
-    /// It grew from the start of the run, with little else going on.
-    LikeLoading,
-    /// Several blocks are regrown in step, or all went by the free that had emptied the site before.
-    LikeOneRequest,
-    /// None of it outlived the outermost step that it belongs to.
-    WithinOneStep,
-    /// It grew with each step of one kind, and then no more of those came.
-    StepsStopped,
-}
-
-/// `steps` are in order, and nothing is known of the windows after `horizon`.
-pub fn classify<'s>(clock: &Clock<'_>, steps: &'s [Step], horizon: usize) -> Growth<'s> {
-    let steps = without_warm_up(steps);
-    let [first, .., last] = steps else { return Growth::Stopped };
+/// `gains` are in order, and nothing is known of the windows after `horizon`.
+pub fn classify<'s>(clock: &Clock<'_>, gains: &'s [WindowGain], horizon: usize) -> Growth<'s> {
+    let gains = without_warm_up(gains);
+    let [first, .., last] = gains else { return Growth::Stopped };
     let pauses: Vec<_> =
-        steps.windows(2).map(|pair| clock.start(pair[1].window) - clock.start(pair[0].window)).collect();
+        gains.windows(2).map(|pair| clock.start(pair[1].window) - clock.start(pair[0].window)).collect();
     let longest_pause = pauses.iter().copied().fold(1.0, f64::max);
     let quiet = clock.end(horizon) - clock.end(last.window);
     let episode_starts: Vec<_> =
-        (1..steps.len()).filter(|index| pauses[index - 1] * EPISODE_DIVISOR >= longest_pause).collect();
+        (1..gains.len()).filter(|index| pauses[index - 1] * EPISODE_DIVISOR >= longest_pause).collect();
     let episodes = episode_starts.len() + 1;
-    let late_share = late_share(clock, steps, horizon, episodes);
+    let late_share = late_share(clock, gains, horizon, episodes);
 
     let doubt = if quiet > PAUSES_TO_STOP * longest_pause {
-        if quiet >= SHARE_TO_BE_SURE * clock.total() || steps.len() < MIN_EPISODES {
+        if quiet >= SHARE_TO_BE_SURE * clock.total() || gains.len() < MIN_EPISODES {
             return Growth::Stopped;
         }
         Doubt::JustStopped
     } else if episodes < MIN_EPISODES {
         // One long pause, as between warm-up and a leak that starts late, hides the rhythm after it.
-        let last_episode = &steps[episode_starts.last().copied().unwrap_or(1)..];
+        let last_episode = &gains[episode_starts.last().copied().unwrap_or(1)..];
         match classify(clock, last_episode, horizon) {
-            Growth::Stopped if steps.len() < 3 || late_share < SETTLED_SHARE => return Growth::Stopped,
+            Growth::Stopped if gains.len() < 3 || late_share < SETTLED_SHARE => return Growth::Stopped,
             Growth::Stopped => Doubt::TooFewSteps,
             growth => return growth,
         }
@@ -142,37 +125,37 @@ pub fn classify<'s>(clock: &Clock<'_>, steps: &'s [Step], horizon: usize) -> Gro
     } else if clock.end(horizon) - clock.start(first.window) < MIN_SPAN * clock.total() {
         Doubt::JustBegan
     } else {
-        return Growth::Steady(steps);
+        return Growth::Steady(gains);
     };
-    Growth::Unsure(doubt, steps)
+    Growth::Unsure(doubt, gains)
 }
 
-pub fn without_warm_up(steps: &[Step]) -> &[Step] {
-    let mut sizes: Vec<_> = steps.iter().map(|step| step.gain.bytes.0).collect();
+pub fn without_warm_up(gains: &[WindowGain]) -> &[WindowGain] {
+    let mut sizes: Vec<_> = gains.iter().map(|gain| gain.blocks.bytes.0).collect();
     sizes.sort_unstable();
     let limit = sizes
         .get(sizes.len().saturating_sub(1) / 2)
         .map_or(0, |median| median.saturating_mul(WARM_UP_FACTOR));
-    &steps[steps.iter().take_while(|step| step.gain.bytes.0 > limit).count()..]
+    &gains[gains.iter().take_while(|gain| gain.blocks.bytes.0 > limit).count()..]
 }
 
 /// The share of the gains that came in the second half of their span, by whichever clock makes it
 /// larger. It is one half if the shortfall could be chance.
-fn late_share(clock: &Clock<'_>, steps: &[Step], horizon: usize, episodes: usize) -> f64 {
-    let count = |step: &Step| step.gain.count as f64;
-    let blocks: f64 = steps.iter().map(count).sum();
+fn late_share(clock: &Clock<'_>, gains: &[WindowGain], horizon: usize, episodes: usize) -> f64 {
+    let count = |gain: &WindowGain| gain.blocks.count as f64;
+    let blocks: f64 = gains.iter().map(count).sum();
     let share = |position: &dyn Fn(usize) -> f64| {
-        let middle = (position(steps[0].window) + position(horizon)) / 2.0;
-        steps.iter().filter(|step| position(step.window) >= middle).map(count).sum::<f64>() / blocks
+        let middle = (position(gains[0].window) + position(horizon)) / 2.0;
+        gains.iter().filter(|gain| position(gain.window) >= middle).map(count).sum::<f64>() / blocks
     };
     let by_time = share(&|window| clock.windows[window].start.as_seconds());
-    let lasted = (clock.windows[horizon].end - clock.windows[steps[0].window].start).as_seconds();
+    let lasted = (clock.windows[horizon].end - clock.windows[gains[0].window].start).as_seconds();
     let share =
         share(&|window| clock.start(window)).max(if lasted >= MIN_TIMED_SECONDS { by_time } else { 0.0 });
     // Blocks that come in batches are no more evidence than their batches.
     let is_batched =
-        steps.iter().all(|step| step.gain.count > 1) && 2 * steps.len() < horizon - steps[0].window;
+        gains.iter().all(|gain| gain.blocks.count > 1) && 2 * gains.len() < horizon - gains[0].window;
     let trials =
-        if is_batched || steps.iter().all(|step| step.gain.count == 1) { episodes as f64 } else { blocks };
+        if is_batched || gains.iter().all(|gain| gain.blocks.count == 1) { episodes as f64 } else { blocks };
     if (0.5 - share) * 2.0 * trials.sqrt() >= SIGMAS { share } else { 0.5 }
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use vramtrace_render::json;
 use vramtrace_text::words::seconds;
 use vramtrace_watch::doctor::Examination;
 
@@ -48,7 +49,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         before_waiting,
         vramtrace_self_test::cuda_library,
     )?;
-    let output = if arguments.json { terminal::inert_json(&examination.json())? } else { examination.text() };
+    let output = if arguments.json { json::pretty(&examination.json())? } else { examination.text() };
     terminal::print(&output).context("cannot write the diagnosis")?;
     Ok(match examination.is_healthy() {
         Some(true) => ExitCode::SUCCESS,

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vramtrace_format::{Bytes, Nanos};
-use vramtrace_render::Page;
+use vramtrace_render::{Page, text};
 use vramtrace_text::words::{counted, seconds};
 use vramtrace_watch::alerts::Rules;
 use vramtrace_watch::fields::Field;
 use vramtrace_watch::monitor::{LogFormat, LogOptions, Monitor, Options, Schedule, Summary};
 
 use super::{ENDING_SIGNALS, GpuOptions, on_signals};
-use crate::{parse, report, terminal};
+use crate::{parse, terminal};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -167,6 +167,6 @@ fn summary_text(summary: &Summary) -> String {
         counted(summary.samples, "sample"),
         seconds(summary.time.as_seconds())
     ));
-    summary.gpus.values().for_each(|gpu| report::log::summary(&mut page, gpu, usize::MAX));
+    summary.gpus.values().for_each(|gpu| text::log_summary(&mut page, gpu, usize::MAX));
     page.into_text()
 }

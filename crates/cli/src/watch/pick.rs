@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use vramtrace_analysis::caveats;
 use vramtrace_format::{Bytes, Source};
+use vramtrace_render::sentences::caveats;
 use vramtrace_watch::pick::Request;
 
 use super::GpuOptions;

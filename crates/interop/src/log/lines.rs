@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use super::LogError;
-use crate::ReadError;
+use crate::ImportError;
 
 const MAX_LINE_UNITS: usize = 1 << 20;
 
@@ -34,7 +34,7 @@ impl<R: Read> Lines<R> {
         Ok(Self { input: input.bytes(), utf16, number: 0, follows_a_return: false, units: Vec::new() })
     }
 
-    pub fn next(&mut self) -> Result<Option<Line>, ReadError> {
+    pub fn next(&mut self) -> Result<Option<Line>, ImportError> {
         self.number += 1;
         self.units.clear();
         let has_ending = loop {

@@ -16,7 +16,7 @@ use vramtrace_format::{Item, Nanos};
 pub use columns::Column;
 pub use stamps::utc_offset_minutes;
 
-use crate::ReadError;
+use crate::ImportError;
 
 /// What a log may not say of itself.
 #[derive(Clone, Debug, Default)]
@@ -74,6 +74,6 @@ pub enum LogError {
 pub fn read<R: Read>(
     input: R,
     options: &LogOptions,
-) -> Result<impl Iterator<Item = Result<Item, ReadError>> + use<R>, ReadError> {
+) -> Result<impl Iterator<Item = Result<Item, ImportError>> + use<R>, ImportError> {
     samples::items(table::Table::new(lines::Lines::new(input)?, options.columns.clone()), options.clone())
 }

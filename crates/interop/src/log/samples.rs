@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
 
 use vramtrace_format::{
-    CardMemory, Chunk, Clock, Definitions, Device, DeviceIndex, End, Event, EventIndex, EventRun, Import,
-    Item, Nanos, Note, Process, Source, Telemetry,
+    CardMemory, Chunk, Clock, Coverage, Definitions, Device, DeviceIndex, End, Event, EventIndex, EventRun,
+    Item, Nanos, Note, Process, Provenance, Source, Telemetry, UnreadLines,
 };
 
 use super::rows::Row;
@@ -13,7 +13,7 @@ use super::stamps::Stopwatch;
 use super::table::Table;
 use super::turns::Turns;
 use super::{LogError, LogOptions};
-use crate::ReadError;
+use crate::ImportError;
 
 const ROWS_PER_RUN: usize = 4096;
 /// Enough to see how many GPUs take turns.
@@ -28,7 +28,7 @@ const MAX_STEPS_BACK: u64 = 16;
 pub fn items<R: Read>(
     mut table: Table<R>,
     options: LogOptions,
-) -> Result<impl Iterator<Item = Result<Item, ReadError>>, ReadError> {
+) -> Result<impl Iterator<Item = Result<Item, ImportError>>, ImportError> {
     let ahead: VecDeque<_> =
         std::iter::from_fn(|| table.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
     let first = ahead.front().ok_or(LogError::Empty)?;
@@ -36,18 +36,20 @@ pub fn items<R: Read>(
     let (source, mut notes) = (first.source.unwrap_or(Source::NvidiaSmi), Vec::new());
     let turns = Turns::new(&ahead, options.gpus, &mut notes)?;
     if first.is_of_a_process && first.stamp.is_none() && ahead.len() > 1 {
-        notes.push("Without timestamps, a list of processes is taken to go on until a header or one of them comes again.".to_owned());
+        notes.push("The log has no timestamps, so a new sample is assumed to begin at each header, or where a process is listed again.".to_owned());
     }
     if first.index.is_none() && first.names_its_gpu() {
-        notes.push("No column has the GPUs' indices, so they are numbered as they appear.".to_owned());
+        notes.push(
+            "The log has no index column, so GPUs are numbered in the order in which they appear.".to_owned(),
+        );
     }
     if stopwatch.as_ref().is_some_and(Stopwatch::counts_days) {
-        notes.push("Its timestamps are taken to be a spreadsheet's, in days.".to_owned());
+        notes.push("The log's timestamps are read as spreadsheet dates, which count days.".to_owned());
     }
     let is_timed = stopwatch.is_some() || options.interval.is_some();
     if !is_timed && ahead.len() > 1 {
         notes.push(
-            "It has no times, so its samples are counted instead. --interval gives the time between them."
+            "The log has no timestamps, so samples are numbered instead. Give the time between samples with --interval."
                 .to_owned(),
         );
     }
@@ -55,12 +57,8 @@ pub fn items<R: Read>(
         stopwatch.as_ref().and_then(|watch| watch.started_unix_ns(options.utc_offset_minutes)).unwrap_or(0);
     let kind = if first.source.is_some() { "vramtrace monitor log" } else { "nvidia-smi log" };
     let mut sampler = Some(Sampler {
-        import: Import {
-            kind,
-            clock: if is_timed { Clock::default() } else { Clock::Samples },
-            notes,
-            ..Import::default()
-        },
+        clock: if is_timed { Clock::default() } else { Clock::Samples },
+        provenance: Provenance { kind, notes },
         interval: options.interval.unwrap_or(Clock::TICK),
         table,
         ahead,
@@ -113,12 +111,13 @@ struct Sampler<R> {
     count: EventIndex,
     has_memory: bool,
     is_rounded: bool,
-    import: Import,
+    clock: Clock,
+    provenance: Provenance,
 }
 
 impl<R: Read> Sampler<R> {
     /// False at the end of the log.
-    fn read(&mut self) -> Result<bool, ReadError> {
+    fn read(&mut self) -> Result<bool, ImportError> {
         for _ in 0..ROWS_PER_RUN {
             let Some(row) = self.ahead.pop_front().map_or_else(|| self.table.next(), |row| Ok(Some(row)))?
             else {
@@ -146,7 +145,7 @@ impl<R: Read> Sampler<R> {
         let position = self.gpu_of(&row)?;
         let Device { index: device, capacity, .. } = self.gpus[position].device;
         // Samples are counted from one, and time from zero.
-        let first = u64::from(!self.import.clock.is_time());
+        let first = u64::from(!self.clock.is_time());
         let by_count = |count: u64| Nanos((first + count).saturating_mul(self.interval.0));
         let (is_untimed, time_of_next_list) = (self.stopwatch.is_none(), by_count(self.list_count + 1));
         let time = stamped
@@ -260,29 +259,31 @@ impl<R: Read> Sampler<R> {
         self.end_list();
         let without_memory = match self.table.is_dmon() {
             true => {
-                "It has no memory size: dmon's mem column is how busy the memory was. `nvidia-smi dmon -s pum` adds the size."
+                "The log has no memory size: dmon's mem column is how busy the memory was. `nvidia-smi dmon -s pum` adds the size."
             }
             false => {
-                "It has no figure for the memory used. If a column has one, name the columns with --columns."
+                "The log has no figure for the memory used. If a column has one, name the columns with --columns."
             }
         };
         let notes = [
             (!self.has_memory, without_memory),
             (
                 self.repeated_times > self.count.0.max(self.events.len() as u64) / 2,
-                "Its timestamps are coarser than its samples, so times and rates are rough. --interval gives the time between samples.",
+                "Several samples share each timestamp, so times and rates are rough. Give the time between samples with --interval.",
             ),
-            (self.is_rounded, "A spreadsheet has rounded its sizes."),
+            (self.is_rounded, "A spreadsheet has rounded the log's sizes."),
             (
                 self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > 0),
-                "Its clock goes back, and the rows after that are taken to follow on.",
+                "The log's clock jumps back. The rows after the jump are assumed to follow directly on those before it.",
             ),
         ];
-        self.import
+        self.provenance
             .notes
             .extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
         self.turns.finish().into_iter().for_each(|line| self.table.leave_unread(line));
-        self.import.unread_lines = self.table.unread;
+        let unread_lines = self.table.unread.map(|(count, first)| UnreadLines { count, first });
+        let coverage =
+            Coverage { clock: self.clock, sees_driver: false, unread_lines, ..Coverage::default() };
         let run = self.run();
         let definitions = Definitions {
             devices: self.gpus.into_iter().map(|gpu| gpu.device).collect(),
@@ -293,6 +294,10 @@ impl<R: Read> Sampler<R> {
             .into_iter()
             .chain(end)
             .map(|chunk| Item::Chunk(self.source, chunk));
-        [run].into_iter().chain(chunks).chain([Item::Import(self.import)]).collect()
+        [run]
+            .into_iter()
+            .chain(chunks)
+            .chain([Item::Coverage(coverage), Item::Provenance(self.provenance)])
+            .collect()
     }
 }

@@ -8,7 +8,7 @@ use super::columns::{Column, Meaning, size_unit};
 use super::lines::{Line, Lines};
 use super::rows::Row;
 use super::stamps::Stamp;
-use crate::ReadError;
+use crate::ImportError;
 use vramtrace_text::words::excerpt;
 
 /// Titles and a script's chatter.
@@ -52,10 +52,10 @@ impl<R: Read> Table<R> {
         self.header.starts_with('#')
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, ReadError> {
+    pub fn next(&mut self) -> Result<Option<Row>, ImportError> {
         loop {
             let line = match self.lines.next() {
-                Err(ReadError::Log(LogError::LongLine(1))) => return Err(ReadError::Foreign),
+                Err(ImportError::Log(LogError::LongLine(1))) => return Err(ImportError::Foreign),
                 line => line?,
             };
             let Some(line) = line.filter(|line| {
@@ -65,7 +65,7 @@ impl<R: Read> Table<R> {
                     _ if self.rows > 0 => Ok(None),
                     Some(error) => Err(error.into()),
                     None if self.layout.is_some() => Err(LogError::Empty.into()),
-                    None => Err(ReadError::Foreign),
+                    None => Err(ImportError::Foreign),
                 };
             };
             match self.row(&line)? {
@@ -93,10 +93,10 @@ impl<R: Read> Table<R> {
     }
 
     /// The outer error ends the reading, and the inner one only this line. `None` for a line that is no row.
-    fn row(&mut self, line: &Line) -> Result<Option<Result<Row, LogError>>, ReadError> {
+    fn row(&mut self, line: &Line) -> Result<Option<Result<Row, LogError>>, ImportError> {
         let text = cells::unwrapped(line.text.trim_matches(' '));
         if self.rows == 0 && text.contains('\0') {
-            return Err(ReadError::Foreign);
+            return Err(ImportError::Foreign);
         } else if text.trim_matches([',', ';', '\t', ' ', '"']).is_empty() || text.starts_with("No running") {
             return Ok(None);
         } else if text == self.header {

@@ -19,7 +19,8 @@ pub struct Pickler {
 pub struct Batches(usize);
 
 impl Pickler {
-    pub fn new() -> Self {
+    /// Begins a pickle.
+    pub fn begin() -> Self {
         Self { bytes: vec![PROTO, 4], slots: 0, words: Default::default() }
     }
 

@@ -7,7 +7,11 @@ mod encode;
 pub use arena::{Arena, Value};
 pub use decode::decode;
 pub use encode::{Batches, Pickler, Slot};
-pub use opcodes::PROTO;
+
+/// Whether a file that begins so is a pickle of protocol 2 or later.
+pub fn is_pickle(beginning: &[u8]) -> bool {
+    beginning.starts_with(&[opcodes::PROTO])
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum PickleError {

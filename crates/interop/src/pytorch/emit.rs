@@ -1,13 +1,14 @@
-//! Plays the devices' traces side by side, as the items of a snapshot.
+//! Plays the devices' traces side by side, as the items of a snapshot. Each device's tensors are a
+//! heap of PyTorch's, and the driver's blocks around them are not seen.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Api, Bytes, Call, CallResult, Chunk, Clock, DeviceIndex, DeviceSample, End, Event, EventIndex,
-    EventRun, Holding, Import, ImportedDevice, Item, Nanos, Note, Place, Process, ProcessMemory, Source,
-    StackId,
+    Address, Api, Bytes, Cache, Call, CallResult, Chunk, Clock, Coverage, Definitions, DeviceIndex, End,
+    Event, EventIndex, EventRun, Framework, HeapFact, Holding, Item, JoinedHeap, Nanos, Note, Place, Process,
+    Provenance, Source, StackId, SubAllocator, SubAllocatorId,
 };
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted};
@@ -40,14 +41,22 @@ pub fn items(snapshot: Snapshot) -> impl Iterator<Item = Item> {
         events: Vec::new(),
         count: EventIndex(0),
         unnamed: Holding::default(),
-        import: Import {
-            kind: "PyTorch snapshot",
+        coverage: Coverage {
             clock,
+            sees_driver: false,
             was_incomplete: snapshot.was_incomplete,
-            ..Import::default()
+            ..Coverage::default()
         },
+        notes: Vec::new(),
     };
-    for (mut device, index) in snapshot.devices.into_iter().zip(0..) {
+    let mut sub_allocators = Vec::new();
+    for (mut device, index) in snapshot.devices.into_iter().zip(0..=u8::MAX) {
+        sub_allocators.push(SubAllocator {
+            id: SubAllocatorId(index),
+            name: "pytorch".to_owned(),
+            framework: Some(Framework::PyTorch),
+            device: Some(DeviceIndex(index.into())),
+        });
         let rewound = rewind(&mut device, snapshot.has_final_state);
         let is_call = |entry: &&Entry| matches!(entry.action, Action::Allocate | Action::Free);
         let traced_calls = device.entries.iter().filter(is_call).count() as u64;
@@ -55,37 +64,38 @@ pub fn items(snapshot: Snapshot) -> impl Iterator<Item = Item> {
         let trace_start = Nanos(if clock.is_time() { first.saturating_mul(NANOS_PER_MICRO) } else { 0 });
         if trace_start > Nanos(0) && !rewound.earlier.is_empty() {
             let late = clock.length(trace_start.as_seconds());
-            player.import.notes.push(format!("The trace of GPU {index} starts {late} after the first. What it held until then is unknown, and is drawn as it was then."));
+            player.notes.push(format!("The trace of GPU {index} starts {late} after the first. What that GPU held earlier is unknown, so the timeline repeats its first known level."));
         }
-        player.import.devices.push(ImportedDevice {
-            trace_start,
-            index: DeviceIndex(index),
+        player.coverage.joined.push(JoinedHeap {
+            place: Place::SubAllocator(SubAllocatorId(index)),
+            joined_at: trace_start,
+            earlier: Holding::default(),
             earlier_frees: rewound.earlier_frees,
             traced_calls,
-            cache: device.cache,
-            ..Default::default()
         });
-        player.import.disputed_blocks += rewound.corrections.len() as u64;
+        player.coverage.disputed_blocks += rewound.corrections.len() as u64;
         if device.cache.is_some() && rewound.reserved_at_start.is_none() {
-            player.import.notes.push(format!("The trace of GPU {index} lacks segments that its blocks need, so the most that was reserved is unknown."));
+            player.notes.push(format!("The trace of GPU {index} has blocks in segments that it never shows being reserved, so the peak of reserved memory is unknown."));
         }
         player.lanes.push(Lane {
             earlier: rewound.earlier,
             entries: device.entries.into_iter().peekable(),
             corrections: rewound.corrections,
             reserved: rewound.reserved_at_start,
+            cache: device.cache,
         });
     }
-    player
-        .import
-        .notes
-        .extend(snapshot.has_pinned_memory.then(|| "Its pinned host memory is not read.".to_owned()));
+    player.notes.extend(
+        snapshot
+            .has_pinned_memory
+            .then(|| "The snapshot also has pinned host memory, which vramtrace does not read.".to_owned()),
+    );
     player.begin();
 
     let started_unix_ns = if origin >= MIN_UNIX_MICROS { origin.saturating_mul(NANOS_PER_MICRO) } else { 0 };
     let front = [
         Chunk::Process(Process { started_unix_ns, ..Process::default() }),
-        Chunk::Definitions(snapshot.definitions),
+        Chunk::Definitions(Definitions { sub_allocators, ..snapshot.definitions }),
         Chunk::Names(snapshot.names),
     ];
     let mut player = Some(player);
@@ -100,6 +110,8 @@ struct Lane {
     entries: Peekable<IntoIter<Entry>>,
     corrections: Vec<Entry>,
     reserved: Option<Bytes>,
+    /// At the end.
+    cache: Option<Cache>,
 }
 
 struct Player {
@@ -116,7 +128,8 @@ struct Player {
     count: EventIndex,
     /// The allocations that have no stack.
     unnamed: Holding,
-    import: Import,
+    coverage: Coverage,
+    notes: Vec<String>,
 }
 
 impl Player {
@@ -125,7 +138,7 @@ impl Player {
             for block in
                 std::mem::take(&mut self.lanes[device].earlier).into_iter().filter(|block| block.size.0 > 0)
             {
-                self.import.devices[device].earlier += Holding::block(block.size);
+                self.coverage.joined[device].earlier += Holding::block(block.size);
                 self.apply(device, &block);
             }
         }
@@ -163,13 +176,14 @@ impl Player {
                 .iter()
                 .for_each(|entry| self.apply(device, entry));
             self.sample(device);
+            self.state(device, self.lanes[device].cache.map(HeapFact::Segments));
         }
-        if !self.import.clock.is_time() && self.time > Nanos(0) {
-            self.import.notes.push("The trace has no times, so its events are counted instead.".to_owned());
+        if !self.coverage.clock.is_time() && self.time > Nanos(0) {
+            self.notes.push("The trace has no timestamps, so events are numbered instead.".to_owned());
         }
         if self.unnamed.count > 0 {
-            self.import.notes.push(format!(
-                "There is no stack for {} ({}): PyTorch has none for what came before its trace, nor for a backward pass unless it records with stacks=\"all\".",
+            self.notes.push(format!(
+                "There is no stack for {} ({}). PyTorch keeps no stack for blocks from before the trace, nor for a backward pass unless it records with stacks=\"all\".",
                 counted(self.unnamed.count, "block"),
                 bytes(self.unnamed.bytes)
             ));
@@ -180,13 +194,14 @@ impl Player {
                 self.source,
                 Chunk::End(End { time: self.time.max(Nanos(NANOS_PER_MICRO)), events: self.count }),
             ),
-            Item::Import(self.import),
+            Item::Coverage(self.coverage),
+            Item::Provenance(Provenance { kind: "PyTorch snapshot", notes: self.notes }),
         ]
     }
 
     /// Entries in one microsecond are set a nanosecond apart, which keeps their order.
     fn advance(&mut self, stamp: u64) {
-        self.time = match self.import.clock {
+        self.time = match self.coverage.clock {
             Clock::Time { .. } => Nanos(stamp.saturating_sub(self.origin).saturating_mul(NANOS_PER_MICRO))
                 .max(self.time + Nanos(1)),
             _ => Nanos(stamp.saturating_mul(Clock::TICK.0)).max(self.time),
@@ -214,7 +229,7 @@ impl Player {
             time: self.time,
             stack: entry.stack,
             api: Api::TorchAllocator,
-            place: Place::Device(DeviceIndex(device as u32)),
+            place: self.coverage.joined[device].place,
             stream: entry.stream,
             size: entry.size,
             ..Call::default()
@@ -225,8 +240,8 @@ impl Player {
                 definition.into_iter().for_each(|note| self.note(note));
                 if entry.action == Action::Refuse {
                     call.result = CallResult::OUT_OF_MEMORY;
-                    let free = (entry.address != UNKNOWN_FREE).then_some((self.time, Bytes(entry.address.0)));
-                    self.import.devices[device].free_at_refusals.extend(free);
+                    let free = (entry.address != UNKNOWN_FREE).then_some(Bytes(entry.address.0));
+                    self.state(device, free.map(HeapFact::FreeOnCard));
                 } else {
                     call.address = self.distinct_address(device, entry);
                     self.unnamed += if entry.stack == StackId::UNKNOWN {
@@ -276,15 +291,12 @@ impl Player {
     }
 
     fn sample(&mut self, device: usize) {
-        if let Some(reserved) = self.lanes[device].reserved {
-            self.note(Note::DeviceSample(DeviceSample {
-                device: DeviceIndex(device as u32),
-                process: ProcessMemory::Unavailable,
-                pools_reserved: Some(reserved),
-                contexts: 1,
-                is_steady: true,
-                ..DeviceSample::default()
-            }));
+        self.state(device, self.lanes[device].reserved.map(HeapFact::Reserved));
+    }
+
+    fn state(&mut self, device: usize, fact: Option<HeapFact>) {
+        if let Some(fact) = fact {
+            self.note(Note::Heap { place: self.coverage.joined[device].place, fact });
         }
     }
 

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use vramtrace_format::{Definitions, Frame, Location, Module, ModuleId, NamedAddress, Names, Stack, StackId};
 
 use super::SIMULATED_FRAME;
-use crate::ReadError;
+use crate::ImportError;
 use crate::pickle::{Arena, Value};
 
 const MAX_DEPTH: usize = 512;
@@ -32,7 +32,7 @@ impl<'a> Frames<'a> {
         Self { arena, known: vec![0; arena.containers()], frames, names, stacks, scratch, simulated }
     }
 
-    pub fn stack(&mut self, list: Value) -> Result<StackId, ReadError> {
+    pub fn stack(&mut self, list: Value) -> Result<StackId, ImportError> {
         let Some((container, items)) = list.container().zip(self.arena.list(list)) else {
             return Ok(StackId::UNKNOWN);
         };
@@ -47,7 +47,7 @@ impl<'a> Frames<'a> {
                 _ if key.0.is_empty() => StackId::UNKNOWN,
                 Some(id) => *id,
                 None if self.stacks.len() >= MAX_STACKS => {
-                    return Err(ReadError::TooMany { what: "different stacks", limit: MAX_STACKS });
+                    return Err(ImportError::TooMany { what: "different stacks", limit: MAX_STACKS });
                 }
                 None => {
                     let id = StackId(self.stacks.len() as u32 + 1);
@@ -82,7 +82,7 @@ impl<'a> Frames<'a> {
     }
 
     #[inline]
-    fn frame(&mut self, dict: Value) -> Result<u32, ReadError> {
+    fn frame(&mut self, dict: Value) -> Result<u32, ImportError> {
         match dict
             .container()
             .filter(|_| self.arena.dict(dict).is_some())
@@ -93,15 +93,15 @@ impl<'a> Frames<'a> {
         }
     }
 
-    fn new_frame(&mut self, dict: Value) -> Result<u32, ReadError> {
+    fn new_frame(&mut self, dict: Value) -> Result<u32, ImportError> {
         let fields = dict.container().zip(self.arena.fields(dict, ["name", "filename", "line"]));
         let (container, [name, file, line]) =
-            fields.ok_or_else(|| ReadError::NotPyTorch("a frame is not a dict".to_owned()))?;
+            fields.ok_or_else(|| ImportError::NotPyTorch("a frame is not a dict".to_owned()))?;
         let key = (self.arena.text(name), self.arena.text(file), self.arena.number(line).unwrap_or(0));
         let number = *self.frames.entry(key).or_insert(self.names.len() as u32);
         if number as usize == self.names.len() {
             if self.names.len() >= MAX_FRAMES {
-                return Err(ReadError::TooMany { what: "different frames", limit: MAX_FRAMES });
+                return Err(ImportError::TooMany { what: "different frames", limit: MAX_FRAMES });
             }
             self.simulated = self.simulated.or((key.0 == SIMULATED_FRAME.as_bytes()).then_some(number));
             self.names.push(named(key, number));
@@ -120,7 +120,7 @@ fn named((name, file, line): FrameKey<'_>, number: u32) -> NamedAddress {
     let is_python = path.as_deref().is_some_and(|path| {
         path.starts_with('<')
             || [".py", ".pyw", ".ipynb"].iter().any(|end| path.ends_with(end))
-            || !vramtrace_analysis::file_name(path).contains('.')
+            || !vramtrace_sites::file_name(path).contains('.')
     });
     let location = Location {
         function: function.map(|function| if is_python { function } else { without_parameters(function) }),

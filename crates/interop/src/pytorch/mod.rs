@@ -11,7 +11,7 @@ use std::io::Read;
 
 use vramtrace_format::{Address, Bytes, Cache, Item, StackId, Stream};
 
-use crate::{ReadError, pickle};
+use crate::{ImportError, pickle};
 use labels::LabelId;
 
 /// The key under which an export says where it came from.
@@ -19,7 +19,7 @@ pub const EXPORT_KEY: &str = "vramtrace";
 /// The outermost frame of every stack in an export of simulated figures.
 pub const SIMULATED_FRAME: &str = "SIMULATED by vramtrace, not from a GPU";
 
-pub fn read(input: impl Read) -> Result<impl Iterator<Item = Item>, ReadError> {
+pub fn read(input: impl Read) -> Result<impl Iterator<Item = Item>, ImportError> {
     let (arena, root) = pickle::decode(input)?;
     Ok(emit::items(parse::snapshot(&arena, root)?))
 }

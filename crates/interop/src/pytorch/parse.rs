@@ -5,10 +5,11 @@ use vramtrace_format::{Address, Bytes, Clock, Definitions, Names, Source, Stream
 use super::frames::Frames;
 use super::labels::{self, Labels};
 use super::{Action, Annotation, DeviceTrace, EXPORT_KEY, Entry, UNKNOWN_FREE};
-use crate::ReadError;
+use crate::ImportError;
 use crate::pickle::{Arena, Value};
 
-const MAX_DEVICES: usize = 256;
+/// Each device's tensors are a sub-allocator, whose ID is one byte.
+const MAX_DEVICES: usize = 1 << u8::BITS;
 
 pub struct Snapshot {
     pub source: Source,
@@ -33,7 +34,7 @@ pub struct Parser<'a> {
     is_read: Vec<bool>,
 }
 
-pub fn snapshot(arena: &Arena, root: Value) -> Result<Snapshot, ReadError> {
+pub fn snapshot(arena: &Arena, root: Value) -> Result<Snapshot, ImportError> {
     let keys = ["segments", "device_traces", "external_annotations", "host_segments", EXPORT_KEY];
     // `memory_snapshot()` gives the segments alone.
     let [segments, traces, annotations, pinned, export] = arena.fields(root, keys).unwrap_or([
@@ -106,7 +107,7 @@ impl Parser<'_> {
         what: &str,
         dict: Value,
         keys: [&str; COUNT],
-    ) -> Result<[Value; COUNT], ReadError> {
+    ) -> Result<[Value; COUNT], ImportError> {
         match dict.container().zip(self.arena.fields(dict, keys)) {
             None => Err(malformed(&format!("{what} is not a dict"))),
             Some((container, _)) if self.is_read[container] => {
@@ -119,15 +120,15 @@ impl Parser<'_> {
         }
     }
 
-    pub fn required(&self, value: Value, what: &str, key: &str) -> Result<u64, ReadError> {
+    pub fn required(&self, value: Value, what: &str, key: &str) -> Result<u64, ImportError> {
         self.arena.number(value).ok_or_else(|| malformed(&format!("{what} has no {key}, or a negative one")))
     }
 
-    pub fn device(&mut self, index: u64) -> Result<&mut DeviceTrace, ReadError> {
+    pub fn device(&mut self, index: u64) -> Result<&mut DeviceTrace, ImportError> {
         let index = usize::try_from(index)
             .ok()
             .filter(|index| *index < MAX_DEVICES)
-            .ok_or(ReadError::TooMany { what: "devices", limit: MAX_DEVICES })?;
+            .ok_or(ImportError::TooMany { what: "devices", limit: MAX_DEVICES })?;
         self.devices.resize_with(self.devices.len().max(index + 1), DeviceTrace::default);
         Ok(&mut self.devices[index])
     }
@@ -137,7 +138,7 @@ impl Parser<'_> {
     }
 
     /// True if it has times.
-    fn trace(&mut self, device: u64, trace: &[Value]) -> Result<bool, ReadError> {
+    fn trace(&mut self, device: u64, trace: &[Value]) -> Result<bool, ImportError> {
         const WHAT: &str = "a trace's entry";
         let keys = [
             "action",
@@ -189,7 +190,7 @@ impl Parser<'_> {
         Ok(is_timed)
     }
 
-    fn annotation(&mut self, dict: Value) -> Result<Option<Annotation>, ReadError> {
+    fn annotation(&mut self, dict: Value) -> Result<Option<Annotation>, ImportError> {
         let [name, stage, time] = self.record("an annotation", dict, ["name", "stage", "time_us"])?;
         Ok(self.arena.number(time).map(|stamp| Annotation {
             stamp,
@@ -199,6 +200,6 @@ impl Parser<'_> {
     }
 }
 
-pub fn malformed(why: &str) -> ReadError {
-    ReadError::NotPyTorch(why.to_owned())
+pub fn malformed(why: &str) -> ImportError {
+    ImportError::NotPyTorch(why.to_owned())
 }

@@ -4,7 +4,7 @@ use vramtrace_format::{Address, Bytes, Cache};
 
 use super::parse::{Parser, malformed};
 use super::{Action, Entry};
-use crate::ReadError;
+use crate::ImportError;
 use crate::pickle::Value;
 
 /// An expandable segment gives back whole pages.
@@ -12,7 +12,7 @@ const SMALL_PAGE: u64 = 2 << 20;
 const LARGE_PAGE: u64 = 20 << 20;
 
 impl Parser<'_> {
-    pub fn segment(&mut self, dict: Value) -> Result<(), ReadError> {
+    pub fn segment(&mut self, dict: Value) -> Result<(), ImportError> {
         const WHAT: &str = "a segment";
         let keys = [
             "device",
@@ -82,7 +82,11 @@ impl Parser<'_> {
     }
 
     /// Its size, and its allocation if it is live. One whose free is pending still is.
-    fn block(&mut self, dict: Value, place_in_segment: Address) -> Result<(Bytes, Option<Entry>), ReadError> {
+    fn block(
+        &mut self,
+        dict: Value,
+        place_in_segment: Address,
+    ) -> Result<(Bytes, Option<Entry>), ImportError> {
         let keys = ["address", "size", "requested_size", "state", "frames", "history", "user_metadata"];
         let [address, size, mut requested, state, mut frames, history, metadata] =
             self.record("a block", dict, keys)?;

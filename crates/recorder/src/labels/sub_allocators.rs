@@ -29,7 +29,11 @@ pub fn register(name: &str) -> Option<SubAllocator> {
                 registry.push(Entry { name: name.clone(), is_in_use: false });
             }
             let was_in_use = std::mem::replace(&mut registry.get_mut(index)?.is_in_use, true);
-            (!was_in_use).then_some(SubAllocator { id: SubAllocatorId(index as u8), name })
+            (!was_in_use).then_some(SubAllocator {
+                id: SubAllocatorId(index as u8),
+                name,
+                ..SubAllocator::default()
+            })
         })
     })
 }

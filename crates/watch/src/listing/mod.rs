@@ -7,7 +7,6 @@ use std::time::Duration;
 use serde::Serialize;
 use vramtrace_device::Wanted;
 use vramtrace_format::Source;
-use vramtrace_text::words::inert_json;
 
 use crate::fields::Field;
 use crate::rows::{self, Csv, Object};
@@ -62,5 +61,5 @@ pub fn read(machine: &mut Machine, layout: &Layout) -> serde_json::Result<String
 fn json(look: &Look, fields: &[Field]) -> serde_json::Result<String> {
     let devices = look.gpus.iter().map(|gpu| Object::of(fields, look, gpu)).collect();
     let document = Document { schema: SCHEMA, source: look.source, time: rows::timestamp(look), devices };
-    Ok(inert_json(serde_json::to_string_pretty(&document)?) + "\n")
+    vramtrace_render::json::pretty(&document)
 }

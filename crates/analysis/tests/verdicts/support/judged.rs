@@ -1,7 +1,7 @@
 //! Replays a run, and answers questions about its report. Only this file knows the report's layout.
 
 use vramtrace_analysis::{
-    Doubt, FindingKind, Held, Leak, MemoryReport, OutOfMemoryReport, OwnershipRules, Replay, Report, Site,
+    Doubt, FindingKind, HeapReport, Held, Leak, OutOfMemoryReport, OwnershipRules, Replay, Report, Site,
     Verdict,
 };
 use vramtrace_format::{Chunk, Item, Place, Source, SubAllocator, SubAllocatorId};
@@ -23,7 +23,7 @@ impl Judged {
 
     /// Most urgent first.
     pub fn kinds(&self) -> Vec<FindingKind> {
-        self.0.findings.iter().map(|finding| finding.kind).collect()
+        self.0.findings.iter().map(|finding| finding.kind()).collect()
     }
 
     /// The findings that call for attention: all but the peak and the all-clear.
@@ -38,14 +38,14 @@ impl Judged {
 
     /// The lines that the findings of one kind point at.
     pub fn lines_in(&self, kind: FindingKind) -> Vec<&str> {
-        let of_kind = self.0.findings.iter().filter(|finding| finding.kind == kind);
-        of_kind.filter_map(|finding| finding.site.as_ref()).map(line_of).collect()
+        let of_kind = self.0.findings.iter().filter(|finding| finding.kind() == kind);
+        of_kind.filter_map(|finding| finding.site()).map(line_of).collect()
     }
 
     /// Every line that is said to leak, with where its blocks are, sorted by line.
     pub fn growing(&self) -> Vec<(&str, Place)> {
-        let in_each = self.0.memories().flat_map(|memory| {
-            held(memory).verdicts.growing().map(|leak| (line_of(&leak.site), memory.place))
+        let in_each = self.0.own_heaps().flat_map(|memory| {
+            held(memory).verdicts.growing().map(|leak| (line_of(&leak.site), memory.place()))
         });
         let mut growing: Vec<_> = in_each.collect();
         growing.sort();
@@ -55,7 +55,7 @@ impl Judged {
     /// `None` for a line whose blocks only come and go.
     #[track_caller]
     pub fn verdict(&self, line: Line) -> Option<Verdict> {
-        let found = self.0.memories().find_map(|memory| {
+        let found = self.0.own_heaps().find_map(|memory| {
             let share = memory.allocating_sites.iter().find(|share| line_of(&share.site) == line)?;
             Some(held(memory).verdicts.of(&share.site))
         });
@@ -65,7 +65,7 @@ impl Judged {
     /// The evidence for a line that grows, or may.
     #[track_caller]
     pub fn leak(&self, line: Line) -> &Leak {
-        let mut leaks = self.0.memories().flat_map(|memory| &held(memory).verdicts.leaks);
+        let mut leaks = self.0.own_heaps().flat_map(|memory| &held(memory).verdicts.leaks);
         match leaks.find(|leak| line_of(&leak.site) == line) {
             Some(leak) => leak,
             None => panic!("the verdict on `{line}` is {:?}", self.verdict(line)),
@@ -100,7 +100,7 @@ impl Judged {
     }
 
     pub fn shortages(&self) -> Vec<&OutOfMemoryReport> {
-        self.0.memories().flat_map(|memory| &memory.out_of_memory).collect()
+        self.0.own_heaps().flat_map(|memory| &memory.out_of_memory).collect()
     }
 }
 
@@ -109,9 +109,9 @@ pub fn line_of(site: &Site) -> &str {
 }
 
 pub(super) fn sub_allocator(id: SubAllocatorId, name: &str) -> SubAllocator {
-    SubAllocator { id, name: name.to_owned() }
+    SubAllocator { id, name: name.to_owned(), ..SubAllocator::default() }
 }
 
-fn held(memory: &MemoryReport) -> &Held {
+fn held(memory: &HeapReport) -> &Held {
     memory.held.as_ref().unwrap()
 }

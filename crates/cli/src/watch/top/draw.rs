@@ -6,8 +6,10 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Cell, Paragraph, RenderDirection, Row, Sparkline, SparklineBar, Table, Wrap};
-use vramtrace_analysis::{Flaw, Held, MemoryReport, Report, SiteShare, Verdict, caveats};
+use vramtrace_analysis::{Flaw, HeapName, HeapReport, Held, Report, SiteShare, Verdict};
 use vramtrace_format::{Bytes, Source};
+use vramtrace_render::Label;
+use vramtrace_render::sentences::caveats;
 use vramtrace_text::words::{bytes, count, counted, inert, rate, seconds};
 use vramtrace_watch::fields::Field;
 use vramtrace_watch::{Gpu, Look};
@@ -224,13 +226,13 @@ fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
         Some(Ok(report)) => report,
     };
     let mut held: Vec<_> =
-        report.memories().flat_map(|memory| memory.held.iter().map(move |held| (memory, held))).collect();
+        report.own_heaps().flat_map(|memory| memory.held.iter().map(move |held| (memory, held))).collect();
     held.retain(|(_, held)| held.live.count > 0);
     if held.is_empty() {
         let flaw = report.flaws.iter().find(|flaw| flaw.hides_calls());
-        return sentence(
-            &flaw.map_or("Nothing is allocated.".to_owned(), |flaw| caveats::flaw(flaw, &report)),
-        );
+        return sentence(&flaw.map_or("Nothing is allocated.".to_owned(), |flaw| {
+            caveats::flaw(flaw, report.clock, report.duration_seconds)
+        }));
     }
     let mut shares: Vec<_> = held
         .iter()
@@ -267,10 +269,12 @@ fn totals_of(report: &Report) -> String {
     format!("{} is allocated, {} into the recording.{labels}", bytes(live), seconds(report.duration_seconds))
 }
 
-fn line_row((memory, held, share): (&MemoryReport, &Held, &SiteShare)) -> Row<'static> {
-    let place = match (memory.index, &memory.name) {
-        (Some(index), _) => format!("cuda:{}", index.0),
-        (None, name) => inert(name.as_deref().unwrap_or("host")),
+fn line_row((memory, held, share): (&HeapReport, &Held, &SiteShare)) -> Row<'static> {
+    let place = match &memory.heap.name {
+        HeapName::Gpu(index) => format!("cuda:{}", index.0),
+        HeapName::PinnedHost => "host".to_owned(),
+        HeapName::SubAllocator(Some(name)) => inert(name),
+        HeapName::SubAllocator(None) | HeapName::Imported | HeapName::UnknownDevice => "?".to_owned(),
     };
     let speed = held
         .verdicts
@@ -279,7 +283,7 @@ fn line_row((memory, held, share): (&MemoryReport, &Held, &SiteShare)) -> Row<'s
         .and_then(|leak| leak.bytes_per_second);
     let growth = speed
         .map(|speed| format!("+{}", rate(speed)))
-        .or(held.verdicts.of(&share.site).map(|verdict| verdict.word().to_owned()));
+        .or(held.verdicts.of(&share.site).map(|verdict| verdict.label().into()));
     let line = inert(format_args!(
         "{}  {}",
         share.site.brief_description(),

@@ -47,7 +47,9 @@ impl Observer {
                     };
                     probe.tally.apply(&Event::Allocation(Call { place, ..*call }));
                 }
-                Event::Free(call) if probe.tally.block(call.address).is_some() => probe.tally.apply(event),
+                Event::Free(call) if probe.tally.block(call.address).is_some() => {
+                    _ = probe.tally.apply(event)
+                }
                 _ => {}
             }
         }

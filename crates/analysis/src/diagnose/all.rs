@@ -1,0 +1,51 @@
+//! Runs every diagnosis that a recording has the evidence for.
+
+use vramtrace_format::PlaceSummary;
+
+use super::{contexts, failures, growth, host, idle, logs, no_leaks, peak, slabs, unexplained};
+use crate::finding::Fact;
+use crate::site_index::SiteIndex;
+use crate::{Finding, HeapReport, Recording, Report};
+
+/// Most urgent first.
+pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for memory in report.own_heaps() {
+        let Some(place) = recording.place(memory.place()) else { continue };
+        let facts = of_heap(recording, report, memory, place, sites);
+        findings.extend(facts.into_iter().map(|fact| Finding { heap: Some(memory.heap.clone()), fact }));
+    }
+    let of_process = |fact| Finding { heap: None, fact };
+    findings.extend(report.objects.iter().flat_map(failures::of_objects).map(of_process));
+    if report.devices.iter().all(|device| device.held.is_some()) {
+        findings.extend(report.objects.iter().flat_map(growth::of_objects).map(of_process));
+        findings.extend(contexts::spare(recording, report).map(of_process));
+        findings.extend(host::growth(recording, report, &findings).map(of_process));
+        findings.extend(no_leaks::conclude(recording, report, &findings).map(of_process));
+    }
+    findings.extend(report.logs.iter().filter_map(logs::growth).map(of_process));
+    findings.sort_by_key(Finding::kind);
+    findings
+}
+
+fn of_heap(
+    recording: &Recording,
+    report: &Report,
+    memory: &HeapReport,
+    place: &PlaceSummary,
+    sites: &SiteIndex<'_>,
+) -> Vec<Fact> {
+    let mut facts = failures::of_heap(memory, place);
+    let Some(held) = &memory.held else { return facts };
+    facts.extend(growth::of_sites(held));
+    facts.extend(memory.cache.and_then(idle::in_cache));
+    if memory.heap.has_ledger() {
+        facts.extend(unexplained::growth(recording, report, place));
+        facts.extend(idle::in_driver(report, memory, held, place));
+        facts.extend(slabs::hidden(recording, report, held, place, sites));
+    }
+    if memory.gpu().is_some() {
+        facts.extend(peak::describe(memory, held, place));
+    }
+    facts
+}

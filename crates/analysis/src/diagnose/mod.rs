@@ -1,0 +1,15 @@
+//! Looks through a report's figures for what is worth a [`Finding`](crate::Finding).
+
+mod all;
+mod contexts;
+mod failures;
+mod growth;
+mod host;
+mod idle;
+mod logs;
+mod no_leaks;
+mod peak;
+mod slabs;
+mod unexplained;
+
+pub use all::findings;

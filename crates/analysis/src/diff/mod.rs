@@ -1,0 +1,8 @@
+//! Compares two recordings, or two moments of one.
+
+mod heaps;
+mod sites;
+
+pub use heaps::{Compared, NotComparable, compare};
+pub(crate) use sites::difference;
+pub use sites::{Comparison, Side, SiteChange, TagChange};

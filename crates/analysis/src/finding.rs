@@ -1,0 +1,270 @@
+//! What a report opens with, as data. `vramtrace-render` words it.
+
+use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, ObjectKind, Place};
+
+use crate::log::{Growth, ProcessLog, Track};
+use crate::{Cause, Entry, FailedCalls, Heap, Leak, PerStep, Site, SiteShare, TagShare};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// `None` for one about the whole process, or about a log.
+    pub heap: Option<Heap>,
+    pub fact: Fact,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fact {
+    OutOfMemory(Box<OutOfMemory>),
+    /// A context or another driver object could not be created.
+    NoRoomForObject {
+        kind: ObjectKind,
+        site: Site,
+        attempts: u64,
+    },
+    FailedFrees(Box<FailedCalls>),
+    /// A leak, or what may be one.
+    SiteGrowth(Box<SiteGrowth>),
+    UnexplainedGrowth(UnexplainedGrowth),
+    /// Unexplained memory rose late in the run, but not steadily.
+    LateRise {
+        bytes: Bytes,
+    },
+    /// In a log.
+    DeviceGrowth {
+        device: DeviceIndex,
+        track: Track,
+        growth: Growth,
+        top_riser: Option<(ProcessLog, Bytes)>,
+    },
+    ObjectGrowth {
+        kind: ObjectKind,
+        site: Site,
+        count: u64,
+    },
+    HostGrowth {
+        resident: Bytes,
+        bytes_per_second: f64,
+        cgroup: Option<CgroupUse>,
+    },
+    /// The driver's pools.
+    IdlePool {
+        idle: Bytes,
+        live: Bytes,
+        grown_by: Option<Holder>,
+    },
+    /// A framework's cache.
+    IdleCache(Cache),
+    /// With the most graph executables that were live, and where most came from.
+    IdleGraphMemory {
+        idle: Bytes,
+        live: Bytes,
+        executables: Option<(u64, Site)>,
+    },
+    SpareContexts {
+        count: u64,
+        bytes: Bytes,
+        devices: Vec<DeviceIndex>,
+        creators: Vec<(Site, u64)>,
+    },
+    NoLeaks(NoLeaks),
+    /// A framework hands out parts of these bytes of the peak itself.
+    HiddenByFramework {
+        allocator: &'static str,
+        bytes: Bytes,
+    },
+    /// The program declared slabs, and reported no block inside them.
+    SilentSubAllocator {
+        name: String,
+        bytes: Bytes,
+    },
+    ContextRemains {
+        bytes: Bytes,
+    },
+    Peak(Box<Peak>),
+}
+
+/// Most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FindingKind {
+    OutOfMemory,
+    FailedFrees,
+    Leak,
+    UnexplainedGrowth,
+    DeviceGrowth,
+    ObjectGrowth,
+    HostGrowth,
+    RecoveredOutOfMemory,
+    IdlePool,
+    IdleGraphMemory,
+    SpareContexts,
+    Inconclusive,
+    NoLeaks,
+    OnlySlabsVisible,
+    ContextRemains,
+    Peak,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Holder {
+    pub site: Site,
+    pub holding: Holding,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutOfMemory {
+    pub site: Site,
+    pub request: Bytes,
+    pub seconds: f64,
+    pub free: Option<Bytes>,
+    /// How often the program got past a shortage. `None` if it did not get past this one.
+    pub recoveries: Option<u64>,
+    /// The failures that followed before any recovery.
+    pub fallout: u64,
+    pub cause: Cause,
+    pub cause_bytes: Bytes,
+    /// NVML has no figure for this process alone.
+    pub may_count_neighbours: bool,
+    pub largest_holder: Option<Holder>,
+}
+
+/// One site, or several that grow together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteGrowth {
+    /// The site that gained most. Its `doubt` is that of all.
+    pub leader: Leak,
+    /// The tags that much of the leader's gain has.
+    pub common_tags: Vec<TagShare>,
+    /// Each site's gain, the leader's first. The figures below are for all of them.
+    pub members: Vec<(Site, Bytes)>,
+    pub bytes: Bytes,
+    pub bytes_per_second: f64,
+    pub per_step: Vec<PerStep>,
+    pub seconds_until_full: Option<f64>,
+    /// NVML has no figure for this process alone.
+    pub may_count_neighbours: bool,
+}
+
+/// NVML's figure climbs, and the recorded allocations do not explain it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnexplainedGrowth {
+    pub bytes_per_second: f64,
+    pub from_seconds: f64,
+    pub to_seconds: f64,
+    pub are_allocations_flat: bool,
+    /// The ledger line that climbed, and where it got to.
+    pub entry: Entry,
+    pub reached: Bytes,
+    pub objects: Vec<ObjectClimb>,
+    /// NVML has no figure for this process alone.
+    pub may_count_neighbours: bool,
+}
+
+/// Driver objects whose number rose over the same time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectClimb {
+    pub kind: ObjectKind,
+    pub before: u64,
+    pub after: u64,
+    pub top_creator: Option<Site>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CgroupUse {
+    pub used: Bytes,
+    pub limit: Bytes,
+    pub seconds_until_full: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NoLeaks {
+    pub allocations: u64,
+    pub seconds: f64,
+    /// What the sites with those verdicts hold.
+    pub one_off: Bytes,
+    pub plateau: Bytes,
+    /// Some of the one-off memory could be slabs that the recording does not see inside.
+    pub may_hide_slabs: bool,
+    pub cross_check: CrossCheck,
+}
+
+/// What is known of memory that no recorded allocation shows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CrossCheck {
+    NoGrowth,
+    /// There is this much at the end, and it had stopped growing.
+    Settled(Bytes),
+    TooFewReadings,
+    /// The recording sees only a framework's heap.
+    NotCovered,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Peak {
+    pub bytes: Bytes,
+    /// `None` if the recording has one state, and no calls.
+    pub seconds: Option<f64>,
+    pub largest_holder: Holder,
+    /// If much of the peak went again: how much, and the site with most of that.
+    pub short_lived: Option<(Bytes, Site)>,
+}
+
+impl Finding {
+    pub fn kind(&self) -> FindingKind {
+        match &self.fact {
+            Fact::OutOfMemory(shortage) if shortage.recoveries.is_some() => FindingKind::RecoveredOutOfMemory,
+            Fact::OutOfMemory(_) | Fact::NoRoomForObject { .. } => FindingKind::OutOfMemory,
+            Fact::FailedFrees(_) => FindingKind::FailedFrees,
+            Fact::SiteGrowth(growth) if growth.leader.doubt.is_none() => FindingKind::Leak,
+            Fact::SiteGrowth(_) | Fact::LateRise { .. } => FindingKind::Inconclusive,
+            Fact::UnexplainedGrowth(_) => FindingKind::UnexplainedGrowth,
+            Fact::DeviceGrowth { .. } => FindingKind::DeviceGrowth,
+            Fact::ObjectGrowth { .. } => FindingKind::ObjectGrowth,
+            Fact::HostGrowth { .. } => FindingKind::HostGrowth,
+            Fact::IdlePool { .. } | Fact::IdleCache(_) => FindingKind::IdlePool,
+            Fact::IdleGraphMemory { .. } => FindingKind::IdleGraphMemory,
+            Fact::SpareContexts { .. } => FindingKind::SpareContexts,
+            Fact::NoLeaks(_) => FindingKind::NoLeaks,
+            Fact::HiddenByFramework { .. } | Fact::SilentSubAllocator { .. } => FindingKind::OnlySlabsVisible,
+            Fact::ContextRemains { .. } => FindingKind::ContextRemains,
+            Fact::Peak(_) => FindingKind::Peak,
+        }
+    }
+
+    /// Whether it is about something that failed or grows.
+    pub fn is_urgent(&self) -> bool {
+        self.kind() <= FindingKind::HostGrowth
+    }
+
+    /// The line to look at.
+    pub fn site(&self) -> Option<&Site> {
+        match &self.fact {
+            Fact::OutOfMemory(shortage) => Some(&shortage.site),
+            Fact::NoRoomForObject { site, .. } | Fact::ObjectGrowth { site, .. } => Some(site),
+            Fact::FailedFrees(failed) => Some(&failed.site),
+            Fact::SiteGrowth(growth) => Some(&growth.leader.site),
+            Fact::UnexplainedGrowth(growth) => {
+                growth.objects.iter().find_map(|climb| climb.top_creator.as_ref())
+            }
+            Fact::IdlePool { grown_by, .. } => grown_by.as_ref().map(|holder| &holder.site),
+            Fact::Peak(peak) => Some(&peak.largest_holder.site),
+            _ => None,
+        }
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        self.heap.as_ref().map(|heap| heap.place)
+    }
+
+    pub fn device(&self) -> Option<DeviceIndex> {
+        match self.fact {
+            Fact::DeviceGrowth { device, .. } => Some(device),
+            _ => self.heap.as_ref()?.gpu(),
+        }
+    }
+}
+
+impl From<&SiteShare> for Holder {
+    fn from(share: &SiteShare) -> Self {
+        Self { site: share.site.clone(), holding: share.holding }
+    }
+}

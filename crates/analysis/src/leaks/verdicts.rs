@@ -1,0 +1,107 @@
+//! Judges each site of a heap, and groups those that grow together.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
+use vramtrace_sites::SiteKey;
+
+use super::evidence::Evidence;
+use super::floor::{Judge, Judgement};
+use super::{Leak, Settled, Verdict, by_steps};
+use crate::site_index::SiteIndex;
+use crate::{Recording, Site};
+
+/// Sites grow together if this share of their gains fall within a window of each other's.
+const TOGETHER_SHARE: f64 = 0.9;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Verdicts {
+    /// Worst first.
+    pub leaks: Vec<Leak>,
+    /// Largest first.
+    pub settled: Vec<Settled>,
+}
+
+impl Verdicts {
+    /// `free_bytes` is the room that the run's peak left on the card.
+    pub(crate) fn new(
+        recording: &Recording,
+        place: &PlaceSummary,
+        sites: &SiteIndex<'_>,
+        free_bytes: Option<Bytes>,
+    ) -> Self {
+        let judge = Judge::new(recording, place);
+        let until_shortage = judge.until_shortage();
+        let free_bytes =
+            free_bytes.filter(|_| until_shortage.is_none() && place.out_of_memory.unrecovered.is_none());
+        let mut by_site = BTreeMap::<SiteKey, Vec<&StackSummary>>::new();
+        place
+            .stacks
+            .iter()
+            .for_each(|stack| by_site.entry(sites.of(stack.stack).0.key()).or_default().push(stack));
+
+        let (mut found, mut settled) = (Vec::new(), Vec::new());
+        for mut stacks in by_site.into_values() {
+            let is_large_leak = |judgement: &Judgement| {
+                judgement.verdict == Verdict::Growing && judgement.held.bytes.0 >= place.peak.bytes.0 / 10
+            };
+            let before_shortage = until_shortage
+                .as_ref()
+                .and_then(|judge| Some((judge, judge.judge(&stacks).filter(is_large_leak)?)));
+            let Some((judge, judgement)) = before_shortage.or_else(|| Some((&judge, judge.judge(&stacks)?)))
+            else {
+                continue;
+            };
+            let Some(judgement) = by_steps::sharpen(judge, judgement, &stacks, place, &recording.summary)
+            else {
+                continue;
+            };
+            stacks.sort_by_key(|stack| Reverse((stack.lifetimes.len(), stack.most)));
+            if judgement.gains.is_empty() {
+                let site = sites.of(stacks[0].stack).0;
+                settled.push(Settled { site, verdict: judgement.verdict, holding: judgement.held });
+            } else {
+                let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
+                let windows: BTreeSet<_> = judgement.gains.iter().map(|gain| gain.window).collect();
+                found.push((evidence.leak(recording, place, free_bytes), windows));
+            }
+        }
+        settled.sort_by_key(|settled| Reverse(settled.holding.bytes));
+        found.sort_by_key(|(leak, _)| (leak.verdict, Reverse(leak.bytes)));
+        for index in 0..found.len() {
+            let partner = found[..index].iter().find(|other| grow_together(other, &found[index]));
+            let next_group = found[..index].iter().map(|(leak, _)| leak.group + 1).max().unwrap_or(0);
+            found[index].0.group = partner.map_or(next_group, |(leak, _)| leak.group);
+        }
+        Self { leaks: found.into_iter().map(|(leak, _)| leak).collect(), settled }
+    }
+
+    /// `None` for a site whose blocks only come and go.
+    pub fn of(&self, site: &Site) -> Option<Verdict> {
+        let leaks = self.leaks.iter().map(|leak| (&leak.site, leak.verdict));
+        let mut all = leaks.chain(self.settled.iter().map(|settled| (&settled.site, settled.verdict)));
+        all.find(|(other, _)| other.key() == site.key()).map(|(_, verdict)| verdict)
+    }
+
+    pub fn growing(&self) -> impl Iterator<Item = &Leak> {
+        self.leaks.iter().filter(|leak| leak.verdict == Verdict::Growing)
+    }
+}
+
+/// In the same windows, in a whole-number proportion, and for the same holder.
+fn grow_together(
+    (first, its_windows): &(Leak, BTreeSet<usize>),
+    (second, other_windows): &(Leak, BTreeSet<usize>),
+) -> bool {
+    let covers = |these: &BTreeSet<usize>, those: &BTreeSet<usize>| {
+        let is_near = |window: &&usize| those.range(window.saturating_sub(1)..=**window + 1).next().is_some();
+        these.iter().filter(is_near).count() as f64 >= TOGETHER_SHARE * these.len() as f64
+    };
+    let ratio = first.count.zip(second.count).map_or(1.0, |(a, b)| a.max(b) as f64 / a.min(b).max(1) as f64);
+    let holder = |leak: &Leak| leak.held_by.as_ref().map(|holder| holder.site.key());
+    (first.verdict, first.doubt, holder(first)) == (second.verdict, second.doubt, holder(second))
+        && (ratio / ratio.round() - 1.0).abs() < 1.0 - TOGETHER_SHARE
+        && covers(its_windows, other_windows)
+        && covers(other_windows, its_windows)
+}

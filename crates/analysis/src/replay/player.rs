@@ -1,0 +1,192 @@
+//! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
+
+use vramtrace_format::{
+    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Item, Nanos, Note, PlaceSummary, Process,
+    Provenance, Source,
+};
+use vramtrace_sites::Catalog;
+use vramtrace_tally::{Change, Tally};
+
+use super::keeper::MomentKeeper;
+use super::{Flaw, Heap, Owner, Recording, When};
+use crate::log::Logs;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the snapshot is cut off or corrupt right after its header: nothing can be saved")]
+pub struct NothingIntact;
+
+/// Hears what a replay does to its tally.
+pub(crate) trait Listener {
+    fn before(&mut self, _event: &Event, _tally: &Tally) {}
+    fn applied(&mut self, _event: &Event, _change: &Change, _tally: &Tally) {}
+    /// The tally has jumped to a checkpoint, and was `_stale` until then.
+    fn restored(&mut self, _stale: &Tally, _tally: &Tally) {}
+}
+
+impl Listener for () {}
+
+/// Takes a snapshot's items in order. It holds the live set and the stacks, and no events.
+#[derive(Default)]
+pub struct Replay {
+    source: Option<Source>,
+    process: Option<Process>,
+    catalog: Catalog,
+    tally: Tally,
+    end: Option<End>,
+    flaws: Vec<Flaw>,
+    damaged: Bytes,
+    bridged_events: u64,
+    /// Events are missing, and no checkpoint has come since.
+    is_past_a_gap: bool,
+    /// The file was trimmed, and the checkpoint that it starts from is yet to come.
+    awaits_base: bool,
+    detail_from: Option<Nanos>,
+    moments: MomentKeeper,
+    logs: Logs,
+    coverage: Coverage,
+    provenance: Option<Provenance>,
+}
+
+impl Replay {
+    /// Also keeps the state of the run at each of `wanted`.
+    pub fn with_moments(wanted: impl IntoIterator<Item = When>) -> Self {
+        Self { moments: MomentKeeper::new(wanted), ..Self::default() }
+    }
+
+    pub fn feed(&mut self, item: Item) {
+        self.feed_with(item, &mut ());
+    }
+
+    pub(crate) fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// For naming the addresses that the file has no names for.
+    pub fn catalog_mut(&mut self) -> &mut Catalog {
+        &mut self.catalog
+    }
+
+    pub(crate) fn feed_with(&mut self, item: Item, listener: &mut impl Listener) {
+        if self.flaws.contains(&Flaw::SecondRecordingIgnored) {
+            return;
+        }
+        let chunk = match item {
+            Item::Damage(damage) => {
+                // A torn last chunk is part of being cut short.
+                self.damaged += Bytes(if damage.is_tail && self.end.is_none() { 0 } else { damage.length });
+                return;
+            }
+            Item::Coverage(coverage) => return self.coverage = coverage,
+            Item::Provenance(provenance) => return self.provenance = Some(provenance),
+            Item::Chunk(source, chunk) => {
+                self.source = self.source.max(Some(source));
+                chunk
+            }
+        };
+        match chunk {
+            Chunk::Process(process) => {
+                if *self.process.get_or_insert_with(|| process.clone()) != process {
+                    self.flaws.push(Flaw::SecondRecordingIgnored);
+                }
+            }
+            Chunk::Definitions(mut definitions) => {
+                self.flaws.extend(definitions.started_late.then_some(Flaw::StartedLate));
+                self.flaws.extend(
+                    definitions.unhooked_functions.drain(..).map(|function| Flaw::Unhooked { function }),
+                );
+                self.flaws.extend(
+                    definitions.unserved_functions.drain(..).map(|function| Flaw::Unserved { function }),
+                );
+                self.catalog.define(definitions);
+            }
+            Chunk::Names(names) => self.catalog.add_names(names.addresses),
+            Chunk::Events(run) => self.apply(run, listener),
+            Chunk::Trimmed(_) => {
+                self.awaits_base = true;
+                self.moments.before(Nanos(1), &self.tally);
+            }
+            Chunk::Checkpoint(checkpoint) => self.bridge_gap(checkpoint, listener),
+            Chunk::End(end) => self.end = Some(end),
+        }
+    }
+
+    /// What has been fed so far.
+    pub fn recording(&self) -> Result<Recording, NothingIntact> {
+        let summary = self.tally.summary();
+        let reached_end = self.end.filter(|end| end.events <= summary.events);
+        let duration = reached_end.map_or(summary.time, |end| end.time.max(summary.time));
+        let mut moments = self.moments.clone();
+        moments.before(duration + Nanos(1), &self.tally);
+        let total = |count: fn(&PlaceSummary) -> u64| {
+            // What the program reports amiss of its own heap is said in that heap's section.
+            let owner = |place| Heap::new(place, &self.catalog, &self.coverage, &summary).owner;
+            let observed = summary.places.iter().filter(|place| owner(place.place) != Owner::Program);
+            Some(observed.map(count).fold(0, u64::saturating_add)).filter(|total| *total > 0)
+        };
+        let found = [
+            self.end.is_none().then_some(Flaw::CutShort),
+            (self.damaged.0 > 0).then_some(Flaw::Damaged { bytes: self.damaged }),
+            (self.bridged_events > 0).then_some(Flaw::EventsBridged { count: self.bridged_events }),
+            (self.is_past_a_gap || self.awaits_base || self.end != reached_end)
+                .then_some(Flaw::EventsAfterGapIgnored),
+            total(|place| place.unmatched_frees).map(|count| Flaw::UnmatchedFrees { count }),
+            total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
+        ];
+        Ok(Recording {
+            source: self.source.ok_or(NothingIntact)?,
+            process: self.process.clone(),
+            catalog: self.catalog.clone(),
+            duration,
+            moments: moments.finish(),
+            detail_from: self.detail_from,
+            logs: self.logs.clone(),
+            flaws: self
+                .flaws
+                .iter()
+                .cloned()
+                .chain(found.into_iter().flatten())
+                .chain(Flaw::of_coverage(&self.coverage))
+                .collect(),
+            coverage: self.coverage.clone(),
+            provenance: self.provenance.clone(),
+            summary,
+        })
+    }
+
+    fn apply(&mut self, run: EventRun, listener: &mut impl Listener) {
+        // A write that was tried again can repeat a run.
+        match self.tally.events().0.checked_sub(run.first.0) {
+            Some(repeated) => {
+                // Each is dropped while it is still in the cache.
+                for event in run.events.into_iter().skip(repeated as usize) {
+                    self.moments.before(event.time(), &self.tally);
+                    listener.before(&event, &self.tally);
+                    let change = self.tally.apply(&event);
+                    self.moments.after(&event, &self.tally);
+                    listener.applied(&event, &change, &self.tally);
+                    if let Event::Note(_, note) = &event
+                        && let Note::Telemetry(sample) = &**note
+                    {
+                        self.logs.entry(sample.device).or_default().add(self.tally.time(), sample);
+                    }
+                }
+            }
+            None => self.is_past_a_gap = true,
+        }
+    }
+
+    fn bridge_gap(&mut self, checkpoint: Checkpoint, listener: &mut impl Listener) {
+        let missed = (checkpoint.summary.events - self.tally.events()).0;
+        if std::mem::take(&mut self.awaits_base) {
+            self.detail_from = Some(checkpoint.summary.time);
+        } else {
+            self.bridged_events = self.bridged_events.saturating_add(missed);
+        }
+        if missed > 0 {
+            self.is_past_a_gap = false;
+            let stale = std::mem::replace(&mut self.tally, Tally::restore(checkpoint));
+            self.moments.catch_up(&self.tally);
+            listener.restored(&stale, &self.tally);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What a process holds beside its heaps.
+
+use vramtrace_format::{Bytes, ObjectKind};
+
+use crate::{FailedCalls, Site, Verdicts};
+
+/// The contexts, graph executables, streams or modules of a process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectReport {
+    pub kind: ObjectKind,
+    pub created: u64,
+    pub peak: u64,
+    pub live: u64,
+    pub peak_sites: Vec<Creator>,
+    pub live_sites: Vec<Creator>,
+    pub verdicts: Verdicts,
+    pub failures: Vec<FailedCalls>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Creator {
+    pub site: Site,
+    pub count: u64,
+}
+
+/// At the last sample.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HostReport {
+    pub resident_bytes: Bytes,
+    pub cgroup_used_bytes: Option<Bytes>,
+    pub cgroup_limit_bytes: Option<Bytes>,
+}

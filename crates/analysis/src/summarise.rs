@@ -1,0 +1,255 @@
+//! Works out a recording's [`Report`].
+
+use vramtrace_format::{
+    Bytes, Device, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary,
+    Reading, StackSummary, State, TagSummary,
+};
+
+use crate::report::KeptMoment;
+use crate::site_index::SiteIndex;
+use crate::{
+    Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
+    ObjectReport, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline, UnknownSizes, Verdicts,
+    When, diagnose, failures, shortage, steps, tags,
+};
+
+impl Report {
+    pub fn new(recording: &Recording, rules: &OwnershipRules) -> Self {
+        let builder = Builder { recording, sites: SiteIndex::new(&recording.catalog, rules) };
+        let (process, summary) = (recording.process.as_ref(), &recording.summary);
+        let mut report = Self {
+            source: recording.source,
+            complete: recording.flaws.is_empty(),
+            flaws: recording.flaws.clone(),
+            pid: process.map(|process| process.pid).filter(|pid| *pid > 0),
+            program: process.and_then(|process| process.program.clone()),
+            started_unix_ns: recording.started_unix_ns(),
+            clock: recording.clock(),
+            provenance: recording.provenance.clone(),
+            duration_seconds: recording.duration.as_seconds(),
+            max_size_bytes: process.and_then(|process| process.max_size),
+            detail_from_seconds: recording.detail_from.map(Nanos::as_seconds),
+            marks: summary.mark_counts.clone(),
+            init_failure: summary.init_failure.and_then(|first| {
+                builder.failures(&[Failures { first, count: 1, ..Failures::default() }]).pop()
+            }),
+            nvml_error: recording.catalog.nvml_error().map(str::to_owned),
+            exit_code: recording.catalog.exit_code(),
+            lacks_lines: false,
+            objects: Vec::new(),
+            host: summary.host.last.map(|reading| {
+                let HostSample { resident, cgroup_used, cgroup_limit, .. } = reading.sample;
+                HostReport {
+                    resident_bytes: resident,
+                    cgroup_used_bytes: cgroup_used,
+                    cgroup_limit_bytes: cgroup_limit,
+                }
+            }),
+            findings: Vec::new(),
+            devices: Vec::new(),
+            pinned_host: None,
+            imported: None,
+            sub_allocators: Vec::new(),
+            logs: Vec::from_iter(recording.logs.iter().map(|(index, log)| LogReport {
+                device: builder.card(*index),
+                log: log.clone(),
+                clock: recording.clock(),
+            })),
+        };
+        for place in &summary.places {
+            let heap = recording.heap(place.place);
+            match (place.place, &heap.name) {
+                _ if !was_used(&heap, place) => {}
+                (Place::Objects(kind), _) => report.objects.push(builder.objects(kind, place)),
+                (_, HeapName::Gpu(_) | HeapName::UnknownDevice) => {
+                    report.devices.push(builder.heap(heap, place))
+                }
+                (_, HeapName::PinnedHost) => report.pinned_host = Some(builder.heap(heap, place)),
+                (_, HeapName::Imported) => report.imported = Some(builder.heap(heap, place)),
+                (_, HeapName::SubAllocator(_)) => report.sub_allocators.push(builder.heap(heap, place)),
+            }
+        }
+        // A framework's own frames come with all the names that they will ever have.
+        report.lacks_lines = recording.coverage.sees_driver && report.lacks_lines();
+        report.findings = diagnose::findings(recording, &report, &builder.sites);
+        report
+    }
+
+    fn lacks_lines(&self) -> bool {
+        let (mut with_lines, mut without) = (Bytes(0), Bytes(0));
+        for memory in self.devices.iter().chain(&self.pinned_host) {
+            let allocated = memory.allocating_sites.iter().map(|share| (&share.site, share.holding.bytes));
+            let refused = memory.allocation_failures.iter().map(|failed| (&failed.site, Bytes(failed.count)));
+            for (site, weight) in allocated.chain(refused) {
+                *if site.line.is_some() { &mut with_lines } else { &mut without } += weight;
+            }
+        }
+        without > with_lines
+    }
+}
+
+fn ledger(heap: &Heap, reading: Option<&Reading>) -> Option<Ledger> {
+    reading.filter(|_| heap.has_ledger()).map(Ledger::new)
+}
+
+fn was_used(heap: &Heap, place: &PlaceSummary) -> bool {
+    let failed = !place.failed_allocations.is_empty() || !place.failed_frees.is_empty();
+    let is_misreported = heap.owner == Owner::Program && place.unmatched_frees > 0;
+    place.allocated.count > 0 || failed || is_misreported || place.readings.latest.is_some()
+}
+
+struct Builder<'a> {
+    recording: &'a Recording,
+    sites: SiteIndex<'a>,
+}
+
+impl Builder<'_> {
+    fn card(&self, index: DeviceIndex) -> Device {
+        let unknown = Device { index, uuid: None, name: None, capacity: None };
+        self.recording.catalog.device(index).cloned().unwrap_or(unknown)
+    }
+
+    fn heap(&self, heap: Heap, place: &PlaceSummary) -> HeapReport {
+        let card = heap.gpu().map(|index| self.card(index));
+        let capacity = match &heap.name {
+            HeapName::SubAllocator(Some(name)) => {
+                tags::slab_bytes(&self.recording.summary, &heap.parents, name)
+            }
+            _ => card.as_ref().and_then(|card| card.capacity),
+        };
+        let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
+        let sees_all_calls = !self.recording.flaws.iter().any(Flaw::hides_calls);
+        let unknown_sizes = self.unknown_sizes(place, sees_all_calls);
+        let held = (sees_all_calls && unknown_sizes.is_none()).then(|| self.held(&heap, place, capacity));
+        let joined = self.recording.coverage.of(heap.place);
+        HeapReport {
+            clock: self.recording.clock(),
+            card,
+            capacity_bytes: capacity,
+            earlier_blocks: joined.earlier.count,
+            frees_of_earlier_blocks: joined.earlier_frees,
+            cache: place.cache,
+            allocations: place.allocated.count.saturating_sub(joined.earlier.count),
+            frees: place.freed.count,
+            failed_allocations: count(&place.failed_allocations),
+            failed_frees: count(&place.failed_frees),
+            unmatched_calls: place.unmatched_frees.saturating_add(place.unmatched_allocations),
+            allocated_bytes: place.allocated.bytes - joined.earlier.bytes,
+            freed_bytes: place.freed.bytes,
+            peak_device_used_bytes: place.readings.peak_card_used,
+            allocating_sites: self.shares(place, |stack| stack.allocated),
+            allocation_failures: self.failures(&place.failed_allocations),
+            free_failures: self.failures(&place.failed_frees),
+            out_of_memory: held.as_ref().map_or(Vec::new(), |held| {
+                shortage::reports(&place.out_of_memory, &heap, capacity, &held.verdicts, &self.sites)
+            }),
+            held,
+            unknown_sizes,
+            heap,
+        }
+    }
+
+    fn unknown_sizes(&self, place: &PlaceSummary, sees_all_calls: bool) -> Option<UnknownSizes> {
+        let stacks = || place.stacks.iter().filter(|stack| stack.unsized_blocks > 0);
+        Some(UnknownSizes {
+            blocks: stacks().map(|stack| stack.unsized_blocks).reduce(u64::saturating_add)?,
+            sites: stacks().map(|stack| self.sites.of(stack.stack).0.key()).collect(),
+            live_sites: sees_all_calls.then(|| self.shares(place, |stack| stack.live)),
+        })
+    }
+
+    fn held(&self, heap: &Heap, place: &PlaceSummary, capacity: Option<Bytes>) -> Held {
+        let (readings, joined) = (&place.readings, self.recording.coverage.of(heap.place));
+        let peak_ledger = ledger(heap, readings.fullest.as_ref());
+        // The card is full when the peak, and not the floor, reaches its top.
+        let beside_allocations = peak_ledger.as_ref().map_or(Bytes(0), |ledger| {
+            use Entry::*;
+            [Rounding, Contexts, OtherProcesses, Unexplained]
+                .map(|entry| ledger.at_least(entry))
+                .into_iter()
+                .sum()
+        });
+        let free_bytes = capacity.map(|capacity| capacity - place.peak.bytes - beside_allocations);
+        let summary = &self.recording.summary;
+        let by_tag = |pick: fn(&TagSummary) -> Holding| {
+            tags::shares(
+                &summary.tags,
+                place.tags.iter().map(|tag| (tag.tag, pick(tag))).filter(|(_, held)| held.count > 0),
+            )
+        };
+        let mut verdicts = Verdicts::new(self.recording, place, &self.sites, free_bytes);
+        // A trace that caught only a moment of the run cannot tell that anything has settled.
+        if place.allocated.count < joined.earlier.count.saturating_mul(2) {
+            verdicts.settled.clear();
+        }
+        Held {
+            peak: place.peak,
+            peak_seconds: place.peak_time.as_seconds(),
+            peak_sites: self.shares(place, |stack| stack.at_peak),
+            peak_tags: by_tag(|tag| tag.at_peak),
+            live: place.live,
+            live_tags: by_tag(|tag| tag.live),
+            live_sites: self.shares(place, |stack| stack.live),
+            timeline: Timeline { history: place.history.clone(), duration: self.recording.duration },
+            tags: tags::reports(
+                &summary.tags,
+                place,
+                &Vec::from_iter(verdicts.growing().flat_map(|leak| &leak.tags)),
+            ),
+            steps: steps::reports(summary, place.place, &self.sites),
+            verdicts,
+            peak_reserved: readings.latest.map(|_| readings.peak_reserved),
+            end_ledger: ledger(heap, readings.last_with_context.as_ref().or(readings.latest.as_ref())),
+            peak_ledger,
+            moments: self
+                .recording
+                .moments
+                .iter()
+                .filter(|(_, state)| joined.earlier.count == 0 || state.time >= joined.joined_at)
+                .map(|(when, state)| self.moment(when, state, heap))
+                .collect(),
+        }
+    }
+
+    fn moment(&self, when: &When, moment: &State, heap: &Heap) -> KeptMoment {
+        let place = heap.place;
+        let then = moment.places.iter().find(|then| then.place == place).cloned().unwrap_or_default();
+        KeptMoment {
+            when: when.clone(),
+            seconds: moment.time.as_seconds(),
+            sites: self.sites.shares(then.stacks),
+            tags: tags::shares(&self.recording.summary.tags, then.tags),
+            ledger: ledger(
+                heap,
+                moment.readings.iter().find(|reading| Place::Device(reading.sample.device) == place),
+            ),
+        }
+    }
+
+    fn objects(&self, kind: ObjectKind, place: &PlaceSummary) -> ObjectReport {
+        let creators = |pick| {
+            self.shares(place, pick)
+                .into_iter()
+                .map(|share| Creator { site: share.site, count: share.holding.count })
+                .collect()
+        };
+        ObjectReport {
+            kind,
+            created: place.allocated.count,
+            peak: place.peak.count,
+            live: place.live.count,
+            peak_sites: creators(|stack| stack.at_peak),
+            live_sites: creators(|stack| stack.live),
+            verdicts: Verdicts::new(self.recording, place, &self.sites, None),
+            failures: self.failures(&place.failed_allocations),
+        }
+    }
+
+    fn shares(&self, place: &PlaceSummary, pick: fn(&StackSummary) -> Holding) -> Vec<SiteShare> {
+        self.sites.shares(place.stacks.iter().map(|stack| (stack.stack, pick(stack))))
+    }
+
+    fn failures(&self, groups: &[Failures]) -> Vec<FailedCalls> {
+        failures::by_site(groups, &self.recording.catalog, &self.sites)
+    }
+}

@@ -1,0 +1,14 @@
+//! A recording in other tools' formats. Each is written as the recording is read again.
+
+mod csv;
+mod export;
+mod formats;
+mod json;
+mod perfetto;
+mod pprof;
+mod protobuf;
+mod pytorch;
+
+pub use export::{Export, ExportError};
+pub use formats::Format;
+pub use pprof::Profile;

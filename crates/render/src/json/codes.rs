@@ -1,0 +1,139 @@
+//! The word that stands for each value of an enum.
+
+use vramtrace_analysis::check::{Check, Status};
+use vramtrace_analysis::{Basis, Cause, Confirmation, Doubt, Entry, FindingKind, Verdict, against};
+use vramtrace_estimate::{Certainty, Component};
+use vramtrace_format::ObjectKind;
+
+pub trait Code {
+    fn code(self) -> &'static str;
+}
+
+macro_rules! codes {
+    ($($kind:ty { $($variant:ident => $code:literal,)* })*) => {$(
+        impl Code for $kind {
+            fn code(self) -> &'static str {
+                match self { $(Self::$variant => $code,)* }
+            }
+        }
+    )*};
+}
+
+codes! {
+    FindingKind {
+        OutOfMemory => "out_of_memory",
+        FailedFrees => "failed_frees",
+        Leak => "leak",
+        UnexplainedGrowth => "unexplained_growth",
+        DeviceGrowth => "device_growth",
+        ObjectGrowth => "object_growth",
+        HostGrowth => "host_growth",
+        RecoveredOutOfMemory => "recovered_out_of_memory",
+        IdlePool => "idle_pool",
+        IdleGraphMemory => "idle_graph_memory",
+        SpareContexts => "spare_contexts",
+        Inconclusive => "inconclusive",
+        NoLeaks => "no_leaks",
+        OnlySlabsVisible => "only_slabs_visible",
+        ContextRemains => "context_remains",
+        Peak => "peak",
+    }
+    Verdict {
+        Growing => "growing",
+        Inconclusive => "inconclusive",
+        Plateau => "plateau",
+        OneOff => "one-off",
+    }
+    Doubt {
+        TooFewSteps => "too_few_steps",
+        JustBegan => "just_began",
+        JustStopped => "just_stopped",
+        Slowing => "slowing",
+        LikeLoading => "like_loading",
+        LikeOneRequest => "like_one_request",
+        WithinOneStep => "within_one_step",
+        StepsStopped => "steps_stopped",
+    }
+    Confirmation {
+        Confirmed => "confirmed",
+        InsidePool => "inside_pool",
+        TooSmall => "too_small",
+        NotConfirmed => "not_confirmed",
+        Unknown => "unknown",
+    }
+    Cause {
+        HugeRequest => "huge_request",
+        Leak => "leak",
+        StillGrowing => "still_growing",
+        IdlePool => "idle_pool",
+        Fragmentation => "fragmentation",
+        GraphMemory => "graph_memory",
+        Neighbour => "neighbour",
+        Unexplained => "unexplained",
+        WorkingSet => "working_set",
+        Unknown => "unknown",
+    }
+    Entry {
+        LiveAllocations => "live_allocations",
+        Rounding => "rounding",
+        PoolIdle => "pool_idle",
+        GraphMemory => "graph_memory",
+        Contexts => "contexts",
+        DriverReserved => "driver_reserved",
+        OtherProcesses => "other_processes",
+        Unexplained => "unexplained",
+    }
+    Basis {
+        Measured => "measured",
+        Inferred => "inferred",
+        Remainder => "remainder",
+        Unknown => "unknown",
+    }
+    ObjectKind {
+        Context => "context",
+        GraphExecutable => "graph_executable",
+        Stream => "stream",
+        Module => "module",
+    }
+    Status {
+        Suppressed => "suppressed",
+        Passed => "passed",
+        Undecided => "undecided",
+        Failed => "failed",
+    }
+    Check {
+        Recording => "recording",
+        Peak => "peak",
+        TagPeak => "tag_peak",
+        Leaks => "leaks",
+        Growth => "growth",
+    }
+    against::Meaning {
+        Demand => "demand",
+        LowerBound => "lower_bound",
+        Budget => "budget",
+    }
+    against::Basis {
+        Tags => "tags",
+        Lifetimes => "lifetimes",
+        Ledger => "ledger",
+    }
+    Component {
+        Weights => "weights",
+        Kv => "kv",
+        Activations => "activations",
+        Buffers => "buffers",
+        Context => "context",
+    }
+    Certainty {
+        Exact => "exact",
+        Approximate => "approximate",
+        AtLeast => "at_least",
+    }
+    vramtrace_estimate::Verdict {
+        Fits => "fits",
+        TooClose => "too_close",
+        DoesNotFit => "does_not_fit",
+        Unknown => "unknown",
+    }
+}

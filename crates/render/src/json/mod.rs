@@ -1,0 +1,19 @@
+//! The JSON schema's own types. No field or code here may go or change, and `docs/` lists them all.
+//!
+//! A value that is not known is `null`. So is every time and rate of a recording that has no times.
+
+mod check;
+mod codes;
+mod common;
+mod diff;
+mod estimate;
+mod heap;
+mod leak;
+mod log;
+mod report;
+
+pub use check::check;
+pub use common::{Flaw, Site, Tag, pretty};
+pub use diff::diff;
+pub use estimate::estimate;
+pub use report::report;

@@ -1,0 +1,135 @@
+//! What things are called, in every front end.
+
+use std::borrow::Cow;
+
+use vramtrace_analysis::against::{self, RowName};
+use vramtrace_analysis::check::Status;
+use vramtrace_analysis::log::{ProcessLog, Track};
+use vramtrace_analysis::{Basis, Entry, FindingKind, HeapName, Verdict};
+use vramtrace_format::{Framework, ObjectKind};
+
+pub trait Label {
+    /// As it stands inside a sentence, unless it is only ever a heading. It may hold users' text.
+    fn label(&self) -> Cow<'static, str>;
+}
+
+/// For the start of a sentence or a heading.
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+macro_rules! fixed_labels {
+    ($($kind:ty { $($variant:ident => $label:literal,)* })*) => {$(
+        impl Label for $kind {
+            fn label(&self) -> Cow<'static, str> {
+                Cow::Borrowed(match self { $(Self::$variant => $label,)* })
+            }
+        }
+    )*};
+}
+
+fixed_labels! {
+    Verdict {
+        Growing => "growing",
+        Inconclusive => "inconclusive",
+        Plateau => "plateau",
+        OneOff => "one-off",
+    }
+    Entry {
+        LiveAllocations => "live allocations",
+        Rounding => "rounding to pages",
+        PoolIdle => "pools, reserved but idle",
+        GraphMemory => "graph memory, idle",
+        Contexts => "context and libraries",
+        DriverReserved => "reserved by the driver",
+        OtherProcesses => "other processes",
+        Unexplained => "unexplained",
+    }
+    Basis {
+        Measured => "measured",
+        Inferred => "inferred",
+        Remainder => "what is left",
+        Unknown => "",
+    }
+    against::Basis {
+        Tags => "tagged",
+        Lifetimes => "inferred",
+        Ledger => "",
+    }
+    Track {
+        Memory => "memory used",
+        Utilisation => "utilisation",
+        Temperature => "temperature",
+        Power => "power",
+        Processes => "memory of the listed processes",
+    }
+    ObjectKind {
+        Context => "context",
+        GraphExecutable => "graph executable",
+        Stream => "stream",
+        Module => "module",
+    }
+    Framework {
+        PyTorch => "PyTorch",
+    }
+    Status {
+        Suppressed => "suppressed",
+        Passed => "passed",
+        Undecided => "UNDECIDED",
+        Failed => "FAILED",
+    }
+    FindingKind {
+        OutOfMemory => "Out of memory",
+        FailedFrees => "Failed frees",
+        Leak => "Leak",
+        UnexplainedGrowth => "Unexplained growth",
+        DeviceGrowth => "Memory grows",
+        ObjectGrowth => "Driver objects pile up",
+        HostGrowth => "Host memory grows",
+        RecoveredOutOfMemory => "Out of memory, recovered",
+        IdlePool => "Idle pool",
+        IdleGraphMemory => "Idle graph memory",
+        SpareContexts => "Spare contexts",
+        Inconclusive => "Inconclusive",
+        NoLeaks => "No leaks",
+        OnlySlabsVisible => "Only slabs are visible",
+        ContextRemains => "The context remains",
+        Peak => "Peak",
+    }
+}
+
+impl Label for HeapName {
+    fn label(&self) -> Cow<'static, str> {
+        match self {
+            Self::Gpu(index) => format!("GPU {}", index.0).into(),
+            Self::PinnedHost => "pinned host memory".into(),
+            Self::Imported => "imported memory".into(),
+            Self::UnknownDevice => "an unknown device".into(),
+            Self::SubAllocator(Some(name)) => format!("sub-allocator {name}").into(),
+            Self::SubAllocator(None) => "an unnamed sub-allocator".into(),
+        }
+    }
+}
+
+impl Label for ProcessLog {
+    fn label(&self) -> Cow<'static, str> {
+        let name = self.name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
+        format!("process {}{name}", self.pid).into()
+    }
+}
+
+impl Label for RowName {
+    fn label(&self) -> Cow<'static, str> {
+        match self {
+            Self::Subject(subject) => subject.to_string().into(),
+            Self::Leaks => "leaks".into(),
+            Self::Untagged => "not tagged".into(),
+            Self::UnusedKvBudget => "KV budget, unused".into(),
+            Self::Refused => "refused, above the peak".into(),
+            Self::Ledger(entry) => entry.label(),
+            Self::Requested => "requested".into(),
+            Self::WholeProcess => "the whole process".into(),
+        }
+    }
+}

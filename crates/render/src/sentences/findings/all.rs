@@ -1,0 +1,41 @@
+//! Picks the wording for each kind of fact.
+
+use vramtrace_analysis::finding::Fact;
+use vramtrace_analysis::{Finding, HeapName, Owner};
+use vramtrace_format::Clock;
+
+use super::{Wording, failures, growth, idle, summary, untraced};
+
+pub fn finding(finding: &Finding, clock: Clock) -> Wording {
+    let heap = finding.heap.as_ref().map_or(&HeapName::UnknownDevice, |heap| &heap.name);
+    let owner = finding.heap.as_ref().map_or(Owner::Driver, |heap| heap.owner);
+    let has_ledger = finding.heap.as_ref().is_some_and(|heap| heap.has_ledger());
+    match &finding.fact {
+        Fact::OutOfMemory(shortage) => failures::out_of_memory(shortage, heap, owner, clock),
+        Fact::NoRoomForObject { kind, site, attempts } => failures::no_room(*kind, site, *attempts),
+        Fact::FailedFrees(failed) => failures::frees(failed),
+        Fact::SiteGrowth(growth) => growth::of_sites(growth, heap, has_ledger, clock),
+        Fact::ObjectGrowth { kind, site, count } => growth::of_objects(*kind, site, *count),
+        Fact::UnexplainedGrowth(growth) => untraced::unexplained(growth, heap, clock),
+        Fact::LateRise { bytes } => untraced::late_rise(*bytes, heap),
+        Fact::DeviceGrowth { device, track, growth, top_riser } => {
+            untraced::in_log(*device, *track, growth, top_riser.as_ref(), clock)
+        }
+        Fact::HostGrowth { resident, bytes_per_second, cgroup } => {
+            untraced::host(*resident, *bytes_per_second, *cgroup)
+        }
+        Fact::IdlePool { idle, live, grown_by } => idle::pool(*idle, *live, grown_by.as_ref(), heap),
+        Fact::IdleCache(cache) => idle::cache(cache, heap),
+        Fact::IdleGraphMemory { idle, live, executables } => {
+            idle::graphs(*idle, *live, executables.as_ref(), heap)
+        }
+        Fact::SpareContexts { count, bytes, devices, creators } => {
+            idle::spare_contexts(*count, *bytes, devices, creators)
+        }
+        Fact::ContextRemains { bytes } => idle::context(*bytes, heap),
+        Fact::NoLeaks(facts) => summary::no_leaks(facts, clock),
+        Fact::HiddenByFramework { allocator, bytes } => summary::hidden_by_framework(allocator, *bytes, heap),
+        Fact::SilentSubAllocator { name, bytes } => summary::silent_sub_allocator(name, *bytes, heap),
+        Fact::Peak(peak) => summary::peak(peak, heap, clock),
+    }
+}

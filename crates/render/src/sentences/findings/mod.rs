@@ -1,0 +1,12 @@
+//! What a report opens with: short sentences with numbers, each with a next step.
+
+mod all;
+mod failures;
+mod growth;
+mod idle;
+mod summary;
+mod untraced;
+mod wording;
+
+pub use all::finding;
+pub use wording::Wording;

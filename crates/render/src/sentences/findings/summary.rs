@@ -1,0 +1,81 @@
+//! What holds the memory where nothing is wrong, and what the recording cannot see.
+
+use vramtrace_analysis::finding::{CrossCheck, NoLeaks, Peak};
+use vramtrace_analysis::{HeapName, Site};
+use vramtrace_format::{Bytes, Clock};
+use vramtrace_text::ClockWords;
+use vramtrace_text::words::{bytes, counted};
+
+use super::Wording;
+use crate::Label;
+use crate::sentences::phrases::{blocks, whereabouts};
+
+pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
+    let text = format!(
+        "No leaks among {} in {}.",
+        counted(facts.allocations, "allocation"),
+        clock.length(facts.seconds)
+    );
+    let kept = |size: Bytes, how: &str| (size.0 > 0).then(|| format!("{} {how}.", bytes(size)));
+    let slabs = "If the program divides any of that memory up itself, as a paged KV cache does, a leak inside it would not show here.";
+    let cross_check = match facts.cross_check {
+        CrossCheck::NoGrowth => "NVML shows no growth beyond the recorded allocations.".to_owned(),
+        CrossCheck::Settled(size) => {
+            format!(
+                "NVML shows {} at the end that is unexplained, but that memory had stopped growing.",
+                bytes(size)
+            )
+        }
+        CrossCheck::NotCovered => "Memory outside PyTorch's allocator is not in the snapshot.".to_owned(),
+        CrossCheck::TooFewReadings => {
+            "There are too few NVML readings to rule out growth that no allocation call shows.".to_owned()
+        }
+    };
+    Wording::new(text)
+        .with(kept(facts.one_off, "was allocated once and kept, as weights and workspaces are"))
+        .with(facts.may_hide_slabs.then(|| slabs.to_owned()))
+        .with(kept(facts.plateau, "is at lines that grew and then stayed level, as a full cache does"))
+        .with([cross_check])
+}
+
+pub fn peak(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
+    let (subject, size, top) = (heap.label(), bytes(peak.bytes), &peak.largest_holder);
+    let opening = match peak.seconds {
+        Some(seconds) => format!("{subject} peaked at {size}, at {}.", clock.moment(seconds)),
+        None => format!("{subject} held {size} when the snapshot was taken."),
+    };
+    let holder =
+        if top.site == Site::default() { "Blocks with no stack".to_owned() } else { top.site.label() };
+    let wording = Wording::new(format!(
+        "{opening} {holder} held {} of that, in {}.",
+        bytes(top.holding.bytes),
+        blocks(top.holding)
+    ));
+    match &peak.short_lived {
+        Some((spike, site)) => {
+            wording.with([format!("{} of the peak was in short-lived blocks.", bytes(*spike))]).next(format!(
+                "To lower the peak, make the blocks from {} smaller, or free them sooner.",
+                site.label()
+            ))
+        }
+        None => wording,
+    }
+}
+
+fn only_slabs(size: Bytes, heap: &HeapName, why: &str) -> Wording {
+    Wording::new(format!(
+        "Only slabs are visible for {} of the peak {}: {why}.",
+        bytes(size),
+        whereabouts(heap)
+    ))
+}
+
+pub fn hidden_by_framework(allocator: &str, size: Bytes, heap: &HeapName) -> Wording {
+    only_slabs(size, heap, &format!("{allocator} takes large blocks from the driver and divides them among tensors itself"))
+        .next("Dropping a tensor does not free its slab. Use that allocator's own statistics to see what is in use.")
+}
+
+pub fn silent_sub_allocator(name: &str, size: Bytes, heap: &HeapName) -> Wording {
+    only_slabs(size, heap, &format!("the sub-allocator {name} reported no block"))
+        .next("Call SubAllocator::allocated and SubAllocator::freed for each of its blocks.")
+}
