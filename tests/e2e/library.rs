@@ -36,6 +36,13 @@ fn threads_that_race_for_a_budget_get_exactly_all_of_it() {
 }
 
 #[test]
+fn empty_blocks_count_in_no_figure_and_cast_no_doubt() {
+    let arena = &report_of("empty-blocks")["sub_allocators"][0];
+    let figures = ["allocations", "peak_bytes", "live_bytes", "unmatched_calls"].map(|name| &arena[name]);
+    assert_eq!(json!(figures), json!([1, 100, 0, 0]));
+}
+
+#[test]
 fn a_stripped_binary_still_gives_the_callers_line() {
     let lab = Lab::new();
     lab.sh("strip -o stripped \"$(command -v allocator)\" && vramtrace simulate -- ./stripped").succeeded();

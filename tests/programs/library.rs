@@ -40,6 +40,7 @@ fn main() -> Result<()> {
         "connections" => connections(stream),
         "after-a-wait" => after_a_wait(stream),
         "pages-run-out" => pages_run_out(stream),
+        "empty-blocks" => empty_blocks(),
         "reloads" => reloads(stream),
         "hostile-text" => hostile_text(stream),
         other => panic!("unknown scenario {other:?}"),
@@ -314,6 +315,18 @@ fn pages_run_out(stream: &Stream) -> Result<()> {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
+    Ok(())
+}
+
+fn empty_blocks() -> Result<()> {
+    let arena = SubAllocator::new("arena");
+    arena.allocated(1, 0);
+    arena.freed(1);
+    arena.allocated(2, 100);
+    arena.allocated(2, 0);
+    arena.freed(2);
+    assert_eq!(stats()?.sub_allocators[0].allocated_bytes, 100);
+    arena.freed(2);
     Ok(())
 }
 
