@@ -72,7 +72,7 @@ impl Output {
         let length = self.file()?.metadata()?.len();
         if length < std::mem::replace(&mut self.length, length) {
             return Err(io::Error::other(
-                "another program has truncated the file. Set a maximum size instead of rotating it",
+                "another program has truncated it. Set a maximum size instead of rotating the file",
             ));
         }
         append(self.file()?, chunks)
