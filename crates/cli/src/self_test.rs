@@ -4,18 +4,13 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
-use vramtrace_analysis::Report;
-use vramtrace_format::Item;
 use vramtrace_render::json;
-use vramtrace_self_test::{Host, ROOM, SelfTest, Status, WORKLOAD_TIME, Workload};
-use vramtrace_store::read::{Input, LogOptions};
+use vramtrace_self_test::{ROOM, SelfTest, Status, WORKLOAD_TIME, Workload};
 use vramtrace_text::words::bytes;
 use vramtrace_watch::Machine;
 
 pub use vramtrace_self_test::WORKLOAD_COMMAND;
 
-use crate::load::ReadOptions;
-use crate::progress;
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, record, terminal};
 
 #[derive(clap::Args)]
@@ -33,7 +28,7 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     };
     terminal::say(format_args!("testing on GPU {}", test.gpu_index()));
     let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
-    let verdict = test.run(folder.path(), &InFolder(folder.path()))?;
+    let verdict = test.run(folder.path(), &|command, file| record_workload(command, file, folder.path()))?;
     let output = if as_json { json::pretty(&verdict)? } else { vramtrace_self_test::text(&verdict) };
     terminal::print(&output).context("cannot write the result")?;
     Ok(match verdict.status {
@@ -43,35 +38,16 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     })
 }
 
-/// The folder of the recordings, which is deleted even at Ctrl-C.
-struct InFolder<'a>(&'a Path);
-
-impl Host for InFolder<'_> {
-    fn record(&self, command: Command, file: &Path) -> Result<bool, String> {
-        let (ending, _) = record::record(command, file, None, Vec::new()).map_err(sentence)?;
-        // Ctrl-C went to the workload, and was meant for the whole test.
-        if ending.was_interrupted() {
-            let _ = std::fs::remove_dir_all(self.0);
-            ending.pass_on();
-            std::process::exit(EXIT_NOT_ENOUGH_EVIDENCE.into());
-        }
-        Ok(ending.succeeded())
+fn record_workload(command: Command, file: &Path, folder: &Path) -> Result<bool, String> {
+    let (ending, _) =
+        record::record(command, file, None, Vec::new()).map_err(|error| format!("{error:#}"))?;
+    // Ctrl-C went to the workload, and was meant for the whole test.
+    if ending.was_interrupted() {
+        let _ = std::fs::remove_dir_all(folder);
+        ending.pass_on();
+        std::process::exit(EXIT_NOT_ENOUGH_EVIDENCE.into());
     }
-
-    fn report(&self, file: &Path) -> Result<Report, String> {
-        Ok(ReadOptions::default().load_file(file).map_err(sentence)?.report)
-    }
-
-    fn items(&self, file: &Path) -> Result<Vec<Item>, String> {
-        let mut items = Vec::new();
-        let input = Input::new(file, LogOptions::default());
-        input.feed(progress::of_reading(file), |item| items.push(item)).map_err(|error| error.to_string())?;
-        Ok(items)
-    }
-}
-
-fn sentence(error: anyhow::Error) -> String {
-    format!("{error:#}")
+    Ok(ending.succeeded())
 }
 
 pub fn run_workload(arguments: &WorkloadArguments) -> Result<ExitCode> {

@@ -1,8 +1,13 @@
 //! Holds a recording to its workload's own account, and to the driver's and NVML's figures.
 
+use std::ops::ControlFlow;
+use std::path::Path;
+
 use serde::Serialize;
-use vramtrace_analysis::{Entry, Report};
+use vramtrace_analysis::{Entry, OwnershipRules, Replay, Report};
 use vramtrace_format::{Bytes, Chunk, Event, Item, Note};
+use vramtrace_render::sentences::caveats;
+use vramtrace_store::read::{Input, LogOptions};
 use vramtrace_text::words::{bytes, count, counted};
 
 use crate::error::{Error, Result};
@@ -71,13 +76,20 @@ impl Check {
     }
 }
 
-pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
+fn read(recording: &Path, take: impl FnMut(Item)) -> Result<()> {
+    Ok(Input::new(recording, LogOptions::default()).feed(|_| ControlFlow::Continue(()), take)?)
+}
+
+pub fn of_known(recording: &Path, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
+    let mut replay = Replay::default();
+    read(recording, |item| replay.feed(item))?;
+    let report = Report::new(&replay.recording()?, &OwnershipRules::default());
     let gpu = report.gpus().next().ok_or(Error::NothingRecorded)?;
     let held = gpu
         .held
         .as_ref()
         .filter(|_| report.complete)
-        .ok_or_else(|| Error::Incomplete(format!("{:?}", report.flaws)))?;
+        .ok_or_else(|| Error::Incomplete(caveats::flaws(&report).collect::<Vec<_>>().join(" ")))?;
     let ledger =
         held.peak_ledger.as_ref().filter(|ledger| ledger.at_least(Entry::LiveAllocations) == held.peak.bytes);
     let line = |entry: Entry| ledger?.lines.iter().find(|line| line.name == entry)?.bytes;
@@ -119,10 +131,10 @@ pub fn of_known(report: &Report, account: &Account, has_neighbours: bool) -> Res
 }
 
 /// A capture that was never sampled proves nothing.
-pub fn of_capture(recording: Vec<Item>, failure: Option<String>) -> Check {
+pub fn of_capture(recording: &Path, failure: Option<String>) -> Result<Check> {
     let (mut is_capturing, mut samples) = (false, 0);
-    for item in recording {
-        let Item::Chunk(_, Chunk::Events(run)) = item else { continue };
+    read(recording, |item| {
+        let Item::Chunk(_, Chunk::Events(run)) = item else { return };
         for event in run.events {
             match event {
                 Event::Allocation(call) => is_capturing |= call.size.0 == CAPTURE_MARKER as u64,
@@ -135,7 +147,7 @@ pub fn of_capture(recording: Vec<Item>, failure: Option<String>) -> Check {
                 }
             }
         }
-    }
+    })?;
     let status = match (&failure, samples) {
         (Some(_), _) => Status::Failed,
         (None, ..2) => Status::Unknown,
@@ -143,5 +155,5 @@ pub fn of_capture(recording: Vec<Item>, failure: Option<String>) -> Check {
     };
     let recorded = failure.unwrap_or_else(|| format!("succeeded during {}", counted(samples, "sample")));
     let (name, title) = GRAPH_CAPTURE;
-    Check { name, title, status, expected: Some("succeeds".to_owned()), recorded: Some(recorded) }
+    Ok(Check { name, title, status, expected: Some("succeeds".to_owned()), recorded: Some(recorded) })
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use vramtrace_analysis::NothingIntact;
+use vramtrace_store::read::ReadError;
+
 use crate::driver::Failure;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,7 +40,9 @@ pub enum Error {
     #[error("{0}")]
     CannotRecord(String),
     #[error("cannot read the recording: {0}")]
-    Unreadable(String),
+    Unreadable(#[from] ReadError),
+    #[error("cannot read the recording: {0}")]
+    NoRecording(#[from] NothingIntact),
     #[error("no allocation was recorded")]
     NothingRecorded,
     #[error("the recording is incomplete: {0}")]

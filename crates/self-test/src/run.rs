@@ -6,8 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use serde::de::DeserializeOwned;
-use vramtrace_analysis::Report;
-use vramtrace_format::{Bytes, Item};
+use vramtrace_format::Bytes;
 use vramtrace_watch::{Gpu, Look, pick};
 
 use crate::checks::{self, Check, Status};
@@ -19,13 +18,9 @@ use crate::verdict::{Overhead, SCHEMA, Verdict};
 /// The free memory that the test needs: two of the largest contexts, and the blocks beside them.
 pub const ROOM: Bytes = Bytes(2 << 30);
 
-/// What the self-test needs from the command that runs it. An error is a sentence for the result.
-pub trait Host {
-    /// Runs `command` under the recorder, and says whether the command succeeded.
-    fn record(&self, command: Command, file: &Path) -> Result<bool, String>;
-    fn report(&self, file: &Path) -> Result<Report, String>;
-    fn items(&self, file: &Path) -> Result<Vec<Item>, String>;
-}
+/// Runs a command under the recorder, into a file. Says whether the command succeeded, or else why
+/// it could not be recorded.
+pub type Record<'a> = &'a dyn Fn(Command, &Path) -> Result<bool, String>;
 
 pub struct SelfTest<'a> {
     look: &'a Look,
@@ -48,17 +43,17 @@ impl<'a> SelfTest<'a> {
     }
 
     /// The recordings go into `folder`.
-    pub fn run(self, folder: &Path, host: &dyn Host) -> Result<Verdict> {
+    pub fn run(self, folder: &Path, record: Record<'_>) -> Result<Verdict> {
         let began = Instant::now();
         let has_neighbours = self.gpu.processes.as_ref().is_none_or(|all| !all.is_empty());
-        let known = self.recorded(Workload::Known, folder, host).and_then(|(file, account)| {
-            checks::of_known(&host.report(&file).map_err(Error::Unreadable)?, &account, has_neighbours)
-        });
-        let capture = self.recorded(Workload::Capture, folder, host).and_then(|(file, failure)| {
-            Ok(checks::of_capture(host.items(&file).map_err(Error::Unreadable)?, failure))
-        });
+        let known = self
+            .recorded(Workload::Known, folder, record)
+            .and_then(|(file, account)| checks::of_known(&file, &account, has_neighbours));
+        let capture = self
+            .recorded(Workload::Capture, folder, record)
+            .and_then(|(file, failure)| checks::of_capture(&file, failure));
         let overhead = answer_of(&mut Workload::PairTime.command(&self.uuid)?).and_then(|unrecorded_ns| {
-            Ok(Overhead { unrecorded_ns, recorded_ns: self.recorded(Workload::PairTime, folder, host)?.1 })
+            Ok(Overhead { unrecorded_ns, recorded_ns: self.recorded(Workload::PairTime, folder, record)?.1 })
         });
         let facts = self.facts()?;
 
@@ -87,13 +82,13 @@ impl<'a> SelfTest<'a> {
         &self,
         workload: Workload,
         folder: &Path,
-        host: &dyn Host,
+        record: Record<'_>,
     ) -> Result<(PathBuf, T)> {
         let [file, printed] =
             ["vram", "json"].map(|extension| folder.join(workload.name()).with_extension(extension));
         let mut command = workload.command(&self.uuid)?;
         command.stdout(fs::File::create(&printed)?);
-        let succeeded = host.record(command, &file).map_err(Error::CannotRecord)?;
+        let succeeded = record(command, &file).map_err(Error::CannotRecord)?;
         let answer = decode_answer(&fs::read(printed)?)?;
         if succeeded { Ok((file, answer)) } else { Err(Error::FailedAtExit) }
     }

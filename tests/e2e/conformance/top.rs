@@ -99,7 +99,7 @@ fn top_fits_sorts_filters_shows_live_lines_and_survives_a_resize() {
     terminal.until(|screen| screen.contains("Memory▲") && is_above(screen, "tenant 8000", "tenant 9000"));
 
     terminal.keys("/ 9 0 0 0 Space t e n Enter Enter");
-    terminal.until(|screen| screen.contains("It is not being recorded"));
+    terminal.until(|screen| screen.contains("This process is not being recorded"));
     terminal.keys("Enter / BSpace BSpace BSpace BSpace BSpace BSpace BSpace BSpace l e a k s Enter");
     terminal.until(|screen| screen.contains("100 leaks") && !screen.contains("tenant 9000"));
     terminal.keys("Enter");

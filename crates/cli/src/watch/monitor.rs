@@ -7,11 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use vramtrace_format::{Bytes, Nanos};
-use vramtrace_render::{Page, text};
-use vramtrace_text::words::{counted, seconds};
 use vramtrace_watch::alerts::Rules;
 use vramtrace_watch::fields::Field;
-use vramtrace_watch::monitor::{LogFormat, LogOptions, Monitor, Options, Schedule, Summary};
+use vramtrace_watch::monitor::{LogFormat, LogOptions, Monitor, Options, Schedule};
 
 use super::{ENDING_SIGNALS, GpuOptions, on_signals};
 use crate::{parse, terminal};
@@ -154,19 +152,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     })?;
 
     let outcome = monitor.run(&stop);
-    terminal::tell(&summary_text(monitor.summary()));
+    terminal::tell(&monitor.summary());
     monitor.finish();
     Ok(outcome.map(|()| ExitCode::SUCCESS)?)
-}
-
-fn summary_text(summary: &Summary) -> String {
-    let mut page = Page::default();
-    page.line(&summary.heading);
-    page.line(format_args!(
-        "{} in {}",
-        counted(summary.samples, "sample"),
-        seconds(summary.time.as_seconds())
-    ));
-    summary.gpus.values().for_each(|gpu| text::log_summary(&mut page, gpu, usize::MAX));
-    page.into_text()
 }

@@ -13,13 +13,13 @@ use vramtrace_device::Wanted;
 use vramtrace_format::Nanos;
 
 pub use log::{LogError, LogFormat, LogOptions};
-pub use summary::Summary;
 
 use crate::Machine;
 use crate::alerts::Rules;
 use dispatch::Dispatcher;
 use log::Log;
 use server::Server;
+use summary::Summary;
 
 /// Growth is judged by comparing parts of its window, and each part needs samples.
 const MIN_SAMPLES_PER_WINDOW: u32 = 10;
@@ -99,8 +99,9 @@ impl Monitor {
         }
     }
 
-    pub fn summary(&self) -> &Summary {
-        &self.summary
+    /// The minimum, mean and maximum of each GPU and process so far, as text.
+    pub fn summary(&self) -> String {
+        self.summary.text()
     }
 
     /// Gives the alerts' commands a few seconds to end.
