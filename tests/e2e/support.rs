@@ -87,6 +87,18 @@ impl Lab {
         Outcome { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Asserts that it is refused, and returns why.
+    #[track_caller]
+    pub fn refusal(&self, script: &str) -> String {
+        let outcome = self.sh(script);
+        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(2), ""), "{script}: {}", outcome.stderr);
+        outcome.stderr
+    }
+
     /// Records `program` on the simulator into `run.vram`.
     pub fn record(&self, program: &str) -> Outcome {
         self.sh(&format!("exec vramtrace record --simulate -- {program}"))

@@ -121,17 +121,3 @@ impl Torch {
         json!({"segments": [segment], "device_traces": [self.trace], "from_a_later_version": [1]})
     }
 }
-
-impl Lab {
-    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::write(self.path(name), contents).unwrap();
-    }
-
-    /// Asserts that it is refused, and returns why.
-    #[track_caller]
-    pub fn refusal(&self, script: &str) -> String {
-        let outcome = self.sh(script);
-        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(2), ""), "{script}: {}", outcome.stderr);
-        outcome.stderr
-    }
-}
