@@ -15,7 +15,10 @@ fn it_tells_the_peak_or_the_line_that_runs_out_and_its_own_limits() {
     let hold = |card, size: u64| dry_run(&lab, card, &format!("./hold {size}"));
     let (code, text) = hold("24 GB", 22 * gib);
     assert!(text.contains("simulated card of 24.00 GiB") && code == Some(0), "{text}");
-    assert!(text.contains("it fits. Its requested peak is 22.00 GiB (23,622,320,128 bytes)"), "{text}");
+    assert!(
+        text.contains("the program fits. Its requested peak is 22.00 GiB (23,622,320,128 bytes)"),
+        "{text}"
+    );
     assert!(
         text.contains("Kernels did not run, so control flow") && text.contains("workspaces are not modelled")
     );

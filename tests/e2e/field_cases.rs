@@ -31,26 +31,27 @@ macro_rules! cases {
 cases! {
     shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
     kv_sized_for_the_whole_context: "out_of_memory",
-        ["a load that does not fit", "largest holder was {full kv}", "blocks of 160.00 MiB"];
-    quadratic_prefill: "no_leaks", ["4.29 GiB of the peak is short-lived", "what {scores} allocates"];
-    exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more failures followed from it"];
-    recovers_by_reclaiming: "recovered_out_of_memory", ["The program went on (recoveries: 1)"];
+        ["a model that does not fit", "largest holder was {full kv}", "blocks of 160.00 MiB"];
+    quadratic_prefill: "no_leaks", ["4.29 GiB of the peak was in short-lived blocks", "the blocks from {scores} smaller"];
+    exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more allocations failed afterwards"];
+    recovers_by_reclaiming: "recovered_out_of_memory", ["The program recovered and went on."];
     one_huge_request: "out_of_memory", ["one huge request, of 16.00 GiB"];
     model_never_dropped: "out_of_memory", ["The likely cause is a leak", "Leak on GPU 0: {refused}"];
     staircase_of_slabs: "leak", ["Leak on GPU 0: {slab}", "Only slabs are visible", "cubecl"];
-    one_cached_slab: "no_leaks", ["80.00 MiB is one-off", "cubecl's memory pool keeps them as a cache"];
+    one_cached_slab: "no_leaks", ["80.00 MiB was allocated once and kept", "cubecl's memory pool takes large blocks"];
     cached_segments: "no_leaks", ["Only slabs are visible for 1.00 GiB", "PyTorch's caching allocator"];
     BFCArena_extends: "out_of_memory", ["{arena} asked for 4.00 GiB", "largest holder was {arena}", "ONNX Runtime's arena"];
-    cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle, beside 0 B live", "{triangle} grew it", "No leaks"];
+    cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle on GPU 0, beside 0 B of live", "{triangle} made the pool grow", "No leaks"];
     frees_without_a_context: "failed_frees",
         ["8 frees failed at {unload} with CUDA_ERROR_INVALID_CONTEXT, on thread http", "left 4.00 GiB allocated", "no current context"];
-    context_after_unload: "no_leaks", ["its context and libraries still took 256.00 MiB"];
+    context_after_unload: "no_leaks", ["the CUDA context and libraries still took 256.00 MiB"];
     retired_memory_in_two_pools: "idle_pool",
-        ["the pool on GPU 0 kept 3.00 GiB", "graph memory on GPU 0 kept 3.00 GiB", "Up to 2 graph executables were live, most from {instantiate}"];
+        ["the memory pool kept 3.00 GiB reserved but idle on GPU 0", "graph memory kept 3.00 GiB reserved but idle on GPU 0",
+         "up to 2 graph executables at once, mostly from {instantiate}"];
     pool_starves_a_plain_allocation: "out_of_memory", ["an idle pool, which had reserved 7.00 GiB"];
     unbounded_graph_cache: "unexplained_growth",
-        ["while the traced bytes were flat", "Live graph executables climbed with it", "most of them from {instantiate}"];
-    contexts_on_workers: "spare_contexts", ["3 contexts on GPU 0", "taking 768.00 MiB", "{context} created 3 contexts"];
+        ["while its live allocations stayed flat", "live graph executables rose from", "most of them from {instantiate}"];
+    contexts_on_workers: "spare_contexts", ["3 spare contexts on GPU 0", "taking 768.00 MiB", "{context} created 3 contexts"];
     host_memory_grows: "host_growth", ["Host memory grows and VRAM is flat"];
     weights_and_kv_each_take_most: "out_of_memory", ["the working set", "largest holder was {weights}"];
 }

@@ -110,7 +110,7 @@ fn a_recording_that_rolled_is_complete_and_exact() {
     assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
     assert_eq!((&report["complete"], used <= MIB), (&json!(true), true));
     assert!(lab.chunks("run.vram").iter().any(|chunk| matches!(chunk, Chunk::Trimmed(_))));
-    assert!(lab.text("run.vram").contains("The figures cover them too."));
+    assert!(lab.text("run.vram").contains("its totals, peak and verdicts include them."));
 }
 
 #[test]

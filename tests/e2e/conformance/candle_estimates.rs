@@ -75,7 +75,7 @@ fn the_dry_run_agrees_on_both_sides_of_a_24_gib_cards_limit() {
     assert_eq!([fits, too_long].map(verdict), ["fits", "does_not_fit"]);
 
     let dry_run = |tokens: u64| one_line(&prefill(&lab, "24GiB", format!("{tokens} 1 {tokens}")).stderr);
-    assert!(dry_run(fits).contains("GPU 0: it fits."));
+    assert!(dry_run(fits).contains("GPU 0: the program fits."));
     let text = dry_run(too_long);
     assert!(
         text.contains(&format!(

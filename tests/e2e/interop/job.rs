@@ -52,7 +52,11 @@ fn ranks_share_a_clock_and_each_gpus_ledger_names_its_processes() {
         [0, 1, 2].map(|rank| known(&at["devices"][rank])["at"]["live_bytes"].as_u64()),
         [None, Some(300 * MIB), None]
     );
-    assert!(rig.lab.text("a.vram d.vram").starts_with("a.vram has times of its own, as it overlaps no job."));
+    assert!(
+        rig.lab
+            .text("a.vram d.vram")
+            .starts_with("Times in a.vram count from its own start, because it does not overlap")
+    );
 
     let files = ["a.vram", "missing", "b.vram"].map(|name| rig.lab.path(name)).into();
     let mut window =

@@ -144,7 +144,9 @@ fn a_list_of_processes_gives_their_sum_and_not_the_cards() {
         [&device["log"]["processes_used_bytes"]["maximum"], &device["log"]["samples"]],
         [(2490 * MIB) as f64, 100.0]
     );
-    assert!(lab.text("log").contains("rose most is process 70 (python train.py --gpus 0,1), by 990.00 MiB"));
+    assert!(
+        lab.text("log").contains("largest rise is in process 70 (python train.py --gpus 0,1): 990.00 MiB")
+    );
 }
 
 #[test]
