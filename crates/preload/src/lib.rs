@@ -3,7 +3,7 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
-use std::ffi::{c_long, c_uint};
+use std::ffi::{CStr, c_char, c_long, c_uint};
 
 use vramtrace_recorder::launch::{self, LinkMap};
 
@@ -11,6 +11,16 @@ use vramtrace_recorder::launch::{self, LinkMap};
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_supported: c_uint) -> c_uint {
     1
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objsearch(
+    path: *const c_char,
+    _cookie: *mut usize,
+    _origin: c_uint,
+) -> *const c_char {
+    // SAFETY: The loader passes a C string.
+    launch::simulated_library(unsafe { CStr::from_ptr(path) }).map_or(path, CStr::as_ptr)
 }
 
 /// Returns zero, which asks for no auditing of symbol bindings.

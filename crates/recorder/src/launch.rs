@@ -6,7 +6,8 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,6 +18,9 @@ use crate::{handover, lifecycle};
 
 pub use crate::handover::OUTPUT_VARIABLE;
 pub use crate::os::LinkMap;
+
+/// Holds the folder of the simulator's libraries, when the program is to use those in place of NVIDIA's.
+pub const SIMULATOR_VARIABLE: &str = "VRAMTRACE_SIM_LIBRARIES";
 
 static TWIN: OnceLock<RecorderCopy> = OnceLock::new();
 /// The libraries that the program starts with are all mapped, and its code may have run.
@@ -58,6 +62,24 @@ pub unsafe fn object_opened(map: &LinkMap) {
             }
         }
     });
+}
+
+/// To be called from `la_objsearch`, with each path at which the loader is about to look for a library.
+/// Returns the simulator's library of that name, which an RPATH or a full path would otherwise bypass.
+pub fn simulated_library(path: &CStr) -> Option<&'static CStr> {
+    static STAND_INS: OnceLock<Vec<CString>> = OnceLock::new();
+    let stand_ins = STAND_INS.get_or_init(|| {
+        let files = std::env::var_os(SIMULATOR_VARIABLE).and_then(|dir| std::fs::read_dir(dir).ok());
+        let paths = files.into_iter().flatten().flatten().map(|file| file.path().into_os_string().into_vec());
+        paths.flat_map(CString::new).collect()
+    });
+    let file_name = &path.to_bytes()[path.to_bytes().iter().rposition(|byte| *byte == b'/')?..];
+    // NVIDIA's NCCL loads without a GPU, and has functions that the simulator lacks. No package brings its own
+    // driver or NVML, so one that comes first was put there on purpose.
+    let is_left_alone =
+        [&b"/libnccl"[..], b"/libcuda.", b"/libnvidia-ml."].iter().any(|name| file_name.starts_with(name));
+    let is_wanted = |stand_in: &&CString| stand_in.as_bytes().ends_with(file_name) && !is_left_alone;
+    stand_ins.iter().find(is_wanted).map(CString::as_c_str)
 }
 
 /// To be called from `la_activity`, when the loader's lists are consistent again.

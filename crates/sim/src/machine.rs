@@ -21,6 +21,10 @@ const MAX_GPUS: usize = 16;
 pub struct Card(pub usize);
 
 impl Card {
+    pub fn pci_bus(self) -> u32 {
+        self.0 as u32 + 0x10
+    }
+
     pub fn uuid(self) -> [u8; 16] {
         let mut uuid = *b"vramtrace-sim-\0\0";
         uuid[15] = self.0 as u8;

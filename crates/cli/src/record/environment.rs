@@ -6,15 +6,17 @@ use std::path::Path;
 use std::process::Command;
 
 pub fn add_recorder(command: &mut Command, preload: &Path, output: &Path) {
-    for variable in ["LD_AUDIT", "LD_PRELOAD"] {
-        // If this command runs under another `record`, the outer one's library is left out.
-        let inherited =
-            entries(variable).into_iter().filter(|entry| Path::new(entry).file_name() != preload.file_name());
-        command.env(variable, inherited.chain([preload.into()]).collect::<Vec<_>>().join(OsStr::new(":")));
-    }
+    ["LD_AUDIT", "LD_PRELOAD"].into_iter().for_each(|variable| add_library(command, variable, preload));
     // AddressSanitizer refuses to start behind any preloaded library, harmless or not.
     prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
     command.env(vramtrace_recorder::launch::OUTPUT_VARIABLE, output);
+}
+
+pub fn add_library(command: &mut Command, variable: &str, library: &Path) {
+    // If this command runs under another `record`, the outer one's library is left out.
+    let inherited =
+        entries(variable).into_iter().filter(|entry| Path::new(entry).file_name() != library.file_name());
+    command.env(variable, inherited.chain([library.into()]).collect::<Vec<_>>().join(OsStr::new(":")));
 }
 
 /// Puts `first` at the front of a list that is separated by colons.

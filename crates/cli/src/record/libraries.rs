@@ -15,7 +15,6 @@ const SIMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_
 const PRELOAD_NAME: &str = "libvramtrace_preload.so";
 const SIMULATOR_NAME: &str = "libcuda.so.1";
 const TOOLKIT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_toolkit.so"));
-const TOOLKIT_NAME: &str = "libvramtrace_toolkit.so";
 const TOOLKIT_VERSIONS: &str = include_str!("../../toolkit-versions.map");
 
 /// These are links, not copies, so that they are one library with one state.
@@ -73,13 +72,12 @@ impl Libraries {
         DirBuilder::new().recursive(true).mode(0o755).create(&simulator_dir)?;
         write_if_different(&self.dir, PRELOAD_NAME, PRELOAD)?;
         write_if_different(&simulator_dir, SIMULATOR_NAME, SIMULATOR)?;
-        write_if_different(&simulator_dir, TOOLKIT_NAME, TOOLKIT)?;
-        let versioned =
-            TOOLKIT_VERSIONS.lines().filter_map(|line| Some((line.strip_suffix(" {};")?, TOOLKIT_NAME)));
-        for (alias, library) in
-            SIMULATOR_ALIASES.map(|alias| (alias, SIMULATOR_NAME)).into_iter().chain(versioned)
-        {
-            match symlink(library, simulator_dir.join(alias)) {
+        // These are copies, so that the simulator can tell which of them the program has loaded.
+        for name in TOOLKIT_VERSIONS.lines().filter_map(|line| line.strip_suffix(" {};")) {
+            write_if_different(&simulator_dir, name, TOOLKIT)?;
+        }
+        for alias in SIMULATOR_ALIASES {
+            match symlink(SIMULATOR_NAME, simulator_dir.join(alias)) {
                 Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
                 _ => {}
             }

@@ -168,7 +168,7 @@ fn summarise(written: &[Written], wanted_simulator: bool) {
                 ));
                 if wanted_simulator && *source != Source::Simulator {
                     say(
-                        "that process loaded a CUDA driver by its full path, so it did not use the simulator",
+                        "that process loaded a CUDA driver under another file name, so it did not use the simulator",
                     );
                 }
             }

@@ -37,6 +37,9 @@ pub struct Simulation {
 impl Simulation {
     pub fn prepare(gpus: &Gpus, libraries: &Libraries, command: &mut Command) -> Result<Self> {
         environment::prepend(command, "LD_LIBRARY_PATH", libraries.simulator_dir().as_os_str());
+        // An RPATH comes before that variable, so the preload library redirects the loader as well.
+        environment::add_library(command, "LD_AUDIT", &libraries.preload());
+        command.env(vramtrace_recorder::launch::SIMULATOR_VARIABLE, libraries.simulator_dir());
         if gpus.count.is_some() || gpus.card.is_some() {
             let capacity = gpus.card.map_or(DEFAULT_MEMORY, |card| card.total).0.to_string();
             command.env(

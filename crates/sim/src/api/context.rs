@@ -1,7 +1,19 @@
 //! Contexts.
 
-use super::Out;
-use crate::model::Handle;
+use super::{Out, entry, host_function};
+use crate::error::Result;
+use crate::model::{Handle, Setting};
+
+/// A thread's stack, the buffer for `printf`, and the heap for `malloc` in kernels.
+const DEFAULT_LIMITS: [u64; 3] = [1 << 10, 1 << 20, 8 << 20];
+
+/// The null handle means the current context.
+fn synchronise(context: Handle) -> Result {
+    host_function::wait_for(None);
+    let mut sim = entry::simulator()?;
+    let context = if context == Handle(0) { sim.current_context()? } else { context };
+    sim.synchronise(context, None)
+}
 
 exports! {
     fn cuDevicePrimaryCtxRetain(out: Out<Handle>, device: i32) |sim| {
@@ -50,17 +62,38 @@ exports! {
     fn cuCtxGetDevice(out: Out<i32>) |sim| {
         out.set(sim.current_device()?.0 as i32)
     }
-    fn cuCtxSynchronize() |sim| {
-        sim.synchronise(sim.current_context()?, None)
+    fn cuCtxSynchronize() {
+        synchronise(Handle(0))
     }
-    fn cuCtxSynchronize_v2(context: Handle) |sim| {
-        sim.synchronise(if context == Handle(0) { sim.current_context()? } else { context }, None)
+    fn cuCtxSynchronize_v2(context: Handle) {
+        synchronise(context)
+    }
+    // The simulator has nothing to log.
+    fn cuLogsRegisterCallback(_callback: usize, _data: usize, out: Out<Handle>) {
+        Ok(_ = out.set(Handle(1)))
+    }
+    fn cuLogsUnregisterCallback(_callback: Handle) {
+        Ok(())
     }
     fn cuCtxSetFlags(_flags: u32) |sim| {
         sim.current_context().map(drop)
     }
     fn cuCtxGetStreamPriorityRange(least: Out<i32>, greatest: Out<i32>) |sim| {
         // Both pointers are optional.
-        sim.current_context().map(|_| _ = (least.set(0), greatest.set(0)))
+        sim.current_context().map(|_| _ = (least.set(0), greatest.set(-5)))
+    }
+    fn cuCtxEnablePeerAccess(_peer: Handle, _flags: u32) |sim| {
+        sim.current_context().map(drop)
+    }
+    fn cuCtxDisablePeerAccess(_peer: Handle) |sim| {
+        sim.current_context().map(drop)
+    }
+    fn cuCtxSetLimit(limit: u32, value: u64) |sim| {
+        sim.settings.insert((sim.current_context()?, Setting::Limit(limit)), value);
+        Ok(())
+    }
+    fn cuCtxGetLimit(out: Out<u64>, limit: u32) |sim| {
+        let set = sim.settings.get(&(sim.current_context()?, Setting::Limit(limit)));
+        out.set(*set.or(DEFAULT_LIMITS.get(limit as usize)).unwrap_or(&0))
     }
 }

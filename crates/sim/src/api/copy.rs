@@ -15,6 +15,66 @@ enum End {
     Unified(u64),
 }
 
+impl End {
+    fn address(self) -> u64 {
+        let (Self::Host(address) | Self::Device(address) | Self::Unified(address)) = self;
+        address
+    }
+
+    fn after(self, bytes: u64) -> Self {
+        let address = self.address().wrapping_add(bytes);
+        match self {
+            Self::Host(_) => Self::Host(address),
+            Self::Device(_) => Self::Device(address),
+            Self::Unified(_) => Self::Unified(address),
+        }
+    }
+}
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub struct Rectangle {
+    pub from: RectangleEnd,
+    pub to: RectangleEnd,
+    pub width: usize,
+    pub height: u64,
+}
+
+#[derive(Default)]
+#[repr(C)]
+pub struct RectangleEnd {
+    left: u64,
+    top: u64,
+    kind: u32,
+    host: u64,
+    device: u64,
+    array: u64,
+    pitch: u64,
+}
+
+impl RectangleEnd {
+    const UNIFIED: u32 = 4;
+
+    pub fn unified(address: u64, pitch: u64) -> Self {
+        Self { kind: Self::UNIFIED, device: address, pitch, ..Self::default() }
+    }
+
+    fn row(&self, row: u64) -> Result<End> {
+        let start = match self.kind {
+            1 => End::Host(self.host),
+            2 => End::Device(self.device),
+            Self::UNIFIED => End::Unified(self.device),
+            _ => return Err(Error::NotSupported),
+        };
+        Ok(start.after(self.top.wrapping_add(row).wrapping_mul(self.pitch).wrapping_add(self.left)))
+    }
+}
+
+fn copy_rectangle(sim: &mut Simulator, stream: Stream, rectangle: Option<&Rectangle>) -> Result {
+    let Rectangle { from, to, width, height } = rectangle.ok_or(Error::InvalidValue)?;
+    (0..*height).try_for_each(|row| copy(sim, stream, to.row(row)?, from.row(row)?, *width))
+}
+
 fn resolve(sim: &mut Simulator, end: End, length: usize) -> Result<Bytes<'_>> {
     match end {
         End::Host(0) | End::Unified(0) => Err(Error::InvalidValue),
@@ -25,9 +85,17 @@ fn resolve(sim: &mut Simulator, end: End, length: usize) -> Result<Bytes<'_>> {
 }
 
 fn copy(sim: &mut Simulator, stream: Stream, to: End, from: End, length: usize) -> Result {
-    if sim.capturing_graph(stream)?.is_some() || length == 0 {
-        return Ok(());
+    let mut done = if sim.capturing_graph(stream)?.is_some() { length } else { 0 };
+    while done < length {
+        let [to, from] = [to, from].map(|end| end.after(done as u64));
+        let piece = sim.piece_at(to.address(), sim.piece_at(from.address(), length - done));
+        copy_piece(sim, to, from, piece)?;
+        done += piece;
     }
+    Ok(())
+}
+
+fn copy_piece(sim: &mut Simulator, to: End, from: End, length: usize) -> Result {
     let mut excerpt;
     let from = match resolve(sim, from, length)? {
         Bytes::Host(pointer) => Bytes::Host(pointer),
@@ -61,9 +129,17 @@ fn fill(sim: &mut Simulator, stream: Stream, address: u64, pattern: &[u8], count
     let is_captured = sim.capturing_graph(stream)?.is_some();
     let aligned = address.is_multiple_of(pattern.len() as u64);
     let length = count.checked_mul(pattern.len()).filter(|_| aligned).ok_or(Error::InvalidValue)?;
-    if is_captured || length == 0 {
-        return Ok(());
+    let mut done = if is_captured { length } else { 0 };
+    while done < length {
+        let start = address.wrapping_add(done as u64);
+        let piece = sim.piece_at(start, length - done);
+        fill_piece(sim, start, pattern, piece)?;
+        done += piece;
     }
+    Ok(())
+}
+
+fn fill_piece(sim: &mut Simulator, address: u64, pattern: &[u8], length: usize) -> Result {
     match sim.bytes_at(address, length)? {
         Bytes::Device { contents, offset } => contents.fill(offset, length, pattern),
         Bytes::Host(pointer) => {
@@ -104,6 +180,15 @@ exports! {
         to: u64, _to_context: Handle, from: u64, _from_context: Handle, length: usize, stream: Handle
     ) |sim, stream| {
         copy(sim, stream, End::Device(to), End::Device(from), length)
+    }
+    fn cuMemcpy2D_v2 / cuMemcpy2D_v2_ptds(rectangle: Option<&Rectangle>) |sim| {
+        copy_rectangle(sim, Stream::Legacy, rectangle)
+    }
+    fn cuMemcpy2DAsync_v2 / cuMemcpy2DAsync_v2_ptsz(rectangle: Option<&Rectangle>, stream: Handle) |sim, stream| {
+        copy_rectangle(sim, stream, rectangle)
+    }
+    fn cuMemsetD2D8Async / cuMemsetD2D8Async_ptsz(address: u64, pitch: u64, value: u8, width: usize, height: u64, stream: Handle) |sim, stream| {
+        (0..height).try_for_each(|row| fill(sim, stream, address.wrapping_add(row.wrapping_mul(pitch)), &[value], width))
     }
     fn cuMemsetD8_v2 / cuMemsetD8_v2_ptds(address: u64, value: u8, count: usize) |sim| {
         fill(sim, Stream::Legacy, address, &[value], count)

@@ -67,6 +67,16 @@ exports! {
     fn cuGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, flags: u64) |sim| {
         out.set_with(|| sim.instantiate(graph, flags & AUTO_FREE_ON_LAUNCH != 0))
     }
+    fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: Option<&mut usize>) |sim| {
+        let (count, all) = (count.ok_or(Error::InvalidValue)?, sim.node_count(graph)?);
+        *count = if nodes.is_null() { all } else { all.min(*count) };
+        // SAFETY: The caller has room for as many as it stated.
+        (0..*count).filter(|_| !nodes.is_null()).for_each(|index| unsafe { nodes.add(index).write(sim.new_handle()) });
+        Ok(())
+    }
+    fn cuGraphExecUpdate_v2(executable: Handle, graph: Handle, outcome: Out<[u64; 3]>) |sim| {
+        sim.update_executable(executable, graph).and_then(|()| outcome.set([0; 3]))
+    }
     fn cuGraphExecDestroy(executable: Handle) |sim| {
         sim.destroy_executable(executable)
     }

@@ -1,10 +1,11 @@
-//! As much of cuBLAS, cuRAND and NVRTC as cudarc and candle need. Their work runs in kernels, or
-//! makes them, so it is not done.
+//! As much of cuBLAS, cuDNN, cuRAND and NVRTC as the frameworks need. Their work runs in kernels, or
+//! makes them, so it is not done, and it needs no workspace.
 
 use std::ffi::{CStr, c_char};
 
-use super::{Out, entry};
-use crate::model::Handle;
+use super::{Out, entry, toolkit};
+use crate::error::Error;
+use crate::model::{Handle, Setting};
 
 /// What NVRTC compiles anything to.
 const PTX: [u8; 3] = *b"//\0";
@@ -19,6 +20,12 @@ extern "C" fn cublasCreate_v2(out: Out<Handle>) -> u32 {
 extern "C" fn curandCreateGenerator(out: Out<Handle>, _kind: u32) -> u32 {
     const CURAND_STATUS_INITIALIZATION_FAILED: u32 = 203;
     create("curandCreateGenerator", out, CURAND_STATUS_INITIALIZATION_FAILED)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudnnCreate(out: Out<Handle>) -> u32 {
+    const CUDNN_STATUS_NOT_INITIALIZED: u32 = 1001;
+    create("cudnnCreate", out, CUDNN_STATUS_NOT_INITIALIZED)
 }
 
 fn create(name: &'static str, out: Out<Handle>, failure: u32) -> u32 {
@@ -40,6 +47,110 @@ macro_rules! create_descriptions {
 
 create_descriptions! {
     cublasLtCreate cublasLtMatmulDescCreate cublasLtMatrixLayoutCreate cublasLtMatmulPreferenceCreate nvrtcCreateProgram
+    cublasLtMatrixTransformDescCreate cudnnCreateTensorDescriptor cudnnCreateFilterDescriptor cudnnCreateConvolutionDescriptor
+    cudnnCreateActivationDescriptor cudnnCreatePoolingDescriptor
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudnnBackendCreateDescriptor(_kind: u32, out: Out<Handle>) -> u32 {
+    entry::call("cudnnBackendCreateDescriptor", || out.set(Handle(1)))
+}
+
+/// Any work has one engine, which has no knobs or notes, and whose numbers are all zero.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cudnnBackendGetAttribute(
+    _of: Handle,
+    name: u32,
+    kind: u32,
+    room: i64,
+    count: Out<i64>,
+    values: *mut u8,
+) -> u32 {
+    const KNOBS_AND_LAYOUTS: [u32; 3] = [302, 1302, 1304];
+    const NUMBER_OF_ENGINES: u32 = 802;
+    entry::call("cudnnBackendGetAttribute", || {
+        let (found, value_bytes) = match kind {
+            _ if KNOBS_AND_LAYOUTS.contains(&name) => (0, 0),
+            11 | 19 => (0, 0),       // notes
+            15 => (1, 0),            // a descriptor, which the caller has made
+            2 | 24 => (1, 1),        // a boolean or a character
+            0 | 3 | 5 | 6 => (1, 8), // a handle, a long, a double or a pointer
+            _ => (1, 4),
+        };
+        if found > 0 && room > 0 && !values.is_null() {
+            let value = u64::from(name == NUMBER_OF_ENGINES).to_le_bytes();
+            // SAFETY: The caller has room for at least one value of that kind.
+            unsafe { values.copy_from(value.as_ptr(), value_bytes) };
+        }
+        // The count is optional.
+        let _ = count.set(found);
+        Ok(())
+    })
+}
+
+macro_rules! no_workspace {
+    ($($name:ident($($ignored:ident)*))*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($ignored: usize,)* out: Out<usize>) -> u32 {
+            entry::call(stringify!($name), || out.set(0))
+        }
+    )*};
+}
+
+no_workspace! {
+    cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(_handle _mode _operation _x _z _y _scale _activation)
+    cudnnGetBatchNormalizationBackwardExWorkspaceSize(_handle _mode _operation _x _y _dy _dz _dx _scale _activation)
+    cudnnGetBatchNormalizationTrainingExReserveSpaceSize(_handle _mode _operation _activation _x)
+}
+
+macro_rules! settings {
+    ($($set:ident $get:ident = $setting:ident: $type:ty;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $set(handle: Handle, value: $type) -> u32 {
+            entry::call(stringify!($set), || entry::simulator().map(|mut sim| _ = sim.settings.insert((handle, Setting::$setting), value.into())))
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn $get(handle: Handle, out: Out<$type>) -> u32 {
+            entry::call(stringify!($get), || {
+                let value = entry::simulator()?.settings.get(&(handle, Setting::$setting)).copied().unwrap_or(0);
+                out.set(<$type>::try_from(value).map_err(|_| Error::InvalidValue)?)
+            })
+        }
+    )*};
+}
+
+settings! {
+    cublasSetMathMode cublasGetMathMode = MathMode: u32;
+    cublasSetPointerMode_v2 cublasGetPointerMode_v2 = PointerMode: u32;
+    cublasSetStream_v2 cublasGetStream_v2 = Stream: u64;
+    cudnnSetStream cudnnGetStream = Stream: u64;
+}
+
+/// A framework accepts any later release of the major version that it was built with.
+#[unsafe(no_mangle)]
+extern "C" fn cudnnGetVersion() -> usize {
+    if toolkit::has_loaded(toolkit::CUDNN_8) { 8_907 } else { 99_900 }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudnnGetCudartVersion() -> usize {
+    super::device::DRIVER_VERSION as usize
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudnnGetLastErrorString(text: Out<u8>, room: usize) {
+    entry::call("cudnnGetLastErrorString", || if room > 0 { text.set(0) } else { Ok(()) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasLtGetVersion() -> usize {
+    130_200
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvrtcVersion(major: Out<i32>, minor: Out<i32>) -> u32 {
+    entry::call("nvrtcVersion", || major.set(13).and(minor.set(2)))
 }
 
 /// `cublasLtMatmulHeuristicResult_t`. Zeros are an algorithm that works, and needs no workspace.
@@ -109,7 +220,7 @@ macro_rules! succeed_without_computing {
 }
 
 succeed_without_computing! {
-    cublasDestroy_v2 cublasSetStream_v2 cublasSetMathMode cublasSetPointerMode_v2 cublasSetWorkspace_v2
+    cublasDestroy_v2 cublasSetWorkspace_v2
     cublasGemmEx cublasGemmStridedBatchedEx cublasHgemm cublasHgemmStridedBatched
     cublasSgemm_v2 cublasSgemmStridedBatched cublasSgemv_v2
     cublasDgemm_v2 cublasDgemmStridedBatched cublasDgemv_v2
@@ -120,6 +231,13 @@ succeed_without_computing! {
     cublasLtDestroy cublasLtMatmul cublasLtMatmulDescDestroy cublasLtMatmulDescSetAttribute
     cublasLtMatrixLayoutDestroy cublasLtMatrixLayoutSetAttribute
     cublasLtMatmulPreferenceDestroy cublasLtMatmulPreferenceSetAttribute
+    cublasGemmGroupedBatchedEx cublasSasum_v2 cublasDasum_v2 cublasSdot_v2 cublasDdot_v2 cublasDotEx cublasSgeam cublasDgeam
+    cublasScopy_v2 cublasSscal_v2 cublasStrsmBatched cublasLtLoggerSetLevel cublasLtMatrixTransform cublasLtMatrixTransformDescDestroy
+    cudnnDestroy cudnnBackendDestroyDescriptor cudnnBackendSetAttribute cudnnBackendFinalize cudnnBackendExecute
+    cudnnSetTensorNdDescriptor cudnnSetTensor4dDescriptor cudnnDeriveBNTensorDescriptor cudnnDestroyTensorDescriptor
+    cudnnSetFilterNdDescriptor cudnnDestroyFilterDescriptor cudnnDestroyConvolutionDescriptor
+    cudnnSetActivationDescriptor cudnnDestroyActivationDescriptor cudnnDestroyPoolingDescriptor
+    cudnnBatchNormalizationForwardTrainingEx cudnnBatchNormalizationBackwardEx cudnnBatchNormalizationForwardInference
     nvrtcCompileProgram nvrtcDestroyProgram
     __cudaRegisterFatBinaryEnd __cudaUnregisterFatBinary __cudaRegisterFunction __cudaRegisterVar __cudaRegisterHostVar
 }

@@ -14,7 +14,7 @@ fn introduced_in(name: &str) -> i32 {
     match name {
         "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxReset_v2" => 11000,
         "cuDeviceGetUuid_v2" | "cuCtxCreate_v3" => 11040,
-        "cuGetProcAddress_v2" => 12000,
+        "cuGetProcAddress_v2" | "cuGraphExecUpdate_v2" => 12000,
         "cuCtxCreate_v4" => 12050,
         "cuEventElapsedTime_v2" => 12080,
         "cuCtxSynchronize_v2" => 13000,

@@ -1,6 +1,6 @@
 //! Allocating, freeing, pools and questions about pointers.
 
-use super::Out;
+use super::{Out, refusal};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
 use crate::model::{Handle, Location, Simulator};
@@ -8,6 +8,8 @@ use crate::model::{Handle, Location, Simulator};
 const PITCH_ALIGNMENT: u64 = 512;
 
 const POINTER_MEMORY_TYPE: u32 = 2;
+const POINTER_ON_DEVICE: u32 = 3;
+const POINTER_ON_HOST: u32 = 4;
 const POINTER_DEVICE_ORDINAL: u32 = 9;
 
 const POOL_RELEASE_THRESHOLD: u32 = 4;
@@ -86,16 +88,35 @@ exports! {
             None => sim.free_device(address),
         }
     }
-    fn cuPointerGetAttribute(out: Out<i32>, attribute: u32, address: u64) |sim| {
-        out.set(match (attribute, sim.location_of(address)?) {
+    fn cuPointerGetAttribute(out: *mut u32, attribute: u32, address: u64) |sim| {
+        let value = match (attribute, sim.location_of(address)?) {
+            _ if out.is_null() => return Err(Error::InvalidValue),
+            (POINTER_ON_DEVICE, _) | (POINTER_ON_HOST, Location::Host) => {
+                // SAFETY: These attributes' values have 64 bits.
+                unsafe { out.cast::<u64>().write(address) };
+                return Ok(());
+            }
+            (POINTER_ON_HOST, _) => return Err(Error::InvalidValue),
             (POINTER_MEMORY_TYPE, Location::Host) => 1,
             (POINTER_MEMORY_TYPE, Location::Device(_)) => 2,
             (POINTER_DEVICE_ORDINAL, Location::Host) => 0,
-            (POINTER_DEVICE_ORDINAL, Location::Device(device)) => device.0 as i32,
-            _ => return Err(Error::NotSupported),
-        })
+            (POINTER_DEVICE_ORDINAL, Location::Device(device)) => device.0 as u32,
+            _ => {
+                refusal::refuse("cuPointerGetAttribute");
+                return Err(Error::NotSupported);
+            }
+        };
+        // SAFETY: These have 32.
+        unsafe { out.write(value) };
+        Ok(())
+    }
+    fn cuMemHostGetDevicePointer_v2(out: Out<u64>, address: u64, _flags: u32) |sim| {
+        sim.current_context().and_then(|_| out.set(address))
     }
 
+    fn cuMemPoolSetAccess(pool: Handle, _access: usize, _count: usize) |sim| {
+        sim.pool(pool).map(drop)
+    }
     fn cuMemPoolCreate(out: Out<Handle>, properties: Option<&Properties>) |sim| {
         let location = properties.ok_or(Error::InvalidValue)?.location(sim)?;
         out.set_with(|| Ok(sim.create_pool(location)))

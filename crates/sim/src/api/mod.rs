@@ -45,6 +45,7 @@ mod copy;
 mod device;
 mod entry;
 mod graph;
+mod host_function;
 mod kernel;
 mod libraries;
 mod lookup;
@@ -54,6 +55,7 @@ mod nvml;
 mod refusal;
 mod runtime;
 mod stream;
+mod toolkit;
 mod unserved;
 
 type Export = (&'static str, *mut c_void);

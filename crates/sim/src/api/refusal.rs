@@ -23,8 +23,8 @@ pub fn refuse(function: &'static str) -> u32 {
 fn report(function: &str) {
     let hint = match function {
         "cuGetExportTable" => {
-            ". NVIDIA's own runtime or libraries need it: link them dynamically (nvcc --cudart shared) and with no \
-             RPATH, so that the simulator can stand in for them"
+            ". NVIDIA's own runtime or libraries need it: link them dynamically (nvcc --cudart shared), \
+             so that the simulator can stand in for them"
         }
         _ => "",
     };

@@ -1,39 +1,63 @@
-//! Streams and events. Work is done as it is queued, so they are never busy.
+//! Streams and events. Work on the device is done as it is queued, so only a host function keeps them busy.
 
-use std::ffi::c_void;
+use super::{Out, entry, host_function};
+use crate::error::{Error, Result};
+use crate::model::{Handle, Resource, Setting, Stream};
 
-use super::{Out, entry};
-use crate::error::Error;
-use crate::model::{Handle, Resource, Stream};
+/// Both default streams count as one.
+fn handle_of(stream: Stream) -> Handle {
+    if let Stream::Created(handle) = stream { handle } else { Handle(0) }
+}
+
+fn synchronise(stream: Stream) -> Result {
+    host_function::wait_for(Some(handle_of(stream)));
+    let mut sim = entry::simulator()?;
+    let context = sim.stream_context(stream)?;
+    sim.synchronise(context, Some(stream))
+}
 
 exports! {
     fn cuStreamCreate(out: Out<Handle>, _flags: u32) |sim| {
         out.set_with(|| sim.create(Resource::Stream))
     }
-    fn cuStreamCreateWithPriority(out: Out<Handle>, _flags: u32, _priority: i32) |sim| {
-        out.set_with(|| sim.create(Resource::Stream))
+    fn cuStreamCreateWithPriority(out: Out<Handle>, _flags: u32, priority: i32) |sim| {
+        out.set_with(|| {
+            let stream = sim.create(Resource::Stream)?;
+            sim.settings.insert((stream, Setting::Priority), priority as u64);
+            Ok(stream)
+        })
+    }
+    fn cuStreamGetPriority / cuStreamGetPriority_ptsz(stream: Handle, out: Out<i32>) |sim, stream| {
+        sim.stream_context(stream)?;
+        out.set(sim.settings.get(&(handle_of(stream), Setting::Priority)).map_or(0, |priority| *priority as i32))
     }
     fn cuStreamDestroy_v2(stream: Handle) |sim| {
+        sim.settings.remove(&(stream, Setting::Priority));
         sim.destroy(Resource::Stream, stream)
     }
     fn cuStreamGetCtx / cuStreamGetCtx_ptsz(stream: Handle, out: Out<Handle>) |sim, stream| {
         out.set(sim.stream_context(stream)?)
     }
-    fn cuStreamSynchronize / cuStreamSynchronize_ptsz(stream: Handle) |sim, stream| {
-        sim.synchronise(sim.stream_context(stream)?, Some(stream))
+    fn cuStreamSynchronize(stream: Handle) {
+        synchronise(Stream::new(stream, Stream::Legacy))
+    }
+    fn cuStreamSynchronize_ptsz(stream: Handle) {
+        synchronise(Stream::new(stream, Stream::PerThread))
     }
     fn cuStreamQuery / cuStreamQuery_ptsz(stream: Handle) |sim, stream| {
-        sim.stream_context(stream).map(drop)
+        sim.stream_context(stream).and_then(|_| host_function::check_ready(handle_of(stream)))
     }
     fn cuStreamWaitEvent / cuStreamWaitEvent_ptsz(stream: Handle, event: Handle, _flags: u32) |sim, stream| {
-        sim.wait_for_event(stream, event)
+        sim.wait_for_event(stream, event).map(|()| host_function::follow(handle_of(stream), event))
     }
-    fn cuLaunchHostFunc / cuLaunchHostFunc_ptsz(
-        stream: Handle, function: Option<unsafe extern "C" fn(*mut c_void)>, argument: *mut c_void
-    ) {
-        entry::simulator()?.stream_context(Stream::new(stream, Stream::Legacy))?;
-        // SAFETY: The caller asked for this call.
-        function.map(|function| unsafe { function(argument) }).ok_or(Error::InvalidValue)
+    fn cuStreamAttachMemAsync / cuStreamAttachMemAsync_ptsz(stream: Handle, address: u64, _length: u64, _flags: u32) |sim, stream| {
+        sim.stream_context(stream).and(sim.location_of(address)).map(drop)
+    }
+    fn cuLaunchHostFunc / cuLaunchHostFunc_ptsz(stream: Handle, function: Option<unsafe extern "C" fn(usize)>, argument: usize) {
+        let (stream, function) = (Stream::new(stream, Stream::Legacy), function.ok_or(Error::InvalidValue)?);
+        entry::simulator()?.stream_context(stream)?;
+        // SAFETY: The caller asked for this call, on some other thread.
+        host_function::queue(handle_of(stream), move || unsafe { function(argument) })
     }
     fn cuEventCreate(out: Out<Handle>, _flags: u32) |sim| {
         out.set_with(|| sim.create(Resource::Event))
@@ -42,13 +66,16 @@ exports! {
         sim.destroy(Resource::Event, event)
     }
     fn cuEventRecord / cuEventRecord_ptsz(event: Handle, stream: Handle) |sim, stream| {
-        sim.record_event(event, stream)
+        sim.record_event(event, stream).map(|()| host_function::follow(event, handle_of(stream)))
     }
     fn cuEventQuery(event: Handle) |sim| {
-        sim.owner(Resource::Event, event).map(drop)
+        sim.owner(Resource::Event, event).and_then(|_| host_function::check_ready(event))
     }
-    fn cuEventSynchronize(event: Handle) |sim| {
-        sim.synchronise(sim.owner(Resource::Event, event)?, Some(Stream::Legacy))
+    fn cuEventSynchronize(event: Handle) {
+        host_function::wait_for(Some(event));
+        let mut sim = entry::simulator()?;
+        let context = sim.owner(Resource::Event, event)?;
+        sim.synchronise(context, Some(Stream::Legacy))
     }
     fn cuEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) |sim| {
         sim.owner(Resource::Event, start).and(sim.owner(Resource::Event, end)).and_then(|_| out.set(0.0))

@@ -72,6 +72,17 @@ impl Simulator {
         Ok(executable)
     }
 
+    pub fn update_executable(&mut self, executable: Handle, graph: Handle) -> Result {
+        let nodes = self.graphs.get(&graph).ok_or(Error::InvalidValue)?;
+        self.executables.get_mut(&executable).ok_or(Error::InvalidValue)?.nodes.clone_from(nodes);
+        Ok(())
+    }
+
+    /// Kernels are not kept, so one node stands for all of a graph's work.
+    pub fn node_count(&self, graph: Handle) -> Result<usize> {
+        self.graphs.get(&graph).map(|nodes| nodes.len() + 1).ok_or(Error::InvalidValue)
+    }
+
     /// Frees none of its allocations.
     pub fn destroy_executable(&mut self, executable: Handle) -> Result {
         let Executable { device, .. } = self.executables.remove(&executable).ok_or(Error::InvalidValue)?;

@@ -1,5 +1,7 @@
 //! Allocations of every kind, and finding the bytes behind a pointer.
 
+use std::ffi::CStr;
+
 use memmap2::{MmapMut, MmapOptions};
 
 use super::books::Account;
@@ -7,6 +9,8 @@ use super::contents::Contents;
 use super::heap::ALIGNMENT;
 use super::{Device, Handle, Resource, Simulator};
 use crate::error::{Error, Result};
+
+const GLOBAL_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -123,6 +127,19 @@ impl Simulator {
         Ok(address)
     }
 
+    /// The address and the size of a module's variable. The module's image is not read, so each has the same size.
+    pub fn global(&mut self, module: Handle, name: &CStr) -> Result<(u64, u64)> {
+        self.owner(Resource::Module, module)?;
+        let key = (module, name.to_owned());
+        // Like an import, it takes nothing from the card and goes with its context.
+        let address = match self.globals.get(&key) {
+            Some(address) => *address,
+            None => self.allocate_import(GLOBAL_BYTES)?,
+        };
+        self.globals.insert(key, address);
+        Ok((address, GLOBAL_BYTES))
+    }
+
     /// The requested bytes of a device's plain allocations and arrays.
     pub(super) fn plain_bytes(&self, device: Device) -> u64 {
         let is_plain = |allocation: &&Allocation| {
@@ -143,6 +160,9 @@ impl Simulator {
     }
 
     pub fn location_of(&self, address: u64) -> Result<Location> {
+        if super::VIRTUAL_ADDRESSES.contains(&address) {
+            return self.virtual_memory.location_of(address);
+        }
         self.extent_of(address).map(|(start, _)| self.allocations[&start].location)
     }
 
@@ -151,6 +171,11 @@ impl Simulator {
         let (start, allocation) =
             self.allocations.range(..=address).next_back().ok_or(Error::InvalidValue)?;
         (address - start < allocation.size).then_some((*start, allocation.size)).ok_or(Error::InvalidValue)
+    }
+
+    /// How many of the `length` bytes at `address` one call of `bytes_at` can give. Only mapped memory comes in pieces.
+    pub fn piece_at(&self, address: u64, length: usize) -> usize {
+        self.virtual_memory.rest_of_mapping(address).map_or(length, |rest| length.min(rest as usize))
     }
 
     /// The `length` bytes at `address`, which must lie within one allocation.

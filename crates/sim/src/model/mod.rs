@@ -13,6 +13,7 @@ mod sharing;
 mod virtual_memory;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::CString;
 use std::ops::Range;
 
 pub use books::Books;
@@ -52,6 +53,17 @@ pub struct Handle(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Device(pub usize);
 
+/// Something that a program can set and read back, and that changes nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Setting {
+    Limit(u32),
+    Priority,
+    MathMode,
+    PointerMode,
+    /// The stream of a library's handle.
+    Stream,
+}
+
 struct Gpu {
     card: Card,
     heap: Heap,
@@ -76,12 +88,15 @@ pub struct Simulator {
     allocations: BTreeMap<u64, Allocation>,
     /// The plain allocation behind each array.
     arrays: HashMap<Handle, u64>,
+    /// The address of each module's variables.
+    globals: HashMap<(Handle, CString), u64>,
     captures: Vec<Capture>,
     graphs: HashMap<Handle, Vec<Node>>,
     executables: HashMap<Handle, Executable>,
     graph_addresses: Ranges,
     sharing: Sharing,
     hidden_per_launch: u64,
+    pub settings: HashMap<(Handle, Setting), u64>,
     pub virtual_memory: VirtualMemory,
     pub books: Books,
 }
@@ -105,11 +120,13 @@ impl Simulator {
             pools: BTreeMap::new(),
             allocations: BTreeMap::new(),
             arrays: HashMap::new(),
+            globals: HashMap::new(),
             captures: Vec::new(),
             graphs: HashMap::new(),
             executables: HashMap::new(),
             graph_addresses: Ranges::new(GRAPH_ADDRESSES.start, GRAPH_ADDRESSES.end - GRAPH_ADDRESSES.start),
             sharing: Sharing::default(),
+            settings: HashMap::new(),
             hidden_per_launch: std::env::var(HIDDEN_VARIABLE)
                 .ok()
                 .and_then(|bytes| bytes.parse().ok())

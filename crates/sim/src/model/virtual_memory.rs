@@ -80,6 +80,14 @@ impl VirtualMemory {
         })
     }
 
+    pub(super) fn location_of(&self, address: u64) -> Result<Location> {
+        self.mapping_at(address).map(|(_, handle)| self.physical[&handle].location)
+    }
+
+    pub(super) fn rest_of_mapping(&self, address: u64) -> Result<u64> {
+        self.mapping_at(address).map(|(start, handle)| start + self.physical[&handle].size - address)
+    }
+
     fn mapping_at(&self, address: u64) -> Result<(u64, Handle)> {
         let mapping = self.mappings.range(..=address).next_back().map(|(start, handle)| (*start, *handle));
         mapping

@@ -144,6 +144,15 @@ lists! {
 }
 
 nvml_exports! {
+    fn nvmlDeviceGetComputeRunningProcesses(device: DeviceHandle, count: Option<&mut u32>, out: *mut [u64; 2]) |machine| {
+        let processes = processes(machine, device, List::Compute)?;
+        let room = std::mem::replace(count.ok_or(Failure::InvalidArgument)?, processes.len() as u32) as usize;
+        if processes.len() > if out.is_null() { 0 } else { room } {
+            return Err(Failure::InsufficientSize);
+        }
+        processes.into_iter().enumerate().for_each(|(index, (pid, used))| out.add(index).write([pid.into(), used]));
+        Ok(())
+    }
     fn nvmlDeviceGetMemoryInfo(device: DeviceHandle, out: Out<[u64; 3]>) |machine| {
         let [total, reserved, free, used] = memory(machine, device)?;
         Ok(out.set([total, free, used + reserved])?)

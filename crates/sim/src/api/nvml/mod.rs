@@ -140,6 +140,7 @@ unsafe fn write_text(text: &str, out: *mut u8, length: u32) -> Outcome {
 }
 
 nvml_exports! {
+    fn nvmlInit() |_| { Ok(()) }
     fn nvmlInit_v2() |_| { Ok(()) }
     fn nvmlInitWithFlags(_flags: u32) |_| { Ok(()) }
     fn nvmlShutdown() |_| { Ok(()) }
@@ -159,6 +160,15 @@ nvml_exports! {
         let card = machine.visible_cards(None).into_iter().find(|card| uuid(*card, None) == wanted);
         DeviceHandle::new(card.ok_or(Failure::NotFound)?, None).give(machine, out)
     }
+    fn nvmlDeviceGetHandleByPciBusId_v2(id: *const c_char, out: Out<DeviceHandle>) |machine| {
+        let id = CStr::from_ptr(id.as_ref().map(|_| id).ok_or(Failure::InvalidArgument)?).to_string_lossy();
+        let bus = id.rsplit(':').nth(1).and_then(|bus| u32::from_str_radix(bus, 16).ok());
+        let card = machine.visible_cards(None).into_iter().find(|card| Some(card.pci_bus()) == bus);
+        DeviceHandle::new(card.ok_or(Failure::NotFound)?, None).give(machine, out)
+    }
+    fn nvmlDeviceGetNvLinkRemoteDeviceType() |_| { Err(Failure::NotSupported) }
+    fn nvmlDeviceGetNvLinkRemotePciInfo_v2() |_| { Err(Failure::NotSupported) }
+    fn nvmlDeviceGetGpuFabricInfoV() |_| { Err(Failure::NotSupported) }
     fn nvmlDeviceGetUUID(device: DeviceHandle, out: *mut u8, length: u32) |machine| {
         device.open(machine).and_then(|device| write_text(&uuid(device.card, device.instance), out, length))
     }
@@ -173,7 +183,7 @@ nvml_exports! {
         Ok(out.set(device.open(machine)?.card.0 as u32)?)
     }
     fn nvmlDeviceGetPciInfo_v3(device: DeviceHandle, out: Out<PciInfo>) |machine| {
-        let bus = device.open(machine)?.card.0 as u32 + 0x10;
+        let bus = device.open(machine)?.card.pci_bus();
         let bus_id = format!("00000000:{bus:02X}:00.0");
         Ok(out.set(PciInfo { short_bus_id: padded(&bus_id[4..]), numbers: [0, bus, 0, 0, 0], bus_id: padded(&bus_id) })?)
     }

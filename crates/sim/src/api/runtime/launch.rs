@@ -1,0 +1,64 @@
+//! What the code that nvcc generates needs around a kernel.
+
+use std::cell::Cell;
+
+use super::client::Word;
+use crate::api::{Out, entry};
+
+/// A launch's grid and block, its shared memory and its stream.
+type Launch = ([[u32; 3]; 2], usize, Word);
+
+thread_local! {
+    static LAUNCH: Cell<Launch> = const { Cell::new(([[1; 3]; 2], 0, 0)) };
+}
+
+/// The fields that `cudaFuncAttributes` has always begun with: three sizes, the most threads in a
+/// block, the registers, and the versions of the PTX and the binary.
+#[repr(C)]
+struct KernelAttributes([usize; 3], [i32; 4]);
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaFuncGetAttributes(out: Out<KernelAttributes>) -> u32 {
+    entry::call("cudaFuncGetAttributes", || out.set(KernelAttributes([0; 3], [1024, 32, 90, 90])))
+}
+
+/// Constructors call this before `main`, so it must not start the simulator.
+#[unsafe(no_mangle)]
+extern "C" fn __cudaRegisterFatBinary(binary: Word) -> Word {
+    binary
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaGetKernel(out: Out<Word>, function: Word) -> u32 {
+    entry::call("__cudaGetKernel", || out.set(function))
+}
+
+#[repr(C)]
+struct Dimensions([u32; 3]);
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPushCallConfiguration(
+    grid: Dimensions,
+    block: Dimensions,
+    shared_bytes: usize,
+    stream: Word,
+) -> u32 {
+    LAUNCH.set(([grid.0, block.0], shared_bytes, stream));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPopCallConfiguration(
+    grid: Out<[u32; 3]>,
+    block: Out<[u32; 3]>,
+    shared_bytes: Out<usize>,
+    stream: Out<Word>,
+) -> u32 {
+    let ([pushed_grid, pushed_block], pushed_bytes, pushed_stream) = LAUNCH.get();
+    entry::call("__cudaPopCallConfiguration", || {
+        grid.set(pushed_grid)
+            .and(block.set(pushed_block))
+            .and(shared_bytes.set(pushed_bytes))
+            .and(stream.set(pushed_stream))
+    })
+}
