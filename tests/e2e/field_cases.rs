@@ -37,9 +37,9 @@ cases! {
     recovers_by_reclaiming: "recovered_out_of_memory", ["The program recovered and went on."];
     one_huge_request: "out_of_memory", ["one huge request, of 16.00 GiB"];
     model_never_dropped: "out_of_memory", ["The likely cause is a leak", "Leak on GPU 0: {refused}"];
-    staircase_of_slabs: "leak", ["Leak on GPU 0: {slab}", "Only slabs are visible", "cubecl"];
-    one_cached_slab: "no_leaks", ["80.00 MiB was allocated once and kept", "cubecl's memory pool takes large blocks"];
-    cached_segments: "no_leaks", ["Only slabs are visible for 1.00 GiB", "PyTorch's caching allocator"];
+    staircase_of_slabs: "only_slabs_visible", ["Cannot tell whether tensors leak", "cubecl", "never stopped growing"];
+    one_cached_slab: "only_slabs_visible", ["Only slabs are visible for 80.00 MiB", "cubecl's memory pool takes large blocks"];
+    cached_segments: "only_slabs_visible", ["Only slabs are visible for 1.00 GiB", "PyTorch's caching allocator"];
     BFCArena_extends: "out_of_memory", ["{arena} asked for 4.00 GiB", "largest holder was {arena}", "ONNX Runtime's arena"];
     cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle on GPU 0, beside 0 B of live", "{triangle} made the pool grow", "No leaks"];
     frees_without_a_context: "failed_frees",

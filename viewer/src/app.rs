@@ -191,8 +191,9 @@ impl App {
 
     fn lanes_ui(&self, context: &Context, ranks: &[Rank]) -> Option<lanes::Choice> {
         let shown = ranks[self.ranks.chosen].status.document.as_ref().zip(self.selection);
-        let device =
-            shown.and_then(|(document, selection)| document.exploration.memory(selection.place)?.gpu());
+        let device = shown.and_then(|(document, selection)| {
+            document.exploration.memory(selection.place)?.heap.gpu_or_tensors()
+        });
         let device = device.or(self.panels.log.chosen);
         TopBottomPanel::top("lanes")
             .show(context, |ui| lanes::show(ui, ranks, (self.ranks.chosen, device), self.view))

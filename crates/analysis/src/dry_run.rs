@@ -25,9 +25,10 @@ pub enum DryRun<'a> {
 }
 
 impl<'a> DryRun<'a> {
-    pub fn new(card: Card, gpu: &'a HeapReport, report: &Report, has_succeeded: bool) -> Self {
+    pub fn new(card: Card, gpu: &'a HeapReport, report: &'a Report, has_succeeded: bool) -> Self {
         let (Some(held), Some(peak)) = (&gpu.held, gpu.needed_bytes()) else { return Self::PeakUnknown };
-        match (gpu.fatal_shortage(), gpu.out_of_memory.first()) {
+        let of_tensors = report.tensors_in(gpu).find_map(HeapReport::fatal_shortage);
+        match (of_tensors.or(gpu.fatal_shortage()), gpu.out_of_memory.first()) {
             (Some(shortage), _) => Self::RanOut(shortage),
             _ if !has_succeeded || !report.complete => Self::Unfinished { peak },
             (_, Some(shortage)) => Self::Recovered { shortage, peak },

@@ -1,9 +1,9 @@
 //! What a report opens with, as data. `vramtrace-render` words it.
 
-use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, ObjectKind, Place};
+use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKind, Place};
 
 use crate::log::{Growth, ProcessLog, Track};
-use crate::{Cause, Entry, FailedCalls, Heap, Leak, PerStep, Site, SiteShare, TagShare};
+use crate::{CachingAllocator, Cause, Entry, FailedCalls, Heap, Leak, PerStep, Site, SiteShare, TagShare};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -53,7 +53,11 @@ pub enum Fact {
         grown_by: Option<Holder>,
     },
     /// A framework's cache.
-    IdleCache(Cache),
+    IdleCache {
+        cache: Cache,
+        /// Otherwise it is as of the end.
+        is_at_peak: bool,
+    },
     /// With the most graph executables that were live, and where most came from.
     IdleGraphMemory {
         idle: Bytes,
@@ -67,11 +71,7 @@ pub enum Fact {
         creators: Vec<(Site, u64)>,
     },
     NoLeaks(NoLeaks),
-    /// A framework hands out parts of these bytes of the peak itself.
-    HiddenByFramework {
-        allocator: &'static str,
-        bytes: Bytes,
-    },
+    ClosedSlabs(ClosedSlabs),
     /// The program declared slabs, and reported no block inside them.
     SilentSubAllocator {
         name: String,
@@ -93,6 +93,8 @@ pub enum FindingKind {
     DeviceGrowth,
     ObjectGrowth,
     HostGrowth,
+    /// Whether tensors leak cannot be told.
+    ClosedSlabs,
     RecoveredOutOfMemory,
     IdlePool,
     IdleGraphMemory,
@@ -168,6 +170,18 @@ pub struct ObjectClimb {
     pub top_creator: Option<Site>,
 }
 
+/// A caching allocator hands out parts of its slabs, and the recording does not see those.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClosedSlabs {
+    pub allocator: CachingAllocator,
+    /// Of the peak.
+    pub bytes: Bytes,
+    /// What the slabs gained, if they never stopped growing.
+    pub gained: Option<Bytes>,
+    /// If the recorder's hook stood down.
+    pub problem: Option<HookProblem>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CgroupUse {
     pub used: Bytes,
@@ -220,11 +234,12 @@ impl Finding {
             Fact::DeviceGrowth { .. } => FindingKind::DeviceGrowth,
             Fact::ObjectGrowth { .. } => FindingKind::ObjectGrowth,
             Fact::HostGrowth { .. } => FindingKind::HostGrowth,
-            Fact::IdlePool { .. } | Fact::IdleCache(_) => FindingKind::IdlePool,
+            Fact::IdlePool { .. } | Fact::IdleCache { .. } => FindingKind::IdlePool,
             Fact::IdleGraphMemory { .. } => FindingKind::IdleGraphMemory,
             Fact::SpareContexts { .. } => FindingKind::SpareContexts,
             Fact::NoLeaks(_) => FindingKind::NoLeaks,
-            Fact::HiddenByFramework { .. } | Fact::SilentSubAllocator { .. } => FindingKind::OnlySlabsVisible,
+            Fact::ClosedSlabs(_) => FindingKind::ClosedSlabs,
+            Fact::SilentSubAllocator { .. } => FindingKind::OnlySlabsVisible,
             Fact::ContextRemains { .. } => FindingKind::ContextRemains,
             Fact::Peak(_) => FindingKind::Peak,
         }
@@ -258,7 +273,7 @@ impl Finding {
     pub fn device(&self) -> Option<DeviceIndex> {
         match self.fact {
             Fact::DeviceGrowth { device, .. } => Some(device),
-            _ => self.heap.as_ref()?.gpu(),
+            _ => self.heap.as_ref()?.gpu_or_tensors(),
         }
     }
 }

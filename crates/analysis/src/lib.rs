@@ -22,6 +22,7 @@ mod replay;
 mod report;
 mod shortage;
 mod site_index;
+mod slabs;
 mod steps;
 mod summarise;
 mod tags;
@@ -39,11 +40,14 @@ pub use replay::{
     WhyMissing, walk,
 };
 pub use report::{
-    Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, Report, UnknownSizes,
+    Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, OpenSlabs, Report,
+    UnknownSizes,
 };
 pub use shortage::{Cause, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};
 pub use steps::{OutlivedSite, StepReport};
 pub use tags::{TagReport, TagShare};
 pub use timeline::Timeline;
-pub use vramtrace_sites::{Attribution, Catalog, OwnershipRules, Site, StackLine, file_name};
+pub use vramtrace_sites::{
+    Attribution, CachingAllocator, Catalog, OwnershipRules, Site, StackLine, file_name,
+};

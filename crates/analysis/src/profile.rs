@@ -115,7 +115,11 @@ impl<'a> Profiler<'a> {
             bytes,
             blocks,
         };
-        sums.into_iter().filter(|(_, sum)| *sum != (0, 0)).map(sample).collect()
+        // A slab is there as the tensors in it.
+        let counts = |((place, stack, _), sum): &((Place, StackId, TagSetId), _)| {
+            *sum != (0, 0) && !self.recording.is_open_slab(*place, *stack)
+        };
+        sums.into_iter().filter(counts).map(sample).collect()
     }
 }
 

@@ -51,6 +51,23 @@ pub enum Cause {
     Unknown,
 }
 
+impl OutOfMemoryReport {
+    /// For a framework's refusal of a tensor: takes over a cause that lies outside the framework.
+    pub(crate) fn learn_from(&mut self, of_driver: &Self) {
+        use Cause::{GraphMemory, IdlePool, Leak, Neighbour, Unexplained};
+        if matches!(of_driver.cause, Leak | IdlePool | GraphMemory | Neighbour | Unexplained)
+            && of_driver.cause_bytes > self.avoidable_bytes()
+        {
+            (self.cause, self.cause_bytes, self.ledger) =
+                (of_driver.cause, of_driver.cause_bytes, of_driver.ledger.clone());
+        }
+    }
+
+    fn avoidable_bytes(&self) -> Bytes {
+        if matches!(self.cause, Cause::Leak | Cause::Fragmentation) { self.cause_bytes } else { Bytes(0) }
+    }
+}
+
 /// The first failure, then the one that the program did not get past, if that is another.
 pub fn reports(
     state: &OutOfMemory,

@@ -1,5 +1,7 @@
 //! Works out a recording's [`Report`].
 
+use std::collections::BTreeSet;
+
 use vramtrace_format::{
     Bytes, Device, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary,
     Reading, StackSummary, State, TagSummary,
@@ -9,8 +11,8 @@ use crate::report::KeptMoment;
 use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
-    ObjectReport, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline, UnknownSizes, Verdicts,
-    When, diagnose, failures, shortage, steps, tags,
+    ObjectReport, OpenSlabs, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline, UnknownSizes,
+    Verdicts, When, diagnose, failures, shortage, steps, tags,
 };
 
 impl Report {
@@ -35,6 +37,7 @@ impl Report {
             }),
             nvml_error: recording.catalog.nvml_error().map(str::to_owned),
             exit_code: recording.catalog.exit_code(),
+            unknown_python: recording.catalog.unknown_python().map(str::to_owned),
             lacks_lines: false,
             objects: Vec::new(),
             host: summary.host.last.map(|reading| {
@@ -66,18 +69,33 @@ impl Report {
                 }
                 (_, HeapName::PinnedHost) => report.pinned_host = Some(builder.heap(heap, place)),
                 (_, HeapName::Imported) => report.imported = Some(builder.heap(heap, place)),
-                (_, HeapName::SubAllocator(_)) => report.sub_allocators.push(builder.heap(heap, place)),
+                (_, HeapName::SubAllocator(_) | HeapName::Tensors(..)) => {
+                    report.sub_allocators.push(builder.heap(heap, place))
+                }
             }
         }
+        report.blame_the_card();
         // A framework's own frames come with all the names that they will ever have.
         report.lacks_lines = recording.coverage.sees_driver && report.lacks_lines();
         report.findings = diagnose::findings(recording, &report, &builder.sites);
         report
     }
 
+    /// A framework knows only its own slabs. Where the driver's refusal shows what else filled the card, that is the cause.
+    fn blame_the_card(&mut self) {
+        for tensors in self.sub_allocators.iter_mut().filter(|memory| memory.heap.has_tensors_in_slabs()) {
+            let parents = self.devices.iter().filter(|device| tensors.heap.parents.contains(&device.place()));
+            for of_driver in parents.flat_map(|device| &device.out_of_memory) {
+                let same =
+                    tensors.out_of_memory.iter_mut().filter(|own| own.recovered == of_driver.recovered);
+                same.for_each(|own| own.learn_from(of_driver));
+            }
+        }
+    }
+
     fn lacks_lines(&self) -> bool {
         let (mut with_lines, mut without) = (Bytes(0), Bytes(0));
-        for memory in self.devices.iter().chain(&self.pinned_host) {
+        for memory in self.devices.iter().map(|device| self.leading(device)).chain(&self.pinned_host) {
             let allocated = memory.allocating_sites.iter().map(|share| (&share.site, share.holding.bytes));
             let refused = memory.allocation_failures.iter().map(|failed| (&failed.site, Bytes(failed.count)));
             for (site, weight) in allocated.chain(refused) {
@@ -115,6 +133,7 @@ impl Builder<'_> {
             HeapName::SubAllocator(Some(name)) => {
                 tags::slab_bytes(&self.recording.summary, &heap.parents, name)
             }
+            HeapName::Tensors(..) => Some(place.readings.peak_reserved),
             _ => card.as_ref().and_then(|card| card.capacity),
         };
         let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
@@ -129,6 +148,7 @@ impl Builder<'_> {
             earlier_blocks: joined.earlier.count,
             frees_of_earlier_blocks: joined.earlier_frees,
             cache: place.cache,
+            cache_at_peak: place.slabs.as_ref().map(|slabs| slabs.at_peak),
             allocations: place.allocated.count.saturating_sub(joined.earlier.count),
             frees: place.freed.count,
             failed_allocations: count(&place.failed_allocations),
@@ -141,7 +161,13 @@ impl Builder<'_> {
             allocation_failures: self.failures(&place.failed_allocations),
             free_failures: self.failures(&place.failed_frees),
             out_of_memory: held.as_ref().map_or(Vec::new(), |held| {
-                shortage::reports(&place.out_of_memory, &heap, capacity, &held.verdicts, &self.sites)
+                shortage::reports(
+                    &place.out_of_memory,
+                    &heap,
+                    capacity.filter(|_| !heap.has_tensors_in_slabs()),
+                    &held.verdicts,
+                    &self.sites,
+                )
             }),
             held,
             unknown_sizes,
@@ -161,15 +187,7 @@ impl Builder<'_> {
     fn held(&self, heap: &Heap, place: &PlaceSummary, capacity: Option<Bytes>) -> Held {
         let (readings, joined) = (&place.readings, self.recording.coverage.of(heap.place));
         let peak_ledger = ledger(heap, readings.fullest.as_ref());
-        // The card is full when the peak, and not the floor, reaches its top.
-        let beside_allocations = peak_ledger.as_ref().map_or(Bytes(0), |ledger| {
-            use Entry::*;
-            [Rounding, Contexts, OtherProcesses, Unexplained]
-                .map(|entry| ledger.at_least(entry))
-                .into_iter()
-                .sum()
-        });
-        let free_bytes = capacity.map(|capacity| capacity - place.peak.bytes - beside_allocations);
+        let free_bytes = self.room(heap, place, capacity);
         let summary = &self.recording.summary;
         let by_tag = |pick: fn(&TagSummary) -> Holding| {
             tags::shares(
@@ -198,6 +216,7 @@ impl Builder<'_> {
             ),
             steps: steps::reports(summary, place.place, &self.sites),
             verdicts,
+            open_slabs: self.open_slabs(place),
             peak_reserved: readings.latest.map(|_| readings.peak_reserved),
             end_ledger: ledger(heap, readings.last_with_context.as_ref().or(readings.latest.as_ref())),
             peak_ledger,
@@ -208,6 +227,38 @@ impl Builder<'_> {
                 .filter(|(_, state)| joined.earlier.count == 0 || state.time >= joined.joined_at)
                 .map(|(when, state)| self.moment(when, state, heap))
                 .collect(),
+        }
+    }
+
+    /// How much higher the peak could have been. The card is full when the peak, and not the floor, reaches its top.
+    fn room(&self, heap: &Heap, place: &PlaceSummary, capacity: Option<Bytes>) -> Option<Bytes> {
+        let beside_allocations = ledger(heap, place.readings.fullest.as_ref()).map_or(Bytes(0), |ledger| {
+            use Entry::*;
+            [Rounding, Contexts, OtherProcesses, Unexplained]
+                .map(|entry| ledger.at_least(entry))
+                .into_iter()
+                .sum()
+        });
+        let own = capacity? - place.peak.bytes - beside_allocations;
+        // A framework takes more slabs for as long as the card has room.
+        let HeapName::Tensors(_, device) = heap.name else { return Some(own) };
+        let parent = self.recording.place(Place::Device(device))?;
+        Some(own + self.room(&self.recording.heap(parent.place), parent, self.card(device).capacity)?)
+    }
+
+    fn open_slabs(&self, place: &PlaceSummary) -> OpenSlabs {
+        let (slabs, others): (Vec<_>, Vec<_>) =
+            place.stacks.iter().partition(|stack| self.recording.is_open_slab(place.place, stack.stack));
+        if slabs.is_empty() {
+            return OpenSlabs::default();
+        }
+        let sites = |stacks: &[&StackSummary]| {
+            BTreeSet::from_iter(stacks.iter().map(|stack| self.sites.of(stack.stack).0.key()))
+        };
+        OpenSlabs {
+            allocations: slabs.iter().map(|stack| stack.allocated.count).fold(0, u64::saturating_add),
+            at_peak: slabs.iter().map(|stack| stack.at_peak.bytes).sum(),
+            sites: &sites(&slabs) - &sites(&others),
         }
     }
 

@@ -42,7 +42,7 @@ pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError
                 writeln!(
                     out,
                     "{start},{event},{place},{:#x},{size},{level},{site},{thread},{}",
-                    block.address.0,
+                    block.device_address().0,
                     call.api.name()
                 )?;
             }

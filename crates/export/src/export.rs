@@ -73,6 +73,7 @@ impl Export<'_> {
     pub(crate) fn place_name(&self, place: Place) -> String {
         match &*self.heap_name(place) {
             HeapName::Gpu(index) => format!("GPU {}", index.0),
+            HeapName::Tensors(framework, index) => format!("{} tensors on GPU {}", framework.code(), index.0),
             HeapName::PinnedHost => "pinned host".to_owned(),
             HeapName::Imported => "imported".to_owned(),
             HeapName::SubAllocator(name) => format!("sub-allocator {}", name.as_deref().unwrap_or_default()),
@@ -88,9 +89,13 @@ impl Export<'_> {
         )
     }
 
-    /// The GPU that a place stands for.
+    /// The GPU that a place stands for, or has the tensors of.
     pub(crate) fn gpu(&self, place: Place) -> Option<DeviceIndex> {
-        if let HeapName::Gpu(index) = *self.heap_name(place) { Some(index) } else { None }
+        if let HeapName::Gpu(index) | HeapName::Tensors(_, index) = *self.heap_name(place) {
+            Some(index)
+        } else {
+            None
+        }
     }
 
     /// A block's size, and what is live after `timed` in its heap, as far as they are known.

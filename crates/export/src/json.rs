@@ -79,7 +79,7 @@ pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError
                 let [bytes, live_bytes] = export.sizes(&timed, block);
                 let rest = Call {
                     place: place.as_deref().unwrap_or_default(),
-                    address: format!("{:#x}", block.address.0),
+                    address: format!("{:#x}", block.device_address().0),
                     bytes,
                     live_bytes,
                     stack: known(block.stack),

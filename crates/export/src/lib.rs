@@ -8,6 +8,7 @@ mod perfetto;
 mod pprof;
 mod protobuf;
 mod pytorch;
+mod segments;
 
 pub use export::{Export, ExportError};
 pub use formats::Format;

@@ -60,7 +60,7 @@ pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError
                 let [size, level] = export.sizes(&timed, block);
                 let annotations = [
                     size.map(|size| named("bytes").number(field::ANNOTATION_NUMBER, size.0)),
-                    Some(named("address").number(field::ANNOTATION_POINTER, block.address.0)),
+                    Some(named("address").number(field::ANNOTATION_POINTER, block.device_address().0)),
                     tags.map(|tags| named("tags").text(field::ANNOTATION_TEXT, &words::inert(tags))),
                 ];
                 let name = format!("{event} {}", sites.of(block.stack).short_label());

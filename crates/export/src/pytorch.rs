@@ -1,20 +1,23 @@
-//! PyTorch's snapshot, for its viewer. That needs a segment around every block, so each gets its own.
+//! PyTorch's snapshot, for its viewer. That needs a segment around every block. Tensors have their slabs,
+//! and any other block gets a segment of its own.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use foldhash::HashMap;
-use vramtrace_analysis::Attribution;
 use vramtrace_analysis::walk::{Happening, TimedEvent};
-use vramtrace_format::{Address, Bytes, Call, DeviceIndex, Nanos, Place, StackId, Stream, TagSetId};
+use vramtrace_analysis::{Attribution, HeapReport};
+use vramtrace_format::{
+    Address, Call, DeviceIndex, Framework, Nanos, Place, Slab, StackId, Stream, TagSetId,
+};
 use vramtrace_interop::{Batches, EXPORT_KEY, Pickler, Slot};
 
 use crate::export::{Export, ExportError, Frame};
+use crate::segments::Segment;
 
 const FLUSH_BYTES: usize = 64 << 10;
 /// The viewer's numbers are doubles. Handles, which have no address, are given one from here on.
 const FIRST_MADE_UP_ADDRESS: u64 = 1 << 50;
-const MAX_SMALL_SEGMENT: Bytes = Bytes(1 << 20);
 
 pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError> {
     let (stacks, frames, tags, made_up) = Default::default();
@@ -33,22 +36,23 @@ pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError
     writer.origin();
 
     let wanted = export.report.gpus().filter(|gpu| export.wants(gpu.place()));
-    let devices: BTreeMap<_, _> = wanted.filter_map(|gpu| Some((gpu.gpu()?, gpu.place()))).collect();
+    let devices: BTreeMap<_, _> = wanted.filter_map(|gpu| Some((gpu.gpu()?, gpu))).collect();
     let (mut live, mut traces) = (Vec::new(), writer.pickler.word("device_traces").begin_list());
     for index in (0..devices.keys().map(|index| index.0 + 1).max().unwrap_or(1)).map(DeviceIndex) {
         writer.pickler.next_item(&mut traces);
         let mut trace = writer.pickler.begin_list();
-        if let Some(place) = devices.get(&index) {
-            live.extend(writer.trace(*place, &mut trace)?.into_iter().map(|block| (index, block)));
+        if let Some(gpu) = devices.get(&index) {
+            let heaps: Vec<_> = export.report.tensors_in(gpu).chain([*gpu]).map(HeapReport::place).collect();
+            live.extend(writer.trace(&heaps, &mut trace)?.into_iter().map(|segment| (index, segment)));
         }
         writer.pickler.end_list(trace);
     }
     writer.pickler.end_list(traces);
 
     let mut segments = writer.pickler.word("segments").begin_list();
-    for (index, block) in live {
+    for (index, segment) in live {
         writer.pickler.next_item(&mut segments);
-        writer.segment(index, &block);
+        writer.segment(index, &segment);
         writer.flush(FLUSH_BYTES)?;
     }
     writer.pickler.end_list(segments);
@@ -80,13 +84,48 @@ impl Writer<'_> {
         pickler.end_dict();
     }
 
-    /// Returns the blocks that are live at its end.
-    fn trace(&mut self, place: Place, trace: &mut Batches) -> Result<Vec<Call>, ExportError> {
+    /// `heaps` are those of one GPU. Returns the segments that are live at its end.
+    fn trace(&mut self, heaps: &[Place], trace: &mut Batches) -> Result<Vec<Segment>, ExportError> {
         let (mut walk, mut free) = (self.export.walk()?, None);
+        // A slab has the stream of the first tensor in it, which comes right after it.
+        let (mut new_slabs, mut streams) = (Vec::new(), HashMap::default());
+        let recording = self.export.recording;
+        let is_shown =
+            |block: &Call| heaps.contains(&block.place) && !recording.is_open_slab(block.place, block.stack);
+        let is_tensor = |block: &Call| Framework::of(block.api).is_some();
         for timed in walk.by_ref() {
             let timed = timed?;
             let (actions, block, call): (&[_], _, _) = match &timed.what {
-                _ if timed.place != Some(place) => continue,
+                _ if !timed.place.is_some_and(|place| heaps.contains(&place)) => continue,
+                Happening::Allocated(block) | Happening::Freed { block, .. } if !is_shown(block) => continue,
+                // The framework's own refusal follows, if it comes to that.
+                Happening::Refused { call, .. } if heaps.len() > 1 && !is_tensor(call) => continue,
+                Happening::SlabTaken(slab) => {
+                    new_slabs.push(*slab);
+                    continue;
+                }
+                Happening::SlabReturned(slab) => {
+                    let action = if slab.is_mapping { "segment_unmap" } else { "segment_free" };
+                    self.slab_entry(
+                        trace,
+                        action,
+                        &timed,
+                        slab,
+                        streams.remove(&slab.address).unwrap_or_default(),
+                    );
+                    continue;
+                }
+                Happening::Allocated(block) if is_tensor(block) => {
+                    for slab in new_slabs.drain(..) {
+                        streams.insert(slab.address, block.stream);
+                        let action = if slab.is_mapping { "segment_map" } else { "segment_alloc" };
+                        self.slab_entry(trace, action, &timed, &slab, block.stream);
+                    }
+                    (&["alloc"], block, block)
+                }
+                Happening::Freed { block, free } if is_tensor(block) => {
+                    (&["free_requested", "free_completed"], block, free)
+                }
                 Happening::Allocated(block) => (&["segment_alloc", "alloc"], block, block),
                 Happening::Freed { block, free } => {
                     (&["free_requested", "free_completed", "segment_free"], block, free)
@@ -119,7 +158,36 @@ impl Writer<'_> {
             }
             self.flush(FLUSH_BYTES)?;
         }
-        Ok(walk.live_at_end().iter().filter(|block| block.place == place).copied().collect())
+        let (tensors, others): (Vec<_>, Vec<_>) =
+            walk.live_at_end().iter().copied().filter(is_shown).partition(is_tensor);
+        let mut slabs: Vec<_> = walk
+            .slabs_at_end()
+            .iter()
+            .filter(|(heap, _)| heaps.contains(heap))
+            .map(|(_, slab)| *slab)
+            .collect();
+        slabs.sort_by_key(|slab| slab.address);
+        Ok(Segment::of_slabs(&slabs, &streams, tensors)
+            .chain(others.into_iter().map(Segment::around))
+            .collect())
+    }
+
+    fn slab_entry(
+        &mut self,
+        trace: &mut Batches,
+        action: &'static str,
+        timed: &TimedEvent,
+        slab: &Slab,
+        stream: Stream,
+    ) {
+        self.pickler.next_item(trace);
+        self.entry(
+            action,
+            timed,
+            &Call { address: slab.address, size: slab.size, stream, ..Call::default() },
+            slab.stack,
+        );
+        self.pickler.end_dict();
     }
 
     /// Leaves its dict open.
@@ -136,30 +204,39 @@ impl Writer<'_> {
         self.metadata(block.tags);
     }
 
-    fn segment(&mut self, index: DeviceIndex, block: &Call) {
+    fn segment(&mut self, index: DeviceIndex, segment: &Segment) {
+        let Segment { whole, blocks, is_small, is_expandable } = segment;
+        let block_bytes = |block: &Call| block.size.0.saturating_add(block.rounding_bytes.into());
+        let [taken, requested] = [block_bytes, |block: &Call| block.size.0]
+            .map(|bytes| blocks.iter().map(bytes).fold(0, u64::saturating_add));
         self.pickler.begin_dict();
         self.pickler.word("device").number(index.0.into());
-        self.address("address", block);
-        ["total_size", "allocated_size", "active_size", "requested_size"]
-            .into_iter()
-            .for_each(|key| self.pickler.word(key).number(block.size.0));
-        self.pickler.word("stream").number(stream(block));
-        self.pickler.word("segment_type").word(if block.size <= MAX_SMALL_SEGMENT {
-            "small"
-        } else {
-            "large"
-        });
+        self.address("address", whole);
+        [
+            ("total_size", whole.size.0),
+            ("allocated_size", taken),
+            ("active_size", taken),
+            ("requested_size", requested),
+        ]
+        .into_iter()
+        .for_each(|(key, bytes)| self.pickler.word(key).number(bytes));
+        self.pickler.word("stream").number(stream(whole));
+        self.pickler.word("segment_type").word(if *is_small { "small" } else { "large" });
         self.pickler.word("segment_pool_id").pair([0, 0]);
-        self.pickler.word("is_expandable").boolean(false);
-        self.stack(block.stack);
-        let blocks = self.pickler.word("blocks").begin_list();
-        self.pickler.begin_dict();
-        self.address("address", block);
-        ["size", "requested_size"].into_iter().for_each(|key| self.pickler.word(key).number(block.size.0));
-        self.pickler.word("state").word("active_allocated");
-        self.stack(block.stack);
-        self.pickler.end_dict();
-        self.pickler.end_list(blocks);
+        self.pickler.word("is_expandable").boolean(*is_expandable);
+        self.stack(whole.stack);
+        let mut list = self.pickler.word("blocks").begin_list();
+        for (block, is_live) in &segment.with_gaps() {
+            self.pickler.next_item(&mut list);
+            self.pickler.begin_dict();
+            self.address("address", block);
+            self.pickler.word("size").number(block_bytes(block));
+            self.pickler.word("requested_size").number(if *is_live { block.size.0 } else { 0 });
+            self.pickler.word("state").word(if *is_live { "active_allocated" } else { "inactive" });
+            self.stack(block.stack);
+            self.pickler.end_dict();
+        }
+        self.pickler.end_list(list);
         self.pickler.end_dict();
     }
 
@@ -190,7 +267,7 @@ impl Writer<'_> {
     }
 
     fn address(&mut self, key: &'static str, block: &Call) {
-        let address = match block.address.0 {
+        let address = match block.device_address().0 {
             real @ ..FIRST_MADE_UP_ADDRESS => real,
             _ => *self.made_up.entry(block.address).or_insert_with(|| {
                 let next = self.next_address.saturating_add(block.size.0);

@@ -79,6 +79,10 @@ apis! {
     SubFree = 42, "SubAllocator::freed";
     SubAllocatorDrop = 43, "SubAllocator::drop";
     TorchAllocator = 44, "PyTorch's allocator";
+    TorchTensor = 45, "PyTorch's allocator";
+    CubeclTensor = 46, "cubecl's memory pool";
+    GgmlTensor = 47, "ggml's allocator";
+    OnnxRuntimeBlock = 48, "ONNX Runtime's arena";
 }
 
 impl From<Api> for u64 {

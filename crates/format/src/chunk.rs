@@ -13,7 +13,6 @@ const MAX_CHECKPOINT_BLOCKS: usize = 1 << 24;
 const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "a reader holds one chunk at a time")]
 pub enum Chunk {
     Process(Process),
     Definitions(Definitions),

@@ -23,9 +23,10 @@ enum Column {
     Tags,
     Step,
     Outlived,
+    Rounding,
 }
 
-const COLUMN_COUNT: usize = Column::Outlived as usize + 1;
+const COLUMN_COUNT: usize = Column::Rounding as usize + 1;
 
 const ALLOCATION: u64 = 1;
 const FREE: u64 = 2;
@@ -92,6 +93,7 @@ impl ColumnWriter {
             self.value(Column::Tags, call.tags.0.into());
             self.difference(Column::Step, call.step.0.into());
             self.value(Column::Outlived, call.outlived.0.into());
+            self.value(Column::Rounding, call.rounding_bytes.into());
         }
     }
 
@@ -145,6 +147,7 @@ impl ColumnReader<'_> {
                 tags: TagSetId(narrow(self.value(Column::Tags)?)?),
                 step: StepId(narrow(self.difference(Column::Step)?)?),
                 outlived: StepKinds(narrow(self.value(Column::Outlived)?)?),
+                rounding_bytes: narrow(self.value(Column::Rounding)?)?,
                 ..self.call(time)?
             })),
             FREE => Ok(Event::Free(self.call(time)?)),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, DeviceIndex, ModuleId, StackId, SubAllocator, ThreadId};
+use crate::{Bytes, DeviceIndex, Hook, ModuleId, NamedAddress, StackId, SubAllocator, ThreadId};
 
 /// What produced the figures. Every chunk carries it, so damage cannot strip the label.
 /// Of several, the greatest stands for all.
@@ -68,6 +68,18 @@ pub struct Definitions {
     pub devices: Vec<Device>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sub_allocators: Vec<SubAllocator>,
+    /// Of frames that have no binary to look them up in, such as Python's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<NamedAddress>,
+    /// When the process that loaded the Python code was started. A source file that is any newer may not
+    /// be the one that ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_started_unix_ns: Option<u64>,
+    /// The version of a Python whose frames the recorder could not read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown_python: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<Hook>,
     /// CUDA was in use before the recording began, so calls may have gone around the hooks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub started_late: bool,
@@ -106,9 +118,11 @@ impl Module {
     /// The paths of the modules whose frames come with their names. Their offsets are only numbers.
     pub const PYTHON: &str = "<python>";
     pub const NATIVE: &str = "<native>";
+    /// Its frames are no code: each has the name of a tensor as its function.
+    pub const TENSORS: &str = "<tensors>";
 
     pub fn has_no_binary(&self) -> bool {
-        [Self::PYTHON, Self::NATIVE].contains(&&*self.path)
+        [Self::PYTHON, Self::NATIVE, Self::TENSORS].contains(&&*self.path)
     }
 }
 
@@ -137,7 +151,7 @@ impl BinaryIdentity {
 }
 
 /// Return addresses, innermost first. The first is in the caller of the driver.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stack {
     pub id: StackId,
     pub frames: Vec<Frame>,
@@ -146,6 +160,29 @@ pub struct Stack {
     pub truncated: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<Caller>,
+    /// In place of frames of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Parts>,
+}
+
+/// The two earlier stacks that a stack is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parts {
+    /// The Python frames belong among the native ones, where the interpreter ran them. In `python`, a frame
+    /// at [`Frame::INTERPRETER_ENTRY`] follows the frames of each call into the interpreter.
+    Interpreted { native: StackId, python: StackId },
+    /// `inner` was working for `outer`, as an autograd thread does for the thread that called `backward`.
+    Nested { inner: StackId, outer: StackId },
+}
+
+impl Parts {
+    pub fn both(self) -> [StackId; 2] {
+        match self {
+            Self::Interpreted { native, python } => [native, python],
+            Self::Nested { inner, outer } => [inner, outer],
+        }
+    }
 }
 
 /// The line that called the library, which the compiler supplies even to a stripped binary.
@@ -163,6 +200,11 @@ pub struct Caller {
 pub struct Frame {
     pub module: ModuleId,
     pub offset: u64,
+}
+
+impl Frame {
+    /// The offset of a marker among Python frames. See [`Parts::Interpreted`].
+    pub const INTERPRETER_ENTRY: u64 = u64::MAX;
 }
 
 impl From<(ModuleId, u64)> for Frame {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Api, Bytes, DeviceSample, HeapFact, HostSample, Nanos, Place, StackId, StepId, StepKinds,
-    StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
+    Address, Api, Bytes, DeviceSample, Framework, HeapFact, HostSample, Nanos, Place, StackId, StepId,
+    StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,9 +79,30 @@ pub struct Call {
     /// Only in a checkpoint: the kinds of its steps that have ended.
     #[serde(default)]
     pub outlived: StepKinds,
+    /// What a tensor's block has beyond the size that was asked for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rounding_bytes: u32,
+}
+
+fn is_zero(bytes: &u32) -> bool {
+    *bytes == 0
 }
 
 impl Call {
+    /// The address as the program knows it.
+    #[inline]
+    pub fn device_address(&self) -> Address {
+        let is_tensor = Framework::of(self.api).is_some() && self.result.succeeded();
+        if is_tensor { self.address.toggle_tensor_mark() } else { self.address }
+    }
+
+    /// The addresses that the block takes, with its rounding.
+    #[inline]
+    pub fn extent(&self) -> std::ops::Range<Address> {
+        let start = self.device_address();
+        start..Address(start.0.saturating_add(self.size.0).saturating_add(self.rounding_bytes.into()))
+    }
+
     /// `None` for an import whose size the driver did not tell. It is stored as 0, and by release 1 as 1.
     #[inline]
     pub fn known_size(&self) -> Option<Bytes> {

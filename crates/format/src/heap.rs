@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, DeviceIndex, SubAllocatorId};
+use crate::{Address, Bytes, DeviceIndex, Framework, StackId, SubAllocatorId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SubAllocator {
@@ -16,13 +16,6 @@ pub struct SubAllocator {
     pub device: Option<DeviceIndex>,
 }
 
-/// A library whose tensors come from a cache of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Framework {
-    PyTorch,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HeapFact {
@@ -31,6 +24,54 @@ pub enum HeapFact {
     Segments(Cache),
     /// What was free on the card at the refusal that comes next.
     FreeOnCard(Bytes),
+    /// Comes before the first tensor in it.
+    SlabTaken(Slab),
+    /// Comes after the free of the last tensor in it.
+    SlabReturned(Slab),
+}
+
+/// A block of the driver's that holds tensors. Each mapping of virtual memory is a slab of its own, so a
+/// tensor can span several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slab {
+    pub address: Address,
+    pub size: Bytes,
+    /// Where the driver's block was allocated.
+    pub stack: StackId,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mapping: bool,
+}
+
+impl Slab {
+    pub fn end(&self) -> Address {
+        Address(self.address.0.saturating_add(self.size.0))
+    }
+
+    /// Joins adjacent mappings, as a tensor may lie across them. `slabs` is in the order of their addresses.
+    pub fn segments<'a>(slabs: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut segments = Vec::<Self>::new();
+        for slab in slabs {
+            match segments.last_mut() {
+                Some(last) if last.is_mapping && slab.is_mapping && last.end() == slab.address => {
+                    last.size += slab.size;
+                }
+                _ => segments.push(*slab),
+            }
+        }
+        segments
+    }
+}
+
+/// The slabs of a framework's heap.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Slabs {
+    /// In the order of their addresses.
+    pub live: Vec<Slab>,
+    /// Those of every slab that it has had, in order.
+    pub stacks: Vec<StackId>,
+    /// When the tensors peaked.
+    pub at_peak: Cache,
 }
 
 /// A caching allocator's segments. The first four sizes add up to the fifth.
@@ -44,7 +85,8 @@ pub struct Cache {
     /// Idle, and can be given back.
     pub releasable_bytes: Bytes,
     pub reserved_bytes: Bytes,
-    pub largest_idle_block_bytes: Bytes,
+    /// Not known at the peak.
+    pub largest_idle_block_bytes: Option<Bytes>,
     pub segments: u64,
 }
 

@@ -9,6 +9,7 @@ mod columns;
 mod coverage;
 mod definitions;
 mod event;
+mod framework;
 mod framing;
 mod heap;
 mod marks;
@@ -30,11 +31,12 @@ pub use chunk::{
 pub use clock::Clock;
 pub use coverage::{Coverage, JoinedHeap, Provenance, UnreadLines};
 pub use definitions::{
-    BinaryIdentity, Caller, Definitions, Device, Frame, Module, Process, Source, Stack, Thread,
+    BinaryIdentity, Caller, Definitions, Device, Frame, Module, Parts, Process, Source, Stack, Thread,
 };
 pub use event::{Call, CallResult, Event, Note, Stream};
+pub use framework::{Framework, Hook, HookProblem};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
-pub use heap::{Cache, Framework, HeapFact, SubAllocator};
+pub use heap::{Cache, HeapFact, Slab, Slabs, SubAllocator};
 pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};

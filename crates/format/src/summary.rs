@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bytes, Cache, Call, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place, Reading,
-    Readings, Series, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
+    Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -88,6 +88,9 @@ pub struct PlaceSummary {
     /// The latest that a caching allocator said of its segments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
+    /// For a framework's heap inside the driver's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slabs: Option<Slabs>,
 }
 
 /// The blocks that one stack allocated in one place.

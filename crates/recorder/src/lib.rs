@@ -5,11 +5,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | `linked`, `launch` | The two ways in: from a program that links `vramtrace`, and from `vramtrace record` |
-//! | `capture` | Turns driver calls, scopes and sub-allocators' reports into entries for the session |
+//! | `capture` | Turns driver calls, frameworks' tensors, scopes and sub-allocators' reports into entries for the session |
 //! | `lifecycle` | Which session is current, across the first CUDA call, forks and exit |
 //! | `handover` | What one copy of the recorder tells another in the same process |
 //! | `session` | One recording: orders the entries, tallies them, samples the GPUs and writes to the store |
 //! | `stack`, `driver` | Taking a stack, and asking the driver a question |
+//! | `python`, `hook_status` | Reading a thread's Python frames, and which frameworks are hooked |
 //! | `labels`, `answers` | Tags and names as small IDs, and the types that `linked` returns |
 //! | `os`, `settings`, `reentry` | libc and the dynamic loader, configuration, and the guard against recording itself |
 //!
@@ -22,6 +23,8 @@ pub mod capture;
 mod driver;
 #[cfg(can_record)]
 mod handover;
+#[cfg(can_record)]
+mod hook_status;
 pub mod labels;
 #[cfg(can_record)]
 pub mod launch;
@@ -31,6 +34,8 @@ mod lifecycle;
 pub mod linked;
 #[cfg_attr(not(can_record), path = "unsupported/os.rs")]
 mod os;
+#[cfg(can_record)]
+mod python;
 #[cfg(can_record)]
 mod reentry;
 #[cfg(can_record)]

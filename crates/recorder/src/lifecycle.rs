@@ -25,6 +25,7 @@ static PHASE: AtomicU8 = AtomicU8::new(READY);
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
 static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
+static BEFORE_FINISH: LeakedSlot<fn()> = LeakedSlot::empty();
 
 /// Makes the next CUDA call begin a session. No thread starts before then: a program may rely on
 /// being single-threaded while it sets itself up.
@@ -75,7 +76,7 @@ pub extern "C" fn stop_sampling() {
 }
 
 #[inline]
-fn running() -> Option<&'static Session> {
+pub fn running() -> Option<&'static Session> {
     SESSION.get().filter(|session| !session.intake().is_closed())
 }
 
@@ -84,14 +85,29 @@ pub fn latest() -> Option<&'static Session> {
     SESSION.get()
 }
 
+pub fn before_finish(work: fn()) {
+    BEFORE_FINISH.set(Some(Box::leak(Box::new(work))));
+}
+
 /// Completes the file, with a bounded wait.
 pub fn finish() {
+    if running().is_some_and(Session::belongs_to_this_process) {
+        BEFORE_FINISH.get().map(os::contain_panic);
+    }
     // A file that `start` made gets a valid recording, even an empty one.
     let promised = PLAN.get().is_some_and(|plan| plan.own_file().is_some());
     let session = SESSION.get().or_else(|| promised.then(begin)?);
     let was_running = PHASE.swap(OFF, Ordering::AcqRel) == RUNNING;
     if let Some(session) = session.filter(|session| was_running && session.belongs_to_this_process()) {
         session.finish();
+    }
+}
+
+/// For a process that ends without running its exit handlers. The child of a `vfork` shares its parent's
+/// memory, so it must change nothing here.
+pub fn finish_own_session() {
+    if SESSION.get().is_some_and(Session::belongs_to_this_process) {
+        finish();
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use vramtrace_analysis::against::{self, RowName};
 use vramtrace_analysis::check::Status;
 use vramtrace_analysis::log::{ProcessLog, Track};
-use vramtrace_analysis::{Basis, Entry, FindingKind, HeapName, Verdict};
+use vramtrace_analysis::{Basis, CachingAllocator, Entry, FindingKind, HeapName, Verdict};
 use vramtrace_format::{Framework, ObjectKind};
 
 pub trait Label {
@@ -70,9 +70,6 @@ fixed_labels! {
         Stream => "stream",
         Module => "module",
     }
-    Framework {
-        PyTorch => "PyTorch",
-    }
     Status {
         Suppressed => "suppressed",
         Passed => "passed",
@@ -92,6 +89,7 @@ fixed_labels! {
         IdleGraphMemory => "Idle graph memory",
         SpareContexts => "Spare contexts",
         Inconclusive => "Inconclusive",
+        ClosedSlabs => "Cannot tell",
         NoLeaks => "No leaks",
         OnlySlabsVisible => "Only slabs are visible",
         ContextRemains => "The context remains",
@@ -102,6 +100,9 @@ fixed_labels! {
 impl Label for HeapName {
     fn label(&self) -> Cow<'static, str> {
         match self {
+            Self::Tensors(framework, index) => {
+                format!("{}'s tensors on GPU {}", framework.name(), index.0).into()
+            }
             Self::Gpu(index) => format!("GPU {}", index.0).into(),
             Self::PinnedHost => "pinned host memory".into(),
             Self::Imported => "imported memory".into(),
@@ -109,6 +110,20 @@ impl Label for HeapName {
             Self::SubAllocator(Some(name)) => format!("sub-allocator {name}").into(),
             Self::SubAllocator(None) => "an unnamed sub-allocator".into(),
         }
+    }
+}
+
+impl Label for CachingAllocator {
+    fn label(&self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Self::Of(Framework::PyTorch) => "PyTorch's caching allocator",
+            Self::Of(Framework::Cubecl) => "cubecl's memory pool",
+            Self::Of(Framework::Ggml) => "ggml's allocator",
+            Self::Of(Framework::OnnxRuntime) => "ONNX Runtime's arena",
+            Self::CuPy => "CuPy's memory pool",
+            Self::Xla => "XLA's allocator",
+            Self::Rmm => "RMM's memory pool",
+        })
     }
 }
 
@@ -127,6 +142,7 @@ impl Label for RowName {
             Self::Untagged => "not tagged".into(),
             Self::UnusedKvBudget => "KV budget, unused".into(),
             Self::Refused => "refused, above the peak".into(),
+            Self::BesideTensors => "slabs beyond the tensors".into(),
             Self::Ledger(entry) => entry.label(),
             Self::Requested => "requested".into(),
             Self::WholeProcess => "the whole process".into(),

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vramtrace_format::{
-    Definitions, Device, DeviceIndex, Frame, Location, Module, ModuleId, NamedAddress, Stack, StackId,
-    SubAllocator, SubAllocatorId, ThreadId,
+    Definitions, Device, DeviceIndex, Frame, Framework, Hook, Location, Module, ModuleId, NamedAddress,
+    Stack, StackId, SubAllocator, SubAllocatorId, ThreadId,
 };
 
 #[derive(Clone, Default)]
@@ -18,6 +18,8 @@ pub struct Catalog {
     threads: HashMap<ThreadId, String>,
     nvml_error: Option<String>,
     exit_code: Option<i32>,
+    hooks: BTreeMap<Framework, Hook>,
+    unknown_python: Option<String>,
     names: HashMap<Frame, Vec<Location>>,
 }
 
@@ -27,6 +29,9 @@ impl Catalog {
             .extend(definitions.threads.into_iter().filter_map(|thread| Some((thread.id, thread.name?))));
         self.nvml_error = definitions.nvml_error.or(self.nvml_error.take());
         self.exit_code = definitions.exit_code.or(self.exit_code);
+        self.unknown_python = definitions.unknown_python.or(self.unknown_python.take());
+        self.hooks.extend(definitions.hooks.into_iter().map(|hook| (hook.framework, hook)));
+        self.add_names(definitions.names);
         self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
         for mut stack in definitions.stacks {
             if let Some(caller) = stack.caller.take() {
@@ -96,6 +101,16 @@ impl Catalog {
         self.exit_code
     }
 
+    /// `None` for a framework that the recorder did not find in the process.
+    pub fn hook(&self, framework: Framework) -> Option<Hook> {
+        self.hooks.get(&framework).copied()
+    }
+
+    /// The version of a Python whose frames the stacks lack.
+    pub fn unknown_python(&self) -> Option<&str> {
+        self.unknown_python.as_deref()
+    }
+
     pub fn nvml_error(&self) -> Option<&str> {
         self.nvml_error.as_deref()
     }
@@ -104,17 +119,22 @@ impl Catalog {
         self.stacks.get(&id)
     }
 
+    pub(crate) fn modules(&self) -> impl Iterator<Item = &Module> {
+        self.modules.values()
+    }
+
     pub(crate) fn named(&self) -> impl Iterator<Item = (&Frame, &Vec<Location>)> {
         self.names.iter()
     }
 
-    pub(crate) fn locations(&self, frame: Frame) -> &[Location] {
+    pub fn locations(&self, frame: Frame) -> &[Location] {
         self.names.get(&frame).map_or(&[], Vec::as_slice)
     }
 
     /// Each stack's frames from the outermost in, with repeats.
     pub(crate) fn frames(&self) -> impl Iterator<Item = Frame> {
-        self.stacks.values().flat_map(|stack| stack.frames.iter().rev().copied())
+        let all = self.stacks.values().flat_map(|stack| stack.frames.iter().rev().copied());
+        all.filter(|frame| frame.offset != Frame::INTERPRETER_ENTRY)
     }
 }
 
@@ -122,6 +142,6 @@ fn has_line(locations: &[Location]) -> bool {
     locations.iter().any(|location| location.line.is_some())
 }
 
-fn detail(locations: &[Location]) -> (bool, bool) {
-    (has_line(locations), !locations.is_empty())
+fn detail(locations: &[Location]) -> (bool, bool, bool) {
+    (has_line(locations), !locations.is_empty(), locations.iter().any(|location| location.source.is_some()))
 }

@@ -3,12 +3,12 @@
 use vramtrace_format::{Location, Module};
 
 use crate::function_name::first_segment;
-use crate::{Catalog, pytorch};
+use crate::{Catalog, ggml, pytorch};
 
 const RUNTIME_PATHS: [&str; 4] = ["/rustc/", "/rust/deps/", "/rustlib/src/", "/include/c++/"];
 const RUNTIME_CRATES: [&str; 5] = ["std", "core", "alloc", "hashbrown", "__rustc"];
-const RUNTIME_MODULES: [&str; 8] =
-    ["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libgcc_s", "python", "libpython"];
+const RUNTIME_MODULES: [&str; 9] =
+    ["libffi", "libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libgcc_s", "python", "libpython"];
 /// Without source paths, only its name tells a library from the user's own crates.
 const LIBRARY_PREFIXES: [&str; 20] = [
     "candle_core",
@@ -33,10 +33,20 @@ const LIBRARY_PREFIXES: [&str; 20] = [
     "thrust",
 ];
 /// As packages and as the first segment of a function's name.
-const BINDING_CRATES: [&str; 4] = ["cudarc", "vramtrace", "vramtrace-recorder", "vramtrace_recorder"];
-/// `/crates/recorder/src/` is left out, because a user's workspace may have such a folder. The recorder
-/// keeps its own frames out of the stacks that it takes.
-const BINDING_PATHS: [&str; 2] = ["/include/cuda_runtime", "/crates/vramtrace/src/"];
+const BINDING_CRATES: [&str; 6] =
+    ["cudarc", "vramtrace", "vramtrace-recorder", "vramtrace_recorder", "vramtrace-burn", "vramtrace_burn"];
+/// `/crates/recorder/src/` is left out, because a user's workspace may have such a folder. Of the recorder, only
+/// the hooks that wrap a framework's allocator are ever on a stack.
+const BINDING_PATHS: [&str; 4] = [
+    "/include/cuda_runtime",
+    "/crates/vramtrace/src/",
+    "/recorder/src/capture/frameworks/",
+    "/adapters/burn/src/",
+];
+/// The CUDA runtime, the simulator's stand-in for it, and the preload library.
+const BINDING_MODULES: [&str; 3] = ["libcudart", "libcuda.so", "libvramtrace_preload"];
+/// The folder of the standard library's extension modules.
+const PYTHON_EXTENSIONS: &str = "/lib-dynload/";
 /// The folder after each of these is a package's.
 const PACKAGE_ROOTS: [&str; 4] = ["/git/checkouts/", "/vendor/", "/site-packages/", "/dist-packages/"];
 const REGISTRY_ROOT: &str = "/registry/src/";
@@ -68,6 +78,7 @@ pub struct Ownership<'a> {
     /// The crate that holds `main` is the user's, even if it was installed from a registry.
     main: Option<&'a Location>,
     is_rust: bool,
+    torch_folder: Option<&'a str>,
 }
 
 impl<'a> Ownership<'a> {
@@ -86,7 +97,7 @@ impl<'a> Ownership<'a> {
         let is_rust = functions
             .into_iter()
             .any(|function| function.starts_with("std::rt::") || function.starts_with("std::sys::"));
-        Self { rules, main, is_rust }
+        Self { rules, main, is_rust, torch_folder: pytorch::own_folder(catalog) }
     }
 
     pub fn main_crate(&self) -> Option<&'a str> {
@@ -98,11 +109,16 @@ impl<'a> Ownership<'a> {
         let matches = |patterns: &[String]| matches_any(patterns, location, module);
         let module_name = file_name(module_path.unwrap_or_default());
         let by_default = match &location.path {
-            _ if module_name == Module::PYTHON => pytorch::role_of_python(location),
+            _ if module_name == Module::PYTHON => pytorch::role_of_python(location, self.torch_folder),
+            _ if module_name == Module::TENSORS => Role::Runtime,
+            _ if pytorch::is_its_library(module_name) => {
+                pytorch::role_of_native(location).unwrap_or(Role::Library)
+            }
             path if module_name == Module::NATIVE => pytorch::role_of_native(location)
                 .unwrap_or_else(|| self.role_of_source(path.as_deref().unwrap_or_default(), "")),
             _ if RUNTIME_MODULES.iter().any(|prefix| module_name.starts_with(prefix)) => Role::Runtime,
-            _ if module_name.starts_with("libcudart") => Role::Binding,
+            _ if module_path.is_some_and(|path| path.contains(PYTHON_EXTENSIONS)) => Role::Runtime,
+            _ if BINDING_MODULES.iter().any(|prefix| module_name.starts_with(prefix)) => Role::Binding,
             Some(path) => self.role_of_source(path, module_path.unwrap_or_default()),
             None => self.role_of_function(
                 location.function.as_deref(),
@@ -154,7 +170,7 @@ impl<'a> Ownership<'a> {
             // In a Rust program, `main` without a crate is the compiler's entry point.
             None if function.starts_with('_') || (function == "main" && self.is_rust) => Role::Runtime,
             Some(name) if LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => Role::Library,
-            _ if is_in_program => Role::User,
+            _ if is_in_program && !ggml::is_its_function(function) => Role::User,
             _ => Role::Library,
         }
     }
@@ -212,7 +228,8 @@ mod tests {
             ..Location::default()
         };
         let program = Module { id: ModuleId(1), path: "/srv/bin".into(), identity: None, is_program: true };
-        Ownership { rules, main: Some(&main), is_rust: true }.role(&location, Some(&program))
+        Ownership { rules, main: Some(&main), is_rust: true, torch_folder: None }
+            .role(&location, Some(&program))
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Decides whose the frames in a PyTorch snapshot are.
+//! Decides whose the Python frames and libtorch's frames are, in a recording or in a PyTorch snapshot.
 
 use vramtrace_format::{Location, Module};
 
@@ -26,10 +26,25 @@ const INTERPRETER_PATHS: [&str; 3] = ["/lib/python3", "/lib64/python3", "/Lib/"]
 const NATIVE_NAMESPACES: [&str; 6] = ["at::", "c10::", "torch::", "pybind11::", "caffe2::", "std::"];
 const CPYTHON_PATHS: [&str; 5] = ["/Objects/", "/Python/", "/Modules/", "/Include/", "/sysdeps/"];
 
-pub fn role_of_python(location: &Location) -> Role {
+pub fn is_its_library(file_name: &str) -> bool {
+    file_name.starts_with("libtorch") || file_name.starts_with("libc10")
+}
+
+/// Where the `torch` package is, with its final separator. That need not be among the installed packages.
+pub fn own_folder(catalog: &Catalog) -> Option<&str> {
+    let mut libraries = catalog.modules().filter(|module| is_its_library(file_name(&module.path)));
+    libraries.find_map(|module| Some(&module.path[..module.path.rfind("/torch/lib/")? + "/torch/".len()]))
+}
+
+pub fn role_of_python(location: &Location, torch_folder: Option<&str>) -> Role {
     let path = location.path.as_deref().unwrap_or_default().replace('\\', "/");
     let contains_any = |marks: &[&str]| marks.iter().any(|mark| path.contains(mark));
-    if package(&path).is_some() || contains_any(&TORCH_PATHS) || path.starts_with("<eval_with_key") {
+    let is_torchs = torch_folder.is_some_and(|folder| path.starts_with(folder));
+    if is_torchs
+        || package(&path).is_some()
+        || contains_any(&TORCH_PATHS)
+        || path.starts_with("<eval_with_key")
+    {
         let is_plumbing = location.function.as_deref().is_some_and(|name| PYTHON_PLUMBING.contains(&name));
         if is_plumbing { Role::Runtime } else { Role::Library }
     } else if contains_any(&INTERPRETER_PATHS)
@@ -47,9 +62,10 @@ pub fn project_folder(catalog: &Catalog) -> Option<&str> {
     let in_python = catalog.named().filter(|(frame, _)| {
         catalog.module(frame.module).is_some_and(|module| module.path == Module::PYTHON)
     });
+    let torch_folder = own_folder(catalog);
     let own = in_python
         .flat_map(|(_, locations)| locations)
-        .filter(|location| role_of_python(location) == Role::User);
+        .filter(|location| role_of_python(location, torch_folder) == Role::User);
     let paths = own.filter_map(|location| location.path.as_deref()).filter(|path| !path.starts_with('<'));
     let folder = paths.map(|path| &path[..path.len() - file_name(path).len()]).reduce(|shared, other| {
         let folders = |path| str::split_inclusive(path, ['/', '\\']);
@@ -82,15 +98,26 @@ pub fn role_of_native(location: &Location) -> Option<Role> {
 
 /// The autograd engine's threads have no Python frames, so a node of the graph stands in.
 pub fn is_backward(location: &Location) -> bool {
-    location.function.as_deref().is_some_and(|function| {
-        function.starts_with("torch::autograd::")
-            && (function.contains("Backward") || function.contains("AccumulateGrad"))
-    })
+    backward_node(location).is_some()
+}
+
+/// `MmBackward0` for `torch::autograd::generated::MmBackward0::apply(…)`.
+pub fn backward_node(location: &Location) -> Option<&str> {
+    let name = location.function.as_deref()?.strip_prefix("torch::autograd::")?.split('(').next()?;
+    let node = name
+        .split([':', '<', '>'])
+        .find(|segment| segment.contains("Backward") || segment.contains("AccumulateGrad"))?;
+    node.split("_apply").next()
 }
 
 /// `matmul` for `at::_ops::matmul::call`.
 pub fn operation(location: &Location) -> Option<&str> {
     location.function.as_deref()?.strip_prefix("at::_ops::")?.split_once("::call").map(|(name, _)| name)
+}
+
+/// Such as the two around an optimiser's `step`.
+pub fn is_decorator(location: &Location) -> bool {
+    matches!(location.function.as_deref(), Some("wrapper" | "_use_grad"))
 }
 
 pub fn is_in_torch(location: &Location) -> bool {
@@ -127,7 +154,7 @@ mod tests {
             ("<frozen runpy>", Role::Runtime),
         ] {
             assert_eq!(
-                role_of_python(&Location { path: Some(path.into()), ..Location::default() }),
+                role_of_python(&Location { path: Some(path.into()), ..Location::default() }, None),
                 role,
                 "{path}"
             );

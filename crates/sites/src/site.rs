@@ -1,22 +1,17 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
-use vramtrace_format::{Frame, Location, Module, ModuleId, StackId};
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+
+use vramtrace_format::{Frame, Framework, Location, Module, ModuleId, StackId};
 use vramtrace_text::words;
 
 use crate::function_name::{dropped_type, first_segment, last_segment};
 use crate::ownership::{self, Ownership, OwnershipRules, Role, file_name};
-use crate::{Catalog, pytorch};
+use crate::{CachingAllocator, Catalog, WholeStack, ggml, pytorch};
 
 /// Names that say nothing about the work being done.
 const DISPATCHERS: [&str; 5] = ["forward", "forward_t", "apply", "call", "operator"];
-
-/// Allocators that keep slabs and hand out parts of them, by text in their functions or paths.
-const CACHING_ALLOCATORS: [(&str, &str); 4] = [
-    ("CUDACachingAllocator", "PyTorch's caching allocator"),
-    ("libc10_cuda", "PyTorch's caching allocator"),
-    ("cubecl", "cubecl's memory pool"),
-    ("BFCArena", "ONNX Runtime's arena"),
-];
 
 static NO_LOCATION: Location =
     Location { function: None, path: None, build_dir: None, line: None, source: None };
@@ -119,7 +114,9 @@ impl Call<'_> {
     }
 
     fn name(&self) -> Option<String> {
-        let operation = pytorch::operation(self.location).map(str::to_owned);
+        let operation = pytorch::operation(self.location)
+            .or_else(|| pytorch::backward_node(self.location))
+            .map(str::to_owned);
         operation.or_else(|| self.location.function.as_deref().map(last_segment))
     }
 }
@@ -128,6 +125,8 @@ pub struct Attribution<'a> {
     catalog: &'a Catalog,
     ownership: Ownership<'a>,
     python_folder: Option<&'a str>,
+    /// The frames that are a caching allocator's. Most recordings have none.
+    caching_frames: OnceCell<HashMap<Frame, CachingAllocator>>,
 }
 
 impl<'a> Attribution<'a> {
@@ -136,23 +135,29 @@ impl<'a> Attribution<'a> {
             catalog,
             ownership: Ownership::new(catalog, rules),
             python_folder: pytorch::project_folder(catalog),
+            caching_frames: OnceCell::new(),
         }
     }
 
     /// A stack's site, and at most two steps from there towards the driver.
     pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
         let calls = self.calls(stack);
-        let preferences: [fn(&Call<'_>) -> bool; 7] = [
+        let preferences: [fn(&Call<'_>) -> bool; 8] = [
             |call| call.role == Role::User && call.is_claimed,
             |call| call.role == Role::User && call.location.line.is_some(),
             |call| call.role == Role::User,
             |call| pytorch::is_backward(call.location),
+            |call| ggml::purpose(call.location).is_some(),
             |call| call.role == Role::Library && call.location.function.is_some(),
             |call| call.role == Role::Library,
             |_| true,
         ];
         match preferences.iter().find_map(|is_preferred| calls.iter().position(is_preferred)) {
-            Some(index) => (self.site(&calls[index]), self.path_through(&calls[..index])),
+            Some(index) => {
+                let path =
+                    path_through_ggml(&calls[..=index]).unwrap_or_else(|| self.path_through(&calls[..index]));
+                (self.site(&calls[index]), path)
+            }
             None => Default::default(),
         }
     }
@@ -166,7 +171,7 @@ impl<'a> Attribution<'a> {
                 _ => lines.push(StackLine::Folded(1)),
             }
         }
-        lines.extend(self.catalog.stack(stack).filter(|stack| stack.truncated).map(|_| StackLine::Truncated));
+        lines.extend(WholeStack::of(self.catalog, stack).truncated.then_some(StackLine::Truncated));
         lines
     }
 
@@ -177,18 +182,18 @@ impl<'a> Attribution<'a> {
         below_site.filter_map(|call| dropped_type(call.location.function.as_deref()?)).last()
     }
 
-    pub fn caching_allocator(&self, stack: StackId) -> Option<&'static str> {
-        self.calls(stack).iter().find_map(|call| {
-            let texts = [
-                call.location.function.as_deref(),
-                call.location.path.as_deref(),
-                call.module.map(|module| file_name(&module.path)),
-            ];
-            let (_, name) = CACHING_ALLOCATORS
-                .into_iter()
-                .find(|(mark, _)| texts.iter().flatten().any(|text| text.contains(mark)))?;
-            Some(name)
-        })
+    pub fn caching_allocator(&self, stack: StackId) -> Option<CachingAllocator> {
+        let marked = self.caching_frames.get_or_init(|| {
+            let frames: HashSet<_> = self.catalog.frames().collect();
+            let calls = frames.into_iter().flat_map(|frame| self.calls_at(frame));
+            calls
+                .filter_map(|call| {
+                    Some((call.frame, CachingAllocator::of_frame(call.location, call.module, call.role)?))
+                })
+                .collect()
+        });
+        let frames = (!marked.is_empty()).then(|| WholeStack::of(self.catalog, stack).frames)?;
+        frames.iter().find_map(|frame| marked.get(frame)).copied()
     }
 
     /// The deepest line in the file that the user called into, such as a model's, then the
@@ -199,7 +204,9 @@ impl<'a> Attribution<'a> {
         let Some(entry) = libraries.first() else {
             return of_role(Role::Binding).find_map(Call::name).into_iter().collect();
         };
-        if entry.module.is_some_and(|module| module.path == Module::PYTHON) {
+        if let Some(node) = libraries.iter().rev().find_map(|call| pytorch::backward_node(call.location)) {
+            return entry.name().filter(|name| name != node).into_iter().chain([node.to_owned()]).collect();
+        } else if entry.module.is_some_and(|module| module.path == Module::PYTHON) {
             return self.path_through_python(&libraries);
         }
         let (first, deeper) =
@@ -222,29 +229,41 @@ impl<'a> Attribution<'a> {
                 && !pytorch::is_in_torch(call.location)
         };
         let above = libraries.iter().rposition(is_above_torch);
-        let below = libraries.get(above.map_or(0, |index| index + 1)).map(|call| match call.name() {
+        // The paths of a snapshot that PyTorch wrote are as release 1 gave them.
+        let is_live = self.catalog.hook(Framework::PyTorch).is_some();
+        let is_decorator = |call: &&&Call<'_>| is_live && pytorch::is_decorator(call.location);
+        let mut in_torch = libraries[above.map_or(0, |index| index + 1)..].iter().skip_while(is_decorator);
+        let below = in_torch.next().map(|call| match call.name() {
             Some(name) if !DISPATCHERS.contains(&&*name) => name,
             _ => self.site(call).short_label(),
         });
-        above.map(|index| self.site(libraries[index]).short_label()).into_iter().chain(below).collect()
+        let above = above.map(|index| self.site(libraries[index]).short_label());
+        let mut path: Vec<_> = above.into_iter().chain(below).collect();
+        // Such as `container.py:253`, which says nothing of the layer that it called.
+        if is_live && path.len() == 1 {
+            let operation = libraries.iter().find_map(|call| pytorch::operation(call.location));
+            path.extend(operation.filter(|name| *name != path[0]).map(str::to_owned));
+        }
+        path
+    }
+
+    /// The functions that were inlined there, innermost first, then the one that holds them.
+    fn calls_at(&self, frame: Frame) -> impl Iterator<Item = Call<'a>> {
+        let (module, known) = (self.catalog.module(frame.module), self.catalog.locations(frame));
+        let locations = known.iter().chain(known.is_empty().then_some(&NO_LOCATION));
+        locations.map(move |location| Call {
+            frame,
+            module,
+            location,
+            role: self.ownership.role(location, module),
+            is_claimed: location.line.is_none() && self.ownership.is_claimed(location, module),
+        })
     }
 
     /// Innermost first.
     fn calls(&self, stack: StackId) -> Vec<Call<'a>> {
-        let frames = self.catalog.stack(stack).into_iter().flat_map(|stack| &stack.frames);
-        let calls = frames.flat_map(|frame| {
-            let module = self.catalog.module(frame.module);
-            let known = self.catalog.locations(*frame);
-            let locations = known.iter().chain(known.is_empty().then_some(&NO_LOCATION));
-            locations.map(move |location| Call {
-                frame: *frame,
-                module,
-                location,
-                role: self.ownership.role(location, module),
-                is_claimed: location.line.is_none() && self.ownership.is_claimed(location, module),
-            })
-        });
-        let mut calls: Vec<_> = calls.collect();
+        let frames = WholeStack::of(self.catalog, stack).frames;
+        let mut calls: Vec<_> = frames.into_iter().flat_map(|frame| self.calls_at(frame)).collect();
         let Some(location) = self.catalog.caller(stack) else { return calls };
         let is_caller = |call: &Call<'_>| {
             let [file, callers] = [call.location, location].map(|at| at.path.as_deref().map(file_name));
@@ -292,6 +311,15 @@ impl<'a> Attribution<'a> {
             is_own: call.role == Role::User,
         }
     }
+}
+
+/// What the buffer is for, then the name of the tensor in it. `None` unless the calls have either.
+fn path_through_ggml(calls: &[Call<'_>]) -> Option<Vec<String>> {
+    let purpose = calls.iter().find_map(|call| ggml::purpose(call.location));
+    let tensor =
+        calls.first().filter(|call| call.module.is_some_and(|module| module.path == Module::TENSORS));
+    let name = tensor.and_then(|call| call.location.function.as_deref());
+    Some(Vec::from_iter(purpose.into_iter().chain(name).map(str::to_owned))).filter(|path| !path.is_empty())
 }
 
 /// A dependency's path from its package's name on, and the user's from the build folder on.

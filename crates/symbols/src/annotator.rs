@@ -1,13 +1,14 @@
 //! Follows a snapshot while it is written, and appends the names of its new addresses.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use vramtrace_format::{
-    Chunk, ChunkKind, Encoder, Frame, Item, Module, ModuleId, Names, OpenError, Process, Reader, Source,
-    Trimmed,
+    Chunk, ChunkKind, Encoder, Frame, Item, Module, ModuleId, NamedAddress, Names, OpenError, Process,
+    Reader, Source, Trimmed,
 };
 
 use crate::Resolver;
@@ -26,6 +27,9 @@ pub struct Annotator {
     offset: u64,
     modules: HashMap<ModuleId, Module>,
     seen: HashSet<Frame>,
+    python_started: Option<SystemTime>,
+    /// The frames that came with their names, and are yet to get the text of their lines.
+    lacking_text: BTreeMap<Frame, NamedAddress>,
     /// Encoded names that a full disk has not yet taken.
     unwritten: Vec<u8>,
 }
@@ -40,6 +44,8 @@ impl Annotator {
             offset: 0,
             modules: HashMap::new(),
             seen: HashSet::new(),
+            python_started: None,
+            lacking_text: BTreeMap::new(),
             unwritten: Vec::new(),
         }
     }
@@ -69,7 +75,13 @@ impl Annotator {
         let named = frames
             .iter()
             .filter_map(|frame| self.resolver.resolve(self.modules.get(&frame.module)?, frame.offset).ok());
-        let names = Names { addresses: named.collect() };
+        let mut names = Names { addresses: named.collect() };
+        if let Some(started) = self.python_started {
+            let lacking = std::mem::take(&mut self.lacking_text).into_values();
+            names
+                .addresses
+                .extend(lacking.filter_map(|named| self.resolver.with_source_text(named, started)));
+        }
         if let Some((source, _)) = self.recording.as_ref().filter(|_| !names.addresses.is_empty()) {
             let chunk = Chunk::Names(names);
             Encoder::default().encode(*source, &chunk, &mut self.unwritten).map_err(io::Error::other)?;
@@ -130,12 +142,18 @@ impl Annotator {
             match reader.next().transpose()? {
                 Some(Item::Chunk(_, Chunk::Definitions(definitions))) => {
                     self.modules.extend(definitions.modules.into_iter().map(|module| (module.id, module)));
+                    let started = definitions
+                        .python_started_unix_ns
+                        .map(|nanos| UNIX_EPOCH + Duration::from_nanos(nanos));
+                    self.python_started = started.or(self.python_started);
+                    self.lacking_text.extend(definitions.names.into_iter().map(|named| (named.frame, named)));
                     let all = definitions.stacks.into_iter().flat_map(|stack| stack.frames);
                     frames.extend(all.filter(|frame| self.seen.insert(*frame)));
                 }
                 Some(Item::Chunk(_, Chunk::Names(names))) => {
                     for named in names.addresses {
                         frames.remove(&named.frame);
+                        self.lacking_text.remove(&named.frame);
                         self.seen.insert(named.frame);
                     }
                 }

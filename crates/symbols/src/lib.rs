@@ -12,6 +12,7 @@ mod source_text;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use vramtrace_format::{Frame, Module, ModuleId, NamedAddress};
 
@@ -67,6 +68,15 @@ impl Resolver {
             }
         }
         Ok(NamedAddress { frame: Frame { module: module.id, offset }, locations })
+    }
+
+    /// For a frame that came with its file and line. `None` if the file cannot be read, or was changed after `loaded`.
+    fn with_source_text(&mut self, mut named: NamedAddress, loaded: SystemTime) -> Option<NamedAddress> {
+        let location = named.locations.first_mut()?;
+        // A relative path is relative to a folder that is not known.
+        let path = location.path.as_deref().filter(|path| path.starts_with('/'))?;
+        location.source = Some(self.sources.line(path, location.line?, Some(loaded))?);
+        Some(named)
     }
 
     /// Gives back the memory that debug information takes. It is read again when next needed.

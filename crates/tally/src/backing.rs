@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use vramtrace_format::{Api, Backing, Bytes, Call};
+use vramtrace_format::{Api, Backing, Bytes, Call, Framework};
 
 /// The driver takes memory from the card in pages of this size, and small blocks share them.
 const PAGE: u64 = 2 << 20;
@@ -40,7 +40,7 @@ impl BackingTally {
 
     fn total_of(&mut self, api: Api) -> &mut Bytes {
         match api {
-            Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::TorchAllocator => &mut self.totals.pools,
+            _ if is_from_a_pool(api) => &mut self.totals.pools,
             Api::GraphLaunch => &mut self.totals.graphs,
             Api::MemAllocManaged => &mut self.totals.managed,
             _ => &mut self.totals.direct,
@@ -61,13 +61,16 @@ impl BackingTally {
             Api::ArrayCreate if block.size.0 > PAGE / 2 => {
                 Bytes(block.size.0.div_ceil(PAGE).saturating_mul(PAGE))
             }
-            Api::MemAllocAsync
-            | Api::MemAllocFromPoolAsync
-            | Api::TorchAllocator
-            | Api::GraphLaunch
-            | Api::MemAllocManaged
-            | Api::SubAllocate => Bytes(0),
+            Api::GraphLaunch | Api::MemAllocManaged | Api::SubAllocate => Bytes(0),
+            api if is_from_a_pool(api) => Bytes(0),
             _ => block.size,
         }
     }
+}
+
+/// A framework's cache counts as a pool of its heap.
+#[inline]
+fn is_from_a_pool(api: Api) -> bool {
+    matches!(api, Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::TorchAllocator)
+        || Framework::of(api).is_some()
 }

@@ -9,6 +9,7 @@ use vramtrace_format::{
 
 use crate::backing::BackingTally;
 use crate::block::BlockNumber;
+use crate::slabs::SlabTally;
 use crate::stack::StackTally;
 use crate::stacks::Stacks;
 use crate::tags::TagTally;
@@ -23,6 +24,8 @@ pub struct PlaceTally {
     stacks: Stacks,
     tags: TagTally,
     backing: BackingTally,
+    /// Only a framework's heap has any.
+    slabs: Option<Box<SlabTally>>,
     /// Steady or not. No checkpoint has it.
     latest_sample: Option<DeviceSample>,
     /// For the refusal that comes next.
@@ -51,6 +54,7 @@ impl PlaceTally {
             stacks: Stacks::restore(stacks),
             tags: TagTally::restore(std::mem::take(&mut totals.tags)),
             backing: BackingTally::default(),
+            slabs: totals.slabs.take().map(|slabs| Box::new(SlabTally::restore(slabs))),
             latest_sample: None,
             failed_allocations: FailureTally::restore(std::mem::take(&mut totals.failed_allocations)),
             failed_frees: FailureTally::restore(std::mem::take(&mut totals.failed_frees)),
@@ -60,6 +64,7 @@ impl PlaceTally {
 
     pub(crate) fn restore_live(&mut self, block: &Call) -> BlockNumber {
         self.backing.add(block);
+        self.slabs.iter_mut().for_each(|slabs| slabs.add(block));
         if let Some(stack) = self.stacks.get_mut(block.stack) {
             stack.add_tagged(block);
         }
@@ -86,6 +91,19 @@ impl PlaceTally {
 
     pub fn latest_sample(&self) -> Option<&DeviceSample> {
         self.latest_sample.as_ref()
+    }
+
+    pub fn slabs(&self) -> Option<&SlabTally> {
+        self.slabs.as_deref()
+    }
+
+    pub(crate) fn slabs_mut(&mut self) -> &mut SlabTally {
+        self.slabs.get_or_insert_default()
+    }
+
+    /// A program that gets its tensors from the framework's cache has got past the driver's refusal.
+    pub(crate) fn grant_from_slab(&mut self, size: Bytes) {
+        shortage::grant(&mut self.totals.out_of_memory, size);
     }
 
     pub fn allocated(&self) -> Holding {
@@ -129,6 +147,7 @@ impl PlaceTally {
 
     pub(crate) fn entries(&self) -> usize {
         let series = self.totals.history.buckets.len() + self.totals.readings.series.kept.len();
+        let series = series + self.slabs().map_or(0, |slabs| slabs.live().count());
         series + self.tags.entries() + self.stacks.all.iter().map(StackTally::entries).sum::<usize>()
     }
 
@@ -138,6 +157,7 @@ impl PlaceTally {
         self.touch(call.stack).allocate(call, window, time);
         tags.iter().for_each(|tag| self.tags.allocate(*tag, block, window, self.peak_number));
         self.backing.add(call);
+        self.slabs.iter_mut().for_each(|slabs| slabs.add(call));
         let totals = &mut self.totals;
         totals.allocated += block;
         totals.live += block;
@@ -148,6 +168,7 @@ impl PlaceTally {
             totals.peak = totals.live;
             totals.peak_time = time;
             self.peak_number += 1;
+            self.slabs.iter_mut().for_each(|slabs| slabs.keep_as_peak());
         }
         let reserved = readings::reserved(&self.backing.totals, &DeviceSample::default());
         totals.readings.peak_reserved = totals.readings.peak_reserved.max(reserved);
@@ -208,7 +229,8 @@ impl PlaceTally {
     }
 
     /// `live` is the place's live blocks.
-    pub(crate) fn summary<'a>(&self, live: impl Iterator<Item = &'a Call>) -> PlaceSummary {
+    pub(crate) fn summary<'a>(&self, live: impl Iterator<Item = &'a Call> + Clone) -> PlaceSummary {
+        let cache = self.slabs().map(|slabs| slabs.cache(live.clone())).or(self.totals.cache);
         let mut by_birth = BTreeMap::<(StackId, u8, TagSetId), Holding>::new();
         for block in live {
             let born = windows::at(&self.totals.windows, block.time);
@@ -224,6 +246,8 @@ impl PlaceTally {
         stacks.sort_by_key(|figures| figures.stack);
         PlaceSummary {
             stacks,
+            cache,
+            slabs: self.slabs().map(SlabTally::summary),
             tags: self.tags.summary(self.peak_number),
             failed_allocations: self.failed_allocations.list(),
             failed_frees: self.failed_frees.list(),
@@ -238,6 +262,7 @@ impl PlaceTally {
         self.touch(allocation.stack).free(allocation, born, ending);
         tags.iter().for_each(|tag| self.tags.free(*tag, block, ending.window, self.peak_number));
         self.backing.remove(allocation);
+        self.slabs.iter_mut().for_each(|slabs| slabs.remove(allocation));
         self.totals.live -= block;
         if let Some(window) = self.totals.windows.list.last_mut() {
             window.freed += block;

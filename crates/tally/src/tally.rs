@@ -4,14 +4,15 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Call, Checkpoint, DeviceSample, Event, EventIndex, HeapFact, HostReading, MarkCounts, Marks,
-    Nanos, Note, ObjectKind, Place, Reading, Series, State, StepId, Summary, TagEstimate, TagId, TagSetId,
-    Tags,
+    Address, Call, Checkpoint, DeviceSample, Event, EventIndex, Framework, HeapFact, HostReading, MarkCounts,
+    Marks, Nanos, Note, ObjectKind, Place, Reading, Series, State, StepId, Summary, TagEstimate, TagId,
+    TagSetId, Tags,
 };
 
 use crate::block::{Block, Change, is_counted};
 use crate::marks::MarkTally;
 use crate::place::PlaceTally;
+use crate::slabs::SlabTally;
 use crate::steps::StepTally;
 use crate::{readings, tags};
 
@@ -80,7 +81,7 @@ impl Tally {
     }
 
     /// The allocation of each live block, in no order.
-    pub fn blocks(&self) -> impl Iterator<Item = &Call> {
+    pub fn blocks(&self) -> impl Iterator<Item = &Call> + Clone {
         self.live.values().map(|block| &block.call)
     }
 
@@ -188,6 +189,11 @@ impl Tally {
         let block = &mut entry.insert_entry(Block { call: *call, number }).into_mut().call;
         self.steps.allocate(block);
         place.allocate(block, members(&self.tags, block.tags), self.time);
+        if let (Place::SubAllocator(id), Some(_)) = (call.place, place.slabs())
+            && let Some((_, device)) = Framework::with_heap(id)
+        {
+            self.place(Place::Device(device)).grant_from_slab(call.size);
+        }
         Change::Began { number, replaced }
     }
 
@@ -221,6 +227,12 @@ impl Tally {
             Note::Heap { place, fact: HeapFact::FreeOnCard(bytes) } => {
                 self.place(*place).expect_refusal(*bytes)
             }
+            Note::Heap { place, fact: HeapFact::SlabTaken(slab) } => {
+                return self.change_slabs(*place, |slabs| slabs.take(*slab));
+            }
+            Note::Heap { place, fact: HeapFact::SlabReturned(slab) } => {
+                return self.change_slabs(*place, |slabs| slabs.give_back(slab.address));
+            }
             Note::HostSample(sample) => {
                 let on_devices = self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
                 let reading = HostReading {
@@ -244,6 +256,13 @@ impl Tally {
             Note::Telemetry(_) | Note::Unknown => {}
         }
         Change::Nothing
+    }
+
+    fn change_slabs(&mut self, place: Place, change: impl FnOnce(&mut SlabTally)) -> Change {
+        let slabs = self.place(place).slabs_mut();
+        change(slabs);
+        let reserved = slabs.reserved();
+        self.sample(place, readings::of_cache(reserved))
     }
 
     fn sample(&mut self, place: Place, sample: DeviceSample) -> Change {

@@ -80,8 +80,12 @@ impl Metrics {
             let uuid = label("uuid", device.uuid.as_deref().unwrap_or_default());
             format!("{source},{},{uuid}", label("device", &device.index.to_string()))
         };
-        let of_inner =
-            |inner: &SubAllocatorStats| format!("{source},{}", label("sub_allocator", &inner.name));
+        let of_inner = |inner: &SubAllocatorStats| {
+            let device = inner
+                .device
+                .map_or(String::new(), |index| format!(",{}", label("device", &index.to_string())));
+            format!("{source},{}{device}", label("sub_allocator", &inner.name))
+        };
 
         self.families(&OF_DEVICES, &stats.devices, of_device);
         let tags = stats.devices.iter().flat_map(|device| by_tag(of_device(device), &device.tags));

@@ -14,7 +14,7 @@ const LINES_PER_ROW: usize = 8;
 
 pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
     let Some(against) = scene.against else {
-        ui.label(match scene.memory.gpu() {
+        ui.label(match scene.memory.heap.gpu_or_tensors() {
             None => "Only a GPU is compared with an estimate.",
             Some(_) => "There is no estimate. Open the recording with --estimate MODEL, or call vramtrace::estimate in the program.",
         });

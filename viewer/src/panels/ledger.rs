@@ -6,7 +6,7 @@ use vramtrace_analysis::{Basis, Entry, HeapReport, Ledger};
 use vramtrace_format::{Bytes, Cache, Nanos};
 use vramtrace_render::Label as _;
 use vramtrace_render::sentences::ledger::{MANAGED_LEFT_OUT, OUTSIDE_FRAMEWORK, PROCESS_INFERRED};
-use vramtrace_render::sentences::phrases::cache_lines;
+use vramtrace_render::sentences::phrases::{cache_lines, slab_lines};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, inert, signed_bytes};
 
@@ -15,7 +15,15 @@ use crate::scene::Scene;
 use crate::{theme, widgets};
 
 pub fn show(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank]) {
-    if let Some(cache) = &scene.memory.cache {
+    if let Some((at_peak, at_end)) = scene.memory.cache_at_peak.zip(scene.memory.cache) {
+        ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+            for (moment, cache) in [("when the tensors peaked", at_peak), ("at the end", at_end)] {
+                ui.label(format!("The slabs {moment}: {}", bytes(cache.reserved_bytes)));
+                ui.push_id(moment, |ui| split_ui(ui, slab_lines(&cache), &[]));
+            }
+        });
+        return;
+    } else if let Some(cache) = &scene.memory.cache {
         ScrollArea::vertical()
             .auto_shrink(false)
             .show(ui, |ui| cache_ui(ui, cache, scene.held.peak_reserved));
@@ -152,8 +160,17 @@ fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
 
 fn cache_ui(ui: &mut Ui, cache: &Cache, peak_reserved: Option<Bytes>) {
     ui.label(format!("Reserved by PyTorch at the end: {}", bytes(cache.reserved_bytes)));
+    let totals = [
+        ("largest idle block", cache.largest_idle_block_bytes),
+        ("most reserved at any time", peak_reserved),
+    ];
+    split_ui(ui, cache_lines(cache), &totals);
+    ui.weak(OUTSIDE_FRAMEWORK);
+}
+
+fn split_ui(ui: &mut Ui, lines: [(&str, Bytes); 4], totals: &[(&str, Option<Bytes>)]) {
     let entries = [Entry::LiveAllocations, Entry::Rounding, Entry::GraphMemory, Entry::PoolIdle];
-    let parts: Vec<_> = cache_lines(cache)
+    let parts: Vec<_> = lines
         .into_iter()
         .zip(entries)
         .map(|((label, size), entry)| (label, size, theme::ledger_entry(entry)))
@@ -163,10 +180,8 @@ fn cache_ui(ui: &mut Ui, cache: &Cache, peak_reserved: Option<Bytes>) {
         parts.iter().for_each(|(label, size, colour)| {
             row_ui(ui, Some(*colour), label, Some(bytes(*size)), Basis::Unknown)
         });
-        row_ui(ui, None, "largest idle block", Some(bytes(cache.largest_idle_block_bytes)), Basis::Unknown);
-        row_ui(ui, None, "most reserved at any time", peak_reserved.map(bytes), Basis::Unknown);
+        totals.iter().for_each(|(label, size)| row_ui(ui, None, label, size.map(bytes), Basis::Unknown));
     });
-    ui.weak(OUTSIDE_FRAMEWORK);
 }
 
 fn row_ui(ui: &mut Ui, colour: Option<Color32>, label: &str, figure: Option<String>, basis: Basis) {

@@ -48,6 +48,8 @@ pub enum RowName {
     UnusedKvBudget,
     /// What a failed request would have added to the peak.
     Refused,
+    /// The driver's peak above that of the tensors: idle slabs, rounding, and blocks that are no tensors.
+    BesideTensors,
     Ledger(Entry),
     Requested,
     WholeProcess,

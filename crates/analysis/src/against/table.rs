@@ -66,7 +66,10 @@ impl Against {
         memory: &HeapReport,
         expectation: &Expectation,
     ) -> Option<Self> {
-        let (index, held, needed) = (memory.gpu()?, memory.held.as_ref()?, memory.needed_bytes()?);
+        let index = memory.heap.gpu_or_tensors()?;
+        let gpu = report.heap_named(&HeapName::Gpu(index))?;
+        let memory = if memory.gpu().is_some() { report.leading(gpu) } else { memory };
+        let (held, needed) = (memory.held.as_ref()?, memory.needed_bytes()?);
         let place = recording.place(memory.place())?;
         let sites = SiteIndex::new(&recording.catalog, rules);
         let refused = memory
@@ -94,7 +97,18 @@ impl Against {
                 difference(row.estimate_bytes.unwrap_or_default(), row.actual_bytes.unwrap_or_default())
             })
             .fold(0, i64::saturating_add);
-        let ledger = overhead::rows(&sites, place, held, expectation);
+        let of_gpu = gpu.held.as_ref()?;
+        let mut ledger = overhead::rows(&sites, recording.place(gpu.place())?, of_gpu, expectation);
+        if memory.heap.has_tensors_in_slabs() {
+            let beside = Row::beside(
+                expectation,
+                RowName::BesideTensors,
+                None,
+                Some(of_gpu.peak.bytes - held.peak.bytes),
+                Meaning::Demand,
+            );
+            ledger.insert(0, Row { basis: Some(Basis::Ledger), ..beside });
+        }
         let taken = ledger.iter().try_fold(needed, |sum, row| Some(sum + row.actual_bytes?));
         let mut against = Self {
             index,

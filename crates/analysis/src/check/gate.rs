@@ -29,7 +29,7 @@ impl Gate<'_> {
             .map(|failed| Gap::NoContext { site: failed.site.clone(), error: failed.error });
         let undecided = |gap| Outcome::new(Check::Recording, Status::Undecided, Reason::Gap(gap));
         let deaths = report.devices.iter().filter_map(|device| {
-            let shortage = device.fatal_shortage()?;
+            let shortage = report.tensors_in(device).chain([device]).find_map(HeapReport::fatal_shortage)?;
             let line = Culprit { site: shortage.site.clone(), bytes: Some(shortage.bytes) };
             Some(undecided(Gap::OutOfMemory(device.heap.name.clone())).on(device).naming([line]))
         });

@@ -34,7 +34,45 @@ impl Gate<'_> {
                 .gpus()
                 .find(|own| own.heap.name == gpu.heap.name || (only(self) && only(baseline)))
         };
-        self.report.gpus().filter_map(|gpu| self.compare(baseline, before(gpu), gpu, allowance)).collect()
+        self.report
+            .gpus()
+            .flat_map(|gpu| self.of_gpu_and_tensors(baseline, before(gpu), gpu, allowance))
+            .collect()
+    }
+
+    /// The tensors come first, where both recordings have them.
+    fn of_gpu_and_tensors(
+        &self,
+        baseline: &Gate<'_>,
+        before: Option<&HeapReport>,
+        gpu: &HeapReport,
+        allowance: Allowance,
+    ) -> Vec<Outcome> {
+        let of_tensors = self.report.tensors_in(gpu).filter_map(|tensors| {
+            // A framework's own snapshot has its tensors as the GPU's heap.
+            let mut earlier = baseline.report.tensors_in(before?).chain(before);
+            self.compare(
+                baseline,
+                Some(earlier.find(|own| own.heap.owner == tensors.heap.owner)?),
+                tensors,
+                allowance,
+            )
+        });
+        let mut outcomes: Vec<_> = of_tensors.collect();
+        let is_like = |memory: &&HeapReport| memory.heap.owner == gpu.heap.owner;
+        let like_before =
+            before.and_then(|before| baseline.report.tensors_in(before).chain([before]).find(is_like));
+        if outcomes.is_empty() || like_before.is_some() {
+            let whole = self.compare(baseline, like_before.or(before), gpu, allowance);
+            // The lines that made the cache grow are not the ones that use more.
+            let slabs = gpu.held.as_ref().map(|held| &held.open_slabs.sites);
+            let is_slab = |line: &Culprit| slabs.is_some_and(|slabs| slabs.contains(&line.site.key()));
+            outcomes.extend(whole.map(|mut outcome| {
+                outcome.lines.retain(|line| !is_slab(line));
+                outcome
+            }));
+        }
+        outcomes
     }
 
     fn compare(

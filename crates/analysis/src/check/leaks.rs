@@ -54,6 +54,11 @@ impl Gate<'_> {
             Fact::ObjectGrowth { .. } | Fact::FailedFrees(_) => (Kind::Leak, Status::Failed),
             Fact::UnexplainedGrowth(_) => (Kind::Unexplained, Status::Failed),
             Fact::LateRise { .. } => (Kind::Unexplained, Status::Undecided),
+            Fact::ClosedSlabs(_) => {
+                let outcome =
+                    Outcome::new(Check::Leaks, Status::Undecided, Reason::Finding(Box::new(finding.clone())));
+                return Some(Outcome { device: finding.device(), ..outcome });
+            }
             _ => return None,
         };
         let status = if self.suppressions.cover(kind, finding.site()) { Status::Suppressed } else { status };
@@ -65,7 +70,7 @@ impl Gate<'_> {
     /// A model's layers repeat within one request, so a run of two requests looks long enough. What
     /// gives it away is a stack that has kept everything, and was still allocating in the second half.
     fn late_and_lasting(&self) -> Vec<Culprit> {
-        let late = self.recording.gpus().flat_map(|(_, place)| {
+        let late = self.recording.tensors().chain(self.recording.gpus()).flat_map(|(_, place)| {
             let (windows, mut allocations) = (&place.windows.list, 0);
             let middle = windows.iter().find(|window| {
                 allocations += window.allocated.count;
@@ -86,6 +91,7 @@ impl Gate<'_> {
                 .stacks
                 .iter()
                 .filter(|stack| stack.allocated.count < MIN_REPEATS)
+                .filter(|stack| !self.recording.is_open_slab(place.place, stack.stack))
                 .filter(is_late)
                 .filter(has_kept_all)
         });

@@ -159,7 +159,7 @@ impl Outcome {
     }
 
     pub(super) fn on(self, memory: &HeapReport) -> Self {
-        Self { device: memory.gpu(), ..self }
+        Self { device: memory.heap.gpu_or_tensors(), ..self }
     }
 
     pub(super) fn naming(self, lines: impl IntoIterator<Item = Culprit>) -> Self {

@@ -27,8 +27,9 @@ impl Gate<'_> {
         let refusal = gpu.fatal_shortage().filter(|_| needed > held.peak.bytes);
         let refused =
             refusal.map(|shortage| Culprit { site: shortage.site.clone(), bytes: Some(shortage.bytes) });
-        let holders =
-            refusal.map_or(&held.peak_sites, |shortage| &shortage.holders).iter().map(Culprit::holder);
+        let leading = self.report.leading(gpu);
+        let at_refusal = refusal.map(|shortage| &leading.fatal_shortage().unwrap_or(shortage).holders);
+        let holders = at_refusal.unwrap_or(&leading.held.as_ref()?.peak_sites).iter().map(Culprit::holder);
         let lines = refused.into_iter().chain(holders).filter(|_| needed > limit);
         // A program may have asked again for less, or turned a request away.
         let refusals =

@@ -35,16 +35,17 @@ fn of_heap(
     place: &PlaceSummary,
     sites: &SiteIndex<'_>,
 ) -> Vec<Fact> {
-    let mut facts = failures::of_heap(memory, place);
+    let mut facts = failures::of_heap(report, memory, place);
     let Some(held) = &memory.held else { return facts };
     facts.extend(growth::of_sites(held));
-    facts.extend(memory.cache.and_then(idle::in_cache));
+    facts.extend(idle::in_cache(memory));
     if memory.heap.has_ledger() {
         facts.extend(unexplained::growth(recording, report, place));
         facts.extend(idle::in_driver(report, memory, held, place));
         facts.extend(slabs::hidden(recording, report, held, place, sites));
     }
-    if memory.gpu().is_some() {
+    // Who holds a peak that is mostly slabs is told by the tensors in them.
+    if memory.heap.gpu_or_tensors().is_some() && report.leading(memory).place() == memory.place() {
         facts.extend(peak::describe(memory, held, place));
     }
     facts

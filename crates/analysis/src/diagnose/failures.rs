@@ -3,13 +3,21 @@
 use vramtrace_format::{CallResult, PlaceSummary};
 
 use crate::finding::{Fact, OutOfMemory};
-use crate::{Cause, CudaError, FailedCalls, HeapReport, Ledger, ObjectReport, OutOfMemoryReport, Owner};
+use crate::{
+    Cause, CudaError, FailedCalls, HeapReport, Ledger, ObjectReport, OutOfMemoryReport, Owner, Report,
+};
 
-pub fn of_heap(memory: &HeapReport, place: &PlaceSummary) -> Vec<Fact> {
+pub fn of_heap(whole: &Report, memory: &HeapReport, place: &PlaceSummary) -> Vec<Fact> {
     // A paged cache turns requests away whenever it is busy.
     let is_notable =
         |report: &&OutOfMemoryReport| memory.heap.owner != Owner::Program || report.cause == Cause::Leak;
-    let shortages = memory.out_of_memory.iter().filter(is_notable).map(|report| {
+    // When the driver refuses a slab and the framework then refuses a tensor, the second says more.
+    let is_told_by_tensors = |report: &OutOfMemoryReport| {
+        let mut of_tensors = whole.tensors_in(memory).flat_map(|tensors| &tensors.out_of_memory);
+        of_tensors.any(|own| own.recovered == report.recovered)
+    };
+    let notable = memory.out_of_memory.iter().filter(is_notable);
+    let shortages = notable.filter(|report| !is_told_by_tensors(report)).map(|report| {
         Fact::OutOfMemory(Box::new(OutOfMemory {
             site: report.site.clone(),
             request: report.bytes,

@@ -1,6 +1,6 @@
 //! Memory that is freed, and still taken from the card.
 
-use vramtrace_format::{Bytes, Cache, Nanos, ObjectKind, PlaceSummary, Reading};
+use vramtrace_format::{Bytes, Nanos, ObjectKind, PlaceSummary, Reading};
 use vramtrace_tally::reserved;
 
 use crate::finding::Fact;
@@ -12,8 +12,10 @@ const MIN_IDLE: Bytes = Bytes(64 << 20);
 const IDLE_DIVISOR: u64 = 4;
 const MIN_IDLE_TIME: Nanos = Nanos(50_000_000);
 
-pub fn in_cache(cache: Cache) -> Option<Fact> {
-    is_large(cache.idle_bytes(), cache.reserved_bytes).then_some(Fact::IdleCache(cache))
+/// A program's tensors are gone by the time that it has exited, so a recording of it is judged at their peak.
+pub fn in_cache(memory: &HeapReport) -> Option<Fact> {
+    let (cache, is_at_peak) = (memory.cache_at_peak.or(memory.cache)?, memory.cache_at_peak.is_some());
+    is_large(cache.idle_bytes(), cache.reserved_bytes).then_some(Fact::IdleCache { cache, is_at_peak })
 }
 
 /// In pools, in graph memory, and in the context itself.

@@ -3,20 +3,23 @@
 use vramtrace_format::{Bytes, PlaceSummary};
 
 use crate::finding::{CrossCheck, Fact, NoLeaks};
-use crate::{Entry, Finding, FindingKind, Recording, Report, Verdict};
+use crate::{Entry, Finding, FindingKind, HeapReport, Recording, Report, Verdict};
 
 const NOTABLE_REMAINDER: Bytes = Bytes(8 << 20);
 const MIN_READINGS: usize = 10;
 
 pub fn conclude(recording: &Recording, report: &Report, so_far: &[Finding]) -> Option<Fact> {
-    use FindingKind::{FailedFrees, HostGrowth, Inconclusive, Leak, ObjectGrowth, UnexplainedGrowth};
+    use FindingKind::{
+        ClosedSlabs, FailedFrees, HostGrowth, Inconclusive, Leak, ObjectGrowth, UnexplainedGrowth,
+    };
     let is_in_doubt = |finding: &Finding| {
         matches!(
             finding.kind(),
-            Leak | UnexplainedGrowth | ObjectGrowth | HostGrowth | FailedFrees | Inconclusive
+            Leak | UnexplainedGrowth | ObjectGrowth | HostGrowth | FailedFrees | Inconclusive | ClosedSlabs
         )
     };
-    let used: Vec<_> = report.devices.iter().filter(|device| device.allocations > 0).collect();
+    let used: Vec<_> =
+        report.tensors().chain(&report.devices).filter(|device| device.allocations > 0).collect();
     // A trace that caught only a moment of the run has nothing to say of leaks.
     let is_glimpse = used.iter().all(|device| device.allocations < device.earlier_blocks);
     if is_glimpse || so_far.iter().any(is_in_doubt) {
@@ -35,9 +38,15 @@ pub fn conclude(recording: &Recording, report: &Report, so_far: &[Finding]) -> O
         false if recording.coverage.sees_driver => CrossCheck::TooFewReadings,
         false => CrossCheck::NotCovered,
     };
+    let slabs_among = |memory: &HeapReport| {
+        memory.held.as_ref().map_or(0, |held| held.open_slabs.allocations.min(memory.allocations))
+    };
     let one_off = total(Verdict::OneOff);
     Some(Fact::NoLeaks(NoLeaks {
-        allocations: used.iter().map(|device| device.allocations).fold(0, u64::saturating_add),
+        allocations: used
+            .iter()
+            .map(|device| device.allocations - slabs_among(device))
+            .fold(0, u64::saturating_add),
         seconds: report.duration_seconds,
         one_off,
         plateau: total(Verdict::Plateau),

@@ -1,10 +1,13 @@
 //! Says where an allocator above the driver hides its blocks.
 
-use vramtrace_format::{PlaceSummary, StackSummary, Tag};
+use std::collections::BTreeMap;
 
-use crate::finding::Fact;
+use vramtrace_format::{Bytes, PlaceSummary, Tag};
+
+use crate::finding::{ClosedSlabs, Fact};
 use crate::site_index::SiteIndex;
-use crate::{HeapName, Held, Recording, Report};
+use crate::slabs::{self, Slab};
+use crate::{CachingAllocator, HeapName, Held, Recording, Report};
 
 pub fn hidden(
     recording: &Recording,
@@ -13,20 +16,20 @@ pub fn hidden(
     place: &PlaceSummary,
     sites: &SiteIndex<'_>,
 ) -> Vec<Fact> {
-    let is_declared = |stack: &StackSummary| {
-        stack
-            .lifetimes
-            .iter()
-            .flat_map(|life| recording.summary.tags.of(life.tags))
-            .any(|tag| tag.key == Tag::SLAB)
-    };
-    let holders = place.stacks.iter().filter(|stack| stack.at_peak.count > 0 && !is_declared(stack));
-    let cached: Vec<_> = holders
-        .filter_map(|stack| Some((sites.attribution.caching_allocator(stack.stack)?, stack.at_peak.bytes)))
-        .collect();
-    let of_framework = cached.first().map(|(allocator, _)| Fact::HiddenByFramework {
-        allocator,
-        bytes: cached.iter().map(|(_, bytes)| *bytes).sum(),
+    let mut closed = BTreeMap::<_, Bytes>::new();
+    for stack in &place.stacks {
+        if let Some(Slab::Closed(allocator)) = slabs::kind(recording, sites, place.place, stack) {
+            *closed.entry(allocator).or_default() += stack.at_peak.bytes;
+        }
+    }
+    let of_frameworks = closed.into_iter().map(|(allocator, bytes)| {
+        let hook = if let CachingAllocator::Of(framework) = allocator {
+            recording.catalog.hook(framework)
+        } else {
+            None
+        };
+        let (gained, problem) = (held.verdicts.closed_slabs_gained, hook.and_then(|hook| hook.problem));
+        Fact::ClosedSlabs(ClosedSlabs { allocator, bytes, gained, problem })
     });
 
     let has_reported =
@@ -35,5 +38,5 @@ pub fn hidden(
         held.peak_tags.iter().filter(|share| share.tag.key == Tag::SLAB && !has_reported(&share.tag.value));
     let of_program = silent
         .map(|share| Fact::SilentSubAllocator { name: share.tag.value.clone(), bytes: share.holding.bytes });
-    of_framework.into_iter().chain(of_program).collect()
+    of_frameworks.chain(of_program).collect()
 }

@@ -43,18 +43,31 @@ fn used(report: &Report) -> impl Iterator<Item = &HeapReport> {
     report.own_heaps().filter(|memory| memory.has_had_blocks())
 }
 
+/// A framework's own snapshot has its tensors as the GPU's heap. Beside a recording that has them inside the
+/// driver's, it goes by the name of those.
+fn paired_name(reports: [&Report; 2], memory: &HeapReport) -> HeapName {
+    let same = |other: &&HeapReport| {
+        (other.heap.owner, other.heap.device) == (memory.heap.owner, memory.heap.device)
+    };
+    reports.into_iter().flat_map(Report::tensors).find(same).unwrap_or(memory).heap.name.clone()
+}
+
 fn of_heaps(reports: [&Report; 2], moments: &[[Moment; 2]]) -> Result<Vec<Compared>, NotComparable> {
-    let names: BTreeSet<_> = reports.into_iter().flat_map(used).map(|memory| &memory.heap.name).collect();
+    let renamed = |memory: &&HeapReport| paired_name(reports, memory) != memory.heap.name;
+    let mut names: BTreeSet<_> =
+        reports.into_iter().flat_map(used).map(|memory| paired_name(reports, memory)).collect();
+    // That snapshot says nothing of the driver's heap.
+    reports.into_iter().flat_map(used).filter(renamed).for_each(|memory| _ = names.remove(&memory.heap.name));
     if names.is_empty() {
         return Err(NotComparable::NothingRecorded);
     }
-    let pairs = names.into_iter().flat_map(|name| moments.iter().map(move |pair| (name, pair)));
+    let pairs = names.iter().flat_map(|name| moments.iter().map(move |pair| (name, pair)));
     Ok(pairs.filter_map(|(name, pair)| of_heap(reports, name, pair)).collect())
 }
 
 /// `None` if what the heap held at one of the moments is unknown. A report without it held nothing.
 fn of_heap(reports: [&Report; 2], name: &HeapName, moments: &[Moment; 2]) -> Option<Compared> {
-    let state = |side: usize| match used(reports[side]).find(|memory| memory.heap.name == *name) {
+    let state = |side: usize| match used(reports[side]).find(|memory| paired_name(reports, memory) == *name) {
         Some(memory) => Some(Some((memory, memory.held.as_ref()?.at(&moments[side])?))),
         None => Some(None),
     };

@@ -117,7 +117,7 @@ impl Track {
             start,
             end: NEVER,
             size: call.size,
-            address: call.address,
+            address: call.device_address(),
             origin,
             free_origin: 0,
         });

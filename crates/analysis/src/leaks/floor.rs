@@ -94,7 +94,7 @@ impl<'a> Judge<'a> {
         Self {
             place,
             clock: Clock::new(&place.windows.list),
-            is_on_a_device: recording.heap(place.place).gpu().is_some(),
+            is_on_a_device: recording.heap(place.place).gpu_or_tensors().is_some(),
             duration: recording.duration,
             busy_until: recording.busy_until(),
             accumulating_stacks,

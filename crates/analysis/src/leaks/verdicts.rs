@@ -10,6 +10,7 @@ use super::evidence::Evidence;
 use super::floor::{Judge, Judgement};
 use super::{Leak, Settled, Verdict, by_steps};
 use crate::site_index::SiteIndex;
+use crate::slabs::{self, Slab};
 use crate::{Recording, Site};
 
 /// Sites grow together if this share of their gains fall within a window of each other's.
@@ -21,6 +22,8 @@ pub struct Verdicts {
     pub leaks: Vec<Leak>,
     /// Largest first.
     pub settled: Vec<Settled>,
+    /// What the slabs that the recording does not see inside gained, if they never stopped growing.
+    pub closed_slabs_gained: Option<Bytes>,
 }
 
 impl Verdicts {
@@ -36,10 +39,18 @@ impl Verdicts {
         let free_bytes =
             free_bytes.filter(|_| until_shortage.is_none() && place.out_of_memory.unrecovered.is_none());
         let mut by_site = BTreeMap::<SiteKey, Vec<&StackSummary>>::new();
-        place
-            .stacks
-            .iter()
-            .for_each(|stack| by_site.entry(sites.of(stack.stack).0.key()).or_default().push(stack));
+        let mut closed_slabs = Vec::new();
+        for stack in &place.stacks {
+            match slabs::kind(recording, sites, place.place, stack) {
+                None => by_site.entry(sites.of(stack.stack).0.key()).or_default().push(stack),
+                Some(Slab::Closed(_)) => closed_slabs.push(stack),
+                Some(Slab::Open) => {}
+            }
+        }
+        let of_slabs = (!closed_slabs.is_empty()).then(|| judge.judge(&closed_slabs)).flatten();
+        let closed_slabs_gained = of_slabs
+            .filter(|judgement| judgement.verdict == Verdict::Growing)
+            .map(|judgement| judgement.gains.iter().map(|gain| gain.blocks.bytes).sum());
 
         let (mut found, mut settled) = (Vec::new(), Vec::new());
         for mut stacks in by_site.into_values() {
@@ -74,7 +85,7 @@ impl Verdicts {
             let next_group = found[..index].iter().map(|(leak, _)| leak.group + 1).max().unwrap_or(0);
             found[index].0.group = partner.map_or(next_group, |(leak, _)| leak.group);
         }
-        Self { leaks: found.into_iter().map(|(leak, _)| leak).collect(), settled }
+        Self { leaks: found.into_iter().map(|(leak, _)| leak).collect(), settled, closed_slabs_gained }
     }
 
     /// `None` for a site whose blocks only come and go.

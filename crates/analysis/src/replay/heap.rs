@@ -19,6 +19,8 @@ pub struct Heap {
 /// What people call a heap. It also pairs the heaps of two recordings, whose places may differ.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HeapName {
+    /// A framework's heap inside the driver's. It comes first wherever heaps are listed.
+    Tensors(Framework, DeviceIndex),
     /// The outermost heap that the recording sees on a GPU: the driver's, or else a framework's.
     Gpu(DeviceIndex),
     PinnedHost,
@@ -56,9 +58,18 @@ impl Heap {
         if let HeapName::Gpu(index) = self.name { Some(index) } else { None }
     }
 
+    /// The same, or the GPU that it has the tensors of.
+    pub fn gpu_or_tensors(&self) -> Option<DeviceIndex> {
+        if let HeapName::Gpu(index) | HeapName::Tensors(_, index) = self.name { Some(index) } else { None }
+    }
+
+    pub fn has_tensors_in_slabs(&self) -> bool {
+        matches!(self.name, HeapName::Tensors(..))
+    }
+
     /// Whether its blocks are counted again in another heap of the report.
     pub fn is_nested(&self) -> bool {
-        matches!(self.name, HeapName::SubAllocator(_))
+        matches!(self.name, HeapName::SubAllocator(_) | HeapName::Tensors(..))
     }
 
     /// NVML sees what the driver takes from a card, and nothing above that.
@@ -68,26 +79,31 @@ impl Heap {
 
     fn above_driver(id: SubAllocatorId, catalog: &Catalog, coverage: &Coverage, summary: &Summary) -> Self {
         let definition = catalog.sub_allocator(id);
-        let stated_device = definition.and_then(|definition| definition.device);
-        let parents = match (stated_device, definition) {
-            (Some(device), _) => Vec::from_iter(coverage.sees_driver.then_some(Place::Device(device))),
-            (None, Some(definition)) => places_with_slabs(summary, &definition.name),
-            (None, None) => Vec::new(),
-        };
+        let stated = definition.map(|definition| definition.framework.zip(definition.device));
+        if let Some((framework, device)) = stated.unwrap_or_else(|| Framework::with_heap(id)) {
+            return Self {
+                place: Place::SubAllocator(id),
+                name: if coverage.sees_driver {
+                    HeapName::Tensors(framework, device)
+                } else {
+                    HeapName::Gpu(device)
+                },
+                owner: Owner::Framework(framework),
+                device: Some(device),
+                parents: Vec::from_iter(coverage.sees_driver.then_some(Place::Device(device))),
+            };
+        }
+        let parents =
+            definition.map_or(Vec::new(), |definition| places_with_slabs(summary, &definition.name));
         let mut gpus = parents.iter().filter_map(|parent| match parent {
             Place::Device(index) => Some(*index),
             _ => None,
         });
         Self {
             place: Place::SubAllocator(id),
-            name: match stated_device.filter(|_| parents.is_empty()) {
-                Some(device) => HeapName::Gpu(device),
-                None => HeapName::SubAllocator(definition.map(|definition| definition.name.clone())),
-            },
-            owner: definition
-                .and_then(|definition| definition.framework)
-                .map_or(Owner::Program, Owner::Framework),
-            device: stated_device.or(gpus.next().filter(|_| gpus.next().is_none())),
+            name: HeapName::SubAllocator(definition.map(|definition| definition.name.clone())),
+            owner: Owner::Program,
+            device: gpus.next().filter(|_| gpus.next().is_none()),
             parents,
         }
     }

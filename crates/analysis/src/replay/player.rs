@@ -1,8 +1,10 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
+use std::collections::BTreeMap;
+
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Item, Nanos, Note, PlaceSummary, Process,
-    Provenance, Source,
+    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Framework, Item, Nanos, Note, Place,
+    PlaceSummary, Process, Provenance, Source, StackId, Summary,
 };
 use vramtrace_sites::Catalog;
 use vramtrace_tally::{Change, Tally};
@@ -112,7 +114,8 @@ impl Replay {
 
     /// What has been fed so far.
     pub fn recording(&self) -> Result<Recording, NothingIntact> {
-        let summary = self.tally.summary();
+        let mut summary = self.tally.summary();
+        let unfollowed_slabs = drop_unfollowed_heaps(&mut summary, &self.catalog);
         let reached_end = self.end.filter(|end| end.events <= summary.events);
         let duration = reached_end.map_or(summary.time, |end| end.time.max(summary.time));
         let mut moments = self.moments.clone();
@@ -149,6 +152,7 @@ impl Replay {
                 .collect(),
             coverage: self.coverage.clone(),
             provenance: self.provenance.clone(),
+            unfollowed_slabs,
             summary,
         })
     }
@@ -189,4 +193,17 @@ impl Replay {
             listener.restored(&stale, &self.tally);
         }
     }
+}
+
+/// The tensors of a hook that stood down are not to be trusted. Returns the stacks of their slabs.
+fn drop_unfollowed_heaps(summary: &mut Summary, catalog: &Catalog) -> BTreeMap<StackId, Framework> {
+    let mut slabs = BTreeMap::new();
+    summary.places.retain(|heap| {
+        let Place::SubAllocator(id) = heap.place else { return true };
+        let hook = Framework::with_heap(id).and_then(|(framework, _)| catalog.hook(framework));
+        let Some(hook) = hook.filter(|hook| hook.problem.is_some()) else { return true };
+        slabs.extend(heap.slabs.iter().flat_map(|slabs| &slabs.stacks).map(|stack| (*stack, hook.framework)));
+        false
+    });
+    slabs
 }

@@ -1,7 +1,10 @@
 //! A recording that has been read, as far as it goes.
 
+use std::collections::BTreeMap;
+
 use vramtrace_format::{
-    Clock, Coverage, DeviceIndex, Nanos, Place, PlaceSummary, Process, Provenance, Source, State, Summary,
+    Clock, Coverage, DeviceIndex, Framework, Nanos, Place, PlaceSummary, Process, Provenance, Source,
+    StackId, State, Summary,
 };
 use vramtrace_sites::Catalog;
 
@@ -28,6 +31,8 @@ pub struct Recording {
     pub detail_from: Option<Nanos>,
     /// Empty unless it is a log of whole GPUs.
     pub logs: Logs,
+    /// The stacks that are known to have allocated slabs for a framework whose hook then stood down.
+    pub unfollowed_slabs: BTreeMap<StackId, Framework>,
 }
 
 impl Recording {
@@ -75,7 +80,9 @@ impl Recording {
             Moment::End => Some(self.duration),
             Moment::At(when) => self.state_at(when).map(|state| state.time),
             Moment::Peak => {
-                let recorded = self.gpus().filter(|(index, _)| is_wanted(*index));
+                let has_tensors = |index| self.tensors().any(|(own, _)| own == index);
+                let recorded = self.tensors().chain(self.gpus().filter(|(index, _)| !has_tensors(*index)));
+                let recorded = recorded.filter(|(index, _)| is_wanted(*index));
                 let logged = self.logs.iter().filter(|(index, _)| is_wanted(**index));
                 let peaks = recorded
                     .map(|(_, place)| (place.peak.bytes, place.peak_time))
@@ -92,6 +99,19 @@ impl Recording {
     /// The outermost heap on each GPU.
     pub(crate) fn gpus(&self) -> impl Iterator<Item = (DeviceIndex, &PlaceSummary)> {
         self.summary.places.iter().filter_map(|place| Some((self.heap(place.place).gpu()?, place)))
+    }
+
+    /// The frameworks' heaps inside those.
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = (DeviceIndex, &PlaceSummary)> {
+        self.summary.places.iter().filter_map(|place| {
+            Some((Some(self.heap(place.place)).filter(Heap::has_tensors_in_slabs)?.device?, place))
+        })
+    }
+
+    /// Whether the driver's blocks from this stack are slabs whose tensors the recording has.
+    pub fn is_open_slab(&self, place: Place, stack: StackId) -> bool {
+        let mut slabs = self.summary.places.iter().filter_map(|heap| heap.slabs.as_ref());
+        matches!(place, Place::Device(_)) && slabs.any(|slabs| slabs.stacks.binary_search(&stack).is_ok())
     }
 
     /// The time of the last allocation, in any heap.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Bytes, Call, Event, EventIndex, Item, Nanos, Note, Place, Reading, Telemetry};
+use vramtrace_format::{
+    Bytes, Call, Event, EventIndex, HeapFact, Item, Nanos, Note, Place, Reading, Slab, Telemetry,
+};
 use vramtrace_tally::{Change, Tally};
 
 use super::{Listener, Recording, Replay};
@@ -22,6 +24,9 @@ pub enum Happening {
         /// If the allocator that refused said so.
         free_on_card: Option<Bytes>,
     },
+    /// In the heap of the tensors that it holds.
+    SlabTaken(Slab),
+    SlabReturned(Slab),
     Mark(String),
     Reading(Box<Reading>),
     Telemetry(Box<Telemetry>),
@@ -63,6 +68,8 @@ impl<I> Walk<I> {
             span,
             events: recording.summary.events,
             has_earlier_blocks: !recording.coverage.joined.is_empty(),
+            heaps: recording.summary.places.iter().map(|heap| heap.place).collect(),
+            slabs_at_end: Vec::new(),
             told: Vec::new(),
             has_begun: false,
             live_at_end: None,
@@ -74,6 +81,11 @@ impl<I> Walk<I> {
     /// until the walk has got there.
     pub fn live_at_end(&self) -> &[Call] {
         self.walker.live_at_end.as_deref().unwrap_or_default()
+    }
+
+    /// The same for the slabs of each framework's heap, in the order of their addresses.
+    pub fn slabs_at_end(&self) -> &[(Place, Slab)] {
+        &self.walker.slabs_at_end
     }
 }
 
@@ -98,6 +110,9 @@ struct Walker {
     events: EventIndex,
     /// Time zero then stands for what was there before the recording.
     has_earlier_blocks: bool,
+    /// A framework's heap is not among them if its hook stood down.
+    heaps: Vec<Place>,
+    slabs_at_end: Vec<(Place, Slab)>,
     told: Vec<TimedEvent>,
     has_begun: bool,
     live_at_end: Option<Vec<Call>>,
@@ -121,11 +136,22 @@ impl Walker {
 
     fn end(&mut self, tally: &Tally) {
         self.begin(tally);
-        self.live_at_end.get_or_insert_with(|| in_order(tally.blocks()));
+        if !self.has_ended() {
+            self.live_at_end = Some(in_order(tally.blocks().filter(|block| self.is_told(block.place))));
+            let slabs = tally
+                .places()
+                .iter()
+                .filter_map(|heap| Some(heap.slabs()?.live().map(|slab| (heap.place(), *slab))));
+            self.slabs_at_end = slabs.flatten().collect();
+        }
+    }
+
+    fn is_told(&self, place: Place) -> bool {
+        is_memory(place) && (!matches!(place, Place::SubAllocator(_)) || self.heaps.contains(&place))
     }
 
     fn tell(&mut self, time: Nanos, place: Place, level: Bytes, what: Happening) {
-        if is_memory(place) {
+        if self.is_told(place) {
             self.told.push(TimedEvent { time, place: Some(place), what, level });
         }
     }
@@ -150,6 +176,16 @@ impl Listener for Walker {
     fn applied(&mut self, event: &Event, change: &Change, tally: &Tally) {
         if !self.has_begun || self.has_ended() {
             return;
+        }
+        if let Event::Note(_, note) = event
+            && let Note::Heap { place, fact } = **note
+        {
+            let what = match fact {
+                HeapFact::SlabTaken(slab) => Some(Happening::SlabTaken(slab)),
+                HeapFact::SlabReturned(slab) => Some(Happening::SlabReturned(slab)),
+                _ => None,
+            };
+            what.into_iter().for_each(|what| self.tell(tally.time(), place, level(tally, place), what));
         }
         let (place, what) = match (event, *change) {
             (Event::Allocation(call), Change::Began { replaced, .. }) => {

@@ -29,6 +29,8 @@ pub struct HeapReport {
     pub frees_of_earlier_blocks: u64,
     /// A caching allocator's segments at the end.
     pub cache: Option<Cache>,
+    /// The same when its tensors peaked, if the recording sees its slabs.
+    pub cache_at_peak: Option<Cache>,
     pub allocated_bytes: Bytes,
     pub freed_bytes: Bytes,
     /// The most that NVML showed on the card, for all processes.
@@ -68,6 +70,7 @@ pub struct Held {
     pub live_tags: Vec<TagShare>,
     pub timeline: Timeline,
     pub verdicts: Verdicts,
+    pub open_slabs: OpenSlabs,
     pub tags: Vec<TagReport>,
     pub steps: Vec<StepReport>,
     /// The most that allocations and pools are known to have taken from the card.
@@ -78,6 +81,15 @@ pub struct Held {
     pub end_ledger: Option<Ledger>,
     /// One for each of the recording's `moments` that is known of this place.
     pub(crate) moments: Vec<KeptMoment>,
+}
+
+/// The part of the driver's heap that is slabs whose tensors have a heap of their own.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenSlabs {
+    pub allocations: u64,
+    pub at_peak: Bytes,
+    /// The sites that allocated nothing else.
+    pub sites: BTreeSet<SiteKey>,
 }
 
 /// A heap's holders at a time or mark that the replay looked out for.

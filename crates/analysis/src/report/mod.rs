@@ -6,7 +6,7 @@ mod process;
 mod whole;
 
 pub(crate) use heap::KeptMoment;
-pub use heap::{HeapReport, Held, MomentReport, UnknownSizes};
+pub use heap::{HeapReport, Held, MomentReport, OpenSlabs, UnknownSizes};
 pub use logs::LogReport;
 pub use process::{Creator, HostReport, ObjectReport};
 pub use whole::Report;

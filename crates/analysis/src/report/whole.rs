@@ -29,6 +29,8 @@ pub struct Report {
     pub exit_code: Option<i32>,
     /// Why NVML gave no readings.
     pub nvml_error: Option<String>,
+    /// The version of a Python whose frames the stacks lack.
+    pub unknown_python: Option<String>,
     /// Most of the bytes allocated are at sites without a line number, and a debug file could help.
     pub lacks_lines: bool,
     pub objects: Vec<ObjectReport>,
@@ -49,7 +51,27 @@ pub struct Report {
 impl Report {
     /// The heaps whose leaks are this process's own.
     pub fn own_heaps(&self) -> impl Iterator<Item = &HeapReport> {
-        self.devices.iter().chain(&self.sub_allocators).chain(&self.pinned_host)
+        let of_program = self.sub_allocators.iter().filter(|memory| !memory.heap.has_tensors_in_slabs());
+        self.tensors().chain(&self.devices).chain(of_program).chain(&self.pinned_host)
+    }
+
+    /// The frameworks' heaps among the `sub_allocators`.
+    pub fn tensors(&self) -> impl Iterator<Item = &HeapReport> {
+        self.sub_allocators.iter().filter(|memory| memory.heap.has_tensors_in_slabs())
+    }
+
+    pub fn tensors_in(&self, parent: &HeapReport) -> impl Iterator<Item = &HeapReport> + use<'_> {
+        let parent = parent.place();
+        self.tensors().filter(move |memory| memory.heap.parents.contains(&parent))
+    }
+
+    /// The heap that says most about who uses a GPU: its largest heap of tensors if slabs are most of its
+    /// peak, or else the GPU's own.
+    pub fn leading<'a>(&'a self, gpu: &'a HeapReport) -> &'a HeapReport {
+        let peak = |memory: &HeapReport| memory.held.as_ref().map(|held| held.peak.bytes);
+        let is_mostly_slabs =
+            gpu.held.as_ref().is_some_and(|held| held.open_slabs.at_peak.0 > held.peak.bytes.0 / 2);
+        self.tensors_in(gpu).filter(|_| is_mostly_slabs).max_by_key(|memory| peak(memory)).unwrap_or(gpu)
     }
 
     pub fn heaps(&self) -> impl Iterator<Item = &HeapReport> {

@@ -44,7 +44,7 @@ fn a_frameworks_heap_has_the_same_figures_with_and_without_the_driver_around_it(
 
     let (alone, nested) = (&alone.devices[0], &nested.sub_allocators[0]);
     assert_eq!((&alone.heap.name, &*alone.heap.parents), (&HeapName::Gpu(SECOND), &[][..]));
-    assert_eq!(nested.heap.name, HeapName::SubAllocator(Some("pytorch".to_owned())));
+    assert_eq!(nested.heap.name, HeapName::Tensors(Framework::PyTorch, SECOND));
     assert_eq!(nested.heap.parents, [Place::Device(SECOND)]);
     for memory in [alone, nested] {
         let (held, shortage) = (memory.held.as_ref().unwrap(), memory.fatal_shortage().unwrap());

@@ -218,7 +218,7 @@ fn only_the_slab_is_visible_until_its_sub_allocator_reports_blocks() {
 #[test]
 fn only_slabs_are_visible_under_a_frameworks_caching_allocator() {
     let judged = serving_after(|run| _ = run.alloc("c10::cuda::CUDACachingAllocator::malloc", GIB));
-    assert_eq!(judged.warnings(), [OnlySlabsVisible]);
+    assert_eq!(judged.warnings(), [ClosedSlabs]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl<'a> Frames<'a> {
         };
         let stack = |((frames, truncated), id): ((Vec<u32>, bool), StackId)| {
             let frames = frames.into_iter().map(|number| self.names[number as usize].frame).collect();
-            Stack { id, frames, truncated, caller: None }
+            Stack { id, frames, truncated, ..Stack::default() }
         };
         let stacks = self.stacks.into_iter().map(stack).collect();
         (

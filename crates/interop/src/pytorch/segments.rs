@@ -48,7 +48,7 @@ impl Parser<'_> {
                     self.device(device)?.last.push(Entry { stream, ..live });
                 }
                 None => {
-                    cache.largest_idle_block_bytes = cache.largest_idle_block_bytes.max(size);
+                    cache.largest_idle_block_bytes = cache.largest_idle_block_bytes.max(Some(size));
                     in_whole_pages += Bytes(
                         page.map_or(0, |page| (end / page).saturating_sub(offset.div_ceil(page)) * page),
                     );
@@ -76,6 +76,7 @@ impl Parser<'_> {
             releasable_bytes: cache.releasable_bytes + releasable,
             reserved_bytes: cache.reserved_bytes + Bytes(total),
             segments: cache.segments + 1,
+            largest_idle_block_bytes: cache.largest_idle_block_bytes.or(Some(Bytes(0))),
             ..cache
         });
         Ok(())

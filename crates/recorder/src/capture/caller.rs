@@ -2,31 +2,43 @@
 
 use std::ops::Range;
 
-use vramtrace_format::{Call, Thread, ThreadId};
+use vramtrace_format::{Call, Parts, Thread, ThreadId};
 
-use crate::labels::in_force;
+use crate::labels::in_force::{self, Labels};
 use crate::os::{self, ThreadSlot};
 use crate::session::Session;
-use crate::stack::{Registers, StackCache};
+use crate::stack::{Loan, Registers, StackCache, Work};
 
 static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
 
-/// Fills in a call's time, thread, stack, tags and step.
+/// Fills in a call's time, thread, stack, tags and step. Returns true if its stack was new to the thread.
 #[inline]
-pub fn stamp(session: &'static Session, call: &mut Call, registers: &Registers) {
+pub fn stamp(session: &'static Session, call: &mut Call, registers: &Registers) -> bool {
+    with_caller(session, |caller| caller.stamp(call, registers))
+}
+
+/// Has whoever does `work` borrow the calling thread's stack, tags and step.
+pub fn lend(session: &'static Session, work: Work, registers: &Registers) {
+    with_caller(session, |caller| {
+        let mut call = Call::default();
+        caller.stamp(&mut call, registers);
+        let loan = Loan { stack: call.stack, labels: Labels { tags: call.tags, step: call.step } };
+        session.stacks().lend(work, caller.thread, loan, caller.loan);
+    });
+}
+
+/// Until it says otherwise, the calling thread's calls are made for `work`.
+pub fn work_on(session: &'static Session, work: Work) {
+    with_caller(session, |caller| caller.loan = session.stacks().loan_for(work, caller.thread));
+}
+
+#[inline]
+fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T) -> T {
     CALLER.with(|caller| {
         // After a fork or a restart, the state belongs to an earlier session.
         caller.take_if(|caller| !std::ptr::eq(caller.session, session));
-        let caller = caller.get_or_insert_with(|| Caller::new(session));
-        let (table, definitions) = (&session.stacks().table, session.new_definitions());
-        call.stack = caller.stacks.capture(registers, &caller.stack_bounds, table, definitions);
-        let (labels, site) = in_force::get();
-        if let Some(site) = site {
-            call.stack = caller.stacks.with_caller(call.stack, site, table, definitions);
-        }
-        (call.tags, call.step) = (labels.tags, labels.step);
-        (call.thread, call.time) = (caller.thread, session.intake().now());
-    });
+        work(caller.get_or_insert_with(|| Caller::new(session)))
+    })
 }
 
 struct Caller {
@@ -34,15 +46,39 @@ struct Caller {
     thread: ThreadId,
     stack_bounds: Range<u64>,
     stacks: StackCache,
+    loan: Option<Loan>,
 }
 
 impl Caller {
+    #[inline]
+    fn stamp(&mut self, call: &mut Call, registers: &Registers) -> bool {
+        let (table, definitions) = (&self.session.stacks().table, self.session.new_definitions());
+        let native = self.stacks.capture(registers, &self.stack_bounds, table, definitions);
+        call.stack = self.stacks.with_python(native, table, definitions);
+        let (mut labels, site) = in_force::get();
+        if let Some(loan) = self.loan {
+            call.stack = self.stacks.of_parts(
+                Parts::Nested { inner: call.stack, outer: loan.stack },
+                table,
+                definitions,
+            );
+            labels = if labels == Labels::default() { loan.labels } else { labels };
+        }
+        if let Some(site) = site {
+            call.stack = self.stacks.with_caller(call.stack, site, table, definitions);
+        }
+        (call.tags, call.step) = (labels.tags, labels.step);
+        (call.thread, call.time) = (self.thread, self.session.intake().now());
+        self.stacks.take_has_met_new_code()
+    }
+
     #[cold]
     fn new(session: &'static Session) -> Self {
         let _no_cancel = os::NoCancel::new();
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = session.stacks().take_cache();
-        let caller = Self { session, thread: thread.id, stack_bounds: os::stack_bounds(), stacks };
+        let caller =
+            Self { session, thread: thread.id, stack_bounds: os::stack_bounds(), stacks, loan: None };
         let threads = &mut os::lock(session.new_definitions()).threads;
         if threads.last() != Some(&thread) {
             threads.push(thread);

@@ -22,6 +22,12 @@ impl Entered {
         Self::enter(lifecycle::session_for_release)
     }
 
+    /// For a call that never begins a session.
+    #[inline]
+    pub fn if_running() -> Option<Self> {
+        Self::enter(lifecycle::running)
+    }
+
     #[inline]
     fn enter(find: impl FnOnce() -> Option<&'static Session>) -> Option<Self> {
         if !reentry::enter() {

@@ -3,12 +3,13 @@
 use std::io;
 use std::path::Path;
 
-use vramtrace_format::{Source, StepId};
+use vramtrace_format::{Framework, Source, StepId};
 use vramtrace_tally::Tally;
 
 use super::start::is_on;
 use crate::answers::{LiveFigures, NoFigures, Reach};
 use crate::driver::coverage;
+use crate::hook_status;
 use crate::session::Session;
 use crate::{lifecycle, os};
 
@@ -27,6 +28,11 @@ fn exact_session() -> Result<&'static Session, NoFigures> {
 
 pub fn is_simulated() -> bool {
     coverage::source() == Source::Simulator
+}
+
+/// False if the framework's tensors are not recorded, or no longer.
+pub fn follows(framework: Framework) -> bool {
+    hook_status::is_followed(framework)
 }
 
 /// Waits for a fresh sample of each device, then runs `read`, which must be brief.

@@ -26,7 +26,7 @@ pub fn lines_from_debug_information(stacks: &[StackId]) -> Vec<Option<String>> {
 #[cfg(feature = "symbols")]
 fn resolve(session: &crate::session::Session, stacks: &[StackId]) -> std::io::Result<Vec<Option<String>>> {
     use vramtrace_format::{Chunk, Item, Reader};
-    use vramtrace_sites::{Attribution, Catalog, OwnershipRules};
+    use vramtrace_sites::{Attribution, Catalog, OwnershipRules, WholeStack};
 
     let mut catalog = Catalog::default();
     for item in Reader::resume(&*session.encoded_definitions()?, 0)? {
@@ -36,7 +36,7 @@ fn resolve(session: &crate::session::Session, stacks: &[StackId]) -> std::io::Re
     }
     let mut resolver = vramtrace_symbols::Resolver::inside_program();
     let frames: std::collections::BTreeSet<_> =
-        stacks.iter().filter_map(|stack| catalog.stack(*stack)).flat_map(|stack| &stack.frames).collect();
+        stacks.iter().flat_map(|stack| WholeStack::of(&catalog, *stack).frames).collect();
     let names = frames
         .into_iter()
         .filter_map(|frame| resolver.resolve(catalog.module(frame.module)?, frame.offset).ok());

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use vramtrace_store::write::Output;
 
 use crate::answers::StartFailure;
+use crate::capture::frameworks;
 use crate::capture::hooks::{self, InstallError};
 use crate::os::say;
 use crate::session::{Origin, Plan};
@@ -109,6 +110,7 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         );
     }
     lifecycle::arm(Plan { settings, started_late, origin });
+    frameworks::discover();
     IS_ON.store(true, Ordering::Relaxed);
     Ok(Some(owner))
 }

@@ -1,5 +1,7 @@
 //! The clock, and hints for the cache.
 
+use std::time::{Duration, SystemTime};
+
 use vramtrace_format::Nanos;
 
 /// The clock of the events. Unlike `Instant` it runs on while the machine is suspended, so times
@@ -10,6 +12,19 @@ pub fn since_boot() -> Nanos {
     // SAFETY: Writes one `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// When this process was started, rounded up to the kernel's tick.
+pub fn process_started() -> Option<SystemTime> {
+    /// Among the fields of `/proc/self/stat` that follow the program's name.
+    const START_TICKS: usize = 19;
+    let stat = std::fs::read("/proc/self/stat").ok()?;
+    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let ticks: u64 = fields.split_whitespace().nth(START_TICKS)?.parse().ok()?;
+    // SAFETY: Has no precondition.
+    let ticks_per_second = u64::try_from(unsafe { libc::sysconf(libc::_SC_CLK_TCK) }).ok()?;
+    let started = Nanos((ticks + 1) * 1_000_000_000u64.checked_div(ticks_per_second)?);
+    SystemTime::now().checked_sub(Duration::from_nanos((since_boot() - started).0))
 }
 
 /// Starts to fetch memory that this thread is about to write.

@@ -146,6 +146,7 @@ impl<'a> Dynamic<'a> {
 pub struct Export<'a> {
     pub name: &'a CStr,
     pub address: usize,
+    pub size: usize,
     value_slot: usize,
 }
 
@@ -153,6 +154,7 @@ pub struct Export<'a> {
 pub struct ImportSlot {
     pub value: usize,
     slot: usize,
+    symbol: usize,
 }
 
 pub struct LoadedObject<'a> {
@@ -245,6 +247,7 @@ impl<'a> LoadedObject<'a> {
             (symbol.st_shndx != 0).then_some(Export {
                 name: dynamic.string(symbol.st_name as usize)?,
                 address: bias.wrapping_add(symbol.st_value as usize),
+                size: symbol.st_size as usize,
                 value_slot: entry as usize + std::mem::offset_of!(Elf64_Sym, st_value),
             })
         })
@@ -263,13 +266,53 @@ impl<'a> LoadedObject<'a> {
             .filter(|relocation| {
                 ADDRESS_RELOCATIONS.contains(&(relocation.info as u32)) && relocation.addend == 0
             })
-            .map(move |relocation| bias.wrapping_add(relocation.offset))
-            .filter(|slot| slot % align_of::<usize>() == 0)
-            .map(|slot| ImportSlot {
+            .map(move |relocation| (bias.wrapping_add(relocation.offset), (relocation.info >> 32) as usize))
+            .filter(|(slot, _)| slot % align_of::<usize>() == 0)
+            .map(|(slot, symbol)| ImportSlot {
                 slot,
+                symbol,
                 // SAFETY: The slot is aligned and inside the object. Lazy binding may be writing it.
                 value: unsafe { (*(slot as *const AtomicUsize)).load(Ordering::Relaxed) },
             })
+    }
+
+    pub fn export(&self, name: &str) -> Option<Export<'a>> {
+        self.exports().find(|export| export.name.to_bytes() == name.as_bytes())
+    }
+
+    /// The slots for one import, bound or not.
+    pub fn imports_of(&self, name: &str) -> impl Iterator<Item = ImportSlot> {
+        let dynamic = self.dynamic();
+        self.import_slots().filter(move |import| {
+            // SAFETY: A relocation's symbol lies within the symbol table.
+            let symbol =
+                dynamic.table::<Elf64_Sym>(DT_SYMTAB).map(|table| unsafe { table.add(import.symbol).read() });
+            let found = symbol.and_then(|symbol| dynamic.string(symbol.st_name as usize));
+            found.is_some_and(|found| found.to_bytes() == name.as_bytes())
+        })
+    }
+
+    /// Whether its file is `stem`, followed by a version, a hash or `.so`.
+    pub fn is_named(&self, stem: &str) -> bool {
+        let file_name = self.name.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        file_name.strip_prefix(stem.as_bytes()).is_some_and(|rest| matches!(rest.first(), Some(b'.' | b'-')))
+    }
+
+    /// Its code and constants.
+    pub fn read_only_segments(&self) -> impl Iterator<Item = &'a [u8]> {
+        let read_only = self.segments_of(libc::PT_LOAD).filter(|segment| segment.p_flags & libc::PF_W == 0);
+        read_only.filter_map(|segment| self.rest_of_segment(self.range(segment).start))
+    }
+
+    /// The words that the loader fills in and then makes read-only, which include C++'s virtual tables.
+    pub fn relocated_words(&self) -> &'a [AtomicUsize] {
+        let Some(range) = self.segments_of(libc::PT_GNU_RELRO).next().map(|segment| self.range(segment))
+        else {
+            return &[];
+        };
+        let start = range.start.next_multiple_of(align_of::<usize>());
+        // SAFETY: The range is mapped for `'a`, and the words are aligned.
+        unsafe { slice::from_raw_parts(start as _, range.end.saturating_sub(start) / size_of::<usize>()) }
     }
 
     /// Makes every later lookup of `export` find `function`.
@@ -293,7 +336,7 @@ impl<'a> LoadedObject<'a> {
     /// # Safety
     ///
     /// `slot` must be an aligned word of this object, and `value` valid for it.
-    unsafe fn overwrite(&self, slot: usize, value: usize) -> io::Result<()> {
+    pub unsafe fn overwrite(&self, slot: usize, value: usize) -> io::Result<()> {
         // SAFETY: Has no precondition.
         let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let page = |address: usize| address & !(page_size - 1);
@@ -302,6 +345,10 @@ impl<'a> LoadedObject<'a> {
         let sealed = relocated_then_sealed
             .into_iter()
             .any(|range| (page(range.start)..page(range.end)).contains(&slot));
+        // Sealing the page now would crash the thread that is still relocating the object.
+        if sealed && is_writable(slot) {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         let read_only = sealed || flags & libc::PF_W == 0;
         let protection = libc::PROT_READ | if flags & libc::PF_X == 0 { 0 } else { libc::PROT_EXEC };
         let page = page(slot) as *mut c_void;
@@ -341,5 +388,15 @@ impl<'a> LoadedObject<'a> {
     fn range(&self, segment: &Elf64_Phdr) -> Range<usize> {
         let start = self.bias.wrapping_add(segment.p_vaddr as usize);
         start..start + segment.p_memsz as usize
+    }
+}
+
+/// Asks the kernel to add zero to the word, which changes nothing and cannot fault.
+fn is_writable(word: usize) -> bool {
+    const ADD_ZERO: u32 = (libc::FUTEX_OP_ADD as u32) << 28;
+    let (nobody, operation) = (0u32, libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: The kernel checks both addresses.
+    unsafe {
+        libc::syscall(libc::SYS_futex, &raw const nobody, operation, 0usize, 0usize, word, ADD_ZERO) >= 0
     }
 }

@@ -27,6 +27,16 @@ pub fn unload_count() -> u64 {
     count
 }
 
+/// Changes whenever a library is loaded.
+pub fn load_count() -> u64 {
+    let mut count = 0;
+    iterate(&mut |info| {
+        count = info.dlpi_adds;
+        true
+    });
+    count
+}
+
 type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
 
 /// Stops when `visit` returns true.

@@ -16,8 +16,9 @@ mod signal;
 mod slot;
 mod stderr;
 mod thread;
+mod vtable;
 
-pub use cpu::{prefetch, prefetch_once, since_boot};
+pub use cpu::{prefetch, prefetch_once, process_started, since_boot};
 pub use elf::{LinkMap, LoadedObject};
 pub use exit::{before_driver_exits, on_exit};
 pub use fork::{ForkBlocker, on_fork};
@@ -25,8 +26,8 @@ pub use fork::{ForkBlocker, on_fork};
 pub use heap::trim_heaps;
 pub use leaked::LeakedSlot;
 pub use loader::{
-    find_symbol, for_each_object, load_among_program_libraries, load_library, own_module, pin_own_module,
-    unload_count,
+    find_symbol, for_each_object, load_among_program_libraries, load_count, load_library, own_module,
+    pin_own_module, unload_count,
 };
 pub use panic::{contain_panic, lock};
 pub use restart::require_static_tls;
@@ -37,3 +38,4 @@ pub use thread::{
     NoCancel, SavedErrno, only_own_threads_remain, spawn_without_signals, stack_bounds, thread_id,
     thread_name,
 };
+pub use vtable::{VirtualTable, find_text};

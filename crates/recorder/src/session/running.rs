@@ -170,6 +170,11 @@ impl Session {
         });
     }
 
+    #[inline]
+    pub fn tensor_freed(&self, call: Call) {
+        self.intake().push(Entry::Free(RawCall { call, ..RawCall::default() }));
+    }
+
     pub fn init_failure(&self, call: Call) {
         self.wait_until_written(self.intake().note(|| Note::InitFailed(call)));
     }

@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use vramtrace_format::{Definitions, StackId};
+use vramtrace_format::{Definitions, Parts, StackId};
 
 use super::layouts::{self, Layouts};
+use super::python::PythonStacks;
 use super::reference;
 use super::registers::Registers;
 use super::table::StackTable;
@@ -14,6 +15,7 @@ use super::trie::{Trie, Walk};
 use super::unwind::{Slots, StackMemory};
 use crate::labels::in_force::CallSite;
 use crate::os::{self, ForkBlocker};
+use crate::python::Interpreter;
 
 /// The stacks that one thread has learned. When the thread ends, another can take the cache over.
 #[derive(Default)]
@@ -24,6 +26,9 @@ pub struct StackCache {
     unload_count: u64,
     /// By the address of the caller's location.
     with_callers: HashMap<(StackId, usize), StackId>,
+    composites: HashMap<Parts, StackId>,
+    python: PythonStacks,
+    has_met_new_code: bool,
 }
 
 impl StackCache {
@@ -40,6 +45,34 @@ impl StackCache {
         let memory = StackMemory::above(registers, bounds);
         let known = memory.as_ref().and_then(|memory| self.recall(registers, memory));
         known.unwrap_or_else(|| self.capture_slowly(registers, memory, table, definitions))
+    }
+
+    /// `native`, with the thread's Python frames if it has any.
+    #[inline]
+    pub fn with_python(
+        &mut self,
+        native: StackId,
+        table: &Mutex<StackTable>,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let Some(frames) = Interpreter::get().and_then(Interpreter::frames) else { return native };
+        let python = self.python.capture(&frames, table, definitions);
+        self.of_parts(Parts::Interpreted { native, python }, table, definitions)
+    }
+
+    pub fn of_parts(
+        &mut self,
+        parts: Parts,
+        table: &Mutex<StackTable>,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        *self.composites.entry(parts).or_insert_with(|| os::lock(table).of_parts(parts, definitions))
+    }
+
+    /// Whether a stack had to be unwound since the last call. Any library's first call is such a stack.
+    #[inline]
+    pub fn take_has_met_new_code(&mut self) -> bool {
+        std::mem::take(&mut self.has_met_new_code)
     }
 
     /// A stack that has the frames of `stack`, and says that `site` made the call.
@@ -101,6 +134,7 @@ impl StackCache {
         if self.unload_count != unload_count || self.trie.is_full() {
             *self = Self { unload_count, ..Self::default() };
         }
+        self.has_met_new_code = true;
         let mut table = os::lock(table);
         let walk = table.intern(&trace, unload_count, definitions);
         if let Some(memory) = memory {

@@ -8,6 +8,7 @@
 mod cache;
 mod layouts;
 mod modules;
+mod python;
 mod reference;
 mod registers;
 mod rules;
@@ -20,4 +21,4 @@ mod unwind;
 
 pub use cache::StackCache;
 pub use registers::Registers;
-pub use shared::SharedStacks;
+pub use shared::{Loan, SharedStacks, Work};

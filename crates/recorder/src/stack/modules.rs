@@ -12,6 +12,11 @@ pub struct ModuleFile {
 }
 
 impl ModuleFile {
+    /// For frames that come with their names.
+    pub fn without_binary(path: &str) -> Self {
+        Self { path: path.to_owned(), identity: None, is_program: false }
+    }
+
     pub fn of(object: &LoadedObject<'_>) -> Self {
         // The loader's name can be relative to a folder that the program has left since.
         let mapped = mapped_path(object.extent().start);

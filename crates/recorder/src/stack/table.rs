@@ -6,7 +6,9 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use framehop::FrameAddress;
-use vramtrace_format::{Caller, Definitions, Frame, Module, ModuleId, Stack, StackId};
+use vramtrace_format::{
+    Caller, Definitions, Frame, Location, Module, ModuleId, NamedAddress, Parts, Stack, StackId,
+};
 
 use super::modules::ModuleFile;
 use super::reference::Trace;
@@ -14,6 +16,7 @@ use super::rules::{Rule, Rules};
 use super::trie::Walk;
 use crate::labels::in_force::CallSite;
 use crate::os;
+use crate::python::{Item, SourceLine};
 
 #[derive(Default)]
 pub struct StackTable {
@@ -21,6 +24,9 @@ pub struct StackTable {
     stacks: HashMap<[u64; 2], StackId>,
     /// The stacks that consist of another stack and the line of a `#[track_caller]` call.
     with_callers: HashMap<(StackId, CallSite), StackId>,
+    composites: HashMap<Parts, StackId>,
+    /// The frames that come with their names, each with its offset in its module.
+    named: HashMap<(ModuleId, SourceLine), u64>,
     module_ids: HashMap<ModuleFile, ModuleId>,
     /// Modules that have an ID and are not yet in the definitions.
     new_modules: Vec<Module>,
@@ -56,15 +62,77 @@ impl StackTable {
             Frame { module, offset: frame.return_address.wrapping_sub(bias as u64) }
         });
         let frames: Vec<_> = frames.collect();
-        let next_id = self.next_id();
-        let stack = *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
+        Walk { stack: self.of_frames(frames, trace.truncated, definitions), may_be_unloaded }
+    }
+
+    /// A stack of Python frames alone.
+    pub(super) fn of_python(
+        &mut self,
+        items: Vec<Item>,
+        truncated: bool,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let module = self.module_id(ModuleFile::without_binary(Module::PYTHON));
+        let frames = items.into_iter().map(|item| match item {
+            Item::Line(line) => self.named_frame(module, line, definitions),
+            Item::Entry => Frame { module, offset: Frame::INTERPRETER_ENTRY },
+        });
+        let frames = frames.collect();
+        self.of_frames(frames, truncated, definitions)
+    }
+
+    /// `stack`, with the name of the tensor that it allocated as its innermost frame.
+    pub fn with_tensor_name(
+        &mut self,
+        stack: StackId,
+        name: String,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let module = self.module_id(ModuleFile::without_binary(Module::TENSORS));
+        let frame = self.named_frame(
+            module,
+            SourceLine { function: Some(name), file: None, line: None },
+            definitions,
+        );
+        let inner = self.of_frames(vec![frame], false, definitions);
+        self.of_parts(Parts::Nested { inner, outer: stack }, definitions)
+    }
+
+    pub(super) fn of_parts(&mut self, parts: Parts, definitions: &Mutex<Definitions>) -> StackId {
+        let id = self.next_id();
+        *self.composites.entry(parts).or_insert_with(|| {
+            os::lock(definitions).stacks.push(Stack { id, parts: Some(parts), ..Stack::default() });
+            id
+        })
+    }
+
+    fn of_frames(
+        &mut self,
+        frames: Vec<Frame>,
+        truncated: bool,
+        definitions: &Mutex<Definitions>,
+    ) -> StackId {
+        let id = self.next_id();
+        *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
             let mut definitions = os::lock(definitions);
             let is_used = |module: &mut Module| frames.iter().any(|frame| frame.module == module.id);
             definitions.modules.extend(self.new_modules.extract_if(.., is_used));
-            definitions.stacks.push(Stack { id: next_id, frames, truncated: trace.truncated, caller: None });
-            next_id
+            definitions.stacks.push(Stack { id, frames, truncated, ..Stack::default() });
+            id
+        })
+    }
+
+    fn named_frame(&mut self, module: ModuleId, line: SourceLine, definitions: &Mutex<Definitions>) -> Frame {
+        let next = self.named.len() as u64;
+        let offset = *self.named.entry((module, line)).or_insert_with_key(|(_, line)| {
+            let SourceLine { file, function, line } = line.clone();
+            let locations = vec![Location { function, path: file, line, ..Location::default() }];
+            let mut definitions = os::lock(definitions);
+            definitions.modules.extend(self.new_modules.extract_if(.., |new| new.id == module));
+            definitions.names.push(NamedAddress { frame: Frame { module, offset: next }, locations });
+            next
         });
-        Walk { stack, may_be_unloaded }
+        Frame { module, offset }
     }
 
     pub(super) fn with_caller(
@@ -76,7 +144,7 @@ impl StackTable {
         let id = self.next_id();
         *self.with_callers.entry((stack, site)).or_insert_with(|| {
             let caller = Some(Caller { file: site.file().to_owned(), line: site.line(), frames_of: stack });
-            os::lock(definitions).stacks.push(Stack { id, frames: Vec::new(), truncated: false, caller });
+            os::lock(definitions).stacks.push(Stack { id, caller, ..Stack::default() });
             id
         })
     }
@@ -86,7 +154,7 @@ impl StackTable {
     }
 
     fn next_id(&self) -> StackId {
-        StackId((self.stacks.len() + self.with_callers.len()) as u32 + 1)
+        StackId((self.stacks.len() + self.with_callers.len() + self.composites.len()) as u32 + 1)
     }
 
     /// The rule for an address on the calling thread's stack.

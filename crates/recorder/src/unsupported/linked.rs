@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use vramtrace_format::{StackId, StepId};
+use vramtrace_format::{Framework, StackId, StepId};
 use vramtrace_tally::Tally;
 
 use crate::answers::{LiveFigures, NoFigures, Reach, StartFailure};
@@ -37,6 +37,10 @@ pub fn start(_: Settings) -> Result<Option<Owner>, StartFailure> {
 
 #[inline]
 pub fn is_on() -> bool {
+    false
+}
+
+pub fn follows(_: Framework) -> bool {
     false
 }
 

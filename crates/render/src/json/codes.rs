@@ -34,6 +34,7 @@ codes! {
         SpareContexts => "spare_contexts",
         Inconclusive => "inconclusive",
         NoLeaks => "no_leaks",
+        ClosedSlabs => "only_slabs_visible",
         OnlySlabsVisible => "only_slabs_visible",
         ContextRemains => "context_remains",
         Peak => "peak",

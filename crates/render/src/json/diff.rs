@@ -44,6 +44,7 @@ impl<'a> Comparison<'a> {
     fn new(compared: &'a diff::Compared, clocks: [Clock; 2]) -> Self {
         let (heap, index, sub_allocator) = match &compared.heap {
             HeapName::Gpu(index) => ("device", Some(*index), None),
+            HeapName::Tensors(framework, index) => ("sub_allocator", Some(*index), Some(framework.code())),
             HeapName::UnknownDevice => ("unknown_device", None, None),
             HeapName::PinnedHost => ("pinned_host", None, None),
             HeapName::Imported => ("imported", None, None),

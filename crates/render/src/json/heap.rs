@@ -34,6 +34,8 @@ pub struct Heap<'a> {
     allocated_bytes: Option<Bytes>,
     freed_bytes: Option<Bytes>,
     cache: Option<Cache>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_at_peak: Option<Cache>,
     leaks: Option<Vec<Leak<'a>>>,
     settled: Option<Vec<Settled<'a>>>,
     tags: Option<Vec<TagFigures<'a>>>,
@@ -56,6 +58,7 @@ impl<'a> Heap<'a> {
         let share = |share: &'a SiteShare| Share::new(share, of.bytes_of(share).is_some());
         let name = match &of.heap.name {
             HeapName::SubAllocator(name) => name.as_deref(),
+            HeapName::Tensors(framework, _) => Some(framework.code()),
             _ => of.card.as_ref().and_then(|card| card.name.as_deref()),
         };
         Self {
@@ -82,6 +85,7 @@ impl<'a> Heap<'a> {
             allocated_bytes: of.unknown_sizes.is_none().then_some(of.allocated_bytes),
             freed_bytes: of.unknown_sizes.is_none().then_some(of.freed_bytes),
             cache: of.cache.map(Cache::new),
+            cache_at_peak: of.cache_at_peak.map(Cache::new),
             leaks: traced.map(|held| each(&held.verdicts.leaks, |leak| Leak::new(leak, clock))),
             settled: held.map(|held| each(&held.verdicts.settled, Settled::new)),
             tags: held.map(|held| each(&held.tags, TagFigures::new)),
@@ -110,7 +114,7 @@ struct Cache {
     fragmented_bytes: Bytes,
     releasable_bytes: Bytes,
     reserved_bytes: Bytes,
-    largest_idle_block_bytes: Bytes,
+    largest_idle_block_bytes: Option<Bytes>,
     segments: u64,
 }
 

@@ -26,6 +26,12 @@ pub fn notes(report: &Report) -> &[String] {
     report.provenance.as_ref().map_or(&[], |provenance| &provenance.notes)
 }
 
+/// `None` unless the program ran a Python whose frames the recorder could not read.
+pub fn unknown_python(report: &Report) -> Option<String> {
+    let version = report.unknown_python.as_ref()?;
+    Some(format!("The stacks have no Python frames, because this vramtrace does not know Python {version}."))
+}
+
 /// To follow a file's name in a list of several.
 pub fn in_brief(report: &Report) -> &'static str {
     match (report.source == Source::Simulator, report.complete) {

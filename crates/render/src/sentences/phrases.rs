@@ -26,6 +26,7 @@ pub fn title(report: &Report) -> String {
 pub fn heading(heap: &HeapName) -> String {
     match heap {
         HeapName::UnknownDevice => "Device unknown".to_owned(),
+        HeapName::Tensors(..) => heap.label().into_owned(),
         _ => capitalised(&heap.label()),
     }
 }
@@ -69,5 +70,15 @@ pub fn cache_lines(cache: &Cache) -> [(&'static str, Bytes); 4] {
         ("rounding to blocks", cache.rounding_bytes),
         ("idle, and cannot be given back", cache.fragmented_bytes),
         ("idle, and can be given back", cache.releasable_bytes),
+    ]
+}
+
+/// The same, where the recording sees the slabs and not what the allocator may do with them.
+pub fn slab_lines(cache: &Cache) -> [(&'static str, Bytes); 4] {
+    [
+        ("live tensors", cache.requested_bytes),
+        ("rounding to blocks", cache.rounding_bytes),
+        ("fragmented: gaps between tensors", cache.fragmented_bytes),
+        ("cached: slabs with no tensor", cache.releasable_bytes),
     ]
 }

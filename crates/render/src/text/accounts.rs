@@ -1,18 +1,20 @@
 //! The tables of what is not an allocation: ledgers, driver objects and host memory.
 
 use vramtrace_analysis::{Basis, HeapReport, Held, Ledger, Owner, Report};
-use vramtrace_format::{Clock, Framework};
+use vramtrace_format::{Cache, Clock, Framework};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, signed_bytes};
 
 use crate::sentences::ledger::{MANAGED_LEFT_OUT, OUTSIDE_FRAMEWORK, PROCESS_INFERRED};
-use crate::sentences::phrases::{bytes_or_unknown, cache_lines};
+use crate::sentences::phrases::{bytes_or_unknown, cache_lines, slab_lines};
 use crate::{Label, Page};
 
 const CREATORS_SHOWN: usize = 3;
 
 pub fn ledgers(page: &mut Page, report: &Report, memory: &HeapReport, held: &Held) {
-    if let Owner::Framework(framework) = memory.heap.owner {
+    if let Some((at_peak, at_end)) = memory.cache_at_peak.zip(memory.cache) {
+        return slabs(page, [at_peak, at_end], held);
+    } else if let Owner::Framework(framework) = memory.heap.owner {
         return cache(page, framework, memory, held);
     } else if !memory.heap.has_ledger() {
         return;
@@ -40,18 +42,37 @@ pub fn ledger(page: &mut Page, title: &str, ledger: Option<&Ledger>, clock: Cloc
     table(page, title, ledger.map(|ledger| ("", ledger)).as_slice(), clock);
 }
 
+/// Splits what the GPU's own ledger counts among its live allocations.
+fn slabs(page: &mut Page, moments: [Cache; 2], held: &Held) {
+    page.gap();
+    let mut row = |label: &str, [at_peak, at_end]: [String; 2]| {
+        page.line(format_args!("{label:<36}{at_peak:>13}{at_end:>15}"))
+    };
+    row("Ledger of the slabs", ["at the peak", "at the end"].map(str::to_owned));
+    let [at_peak, at_end] = moments.each_ref().map(slab_lines);
+    for ((label, at_peak), (_, at_end)) in at_peak.into_iter().zip(at_end) {
+        row(&format!("  {label}"), [at_peak, at_end].map(bytes));
+    }
+    row("  = taken from the driver", moments.map(|cache| bytes(cache.reserved_bytes)));
+    row("  slabs", moments.map(|cache| count(cache.segments)));
+    let most = held.peak_reserved.filter(|most| moments.iter().all(|cache| *most > cache.reserved_bytes));
+    most.into_iter().for_each(|most| {
+        page.hanging("  ", format_args!("At another time, the slabs took {}.", bytes(most)))
+    });
+}
+
 /// What stands in for the ledger in a framework's heap.
 fn cache(page: &mut Page, framework: Framework, memory: &HeapReport, held: &Held) {
     let Some(cache) = memory.cache else { return };
     page.gap();
     page.line(format_args!(
         "Reserved by {} at the end, in {}",
-        framework.label(),
+        framework.name(),
         counted(cache.segments, "segment")
     ));
     let totals = [
         ("= reserved", Some(cache.reserved_bytes)),
-        ("largest idle block", Some(cache.largest_idle_block_bytes)),
+        ("largest idle block", cache.largest_idle_block_bytes),
         ("most reserved at any time", held.peak_reserved),
     ];
     for (label, size) in

@@ -2,8 +2,7 @@
 
 use vramtrace_analysis::job::SharedGpu;
 use vramtrace_analysis::{
-    FailedCalls, HeapName, HeapReport, Held, Moment, Owner, Site, SiteShare, StackLine, UnknownSizes,
-    Verdicts, When,
+    FailedCalls, HeapName, HeapReport, Held, Moment, Owner, Site, SiteShare, StackLine, UnknownSizes, When,
 };
 use vramtrace_format::{Bytes, Holding};
 use vramtrace_text::ClockWords;
@@ -26,12 +25,13 @@ fn of_file(reported: &Reported<'_>, options: Options<'_>) -> String {
     let (mut writer, report) = (Writer { page: Page::default(), options, reported }, &reported.report);
     writer.heading();
     writer.findings();
-    report.devices.iter().for_each(|device| writer.heap(device));
+    report.tensors().chain(&report.devices).for_each(|memory| writer.heap(memory));
     reported
         .estimates
         .iter()
         .for_each(|against| estimate::comparison(&mut writer.page, against, options.top));
-    let others = report.sub_allocators.iter().chain(&report.pinned_host).chain(&report.imported);
+    let of_program = report.sub_allocators.iter().filter(|memory| !memory.heap.has_tensors_in_slabs());
+    let others = of_program.chain(&report.pinned_host).chain(&report.imported);
     others.for_each(|memory| writer.heap(memory));
     report.logs.iter().for_each(|gpu| log::section(&mut writer.page, gpu, report, options));
     annotations::marks(&mut writer.page, &report.marks, report.clock, options.top);
@@ -49,6 +49,7 @@ fn title(memory: &HeapReport) -> String {
         (_, Some(card)) => phrases::card(card),
         (HeapName::PinnedHost, _) => format!("{heading} (not VRAM)"),
         (HeapName::Imported, _) => format!("{heading} (other processes own it)"),
+        (HeapName::Tensors(..), _) => format!("{heading}: inside the GPU's slabs, and not counted again"),
         (HeapName::SubAllocator(_), _) => {
             let slabs = memory
                 .capacity_bytes
@@ -71,7 +72,10 @@ impl Writer<'_> {
         let Reported { file, report, symbol_notes, .. } = self.reported;
         self.page.line(format_args!("{}: {}", file.display(), phrases::title(report)));
         self.page.caveats(report);
-        caveats::rolled_off(report).iter().for_each(|note| self.page.paragraph(note));
+        caveats::rolled_off(report)
+            .iter()
+            .chain(&caveats::unknown_python(report))
+            .for_each(|note| self.page.paragraph(note));
         if let Some(FailedCalls { error, site, steps, .. }) = &report.init_failure {
             self.page.paragraph(format_args!("cuInit failed with {error} at {}.", arrows(site, steps)));
         }
@@ -206,7 +210,14 @@ impl Writer<'_> {
     }
 
     fn holders(&mut self, memory: &HeapReport, held: &Held) {
-        let (report, verdicts) = (&self.reported.report, Some(&held.verdicts));
+        let (report, verdicts) = (&self.reported.report, Some(held));
+        if held.open_slabs.at_peak.0 > 0 {
+            self.page.gap();
+            self.page.hanging("  ", format_args!(
+                "{} of the peak is slabs. Each is listed under the line that made its cache grow. For who uses that memory, see the tensors above.",
+                bytes(held.open_slabs.at_peak)
+            ));
+        }
         self.sites(
             "Peak",
             held.peak.bytes,
@@ -245,7 +256,7 @@ impl Writer<'_> {
         total: Bytes,
         when: &str,
         shares: &[SiteShare],
-        verdicts: Option<&Verdicts>,
+        verdicts: Option<&Held>,
     ) {
         self.page.gap();
         if shares.is_empty() {
@@ -258,8 +269,11 @@ impl Writer<'_> {
         };
         let (shown, rest) = shares.split_at(self.options.top.min(shares.len()));
         for share in shown {
-            let verdict = verdicts.and_then(|verdicts| verdicts.of(&share.site));
-            let verdict = verdict.map_or(String::new(), |verdict| format!("  {}", verdict.label()));
+            let verdict = verdicts.and_then(|held| match held.open_slabs.sites.contains(&share.site.key()) {
+                true => Some("slabs".into()),
+                false => held.verdicts.of(&share.site).map(|verdict| verdict.label()),
+            });
+            let verdict = verdict.map_or(String::new(), |verdict| format!("  {verdict}"));
             self.page.line(row(share.holding, share.site.description()) + &verdict);
             self.source_text(&share.site);
             self.paths(share);

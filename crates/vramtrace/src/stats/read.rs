@@ -1,6 +1,6 @@
 //! Reads the live figures from the recorder's tally.
 
-use vramtrace_format::{Place, Tag, TagId};
+use vramtrace_format::{Framework, Place, Tag, TagId};
 use vramtrace_recorder::labels::{sub_allocators, tags};
 use vramtrace_recorder::{LiveFigures, linked};
 use vramtrace_tally::{PlaceTally, Tally};
@@ -94,7 +94,11 @@ fn device_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<DeviceS
 
 fn sub_allocator_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<SubAllocatorStats> {
     let Place::SubAllocator(id) = place.place() else { return None };
-    let (tally, name) = (figures.tally, sub_allocators::name_of(id)?);
+    let (tally, tensors) = (figures.tally, Framework::with_heap(id));
+    let name = match tensors {
+        Some((framework, _)) => linked::follows(framework).then(|| framework.code().to_owned())?,
+        None => sub_allocators::name_of(id)?,
+    };
     let slab_tag = tally.tags().find(&Tag::new(Tag::SLAB, &name));
     let in_memory =
         tally.places().iter().filter(|place| matches!(place.place(), Place::Device(_) | Place::PinnedHost));
@@ -103,7 +107,8 @@ fn sub_allocator_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<
         allocated_bytes: place.live().bytes.0,
         blocks: place.live().count,
         peak_bytes: peak_bytes(figures, place),
-        slab_bytes: slabs.reduce(u64::saturating_add),
+        slab_bytes: place.slabs().map(|slabs| slabs.reserved().0).or(slabs.reduce(u64::saturating_add)),
+        device: tensors.map(|(_, device)| device.0),
         tags: tag_stats(tally, place),
         name,
     })

@@ -34,7 +34,11 @@ impl fmt::Display for Stats {
                 .push(format!("  Allocations: {allocations}. Frees: {frees}. Failed allocations: {failed}."));
         }
         for inner in &self.sub_allocators {
-            let title = format!("Sub-allocator {} (slabs: {})", inner.name, size(inner.slab_bytes));
+            let (name, slabs) = (&inner.name, size(inner.slab_bytes));
+            let title = match inner.device {
+                Some(index) => format!("Tensors of {name} on GPU {index} (slabs: {slabs})"),
+                None => format!("Sub-allocator {name} (slabs: {slabs})"),
+            };
             table(&mut lines, title, [inner.allocated_bytes, inner.peak_bytes, inner.blocks], &inner.tags);
         }
         lines.extend(

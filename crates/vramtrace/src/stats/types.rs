@@ -8,7 +8,7 @@ pub struct Stats {
     pub is_simulated: bool,
     /// The GPUs that the process has used so far, which may be none. See [`device`](Self::device).
     pub devices: Vec<DeviceStats>,
-    /// The sub-allocators that have reported a block.
+    /// The sub-allocators that have reported a block, and the frameworks whose tensors are seen.
     pub sub_allocators: Vec<SubAllocatorStats>,
     /// Page-locked host memory, which is not VRAM.
     pub pinned_host_bytes: u64,
@@ -78,12 +78,14 @@ pub struct TagStats {
     pub peak_bytes: u64,
 }
 
-/// One [`SubAllocator`](crate::SubAllocator).
+/// One [`SubAllocator`](crate::SubAllocator), or one framework's tensors on one GPU.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct SubAllocatorStats {
-    /// The sub-allocator's name.
+    /// The sub-allocator's name. A framework's is `pytorch`, `cubecl`, `ggml` or `onnxruntime`.
     pub name: String,
+    /// For a framework's tensors, the CUDA ordinal of their GPU.
+    pub device: Option<u32>,
     /// The bytes that it has handed out.
     pub allocated_bytes: u64,
     /// The number of its live blocks.

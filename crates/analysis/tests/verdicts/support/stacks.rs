@@ -42,6 +42,7 @@ impl Stacks {
             frames: [line].into_iter().chain(callers.iter().rev()).map(|line| self.frame(line)).collect(),
             truncated: false,
             caller: None,
+            parts: None,
         };
         self.known.iter().zip(1..).map(stack).collect()
     }

@@ -238,6 +238,8 @@ fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
         .iter()
         .flat_map(|(memory, held)| held.live_sites.iter().map(move |share| (*memory, *held, share)))
         .collect();
+    // A slab is listed as the tensors in it.
+    shares.retain(|(_, held, share)| !held.open_slabs.sites.contains(&share.site.key()));
     shares.sort_by_key(|(_, held, share)| {
         (held.verdicts.of(&share.site) != Some(Verdict::Growing), std::cmp::Reverse(share.holding.bytes))
     });
@@ -266,12 +268,20 @@ fn totals_of(report: &Report) -> String {
         (report.lacks_lines, " The program has no line numbers."),
     ];
     let labels: String = labels.into_iter().filter(|(applies, _)| *applies).map(|(_, label)| label).collect();
-    format!("{} is allocated, {} into the recording.{labels}", bytes(live), seconds(report.duration_seconds))
+    let in_tensors: Bytes =
+        report.tensors().flat_map(|tensors| &tensors.held).map(|held| held.live.bytes).sum();
+    let tensors =
+        report.tensors().next().map_or(String::new(), |_| format!(" ({} in tensors)", bytes(in_tensors)));
+    format!(
+        "{} is allocated{tensors}, {} into the recording.{labels}",
+        bytes(live),
+        seconds(report.duration_seconds)
+    )
 }
 
 fn line_row((memory, held, share): (&HeapReport, &Held, &SiteShare)) -> Row<'static> {
     let place = match &memory.heap.name {
-        HeapName::Gpu(index) => format!("cuda:{}", index.0),
+        HeapName::Gpu(index) | HeapName::Tensors(_, index) => format!("cuda:{}", index.0),
         HeapName::PinnedHost => "host".to_owned(),
         HeapName::SubAllocator(Some(name)) => inert(name),
         HeapName::SubAllocator(None) | HeapName::Imported | HeapName::UnknownDevice => "?".to_owned(),

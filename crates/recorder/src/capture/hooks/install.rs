@@ -139,7 +139,7 @@ impl RecorderCopy {
         if slot_at(object.bias).is_some() {
             return Ok(());
         }
-        let find = |name: &str| object.exports().find(|export| export.name.to_bytes() == name.as_bytes());
+        let find = |name: &str| object.export(name);
         if let Some(missing) = REQUIRED.into_iter().find(|name| find(name).is_none()) {
             return Err(InstallError::MissingSymbol(missing));
         }

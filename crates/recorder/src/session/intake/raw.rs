@@ -6,7 +6,7 @@ use vramtrace_format::{Address, Call, Place};
 pub struct RawCall {
     pub call: Call,
     /// A second object that the call involved: the context of a block that ends with its context, the
-    /// handle of a mapping, or the graph of a node or an executable.
+    /// handle of a mapping, or the graph of a node or an executable. For a tensor, the size of its block.
     pub related: Address,
     /// The device of the context in `related`.
     pub context_place: Place,

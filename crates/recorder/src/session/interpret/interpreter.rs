@@ -1,17 +1,21 @@
 //! Works out which blocks each call made or ended. Most calls name their block. Others end blocks
 //! that they do not name, or name one without ending it.
 
+mod tensors;
+
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Api, Bytes, Call, Event, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId, TagSetId,
+    Address, Api, Bytes, Call, Event, Framework, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId,
+    TagSetId,
 };
 use vramtrace_tally::{Tally, is_counted};
 
 use super::empty_blocks::EmptyBlocks;
 use super::observer::Observer;
+use super::slabs::DriverBlocks;
 use crate::labels::tags;
 use crate::session::intake::RawCall;
 
@@ -30,6 +34,9 @@ pub struct Interpreter {
     mappings: BTreeMap<Address, Address>,
     /// The allocations and frees in each graph, and in each executable made from one.
     nodes: HashMap<Address, Vec<Call>>,
+    driver_blocks: DriverBlocks,
+    /// Where the driver last refused an allocation.
+    last_refusal: Place,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +79,10 @@ impl Interpreter {
     /// A call that takes effect by the time that it returns.
     pub fn acquire(&mut self, raw: RawCall) {
         let RawCall { call, related, context_place } = raw;
-        if !call.result.succeeded() {
+        if let Some(framework) = Framework::of(call.api) {
+            return self.acquire_tensor(framework, raw);
+        } else if !call.result.succeeded() {
+            self.last_refusal = call.place;
             return self.allocate(call);
         }
         match call.api {
@@ -130,6 +140,7 @@ impl Interpreter {
         match call.api {
             _ if frees_memory && call.result.succeeded() && self.free_empty_block(call.address) => {}
             _ if frees_memory => self.free(call),
+            api if Framework::of(api).is_some() => self.free_tensor(call),
             _ if !call.result.succeeded() => {
                 if self
                     .tally
@@ -161,6 +172,7 @@ impl Interpreter {
                     .map(|(address, handle)| (*address, *handle))
                     .collect::<Vec<_>>()
                 {
+                    self.return_slab(address, &call);
                     self.mappings.remove(&address);
                     self.drop_reference(Call { address: handle, ..call });
                 }
@@ -295,6 +307,7 @@ impl Interpreter {
     #[inline(always)]
     fn allocate(&mut self, call: Call) {
         self.define_tags(call.tags, call.time);
+        self.driver_blocks.add(&call);
         self.emit(&Event::Allocation(Call { time: self.in_order(call.time), ..call }));
     }
 
@@ -304,6 +317,10 @@ impl Interpreter {
         (call.tags, call.step) = (TagSetId::NONE, StepId::NONE);
         if call.result.succeeded() {
             self.owners.remove(&call.address);
+            if self.driver_blocks.is_kept() && matches!(call.place, Place::Device(_)) {
+                self.driver_blocks.remove(call.address);
+                self.return_slab(call.address, &call);
+            }
         }
         self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
     }

@@ -5,6 +5,7 @@ mod empty_blocks;
 mod interpreter;
 mod observer;
 mod sequencer;
+mod slabs;
 
 pub use drain::{Drain, Progress};
 pub use observer::Observer;

@@ -1,18 +1,20 @@
 //! The thread that empties the ring, and encodes chunks for the disk thread.
 
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use vramtrace_format::{Bytes, Checkpoint, Chunk, EncodeError, Encoder, End, EventIndex, PackedRun};
+use vramtrace_format::{
+    Bytes, Checkpoint, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, Framework, Hook, PackedRun,
+};
 use vramtrace_store::write::Roller;
 use vramtrace_tally::Tally;
 
 use super::disk::Batch;
 use super::stages::Pipeline;
 use crate::driver::coverage;
-use crate::os;
 use crate::session::intake::Position;
 use crate::session::interpret::Progress;
+use crate::{hook_status, os, python};
 
 /// Even with the time that a write takes, a SIGKILL then loses well under 100 ms of events.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(30);
@@ -37,6 +39,9 @@ pub struct Collector {
     /// Events were dropped, so a reader needs a checkpoint to go on.
     has_gap: bool,
     reported_unhooked: Vec<&'static str>,
+    /// What the file says of the hooks and of Python.
+    reported_hooks: Vec<Hook>,
+    has_reported_python: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +61,8 @@ impl Collector {
             sent_since_checkpoint: Bytes(0),
             has_gap: false,
             reported_unhooked: Vec::new(),
+            reported_hooks: Vec::new(),
+            has_reported_python: false,
         };
         if let Err(error) = collector.collect() {
             pipeline.intake.abandon(error);
@@ -168,7 +175,23 @@ impl Collector {
                 os::lock(&definitions.new).unhooked_functions.push(function.to_owned());
             }
         }
+        self.define_hooks(&mut os::lock(&definitions.new));
         definitions.write_new(&mut self.encoder, &mut self.unsent)
+    }
+
+    fn define_hooks(&mut self, new: &mut Definitions) {
+        for hook in Framework::ALL.into_iter().filter_map(hook_status::of) {
+            if !self.reported_hooks.contains(&hook) {
+                self.reported_hooks.push(hook);
+                new.hooks.push(hook);
+            }
+        }
+        if !self.has_reported_python {
+            let started = python::started().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            new.python_started_unix_ns = started.map(|since| since.as_nanos() as u64);
+            new.unknown_python = python::unknown_version().map(str::to_owned);
+            self.has_reported_python = started.is_some() || new.unknown_python.is_some();
+        }
     }
 
     fn encode(&mut self, chunk: Chunk) -> Result<(), EncodeError> {

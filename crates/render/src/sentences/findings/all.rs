@@ -25,7 +25,8 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
             untraced::host(*resident, *bytes_per_second, *cgroup)
         }
         Fact::IdlePool { idle, live, grown_by } => idle::pool(*idle, *live, grown_by.as_ref(), heap),
-        Fact::IdleCache(cache) => idle::cache(cache, heap),
+        Fact::IdleCache { cache, is_at_peak: false } => idle::cache(cache, heap),
+        Fact::IdleCache { cache, is_at_peak: true } => idle::cache_at_peak(cache, heap, owner),
         Fact::IdleGraphMemory { idle, live, executables } => {
             idle::graphs(*idle, *live, executables.as_ref(), heap)
         }
@@ -34,7 +35,7 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
         }
         Fact::ContextRemains { bytes } => idle::context(*bytes, heap),
         Fact::NoLeaks(facts) => summary::no_leaks(facts, clock),
-        Fact::HiddenByFramework { allocator, bytes } => summary::hidden_by_framework(allocator, *bytes, heap),
+        Fact::ClosedSlabs(slabs) => summary::closed_slabs(slabs, heap),
         Fact::SilentSubAllocator { name, bytes } => summary::silent_sub_allocator(name, *bytes, heap),
         Fact::Peak(peak) => summary::peak(peak, heap, clock),
     }

@@ -19,9 +19,14 @@ pub fn out_of_memory(shortage: &OutOfMemory, heap: &HeapName, owner: Owner, cloc
             format!(" The program went on, and recovered from {} in all.", counted(times, "such failure"))
         }
     };
+    let subject = match heap {
+        HeapName::Tensors(framework, gpu) => {
+            format!("{} ran out of memory on GPU {}", framework.name(), gpu.0)
+        }
+        _ => format!("{} ran out of memory", capitalised(&heap.label())),
+    };
     let text = format!(
-        "{} ran out of memory at {}: {} asked for {}{free}.{recovery}",
-        capitalised(&heap.label()),
+        "{subject} at {}: {} asked for {}{free}.{recovery}",
         clock.moment(shortage.seconds),
         shortage.site.label(),
         bytes(shortage.request),
@@ -64,7 +69,12 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> (String, &'static str) {
         ),
         Cause::Fragmentation => (
             format!("fragmentation: {amount} was reserved but idle, in pieces too small for this request"),
-            "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make tensor sizes vary less.",
+            match owner {
+                Owner::Framework(Framework::PyTorch) => {
+                    "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or make tensor sizes vary less."
+                }
+                _ => "Make tensor sizes vary less.",
+            },
         ),
         Cause::GraphMemory => (
             format!("idle graph memory, {amount} of it"),
@@ -86,9 +96,9 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> (String, &'static str) {
             format!("the working set: {amount} was live, and none of it is a proven leak"),
             "Shrink the largest holders, such as the KV cache's budget, or use a larger card.",
         ),
-        Cause::Unknown if owner == Owner::Framework(Framework::PyTorch) => (
-            "unknown, as the snapshot does not show the card full".to_owned(),
-            "Look for a limit that the program set, as with set_per_process_memory_fraction.",
+        Cause::Unknown if matches!(owner, Owner::Framework(_)) => (
+            "unknown, as the recording does not show the card full".to_owned(),
+            "Look for a limit that the program set, as with set_per_process_memory_fraction or gpu_mem_limit.",
         ),
         Cause::Unknown => (
             "unknown, as there is no NVML reading and the recorded allocations do not fill the card"

@@ -1,12 +1,13 @@
 //! Memory that is on the card, and that no allocation uses.
 
 use vramtrace_analysis::finding::Holder;
-use vramtrace_analysis::{HeapName, Site};
-use vramtrace_format::{Bytes, Cache, DeviceIndex};
+use vramtrace_analysis::{HeapName, Owner, Site};
+use vramtrace_format::{Bytes, Cache, DeviceIndex, Framework};
 use vramtrace_text::words::{bytes, counted};
 
 use super::Wording;
-use crate::sentences::phrases::whereabouts;
+use crate::Label;
+use crate::sentences::phrases::{bytes_or_unknown, whereabouts};
 
 fn not_a_leak(keeper: &str, idle: Bytes, live: Bytes, heap: &HeapName) -> Wording {
     Wording::new(format!(
@@ -31,7 +32,7 @@ pub fn cache(cache: &Cache, heap: &HeapName) -> Wording {
         "{} of the idle memory is fragmented: it is in segments that are partly in use, or in a graph's pool. The \
          largest idle block is {}.",
         bytes(cache.fragmented_bytes),
-        bytes(cache.largest_idle_block_bytes)
+        bytes_or_unknown(cache.largest_idle_block_bytes)
     );
     let next_step = match cache.fragmented_bytes > cache.releasable_bytes {
         true => "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.".to_owned(),
@@ -41,6 +42,32 @@ pub fn cache(cache: &Cache, heap: &HeapName) -> Wording {
         ),
     };
     not_a_leak("PyTorch", cache.idle_bytes(), cache.requested_bytes, heap).with([split]).next(next_step)
+}
+
+pub fn cache_at_peak(cache: &Cache, heap: &HeapName, owner: Owner) -> Wording {
+    let wording = Wording::new(format!(
+        "Not a leak: when {} peaked at {}, another {} of their slabs was idle.",
+        heap.label(),
+        bytes(cache.requested_bytes),
+        bytes(cache.idle_bytes())
+    ))
+    .with([format!(
+        "{} of that was in gaps between tensors, and {} in slabs with no tensor.",
+        bytes(cache.fragmented_bytes),
+        bytes(cache.releasable_bytes)
+    )]);
+    match owner {
+        Owner::Framework(Framework::PyTorch) if cache.fragmented_bytes > cache.releasable_bytes => {
+            wording.next("Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, if it is not set already.")
+        }
+        Owner::Framework(Framework::PyTorch) => wording.next(
+            "If another process needs the memory, torch.cuda.empty_cache() gives back the empty slabs.",
+        ),
+        Owner::Framework(Framework::OnnxRuntime) => {
+            wording.next("Set the CUDA provider's option arena_extend_strategy to kSameAsRequested.")
+        }
+        _ => wording,
+    }
 }
 
 pub fn graphs(idle: Bytes, live: Bytes, executables: Option<&(u64, Site)>, heap: &HeapName) -> Wording {

@@ -1,8 +1,8 @@
 //! What holds the memory where nothing is wrong, and what the recording cannot see.
 
-use vramtrace_analysis::finding::{CrossCheck, NoLeaks, Peak};
-use vramtrace_analysis::{HeapName, Site};
-use vramtrace_format::{Bytes, Clock};
+use vramtrace_analysis::finding::{ClosedSlabs, CrossCheck, NoLeaks, Peak};
+use vramtrace_analysis::{CachingAllocator, HeapName, Site};
+use vramtrace_format::{Bytes, Clock, Framework};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted};
 
@@ -62,20 +62,38 @@ pub fn peak(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
     }
 }
 
-fn only_slabs(size: Bytes, heap: &HeapName, why: &str) -> Wording {
-    Wording::new(format!(
-        "Only slabs are visible for {} of the peak {}: {why}.",
-        bytes(size),
-        whereabouts(heap)
-    ))
-}
-
-pub fn hidden_by_framework(allocator: &str, size: Bytes, heap: &HeapName) -> Wording {
-    only_slabs(size, heap, &format!("{allocator} takes large blocks from the driver and divides them among tensors itself"))
-        .next("Dropping a tensor does not free its slab. Use that allocator's own statistics to see what is in use.")
+pub fn closed_slabs(slabs: &ClosedSlabs, heap: &HeapName) -> Wording {
+    let (allocator, place) = (slabs.allocator.label(), whereabouts(heap));
+    let text = format!(
+        "Cannot tell whether tensors leak {place}. Only slabs are visible for {} of the peak: {allocator} takes large blocks \
+         from the driver and divides them among tensors itself.",
+        bytes(slabs.bytes)
+    );
+    let problem =
+        slabs.problem.map(|problem| format!("The recorder's hook stood down, because {}.", problem.reason()));
+    let growth = slabs.gained.map(|gained| {
+        format!(
+            "The slabs gained {} and never stopped growing, as they would if tensors leaked.",
+            bytes(gained)
+        )
+    });
+    Wording::new(text).with(problem).with(growth).next(match slabs.allocator {
+        CachingAllocator::Of(Framework::PyTorch) => {
+            "Record again with PYTORCH_NO_CUDA_MEMORY_CACHING=1, or save PyTorch's own memory snapshot and open that with vramtrace report."
+        }
+        CachingAllocator::Of(Framework::Cubecl) => "Use the backend vramtrace_burn::Cuda in place of burn's Cuda, and record again.",
+        CachingAllocator::Of(Framework::OnnxRuntime) => {
+            "Record again with a version of ONNX Runtime that vramtrace's README lists, or read the arena's totals with AllocatorGetStats."
+        }
+        CachingAllocator::CuPy => "Turn the pool off with cupy.cuda.set_allocator(None), and record again.",
+        _ => "Turn that allocator's cache off and record again, or report its blocks with vramtrace::SubAllocator.",
+    })
 }
 
 pub fn silent_sub_allocator(name: &str, size: Bytes, heap: &HeapName) -> Wording {
-    only_slabs(size, heap, &format!("the sub-allocator {name} reported no block"))
-        .next("Call SubAllocator::allocated and SubAllocator::freed for each of its blocks.")
+    let (size, place) = (bytes(size), whereabouts(heap));
+    Wording::new(format!(
+        "Only slabs are visible for {size} of the peak {place}: the sub-allocator {name} reported no block."
+    ))
+    .next("Call SubAllocator::allocated and SubAllocator::freed for each of its blocks.")
 }

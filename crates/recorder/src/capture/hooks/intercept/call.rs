@@ -5,6 +5,7 @@ use vramtrace_format::{Address, Api, Bytes, Call, Place, Stream};
 use super::devices;
 use crate::capture::caller::stamp;
 use crate::capture::entered::Entered;
+use crate::capture::frameworks::{self, Discovery};
 use crate::driver::Driver;
 use crate::driver::abi::CUresult;
 use crate::session::{RawCall, Session};
@@ -53,7 +54,9 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             raw.call.result = result.into();
             devices::watch(session, raw.call.place, self.driver);
             devices::watch(session, raw.context_place, self.driver);
-            stamp(session, &mut raw.call, self.registers);
+            if stamp(session, &mut raw.call, self.registers) && frameworks::discover() == Discovery::Python {
+                stamp(session, &mut raw.call, self.registers);
+            }
             session.allocation(raw, changing);
         });
         result

@@ -4,11 +4,13 @@ use vramtrace_format::{Api, Call};
 
 use super::call::{Intercepted, aside};
 use crate::capture::caller::stamp;
+use crate::capture::frameworks;
 use crate::driver::abi::CUresult;
 
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     /// A successful call begins no recording: launch scripts often only check that there is a GPU.
     pub fn init(self) -> CUresult {
+        frameworks::discover();
         let result = (self.real)();
         if !result.succeeded() {
             aside(|session| {
