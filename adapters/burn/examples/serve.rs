@@ -1,0 +1,58 @@
+//! A burn program for the conformance suite: `serve [leak|healthy|threads|run-out]`.
+//!
+//! It writes what cubecl itself says of its memory to truth.json, and ends with its tensors live.
+
+use burn::backend::Autodiff;
+use burn::prelude::*;
+use burn::tensor::activation::relu;
+use cubecl::Runtime;
+use vramtrace_burn::{Cuda, CudaDevice, CudaRuntime};
+
+const REQUESTS: usize = 150;
+
+fn serve(rows: usize, leaks: bool, device: &CudaDevice) -> Vec<Tensor<Cuda, 2>> {
+    let weights = TensorData::zeros::<f32, _>([512, 1024]);
+    let weights = Tensor::<Autodiff<Cuda>, 2>::from_data(weights, device).require_grad(); // site: weights
+    let mut kept = Vec::new();
+    for _ in 0..REQUESTS {
+        let input = Tensor::ones([rows, 512], device);
+        let output = relu(input.matmul(weights.clone()));
+        let gradients = output.clone().powi_scalar(2).mean().backward();
+        // Fusion runs these three lines as one kernel, and only when the fourth asks for a result.
+        let shifted = output.inner() + 1.0;
+        kept.push(shifted.clone() * 2.0); // site: leak
+        let scores = shifted.exp();
+        drop((scores.sum().into_data(), weights.grad(&gradients).map(Tensor::into_data)));
+        if !leaks {
+            kept.clear();
+        }
+    }
+    kept.push(weights.inner());
+    kept
+}
+
+fn main() {
+    let device = CudaDevice::default();
+    let _kept = match std::env::args().nth(1).as_deref() {
+        Some("threads") => std::thread::scope(|scope| {
+            for rows in [100, 300] {
+                scope.spawn(move || drop(serve(rows, false, &Default::default())));
+            }
+            serve(256, true, &device)
+        }),
+        Some("run-out") => {
+            let block = || Tensor::ones([4096, 4096], &device); // site: hoard
+            (0..100).map(|_| block()).take_while(|_| Cuda::<f32>::sync(&device).is_ok()).collect()
+        }
+        scenario => serve(256, scenario == Some("leak"), &device),
+    };
+    Cuda::<f32>::sync(&device).unwrap();
+    Cuda::<f32>::memory_cleanup(&device);
+    let usage = CudaRuntime::client(&device).memory_usage().unwrap();
+    let truth = format!(
+        r#"{{"blocks": {}, "bytes_in_use": {}, "bytes_reserved": {}}}"#,
+        usage.number_allocs, usage.bytes_in_use, usage.bytes_reserved
+    );
+    std::fs::write("truth.json", truth).unwrap();
+    std::process::exit(0);
+}
