@@ -2,7 +2,7 @@
 //! the path, and builds the candle program of the conformance suite. It fails if an event is lost.
 //!
 //! ```text
-//! cargo bench --bench speed              # or name some of: calls threads candle report
+//! cargo bench --bench speed              # or name some of: calls threads candle pytorch report
 //! ```
 
 mod calls;
@@ -10,6 +10,7 @@ mod candle;
 mod report;
 #[path = "../support.rs"]
 mod support;
+mod tensors;
 
 use std::process::Command;
 
@@ -32,6 +33,7 @@ fn main() -> Result<()> {
         ("calls", calls::one_thread as fn(&Bench) -> _),
         ("threads", calls::two_threads),
         ("candle", candle::decoding),
+        ("pytorch", tensors::pytorch),
         ("report", report::speed),
     ];
     parts
@@ -58,10 +60,9 @@ impl Bench {
         let report: Value =
             serde_json::from_slice(&self.run(r#""$VRAMTRACE" report --json run.vram"#)?.stdout)?;
         ensure!(report["complete"] == true, "events were lost");
-        Ok((
-            run,
-            ["allocations", "frees"].iter().filter_map(|calls| report["devices"][0][calls].as_u64()).sum(),
-        ))
+        let heaps = [&report["devices"][0], &report["sub_allocators"][0]];
+        let counts = heaps.iter().flat_map(|heap| ["allocations", "frees"].map(|calls| heap[calls].as_u64()));
+        Ok((run, counts.flatten().sum()))
     }
 }
 

@@ -64,3 +64,15 @@ fn llama_with_start_linked_in_and_under_record() {
     check_llama(&lab);
     assert_eq!(tag(&lab.report("run.vram")["devices"][0], "model=llama")["peak_bytes"], 16_299_862_016u64);
 }
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn a_quantised_model_links_and_runs() {
+    let lab = Lab::new();
+    lab.record(&format!("'{}/quantised'", installed("VRAMTRACE_CANDLE_DIR"))).succeeded();
+    let report = lab.report("run.vram");
+    assert_eq!(report["complete"], true);
+    assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
+    let line = line_of("conformance/candle-llama/src/bin/quantised.rs", "weights");
+    assert!(list(&report["devices"][0]["peak_sites"]).iter().any(|site| site["line"] == line));
+}

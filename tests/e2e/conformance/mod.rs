@@ -3,6 +3,7 @@
 mod candle;
 mod candle_estimates;
 mod exports;
+mod frameworks;
 mod hosts;
 mod model_files;
 mod nvidia;

@@ -1,0 +1,169 @@
+"""PyTorch programs for the conformance suite: pytorch.py SCENARIO [ARGUMENT...].
+
+Each writes what PyTorch itself says of its memory to truth.json.
+"""
+
+import ctypes
+import json
+import os
+import sys
+import threading
+
+import torch
+from segments import summarise
+from torch import nn
+
+MIB = 1 << 20
+
+
+def train(model, batch, steps=3):
+    optimiser = torch.optim.AdamW(model.parameters())
+    for _ in range(steps):
+        loss = model(batch).float().pow(2).mean()
+        loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return model, optimiser
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(1000, 3000), nn.ReLU(), nn.Linear(3000, 1024)).cuda()
+
+
+def models(gpt2):
+    kept = [train(mlp(), torch.randn(250, 1000, device="cuda"))]
+    layer = nn.TransformerEncoderLayer(256, 4, 1000, batch_first=True)
+    with torch.autocast("cuda", dtype=torch.bfloat16):
+        kept.append(train(nn.TransformerEncoder(layer, 2).cuda(), torch.randn(3, 100, 256, device="cuda")))
+    convolution = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 8, 3)).cuda()
+    kept.append(train(convolution, torch.randn(5, 3, 70, 70, device="cuda")))
+    torch.cuda.empty_cache()
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        kept.append(torch.ones(777, device="cuda"))
+        kept.append(torch.cuda.caching_allocator_alloc(12345))
+    kept.append(torch.randn(5000, device="cuda").sort())
+    kept.append(torch.zeros(1001, device="cuda:1"))
+    kept.append(generate(gpt2))
+    report_and_keep(kept)
+
+
+def generate(folder):
+    import transformers
+
+    model = transformers.GPT2LMHeadModel.from_pretrained(folder, n_layer=2).cuda()
+    prompt = torch.zeros(1, 30, dtype=torch.long, device="cuda")
+
+    # `generate` has a kernel work out whether to stop, and the simulator runs no kernel.
+    def stop_after_ten(tokens, _scores):
+        if tokens.shape[1] == 40:
+            raise StopIteration(model, tokens)
+        return torch.zeros(1, dtype=torch.bool, device="cuda")
+
+    try:
+        model.generate(
+            prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=20, pad_token_id=0, stopping_criteria=[stop_after_ten]
+        )
+    except StopIteration as stop:
+        return stop.args
+    raise AssertionError("generate stopped early")
+
+
+def graph():
+    model, batch = mlp(), torch.randn(8, 1000).pin_memory().cuda(non_blocking=True)
+    captured = torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        model(batch)
+        with torch.cuda.graph(captured):
+            output = model(batch)
+    captured.replay()
+    report_and_keep(output)
+
+
+def serve(leaks, steps="150"):
+    model, kept = mlp(), []
+    optimiser = torch.optim.AdamW(model.parameters())
+    for _ in range(int(steps)):
+        out = model(torch.randn(256, 1000, device="cuda"))
+        out.pow(2).mean().backward()  # site: backward
+        optimiser.step()
+        optimiser.zero_grad()
+        kept.append(out.detach() * 2)  # site: leak
+        if leaks != "leak":
+            kept.clear()
+    write_truth()
+
+
+def miscount():
+    """Leaks, after a report of the kind that an allocator unknown to the hook might make."""
+    first = torch.ones(1, device="cuda")
+    report = ctypes.CDLL("libc10.so")._ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE
+    report(ctypes.c_void_p(first.data_ptr()), ctypes.c_int64(512), ctypes.c_size_t(7), ctypes.c_size_t(0), 1)
+    serve("leak")
+
+
+def two_backwards():
+    """The two passes take turns on the autograd thread, and their gradients differ in size."""
+    barrier = threading.Barrier(2)
+
+    def chain(size):
+        leaf = torch.ones(size, device="cuda", requires_grad=True)
+        result = leaf
+        for _ in range(200):
+            result = result.sin()
+        loss = result.sum()
+        barrier.wait()
+        return loss
+
+    def first():
+        for _ in range(5):
+            loss = chain(1000)
+            loss.backward()  # site: first backward
+
+    def second():
+        for _ in range(5):
+            loss = chain(3000)
+            loss.backward()  # site: second backward
+
+    threads = [threading.Thread(target=work) for work in (first, second)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    write_truth()
+
+
+def run_out(how):
+    def block(mebibytes):
+        return torch.empty(mebibytes * MIB - 3, dtype=torch.uint8, device="cuda")  # site: refused
+
+    kept = []
+    try:
+        if how == "fragmented":
+            block(1500)
+            kept = [block(30) for _ in range(50)][::2]
+            block(600)
+        while True:
+            block(8)
+            kept.append(torch.empty(12 * MIB, dtype=torch.uint8, device="cuda"))  # site: hoard
+    except torch.cuda.OutOfMemoryError:
+        report_and_keep(kept)
+
+
+def write_truth():
+    assert torch.cuda.is_initialized() and torch.cuda.get_device_name() == "Simulated GPU"
+    truth = {"statistics": [torch.cuda.memory_stats(index) for index in range(torch.cuda.device_count())]}
+    if torch.cuda.get_allocator_backend() == "native":
+        truth |= summarise(torch.cuda.memory._snapshot()["segments"])
+    with open("truth.json", "w") as file:
+        json.dump(truth, file)
+
+
+def report_and_keep(_tensors):
+    """Ends without Python's own clean-up, so that the recording ends with these tensors live."""
+    write_truth()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,6 @@
+//! The frameworks' real CUDA builds on the simulator, compared with their own figures.
+
+mod python;
+mod pytorch;
+mod slow;
+mod support;

@@ -1,0 +1,102 @@
+//! PyTorch, unmodified, under `record`.
+
+use serde_json::{Value, json};
+
+use super::support::*;
+use crate::support::*;
+
+fn record(prefix: &str, scenario: &str) -> Lab {
+    let lab = Lab::new();
+    lab.sh(&format!("{prefix} -- {}", pytorch(PYTORCH, scenario))).succeeded();
+    lab
+}
+
+const RECORD: &str = "vramtrace record --simulate";
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn training_and_generating_give_pytorchs_own_figures() {
+    check_models(PYTORCH, "");
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn so_do_expandable_segments() {
+    check_models(PYTORCH, "expandable_segments:True");
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn so_does_a_cuda_graph() {
+    assert_equals_pytorch(&record(RECORD, "graph"));
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn a_leak_is_at_the_users_line_and_every_command_leads_with_the_tensors() {
+    let [leaking, healthy] = ["leak", "healthy"].map(|how| record(RECORD, &format!("serve {how}")));
+    assert_verdict(&leaking, "pytorch", PYTORCH_SCRIPT, true);
+    assert_verdict(&healthy, "pytorch", PYTORCH_SCRIPT, false);
+
+    let line = |mark| format!("pytorch.py:{}", line_of(PYTORCH_SCRIPT, mark));
+    let text = leaking.text("run.vram --stacks");
+    assert!(text.contains("AddmmBackward0") && text.contains(&line("backward")), "{text}");
+    assert!(text.contains("→ linear"), "{text}");
+    assert!(text.find("PyTorch's tensors on GPU 0").unwrap() < text.find("Simulated GPU").unwrap(), "{text}");
+
+    let over = leaking.sh("vramtrace check run.vram --max-peak 200MiB");
+    assert!(over.status.code() == Some(1) && over.stdout.contains(&line("leak")), "{}", over.stdout);
+    let difference = leaking.words(&format!("diff '{}' run.vram", healthy.path("run.vram").display()));
+    assert!(difference.contains(&line("leak")), "{difference}");
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn two_threads_in_backward_each_get_their_own_line() {
+    let report = record(RECORD, "two_backwards").report("run.vram");
+    let sites = list(&tensors(&report, "pytorch", 0)["allocating_sites"]);
+    let at = |mark| {
+        let here = || sites.iter().filter(|site| site["line"] == line_of(PYTORCH_SCRIPT, mark));
+        ["count", "bytes"].map(|field| here().map(|site| site[field].as_u64().unwrap()).sum::<u64>())
+    };
+    // Each of the 5 passes has one scalar, and two gradients for each of its 200 operations.
+    let expected = |floats: u64| [5 * 401, 5 * (4 + 400 * 4 * floats)];
+    assert_eq!([at("first backward"), at("second backward")], [expected(1000), expected(3000)]);
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn a_refusal_has_its_line_and_its_cause() {
+    for (how, cause, lines) in
+        [("fragmented", "fragmentation", &["refused"][..]), ("leak", "leak", &["refused", "hoard"])]
+    {
+        let lab = record(&format!("{RECORD} --card 2GiB"), &format!("run_out {how}"));
+        assert_equals_pytorch(&lab);
+        let report = lab.report("run.vram");
+        let shortage = &tensors(&report, "pytorch", 0)["out_of_memory"][0];
+        assert_eq!(json!([finding_kinds(&report)[0], shortage["cause"]]), json!(["out_of_memory", cause]));
+        assert!(lines.iter().any(|mark| shortage["line"] == line_of(PYTORCH_SCRIPT, mark)), "{shortage}");
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn without_its_cache_the_drivers_view_has_the_line() {
+    for setting in ["PYTORCH_NO_CUDA_MEMORY_CACHING=1", "PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync"] {
+        let report = record(&format!("{setting} {RECORD}"), "serve leak").report("run.vram");
+        assert_eq!(report["sub_allocators"], json!([]), "{setting}");
+        assert_eq!(growing(&report), [json!([line_of(PYTORCH_SCRIPT, "leak"), 150 << 20])], "{setting}");
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn on_a_mismatch_the_hook_stands_down_and_nothing_is_claimed() {
+    let lab = Lab::new();
+    let outcome = lab.record(&pytorch(PYTORCH, "miscount")).succeeded();
+    assert_eq!(outcome.stderr.matches("not recording PyTorch's tensors").count(), 1, "{}", outcome.stderr);
+    let report = lab.report("run.vram");
+    assert_eq!((finding_kinds(&report)[0], growing(&report)), ("only_slabs_visible", Vec::<Value>::new()));
+    assert!(!finding_kinds(&report).contains(&"no_leaks"));
+    assert_eq!(lab.sh("vramtrace check run.vram --no-leaks").status.code(), Some(3));
+}

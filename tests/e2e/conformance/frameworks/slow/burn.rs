@@ -1,0 +1,67 @@
+//! burn's default CUDA backend, through the adapter.
+
+use serde_json::json;
+
+use crate::conformance::frameworks::support::*;
+use crate::support::*;
+
+const SOURCE: &str = "adapters/burn/examples/serve.rs";
+
+fn record(flags: &str, example: &str) -> (Lab, Outcome) {
+    let (lab, root) = (Lab::new(), frameworks());
+    let outcome = lab.sh(&format!(
+        "CUDA_PATH=. vramtrace record --simulate {flags} -- '{root}/burn/debug/examples'/{example}"
+    ));
+    (lab, outcome)
+}
+
+#[test]
+#[ignore = "needs burn: conformance/run --all runs it"]
+fn a_leak_is_at_the_users_line_and_the_totals_are_cubecls() {
+    for (scenario, leaks) in [("leak", true), ("healthy", false)] {
+        let (lab, outcome) = record("", &format!("serve {scenario}"));
+        outcome.succeeded();
+        assert_verdict(&lab, "cubecl", SOURCE, leaks);
+        let (report, own) = (lab.report("run.vram"), truth(&lab));
+        let heap = tensors(&report, "cubecl", 0);
+        assert_eq!(
+            json!([heap["live_blocks"], heap["live_bytes"]]),
+            json!([own["blocks"], own["bytes_in_use"]])
+        );
+        // The weights' gradient runs in one batch with that line, and is twice the size.
+        let sites = list(&heap["allocating_sites"]).iter();
+        let at_leak = sites.filter(|site| site["line"] == line_of(SOURCE, "leak")).map(|site| &site["bytes"]);
+        assert_eq!(Vec::from_iter(at_leak), [150 << 20]);
+        let weights = list(&heap["live_sites"]).last().unwrap();
+        assert_eq!(json!([weights["line"], weights["bytes"]]), json!([line_of(SOURCE, "weights"), 2 << 20]));
+    }
+}
+
+#[test]
+#[ignore = "needs burn: conformance/run --all runs it"]
+fn other_threads_do_not_blur_the_line() {
+    let (lab, outcome) = record("", "serve threads");
+    outcome.succeeded();
+    assert_verdict(&lab, "cubecl", SOURCE, true);
+}
+
+#[test]
+#[ignore = "needs burn: conformance/run --all runs it"]
+fn a_refusal_has_its_line() {
+    let report = record("--card 2GiB", "serve run-out").0.report("run.vram");
+    let shortage = &tensors(&report, "cubecl", 0)["out_of_memory"][0];
+    assert_eq!(json!([shortage["line"], shortage["bytes"]]), json!([line_of(SOURCE, "hoard"), 64 << 20]));
+}
+
+#[test]
+#[ignore = "needs burn: conformance/run --all runs it"]
+fn without_the_adapter_nothing_is_claimed() {
+    for tensors in [50, 300] {
+        let (lab, outcome) = record("", &format!("without_adapter {tensors}"));
+        outcome.succeeded();
+        let (report, text) = (lab.report("run.vram"), lab.text("run.vram"));
+        assert_eq!(finding_kinds(&report)[0], "only_slabs_visible", "{text}");
+        assert!(growing(&report).is_empty() && !text.contains("No leaks"), "{text}");
+        assert!(text.contains("vramtrace_burn::Cuda"), "{text}");
+    }
+}
