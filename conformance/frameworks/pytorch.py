@@ -6,6 +6,7 @@ Each writes what PyTorch itself says of its memory to truth.json.
 import ctypes
 import json
 import os
+import select
 import sys
 import threading
 
@@ -92,6 +93,24 @@ def serve(leaks, steps="150"):
         if leaks != "leak":
             kept.clear()
     write_truth()
+
+
+def prefill():
+    """A Llama of transformers', with the config in this folder, reads a prompt of 512 tokens."""
+    import transformers
+
+    config = transformers.LlamaConfig.from_json_file("config.json")
+    with torch.device("cuda"), torch.no_grad():
+        model = transformers.AutoModelForCausalLM.from_config(config, torch_dtype=torch.bfloat16)
+        report_and_keep(model(torch.zeros(1, 512, dtype=torch.long), use_cache=True))
+
+
+def keep_leaking():
+    """Until its input is closed."""
+    kept = [torch.ones(1, device="cuda")]
+    print("ready", flush=True)
+    while not select.select([sys.stdin], [], [], 0.005)[0]:
+        kept.append(torch.ones(MIB // 64, device="cuda") * 2)  # site: slow leak
 
 
 def miscount():

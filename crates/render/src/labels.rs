@@ -140,6 +140,7 @@ impl Label for RowName {
             Self::Subject(subject) => subject.to_string().into(),
             Self::Leaks => "leaks".into(),
             Self::Untagged => "not tagged".into(),
+            Self::CublasWorkspaces => "cuBLAS workspaces".into(),
             Self::UnusedKvBudget => "KV budget, unused".into(),
             Self::Refused => "refused, above the peak".into(),
             Self::BesideTensors => "slabs beyond the tensors".into(),

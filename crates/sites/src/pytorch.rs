@@ -89,7 +89,7 @@ pub fn role_of_native(location: &Location) -> Option<Role> {
     });
     let is_cpythons = path
         .is_some_and(|path| !path.ends_with(".rs") && CPYTHON_PATHS.iter().any(|mark| path.contains(mark)));
-    if is_backward(location) || operation(location).is_some() {
+    if is_backward(location) || operation(function).is_some() {
         Some(Role::Library)
     } else {
         (is_torchs || is_cpythons || location.line.is_none()).then_some(Role::Runtime)
@@ -98,12 +98,12 @@ pub fn role_of_native(location: &Location) -> Option<Role> {
 
 /// The autograd engine's threads have no Python frames, so a node of the graph stands in.
 pub fn is_backward(location: &Location) -> bool {
-    backward_node(location).is_some()
+    location.function.as_deref().and_then(backward_node).is_some()
 }
 
 /// `MmBackward0` for `torch::autograd::generated::MmBackward0::apply(…)`.
-pub fn backward_node(location: &Location) -> Option<&str> {
-    let name = location.function.as_deref()?.strip_prefix("torch::autograd::")?.split('(').next()?;
+pub fn backward_node(function: &str) -> Option<&str> {
+    let name = function.strip_prefix("torch::autograd::")?.split('(').next()?;
     let node = name
         .split([':', '<', '>'])
         .find(|segment| segment.contains("Backward") || segment.contains("AccumulateGrad"))?;
@@ -111,13 +111,21 @@ pub fn backward_node(location: &Location) -> Option<&str> {
 }
 
 /// `matmul` for `at::_ops::matmul::call`.
-pub fn operation(location: &Location) -> Option<&str> {
-    location.function.as_deref()?.strip_prefix("at::_ops::")?.split_once("::call").map(|(name, _)| name)
+pub fn operation(function: &str) -> Option<&str> {
+    function.strip_prefix("at::_ops::")?.split_once("::call").map(|(name, _)| name)
+}
+
+/// These take cuBLAS's workspace from the caching allocator, at a thread's first matrix product on a stream.
+pub fn takes_workspace(location: &Location) -> bool {
+    let name = location.function.as_deref().and_then(|function| function.strip_prefix("at::cuda::"));
+    name.is_some_and(|name| {
+        name.starts_with("getCurrentCUDABlasHandle") || name.starts_with("getCUDABlasLtWorkspace")
+    })
 }
 
 /// Such as the two around an optimiser's `step`.
 pub fn is_decorator(location: &Location) -> bool {
-    matches!(location.function.as_deref(), Some("wrapper" | "_use_grad"))
+    matches!(location.function.as_deref(), Some("wrapper" | "wrapped" | "_use_grad" | "__torch_function__"))
 }
 
 pub fn is_in_torch(location: &Location) -> bool {

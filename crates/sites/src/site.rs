@@ -75,7 +75,7 @@ impl Site {
     pub fn short_label(&self) -> String {
         match (&self.file, self.line, &self.function) {
             (Some(file), Some(line), _) => format!("{}:{line}", file_name(file)),
-            (_, _, Some(function)) => last_segment(function),
+            (_, _, Some(function)) => short_name(function),
             _ => self.address.clone().unwrap_or_else(|| "unknown".to_owned()),
         }
     }
@@ -114,10 +114,7 @@ impl Call<'_> {
     }
 
     fn name(&self) -> Option<String> {
-        let operation = pytorch::operation(self.location)
-            .or_else(|| pytorch::backward_node(self.location))
-            .map(str::to_owned);
-        operation.or_else(|| self.location.function.as_deref().map(last_segment))
+        self.location.function.as_deref().map(short_name)
     }
 }
 
@@ -154,8 +151,11 @@ impl<'a> Attribution<'a> {
         ];
         match preferences.iter().find_map(|is_preferred| calls.iter().position(is_preferred)) {
             Some(index) => {
-                let path =
-                    path_through_ggml(&calls[..=index]).unwrap_or_else(|| self.path_through(&calls[..index]));
+                let path = match self.has_workspace(&calls) {
+                    true => Some(vec!["cuBLAS workspace".to_owned()]),
+                    false => path_through_ggml(&calls[..=index]),
+                };
+                let path = path.unwrap_or_else(|| self.path_through(&calls[..index]));
                 (self.site(&calls[index]), path)
             }
             None => Default::default(),
@@ -182,6 +182,19 @@ impl<'a> Attribution<'a> {
         below_site.filter_map(|call| dropped_type(call.location.function.as_deref()?)).last()
     }
 
+    pub fn is_cublas_workspace(&self, stack: StackId) -> bool {
+        self.has_workspace(&self.calls(stack))
+    }
+
+    fn has_workspace(&self, calls: &[Call<'_>]) -> bool {
+        self.has_live_pytorch() && calls.iter().any(|call| pytorch::takes_workspace(call.location))
+    }
+
+    /// The paths of a snapshot that PyTorch wrote stay as release 1 gave them.
+    fn has_live_pytorch(&self) -> bool {
+        self.catalog.hook(Framework::PyTorch).is_some()
+    }
+
     pub fn caching_allocator(&self, stack: StackId) -> Option<CachingAllocator> {
         let marked = self.caching_frames.get_or_init(|| {
             let frames: HashSet<_> = self.catalog.frames().collect();
@@ -204,7 +217,9 @@ impl<'a> Attribution<'a> {
         let Some(entry) = libraries.first() else {
             return of_role(Role::Binding).find_map(Call::name).into_iter().collect();
         };
-        if let Some(node) = libraries.iter().rev().find_map(|call| pytorch::backward_node(call.location)) {
+        if let Some(node) =
+            libraries.iter().rev().find_map(|call| pytorch::backward_node(call.location.function.as_deref()?))
+        {
             return entry.name().filter(|name| name != node).into_iter().chain([node.to_owned()]).collect();
         } else if entry.module.is_some_and(|module| module.path == Module::PYTHON) {
             return self.path_through_python(&libraries);
@@ -229,8 +244,7 @@ impl<'a> Attribution<'a> {
                 && !pytorch::is_in_torch(call.location)
         };
         let above = libraries.iter().rposition(is_above_torch);
-        // The paths of a snapshot that PyTorch wrote are as release 1 gave them.
-        let is_live = self.catalog.hook(Framework::PyTorch).is_some();
+        let is_live = self.has_live_pytorch();
         let is_decorator = |call: &&&Call<'_>| is_live && pytorch::is_decorator(call.location);
         let mut in_torch = libraries[above.map_or(0, |index| index + 1)..].iter().skip_while(is_decorator);
         let below = in_torch.next().map(|call| match call.name() {
@@ -241,7 +255,8 @@ impl<'a> Attribution<'a> {
         let mut path: Vec<_> = above.into_iter().chain(below).collect();
         // Such as `container.py:253`, which says nothing of the layer that it called.
         if is_live && path.len() == 1 {
-            let operation = libraries.iter().find_map(|call| pytorch::operation(call.location));
+            let operation =
+                libraries.iter().find_map(|call| pytorch::operation(call.location.function.as_deref()?));
             path.extend(operation.filter(|name| *name != path[0]).map(str::to_owned));
         }
         path
@@ -311,6 +326,12 @@ impl<'a> Attribution<'a> {
             is_own: call.role == Role::User,
         }
     }
+}
+
+/// The last segment of every operation of PyTorch's is `call` or `apply`, so those go by their class.
+fn short_name(function: &str) -> String {
+    let operation = pytorch::operation(function).or_else(|| pytorch::backward_node(function));
+    operation.map_or_else(|| last_segment(function), str::to_owned)
 }
 
 /// What the buffer is for, then the name of the tensor in it. `None` unless the calls have either.

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::frameworks::support::{PYTORCH, PYTORCH_SCRIPT, pytorch};
 use crate::support::*;
 use crate::watch::Rig;
 
@@ -115,6 +116,22 @@ fn top_fits_sorts_filters_shows_live_lines_and_survives_a_resize() {
     terminal.until(|screen| screen.contains("Simulated GPU") && is_growing(screen));
     terminal.keys("q");
     terminal.assert_restored("quit");
+}
+
+#[test]
+#[ignore = "needs tmux and PyTorch: the conformance suite runs it"]
+fn top_shows_the_lines_of_a_frameworks_tensors() {
+    let rig = Rig::new();
+    let _trainer =
+        rig.start(0, &format!("vramtrace record --simulate -- {}", pytorch(PYTORCH, "keep_leaking")));
+    let terminal = Terminal::open(&rig);
+    terminal.keys("'vramtrace top -i 100ms' Enter");
+    terminal.until(|screen| screen.contains('●'));
+    terminal.keys("Enter");
+    let leak = format!("pytorch.py:{} keep_leaking", line_of(PYTORCH_SCRIPT, "slow leak"));
+    let screen =
+        terminal.until(|screen| screen.lines().any(|line| line.contains(&leak) && line.contains("iB/s")));
+    assert!(screen.contains("tensors"), "{screen}");
 }
 
 #[test]

@@ -73,6 +73,11 @@ pub fn groups<'a>(
         }
         untagged.extend((rest.count > 0).then_some(Share { stack, holding: rest }));
     }
+    for share in untagged.extract_if(.., |share| sites.attribution.is_cublas_workspace(share.stack.stack)) {
+        let group = groups.named(RowName::CublasWorkspaces);
+        group.basis = Some(Basis::Lifetimes);
+        group.shares.push(share);
+    }
     let phases = Phases::new(place, expectation, sites);
     let has_tags =
         |component| groups.0.iter().any(|group| group.component == Some(component) && group.basis.is_some());

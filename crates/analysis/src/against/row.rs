@@ -45,6 +45,7 @@ pub enum RowName {
     Leaks,
     /// Blocks that look like a component whose other blocks have tags.
     Untagged,
+    CublasWorkspaces,
     UnusedKvBudget,
     /// What a failed request would have added to the peak.
     Refused,

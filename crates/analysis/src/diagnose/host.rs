@@ -1,6 +1,6 @@
 //! Host memory that grows while VRAM does not.
 
-use vramtrace_format::{HostReading, Nanos};
+use vramtrace_format::{HostReading, Nanos, Window};
 
 use crate::finding::{CgroupUse, Fact};
 use crate::trend::{self, FLAT_SHARE};
@@ -10,10 +10,14 @@ use crate::{Finding, FindingKind, Recording, Report};
 const MIN_CLIMB_BYTES: f64 = (24 << 20) as f64;
 /// Every process grows while it starts.
 const MIN_CLIMB_TIME: Nanos = Nanos(3_000_000_000);
+/// The first twentieth of the allocations may come while the program starts.
+const START_UP_DIVISOR: u64 = 20;
 
 pub fn growth(recording: &Recording, report: &Report, so_far: &[Finding]) -> Option<Fact> {
     let anonymous = |reading: &HostReading| (reading.sample.anonymous - reading.sample.recorders).0 as f64;
     let readings = &recording.summary.host.kept;
+    let at_work = at_work_since(recording);
+    let readings = &readings[readings.partition_point(|reading| reading.time < at_work)..];
     let climb =
         trend::climb(readings, |reading| reading.time, anonymous, MIN_CLIMB_BYTES, recording.busy_until())?;
     let (first, last) = (climb.samples.first()?, climb.samples.last()?);
@@ -36,4 +40,15 @@ pub fn growth(recording: &Recording, report: &Report, so_far: &[Finding]) -> Opt
         bytes_per_second: climb.bytes_per_second,
         cgroup,
     })
+}
+
+/// When the busiest heap's allocations got going. Python may spend seconds on its imports before that.
+fn at_work_since(recording: &Recording) -> Nanos {
+    let count = |windows: &[Window]| windows.iter().map(|window| window.allocated.count).sum::<u64>();
+    let heaps = recording.summary.places.iter().map(|place| &place.windows.list[..]);
+    let windows = heaps.max_by_key(|windows| count(windows)).unwrap_or_default();
+    let start_up = count(windows) / START_UP_DIVISOR;
+    (0..windows.len())
+        .find(|last| count(&windows[..=*last]) > start_up)
+        .map_or(Nanos(0), |last| windows[last].start)
 }

@@ -129,6 +129,15 @@ fn host_memory_grows_unless_it_is_only_starting_up() {
     let mut brief = Run::loaded();
     brief.serve(100, |run, _| run.heap_bytes += MIB);
     brief.exit().assert_all_clear();
+
+    let mut importing = Run::new();
+    importing.alloc("weights", GIB);
+    for _ in 0..600 {
+        importing.heap_bytes += MIB;
+        importing.wait_micros(10_000);
+    }
+    importing.serve_cleanly(50);
+    importing.exit().assert_all_clear();
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Two recordings, or two moments of one.
 
+use vramtrace_analysis::Report;
 use vramtrace_analysis::diff::{Compared, SiteChange};
 use vramtrace_format::Source;
 use vramtrace_text::words::{bytes, counted, signed_bytes};
@@ -32,6 +33,12 @@ pub fn diff(diffed: &Diffed<'_>, top: usize) -> String {
             bytes(comparison.after_bytes),
             signed_bytes(comparison.change_bytes)
         ));
+        let has_slabs = |report: &&Report| {
+            report.heap_named(heap).is_some_and(|gpu| report.tensors_in(gpu).next().is_some())
+        };
+        if reports.iter().any(has_slabs) && !comparison.sites.is_empty() {
+            page.hanging("  ", "Slabs are listed under the line that made their cache grow. For who uses them, see the tensors above.");
+        }
         comparison.sites.iter().take(top).for_each(|change| site(&mut page, change));
         page.more(&" ".repeat(16), comparison.sites.len(), top, "more site");
         if comparison.sites.is_empty() && !reports[0].is_log() {

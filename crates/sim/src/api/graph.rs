@@ -6,6 +6,7 @@ use crate::error::Error;
 use crate::model::{CaptureMode, Handle, Location};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const DEVICE_LAUNCH: u64 = 4;
 const GRAPH_MEMORY_USED: u32 = 0;
 const GRAPH_MEMORY_RESERVED: u32 = 2;
 
@@ -65,6 +66,9 @@ exports! {
         sim.add_free_node(graph, address).and_then(|()| out.set(sim.new_handle()))
     }
     fn cuGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, flags: u64) |sim| {
+        if flags & AUTO_FREE_ON_LAUNCH != 0 && flags & DEVICE_LAUNCH != 0 {
+            return Err(Error::InvalidValue);
+        }
         out.set_with(|| sim.instantiate(graph, flags & AUTO_FREE_ON_LAUNCH != 0))
     }
     fn cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: Option<&mut usize>) |sim| {

@@ -232,7 +232,8 @@ succeed_without_computing! {
     cublasLtMatrixLayoutDestroy cublasLtMatrixLayoutSetAttribute
     cublasLtMatmulPreferenceDestroy cublasLtMatmulPreferenceSetAttribute
     cublasGemmGroupedBatchedEx cublasSasum_v2 cublasDasum_v2 cublasSdot_v2 cublasDdot_v2 cublasDotEx cublasSgeam cublasDgeam
-    cublasScopy_v2 cublasSscal_v2 cublasStrsmBatched cublasLtLoggerSetLevel cublasLtMatrixTransform cublasLtMatrixTransformDescDestroy
+    cublasScopy_v2 cublasSscal_v2 cublasStrsmBatched cublasLtLoggerOpenFile cublasLtLoggerSetLevel
+    cublasLtMatrixTransform cublasLtMatrixTransformDescDestroy
     cudnnDestroy cudnnBackendDestroyDescriptor cudnnBackendSetAttribute cudnnBackendFinalize cudnnBackendExecute
     cudnnSetTensorNdDescriptor cudnnSetTensor4dDescriptor cudnnDeriveBNTensorDescriptor cudnnDestroyTensorDescriptor
     cudnnSetFilterNdDescriptor cudnnDestroyFilterDescriptor cudnnDestroyConvolutionDescriptor

@@ -69,7 +69,7 @@ exports! {
         sim.record_event(event, stream).map(|()| host_function::follow(event, handle_of(stream)))
     }
     fn cuEventQuery(event: Handle) |sim| {
-        sim.owner(Resource::Event, event).and_then(|_| host_function::check_ready(event))
+        sim.query_event(event).and_then(|()| host_function::check_ready(event))
     }
     fn cuEventSynchronize(event: Handle) {
         host_function::wait_for(Some(event));

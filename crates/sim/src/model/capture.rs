@@ -110,6 +110,11 @@ impl Simulator {
         Ok(())
     }
 
+    pub fn query_event(&mut self, event: Handle) -> Result {
+        self.owner(Resource::Event, event)?;
+        self.invalidate(|capture| capture.events.contains(&event)).map_err(|_| Error::CapturedEvent)
+    }
+
     /// For a call that is unsafe during a capture: refuses it, and invalidates the capture.
     pub fn forbid_during_capture(&mut self) -> Result {
         let own_mode = if Fault::StrictCapture.is_on() { CaptureMode::Global } else { THREAD_MODE.get() };

@@ -3,4 +3,4 @@
 mod python;
 mod pytorch;
 mod slow;
-mod support;
+pub mod support;

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::support::*;
+use crate::estimate::{against, row};
 use crate::support::*;
+use crate::viewer::window::Window;
 
 fn record(prefix: &str, scenario: &str) -> Lab {
     let lab = Lab::new();
@@ -41,13 +43,21 @@ fn a_leak_is_at_the_users_line_and_every_command_leads_with_the_tensors() {
     let line = |mark| format!("pytorch.py:{}", line_of(PYTORCH_SCRIPT, mark));
     let text = leaking.text("run.vram --stacks");
     assert!(text.contains("AddmmBackward0") && text.contains(&line("backward")), "{text}");
-    assert!(text.contains("→ linear"), "{text}");
+    assert!(text.contains("→ linear") && text.contains("→ cuBLAS workspace"), "{text}");
     assert!(text.find("PyTorch's tensors on GPU 0").unwrap() < text.find("Simulated GPU").unwrap(), "{text}");
 
     let over = leaking.sh("vramtrace check run.vram --max-peak 200MiB");
     assert!(over.status.code() == Some(1) && over.stdout.contains(&line("leak")), "{}", over.stdout);
     let difference = leaking.words(&format!("diff '{}' run.vram", healthy.path("run.vram").display()));
-    assert!(difference.contains(&line("leak")), "{difference}");
+    assert!(
+        difference.find(&line("leak")).unwrap() < difference.find("Slabs are listed").unwrap(),
+        "{difference}"
+    );
+
+    let mut window = Window::open(leaking.path("run.vram"));
+    window.read(&format!("Leak in PyTorch's tensors on GPU 0: {}", line("leak")));
+    window.click("Ledger");
+    window.read("fragmented: gaps between tensors");
 }
 
 #[test]
@@ -99,4 +109,21 @@ fn on_a_mismatch_the_hook_stands_down_and_nothing_is_claimed() {
     assert_eq!((finding_kinds(&report)[0], growing(&report)), ("only_slabs_visible", Vec::<Value>::new()));
     assert!(!finding_kinds(&report).contains(&"no_leaks"));
     assert_eq!(lab.sh("vramtrace check run.vram --no-leaks").status.code(), Some(3));
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn an_estimate_is_compared_with_the_tensors() {
+    let lab = Lab::new();
+    let config = json!({"model_type": "llama", "torch_dtype": "bfloat16", "num_hidden_layers": 8, "hidden_size": 1024,
+        "intermediate_size": 3000, "num_attention_heads": 16, "num_key_value_heads": 4, "vocab_size": 32000,
+        "tie_word_embeddings": false, "max_position_embeddings": 8192});
+    lab.write("config.json", config.to_string());
+    lab.record(&pytorch(PYTORCH, "prefill")).succeeded();
+    let gpu = against(&lab, "config.json --tokens 512");
+    assert_eq!(gpu["requested"]["actual_bytes"], truth(&lab)["statistics"][0]["requested_bytes.all.peak"]);
+    // The rotary embedding's frequencies are loaded with the weights.
+    let errors = ["weights", "KV cache"].map(|name| &row(&gpu, name)["error_bytes"]);
+    assert!(errors[0].as_u64().is_some_and(|bytes| bytes < 8192) && errors[1] == 0, "{errors:?}");
+    assert_eq!(row(&gpu, "cuBLAS workspaces")["actual_bytes"], 32 << 20);
 }
