@@ -113,6 +113,24 @@ def keep_leaking():
         kept.append(torch.ones(MIB // 64, device="cuda") * 2)  # site: slow leak
 
 
+def load_pinned():
+    for _ in range(20):
+        batch = [torch.empty(MIB // 4).pin_memory() for _ in range(8)]
+        batch[0].cuda()
+        del batch
+    loader = torch.utils.data.DataLoader(torch.zeros(64, 1024), batch_size=8, num_workers=2, pin_memory=True)
+    for batch in loader:
+        batch.cuda(non_blocking=True)
+
+
+def beside_the_profiler():
+    """For the CPU only, as the simulator has no CUPTI. It is told of the GPU's blocks all the same."""
+    with torch.autograd.profiler_legacy.profile(profile_memory=True) as profiler:
+        kept = [torch.ones(1000), torch.ones(MIB, device="cuda")]
+    assert max(event.device_memory_usage for event in profiler.function_events) == 4 * MIB
+    report_and_keep(kept)
+
+
 def miscount():
     """Leaks, after a report of the kind that an allocator unknown to the hook might make."""
     first = torch.ones(1, device="cuda")

@@ -23,7 +23,10 @@ pub fn kind(
     place: Place,
     stack: &StackSummary,
 ) -> Option<Slab> {
-    if !matches!(place, Place::Device(_)) {
+    if place == Place::PinnedHost {
+        let allocator = sites.attribution.caching_allocator(stack.stack);
+        return allocator.filter(|allocator| *allocator == CachingAllocator::PyTorchPinned).map(Slab::Closed);
+    } else if !matches!(place, Place::Device(_)) {
         return None;
     } else if recording.is_open_slab(place, stack.stack) {
         return Some(Slab::Open);

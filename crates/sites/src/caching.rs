@@ -8,6 +8,8 @@ use crate::ownership::{Role, file_name};
 pub enum CachingAllocator {
     /// The recorder has a hook for it.
     Of(Framework),
+    /// Behind `pin_memory`.
+    PyTorchPinned,
     CuPy,
     /// XLA's, in JAX and TensorFlow.
     Xla,
@@ -15,7 +17,9 @@ pub enum CachingAllocator {
 }
 
 /// Text in a function's name, in a library's source path, or in a binary's file name.
-const MARKS: [(&str, CachingAllocator); 9] = [
+const MARKS: [(&str, CachingAllocator); 11] = [
+    ("CachingHostAllocator", CachingAllocator::PyTorchPinned),
+    ("CUDAHostAllocator", CachingAllocator::PyTorchPinned),
     ("CUDACachingAllocator", CachingAllocator::Of(Framework::PyTorch)),
     ("libc10_cuda", CachingAllocator::Of(Framework::PyTorch)),
     ("cubecl", CachingAllocator::Of(Framework::Cubecl)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use vramtrace_format::{
     Definitions, Device, DeviceIndex, Frame, Framework, Hook, Location, Module, ModuleId, NamedAddress,
-    Stack, StackId, SubAllocator, SubAllocatorId, ThreadId,
+    Parts, Stack, StackId, SubAllocator, SubAllocatorId, ThreadId,
 };
 
 #[derive(Clone, Default)]
@@ -20,6 +20,7 @@ pub struct Catalog {
     exit_code: Option<i32>,
     hooks: BTreeMap<Framework, Hook>,
     unknown_python: Option<String>,
+    has_live_python: bool,
     names: HashMap<Frame, Vec<Location>>,
 }
 
@@ -42,6 +43,7 @@ impl Catalog {
                     Location { path: Some(caller.file), line: Some(caller.line), ..Location::default() };
                 self.callers.insert(stack.id, location);
             }
+            self.has_live_python |= matches!(stack.parts, Some(Parts::Interpreted { .. }));
             self.stacks.insert(stack.id, stack);
         }
         self.sub_allocators.extend(definitions.sub_allocators.into_iter().map(|each| (each.id, each)));
@@ -107,6 +109,11 @@ impl Catalog {
     }
 
     /// The version of a Python whose frames the stacks lack.
+    /// The recorder read Python frames itself. They did not come from a snapshot of PyTorch's.
+    pub fn has_live_python(&self) -> bool {
+        self.has_live_python
+    }
+
     pub fn unknown_python(&self) -> Option<&str> {
         self.unknown_python.as_deref()
     }

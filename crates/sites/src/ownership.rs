@@ -78,6 +78,7 @@ pub struct Ownership<'a> {
     /// The crate that holds `main` is the user's, even if it was installed from a registry.
     main: Option<&'a Location>,
     is_rust: bool,
+    has_live_python: bool,
     torch_folder: Option<&'a str>,
 }
 
@@ -97,7 +98,13 @@ impl<'a> Ownership<'a> {
         let is_rust = functions
             .into_iter()
             .any(|function| function.starts_with("std::rt::") || function.starts_with("std::sys::"));
-        Self { rules, main, is_rust, torch_folder: pytorch::own_folder(catalog) }
+        Self {
+            rules,
+            main,
+            is_rust,
+            has_live_python: catalog.has_live_python(),
+            torch_folder: pytorch::own_folder(catalog),
+        }
     }
 
     pub fn main_crate(&self) -> Option<&'a str> {
@@ -109,6 +116,9 @@ impl<'a> Ownership<'a> {
         let matches = |patterns: &[String]| matches_any(patterns, location, module);
         let module_name = file_name(module_path.unwrap_or_default());
         let by_default = match &location.path {
+            _ if module_name == Module::PYTHON && self.has_live_python && is_console_script(location) => {
+                Role::Runtime
+            }
             _ if module_name == Module::PYTHON => pytorch::role_of_python(location, self.torch_folder),
             _ if module_name == Module::TENSORS => Role::Runtime,
             _ if pytorch::is_its_library(module_name) => {
@@ -176,6 +186,14 @@ impl<'a> Ownership<'a> {
     }
 }
 
+/// The file that pip writes for an installed command. Every stack of the main thread has its one line.
+fn is_console_script(location: &Location) -> bool {
+    let in_bin = location.path.as_deref().and_then(|path| path.rsplit_once('/'));
+    location.function.as_deref() == Some("<module>")
+        && in_bin.is_some_and(|(folder, name)| folder.ends_with("/bin") && !name.ends_with(".py"))
+        && location.source.as_deref().is_none_or(|text| text.trim_start().starts_with("sys.exit("))
+}
+
 fn matches_any(patterns: &[String], location: &Location, module: Option<&Module>) -> bool {
     let texts = [location.path.as_deref(), location.function.as_deref(), module.map(|module| &*module.path)];
     texts.iter().flatten().any(|text| patterns.iter().any(|pattern| text.contains(&**pattern)))
@@ -228,7 +246,7 @@ mod tests {
             ..Location::default()
         };
         let program = Module { id: ModuleId(1), path: "/srv/bin".into(), identity: None, is_program: true };
-        Ownership { rules, main: Some(&main), is_rust: true, torch_folder: None }
+        Ownership { has_live_python: false, rules, main: Some(&main), is_rust: true, torch_folder: None }
             .role(&location, Some(&program))
     }
 

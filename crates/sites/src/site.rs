@@ -102,6 +102,10 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
+    fn is_python(&self) -> bool {
+        self.module.is_some_and(|module| module.path == Module::PYTHON)
+    }
+
     /// Tells one library from another.
     fn library(&self) -> Option<&str> {
         let by_path = self.location.path.as_deref().map(|path| {
@@ -139,15 +143,20 @@ impl<'a> Attribution<'a> {
     /// A stack's site, and at most two steps from there towards the driver.
     pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
         let calls = self.calls(stack);
-        let preferences: [fn(&Call<'_>) -> bool; 8] = [
-            |call| call.role == Role::User && call.is_claimed,
-            |call| call.role == Role::User && call.location.line.is_some(),
-            |call| call.role == Role::User,
-            |call| pytorch::is_backward(call.location),
-            |call| ggml::purpose(call.location).is_some(),
-            |call| call.role == Role::Library && call.location.function.is_some(),
-            |call| call.role == Role::Library,
-            |_| true,
+        let in_package = |call: &Call<'_>| {
+            self.catalog.has_live_python() && call.is_python() && call.role == Role::Library
+        };
+        let preferences: [&dyn Fn(&Call<'_>) -> bool; 10] = [
+            &|call| call.role == Role::User && call.is_claimed,
+            &|call| call.role == Role::User && call.location.line.is_some(),
+            &|call| call.role == Role::User,
+            &|call| in_package(call) && !pytorch::is_in_torch(call.location),
+            &|call| pytorch::is_backward(call.location),
+            &in_package,
+            &|call| ggml::purpose(call.location).is_some(),
+            &|call| call.role == Role::Library && call.location.function.is_some(),
+            &|call| call.role == Role::Library,
+            &|_| true,
         ];
         match preferences.iter().find_map(|is_preferred| calls.iter().position(is_preferred)) {
             Some(index) => {
@@ -180,6 +189,19 @@ impl<'a> Attribution<'a> {
         let calls = self.calls(stack);
         let below_site = calls.iter().take_while(|call| call.role != Role::User);
         below_site.filter_map(|call| dropped_type(call.location.function.as_deref()?)).last()
+    }
+
+    /// Python runs no frame while it frees what is left at its end.
+    pub fn is_pythons_shutdown(&self, stack: StackId) -> bool {
+        let is_finalising = |call: &Call<'_>| {
+            let function = call.location.function.as_deref().unwrap_or_default();
+            call.role == Role::Runtime
+                && ["Py_Finalize", "Py_RunMain", "Py_BytesMain"].iter().any(|name| function.starts_with(name))
+        };
+        let calls = self.calls(stack);
+        self.catalog.has_live_python()
+            && calls.iter().any(is_finalising)
+            && !calls.iter().any(Call::is_python)
     }
 
     pub fn is_cublas_workspace(&self, stack: StackId) -> bool {
@@ -221,7 +243,7 @@ impl<'a> Attribution<'a> {
             libraries.iter().rev().find_map(|call| pytorch::backward_node(call.location.function.as_deref()?))
         {
             return entry.name().filter(|name| name != node).into_iter().chain([node.to_owned()]).collect();
-        } else if entry.module.is_some_and(|module| module.path == Module::PYTHON) {
+        } else if entry.is_python() {
             return self.path_through_python(&libraries);
         }
         let (first, deeper) =
@@ -239,10 +261,7 @@ impl<'a> Attribution<'a> {
 
     /// The deepest line of a package above PyTorch, then what it asked of PyTorch. Outermost first.
     fn path_through_python(&self, libraries: &[&Call<'_>]) -> Vec<String> {
-        let is_above_torch = |call: &&Call<'_>| {
-            call.module.is_some_and(|module| module.path == Module::PYTHON)
-                && !pytorch::is_in_torch(call.location)
-        };
+        let is_above_torch = |call: &&Call<'_>| call.is_python() && !pytorch::is_in_torch(call.location);
         let above = libraries.iter().rposition(is_above_torch);
         let is_live = self.has_live_pytorch();
         let is_decorator = |call: &&&Call<'_>| is_live && pytorch::is_decorator(call.location);

@@ -42,6 +42,9 @@ fn of_heap(
     if memory.heap.has_ledger() {
         facts.extend(unexplained::growth(recording, report, place));
         facts.extend(idle::in_driver(report, memory, held, place));
+    }
+    // A cache of pinned memory takes no VRAM, so it matters only while it grows.
+    if memory.heap.has_ledger() || held.verdicts.closed_slabs_gained.is_some() {
         facts.extend(slabs::hidden(recording, report, held, place, sites));
     }
     // Who holds a peak that is mostly slabs is told by the tensors in them.

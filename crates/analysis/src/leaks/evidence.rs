@@ -86,7 +86,11 @@ impl Evidence<'_> {
     }
 
     fn free_site(&self, stack: StackId) -> FreeSite {
-        FreeSite { site: self.sites.of(stack).0, dropped_type: self.sites.attribution.dropped_type(stack) }
+        FreeSite {
+            is_pythons_shutdown: self.sites.attribution.is_pythons_shutdown(stack),
+            site: self.sites.of(stack).0,
+            dropped_type: self.sites.attribution.dropped_type(stack),
+        }
     }
 }
 

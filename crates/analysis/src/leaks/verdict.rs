@@ -58,6 +58,7 @@ pub struct Settled {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FreeSite {
+    pub is_pythons_shutdown: bool,
     pub site: Site,
     /// The Rust value whose drop made the free.
     pub dropped_type: Option<String>,

@@ -127,3 +127,44 @@ fn an_estimate_is_compared_with_the_tensors() {
     assert!(errors[0].as_u64().is_some_and(|bytes| bytes < 8192) && errors[1] == 0, "{errors:?}");
     assert_eq!(row(&gpu, "cuBLAS workspaces")["actual_bytes"], 32 << 20);
 }
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn pytorchs_profiler_still_gets_its_reports() {
+    assert_equals_pytorch(&record(RECORD, "beside_the_profiler"));
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn the_cache_of_pinned_memory_gets_no_verdict() {
+    let pinned = &record(RECORD, "load_pinned").report("run.vram")["pinned_host"][0];
+    assert!(pinned["live_bytes"].as_u64().unwrap() >= 8 << 20);
+    assert_eq!(json!([pinned["leaks"], pinned["settled"]]), json!([[], []]));
+}
+
+#[test]
+#[ignore = "needs PyTorch: the conformance suite runs it"]
+fn an_installed_server_that_ends_by_ctrl_c() {
+    let lab = Lab::new();
+    lab.sh("mkdir -p env/bin env/site-packages").succeeded();
+    lab.write(
+        "env/bin/serve",
+        "import sys\nsys.path.append('env/site-packages')\nfrom server import main\nsys.exit(main())\n",
+    );
+    let server = [
+        "import torch",
+        "kept = []",
+        "def main():",
+        "    weights = torch.empty(1 << 26, device='cuda')",
+        "    for _ in range(1000):",
+        "        kept.append(torch.ones(256, device='cuda') * 2)",
+        "    raise KeyboardInterrupt",
+    ];
+    lab.write("env/site-packages/server.py", server.join("\n"));
+    let outcome = lab.record(&format!("{} \"$PWD/env/bin/serve\"", python_with_pytorch(PYTORCH)));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&outcome.status), Some(2), "{}", outcome.stderr);
+    let (report, text) = (lab.report("run.vram"), lab.text("run.vram"));
+    assert_eq!(tensors(&report, "pytorch", 0)["peak_sites"][0]["line"], 4);
+    assert_eq!(growing(&report), [json!([6, 1000 * 1024])]);
+    assert!(text.contains("kept until Python shut down") && !text.contains("No line numbers"), "{text}");
+}

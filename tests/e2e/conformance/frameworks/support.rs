@@ -13,13 +13,17 @@ pub fn frameworks() -> String {
     installed("VRAMTRACE_FRAMEWORKS_DIR")
 }
 
-/// The command that runs a scenario of `pytorch.py`.
-pub fn pytorch(version: &str, scenario: &str) -> String {
+pub fn python_with_pytorch(version: &str) -> String {
     let root = frameworks();
     format!(
         "env PYTHONPATH='{root}/torch-{version}/site-packages:{root}/packages/site-packages' OMP_NUM_THREADS=1 \
-         timeout 600 '{root}/python-3.11/bin/python' '{REPOSITORY}/{PYTORCH_SCRIPT}' {scenario}"
+         timeout 600 '{root}/python-3.11/bin/python'"
     )
+}
+
+/// The command that runs a scenario of `pytorch.py`.
+pub fn pytorch(version: &str, scenario: &str) -> String {
+    format!("{} '{REPOSITORY}/{PYTORCH_SCRIPT}' {scenario}", python_with_pytorch(version))
 }
 
 /// What the program wrote to `truth.json`.

@@ -1,4 +1,4 @@
-//! Finds Python in the process, and completes the recording when Python ends it with `_exit`.
+//! Finds Python in the process, and completes the recording when Python ends it without exit handlers.
 
 use std::ffi::c_int;
 use std::ops::ControlFlow;
@@ -11,13 +11,19 @@ pub fn install() -> bool {
     // SAFETY: The addresses are those of exports. A process that has run Python never unloads it.
     let is_new = unsafe { python::attach(find) };
     if is_new {
-        // `multiprocessing` ends its workers with `os._exit`. Only Python's own calls are sent here: others
-        // may come from a signal handler, where the recording cannot be completed.
+        // `multiprocessing` ends its workers with `os._exit`, and after Ctrl-C Python ends by `kill`. Only Python's
+        // own calls are sent here: others may come from a signal handler, where the recording cannot be completed.
+        let hooks = [
+            ("_exit", finish_and_exit as *const () as usize),
+            ("kill", finish_and_kill as *const () as usize),
+        ];
         os::for_each_object::<()>(|object| {
             let is_python = may_be_python(object) && object.export("Py_GetVersion").is_some();
-            for import in is_python.then(|| object.imports_of("_exit")).into_iter().flatten() {
-                // SAFETY: It has the signature of `_exit`. If the slot cannot be written, `_exit` works as ever.
-                let _ = unsafe { object.redirect_import(&import, finish_and_exit as *const () as usize) };
+            for (name, hook) in hooks.into_iter().filter(|_| is_python) {
+                for import in object.imports_of(name) {
+                    // SAFETY: Each hook has its function's signature. If the slot cannot be written, nothing changes.
+                    let _ = unsafe { object.redirect_import(&import, hook) };
+                }
             }
             ControlFlow::Continue(())
         });
@@ -41,4 +47,19 @@ extern "C" fn finish_and_exit(status: c_int) -> ! {
     os::contain_panic(lifecycle::finish_own_session);
     // SAFETY: The call that Python asked for.
     unsafe { libc::_exit(status) }
+}
+
+extern "C" fn finish_and_kill(process: libc::pid_t, signal: c_int) -> c_int {
+    // SAFETY: Both structures are plain data that the calls only fill in. The last call is the one that Python asked for.
+    unsafe {
+        let (mut action, mut blocked): (libc::sigaction, libc::sigset_t) = std::mem::zeroed();
+        let ends_this_process = (process, signal) == (libc::getpid(), libc::SIGINT)
+            && libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked) == 0
+            && (action.sa_sigaction, libc::sigismember(&blocked, signal)) == (libc::SIG_DFL, 0);
+        if ends_this_process {
+            os::contain_panic(lifecycle::finish_own_session);
+        }
+        libc::kill(process, signal)
+    }
 }

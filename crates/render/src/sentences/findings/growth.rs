@@ -84,6 +84,10 @@ fn evidence(SiteGrowth { leader, members, .. }: &SiteGrowth, clock: Clock) -> St
 /// What became of the leaked blocks, and the next step that follows from it.
 fn fate(leak: &Leak, clock: Clock) -> (Option<String>, String) {
     match (&leak.held_by, leak.never_freed) {
+        (Some(holder), _) if holder.is_pythons_shutdown => (
+            Some("Those blocks were kept until Python shut down.".to_owned()),
+            format!("Find the list, dict or cache that keeps the result of {}.", leak.site.short_label()),
+        ),
         (Some(holder), _) => (
             Some(format!("Those blocks were kept until shutdown, and then freed {}.", freed(holder))),
             "Remove each block from that collection once it is no longer needed, or limit the collection's size.".to_owned(),
@@ -134,7 +138,10 @@ fn tags(growth: &SiteGrowth) -> Option<String> {
     named.reduce(|list, tag| format!("{list}, {tag}")).map(|list| format!("The blocks are tagged {list}."))
 }
 
-fn freed(FreeSite { site, dropped_type }: &FreeSite) -> String {
+fn freed(FreeSite { site, dropped_type, is_pythons_shutdown }: &FreeSite) -> String {
+    if *is_pythons_shutdown {
+        return "as Python shut down".to_owned();
+    }
     let article = |name: &str| if name.starts_with(['A', 'E', 'I', 'O']) { "an" } else { "a" };
     let dropping = dropped_type
         .as_ref()
