@@ -103,7 +103,9 @@ pub fn is_backward(location: &Location) -> bool {
 
 /// `MmBackward0` for `torch::autograd::generated::MmBackward0::apply(…)`.
 pub fn backward_node(function: &str) -> Option<&str> {
-    let name = function.strip_prefix("torch::autograd::")?.split('(').next()?;
+    let name = function.strip_prefix("torch::autograd::")?;
+    let arguments = name.match_indices('(').find(|(at, _)| !name[*at..].starts_with("(anonymous namespace)"));
+    let name = &name[..arguments.map_or(name.len(), |(at, _)| at)];
     let node = name
         .split([':', '<', '>'])
         .find(|segment| segment.contains("Backward") || segment.contains("AccumulateGrad"))?;
@@ -144,6 +146,17 @@ fn is_windows_standard_library(path: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_backward_node_is_found_in_a_name_and_not_in_its_arguments() {
+        for (function, node) in [
+            ("generated::MmBackward0::apply(std::vector<at::Tensor>&&)", Some("MmBackward0")),
+            ("(anonymous namespace)::AccumulateGrad_apply_impl", Some("AccumulateGrad")),
+            ("Engine::evaluate_function(torch::autograd::AccumulateGrad*)", None),
+        ] {
+            assert_eq!(backward_node(&format!("torch::autograd::{function}")), node);
+        }
+    }
 
     #[test]
     fn the_users_files_are_told_from_packages_and_the_standard_library() {
