@@ -14,7 +14,8 @@ fn check_every_call(route: &str) {
 
     let (first, second, host) =
         (Place::Device(DeviceIndex(0)), Place::Device(DeviceIndex(1)), Place::PinnedHost);
-    let (none, legacy, own, created) = (Stream::None, Stream::Legacy, Stream::PerThread, Stream::Handle(0));
+    let (none, legacy, own, created) =
+        (Stream::NONE, Stream::LEGACY, Stream::PER_THREAD, Stream::from(u64::MAX));
     let expected = [
         (Api::MemAlloc, 1000, first, none, 0),
         (Api::MemFree, 1000, first, none, 0),
@@ -43,7 +44,7 @@ fn check_every_call(route: &str) {
         if matches!(call.place, Place::Objects(_)) {
             continue;
         }
-        let stream = if let Stream::Handle(_) = call.stream { created } else { call.stream };
+        let stream = if call.stream.handle().is_some() { created } else { call.stream };
         found.push((call.api, call.size.0, call.place, stream, call.result.0));
         assert_eq!(report["recordings"][0]["pid"], call.thread.0);
         assert!(call.stack != StackId::UNKNOWN && stacks.insert(call.stack));

@@ -112,7 +112,7 @@ impl Journal {
 fn record(entry: Entry) {
     match entry {
         Entry::Allocated(address, size, requester) => {
-            let tensor = Tensor { address, requested: size, block: size, stream: Stream::None };
+            let tensor = Tensor { address, requested: size, block: size, stream: Stream::NONE };
             adapter::allocated(CUBECL, tensor, requester.origin());
         }
         Entry::Freed(address) => adapter::freed(CUBECL, address),

@@ -330,5 +330,5 @@ impl Writer<'_> {
 }
 
 fn stream(block: &Call) -> u64 {
-    if matches!(block.stream, Stream::None | Stream::Legacy) { 0 } else { block.stream.into() }
+    if matches!(block.stream, Stream::NONE | Stream::LEGACY) { 0 } else { block.stream.into() }
 }

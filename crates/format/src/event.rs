@@ -84,6 +84,9 @@ pub struct Call {
     pub rounding_bytes: u32,
 }
 
+// Eight bytes more make recording and reporting 5 to 10% slower.
+const _: () = assert!(size_of::<Call>() <= 72);
+
 fn is_zero(bytes: &u32) -> bool {
     *bytes == 0
 }
@@ -124,36 +127,35 @@ impl CallResult {
     }
 }
 
+/// A stream's handle, in which CUDA has 1 and 2 for the default streams.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "u64", into = "u64")]
-pub enum Stream {
+#[serde(transparent)]
+pub struct Stream(u64);
+
+impl Stream {
     /// The call takes no stream.
-    #[default]
-    None,
-    Legacy,
+    pub const NONE: Self = Self(0);
+    pub const LEGACY: Self = Self(1);
     /// The calling thread's own default stream.
-    PerThread,
-    Handle(u64),
+    pub const PER_THREAD: Self = Self(2);
+
+    /// `None` unless the program created it.
+    #[inline]
+    pub fn handle(self) -> Option<u64> {
+        (self > Self::PER_THREAD).then_some(self.0)
+    }
 }
 
 impl From<Stream> for u64 {
+    #[inline]
     fn from(stream: Stream) -> Self {
-        match stream {
-            Stream::None => 0,
-            Stream::Legacy => 1,
-            Stream::PerThread => 2,
-            Stream::Handle(handle) => handle,
-        }
+        stream.0
     }
 }
 
 impl From<u64> for Stream {
+    #[inline]
     fn from(code: u64) -> Self {
-        match code {
-            0 => Self::None,
-            1 => Self::Legacy,
-            2 => Self::PerThread,
-            handle => Self::Handle(handle),
-        }
+        Self(code)
     }
 }

@@ -113,6 +113,12 @@ impl StepTally {
 
     #[inline]
     pub fn free(&mut self, block: &Call) {
+        if (block.step, block.outlived) != (StepId::NONE, StepKinds::default()) {
+            self.free_of_step(block);
+        }
+    }
+
+    fn free_of_step(&mut self, block: &Call) {
         if block.step != StepId::NONE {
             self.open.entry(block.step).and_modify(|open| _ = open.blocks.remove(&block.address));
             self.change_levels(block, |live| live - block.size);

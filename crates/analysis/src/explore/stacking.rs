@@ -176,10 +176,10 @@ impl Exploration {
 
     fn label_of_stream(&self, stream: Stream, thread: Option<ThreadId>) -> String {
         match stream {
-            Stream::None => "no stream".to_owned(),
-            Stream::Legacy => "default stream".to_owned(),
-            Stream::PerThread => format!("stream of {}", self.thread_label(thread.unwrap_or_default())),
-            Stream::Handle(handle) => format!("stream {handle:#x}"),
+            Stream::NONE => "no stream".to_owned(),
+            Stream::LEGACY => "default stream".to_owned(),
+            Stream::PER_THREAD => format!("stream of {}", self.thread_label(thread.unwrap_or_default())),
+            created => format!("stream {:#x}", u64::from(created)),
         }
     }
 }
@@ -197,7 +197,7 @@ fn key_of(exploration: &Exploration, origin: &Origin, grouping: &Grouping) -> Op
         ),
         Grouping::Thread => Key::Thread(origin.thread),
         Grouping::Stream => {
-            Key::Stream(origin.stream, (origin.stream == Stream::PerThread).then_some(origin.thread))
+            Key::Stream(origin.stream, (origin.stream == Stream::PER_THREAD).then_some(origin.thread))
         }
     })
 }

@@ -161,18 +161,21 @@ impl Replay {
         // A write that was tried again can repeat a run.
         match self.tally.events().0.checked_sub(run.first.0) {
             Some(repeated) => {
-                // Each is dropped while it is still in the cache.
-                for event in run.events.into_iter().skip(repeated as usize) {
+                // Each is read where it lies, which saves a copy, and dropped while it is still in the cache.
+                let mut events = run.events.into_iter();
+                events.by_ref().take(repeated as usize).for_each(drop);
+                while let Some(event) = events.as_slice().first() {
                     self.moments.before(event.time(), &self.tally);
-                    listener.before(&event, &self.tally);
-                    let change = self.tally.apply(&event);
-                    self.moments.after(&event, &self.tally);
-                    listener.applied(&event, &change, &self.tally);
-                    if let Event::Note(_, note) = &event
+                    listener.before(event, &self.tally);
+                    let change = self.tally.apply(event);
+                    self.moments.after(event, &self.tally);
+                    listener.applied(event, &change, &self.tally);
+                    if let Event::Note(_, note) = event
                         && let Note::Telemetry(sample) = &**note
                     {
                         self.logs.entry(sample.device).or_default().add(self.tally.time(), sample);
                     }
+                    events.next();
                 }
             }
             None => self.is_past_a_gap = true,

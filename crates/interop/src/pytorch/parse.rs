@@ -134,7 +134,7 @@ impl Parser<'_> {
     }
 
     pub fn stream(&self, handle: Value) -> Stream {
-        self.arena.number(handle).map_or(Stream::None, |handle| handle.max(1).into())
+        self.arena.number(handle).map_or(Stream::NONE, |handle| handle.max(1).into())
     }
 
     /// True if it has times.

@@ -159,7 +159,7 @@ fn record(
         return hook_status::stand_down(Framework::Ggml, HookProblem::Mismatch);
     }
     let [requested, block] = [requested, block].map(|bytes| Bytes(bytes as u64));
-    let tensor = Tensor { address: Address(address as u64), requested, block, stream: Stream::None };
+    let tensor = Tensor { address: Address(address as u64), requested, block, stream: Stream::NONE };
     tensors::allocated_with(Framework::Ggml, tensor, registers, |session, call| {
         call.tags = tags::extend(call.tags, TAG, &purpose).0;
         call.stack = name.map_or(call.stack, |name| tensors::named(session, call.stack, name));

@@ -108,7 +108,7 @@ unsafe extern "C-unwind" fn allocate<const INDEX: usize>(arena: Arena, bytes: us
         if after.allocations != call.before.totals.allocations + 1 || block < requested {
             hook_status::stand_down(Framework::OnnxRuntime, HookProblem::Mismatch);
         }
-        let tensor = Tensor { address: Address(address as u64), requested, block, stream: Stream::None };
+        let tensor = Tensor { address: Address(address as u64), requested, block, stream: Stream::NONE };
         call.before.first_block.get_or_insert(tensor.address);
         tensors::allocated(Framework::OnnxRuntime, tensor, &registers);
     }

@@ -174,7 +174,7 @@ fn record(address: Address, change: i64, allocated: usize, device: i8, registers
         let handle = request.and_then(|request| request.stream);
         // SAFETY: The allocator has just made the same two calls, which only read a thread-local and a table.
         let handle = handle.unwrap_or_else(|| unsafe { GET_HANDLE.get()(&GET_CURRENT_STREAM.get()(device)) });
-        let stream = if handle == 0 { Stream::Legacy } else { Stream::from(handle as u64) };
+        let stream = if handle == 0 { Stream::LEGACY } else { Stream::from(handle as u64) };
         tensors::allocated(Framework::PyTorch, Tensor { address, requested, block, stream }, registers);
     }
 }

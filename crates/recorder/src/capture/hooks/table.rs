@@ -77,17 +77,17 @@ hooks! {
     cuMemFree_v2(pointer: CUdeviceptr) => |call| call.free(Api::MemFree, Address(pointer.0));
 
     cuMemAllocAsync(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::Legacy));
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::LEGACY));
     cuMemAllocAsync_ptsz(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::PerThread));
+        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::PER_THREAD));
     cuMemAllocFromPoolAsync(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::Legacy));
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::LEGACY));
     cuMemAllocFromPoolAsync_ptsz(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::PerThread));
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::PER_THREAD));
     cuMemFreeAsync(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free_on_stream(pointer, stream.or(Stream::Legacy));
+        => |call| call.free_on_stream(pointer, stream.or(Stream::LEGACY));
     cuMemFreeAsync_ptsz(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free_on_stream(pointer, stream.or(Stream::PerThread));
+        => |call| call.free_on_stream(pointer, stream.or(Stream::PER_THREAD));
 
     cuMemAllocHost_v2(out: *mut *mut c_void, size: usize)
         => |call| call.allocate_pinned(Api::MemAllocHost, out, size);
@@ -179,9 +179,9 @@ hooks! {
     cuGraphExecUpdate_v2(executable: CUgraphExec, graph: CUgraph, outcome: *mut CUgraphExecUpdateResultInfo)
         => |call| call.update(executable, graph);
     cuGraphLaunch(executable: CUgraphExec, stream: CUstream)
-        => |call| call.launch(executable, stream.or(Stream::Legacy));
+        => |call| call.launch(executable, stream.or(Stream::LEGACY));
     cuGraphLaunch_ptsz(executable: CUgraphExec, stream: CUstream)
-        => |call| call.launch(executable, stream.or(Stream::PerThread));
+        => |call| call.launch(executable, stream.or(Stream::PER_THREAD));
     cuGraphExecDestroy(executable: CUgraphExec)
         => |call| call.destroy(Api::GraphExecDestroy, HandleKind::GraphExecutable, executable.0);
     cuGraphDestroy(graph: CUgraph) => |call| call.destroy(Api::GraphDestroy, HandleKind::Graph, graph.0);

@@ -38,7 +38,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
                 Address(node.pointer.0),
                 node.size,
                 node.pool.location.place(),
-                Stream::None,
+                Stream::NONE,
             );
             Some(RawCall { related: HandleKind::Graph.key(graph.0), ..request })
         })
@@ -47,7 +47,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub fn add_free_node(self, graph: CUgraph, pointer: CUdeviceptr) -> CUresult {
         self.involving(
             graph,
-            raw(Api::GraphAddMemFreeNode, Address(pointer.0), 0, Place::Unknown, Stream::None),
+            raw(Api::GraphAddMemFreeNode, Address(pointer.0), 0, Place::Unknown, Stream::NONE),
         )
     }
 
@@ -57,7 +57,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             // SAFETY: Passed on from the caller.
             let key = HandleKind::GraphExecutable.key(unsafe { written(result, out) }.0);
             let executable =
-                raw(Api::GraphInstantiate, key, 1, Place::Objects(ObjectKind::GraphExecutable), Stream::None);
+                raw(Api::GraphInstantiate, key, 1, Place::Objects(ObjectKind::GraphExecutable), Stream::NONE);
             result
                 .looked_for_memory()
                 .then_some(RawCall { related: HandleKind::Graph.key(graph.0), ..executable })
@@ -66,7 +66,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
 
     pub fn update(self, executable: CUgraphExec, graph: CUgraph) -> CUresult {
         let key = HandleKind::GraphExecutable.key(executable.0);
-        self.involving(graph, raw(Api::GraphExecUpdate, key, 0, Place::Unknown, Stream::None))
+        self.involving(graph, raw(Api::GraphExecUpdate, key, 0, Place::Unknown, Stream::NONE))
     }
 
     pub fn launch(self, executable: CUgraphExec, stream: Stream) -> CUresult {

@@ -83,10 +83,10 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             let (address, (context, context_place), graph) = unsafe {
                 let is_valid = result.looked_for_memory() && size > 0;
                 let is_captured = is_valid && session.watch().may_be_capturing();
-                let context = match stream {
-                    Stream::Handle(handle) if is_valid => driver.stream_context(handle),
-                    Stream::Handle(_) => Default::default(),
-                    _ => driver.current_context(),
+                let context = match stream.handle() {
+                    Some(handle) if is_valid => driver.stream_context(handle),
+                    Some(_) => Default::default(),
+                    None => driver.current_context(),
                 };
                 (
                     Address(written(result, out).0),
@@ -115,7 +115,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     }
 
     pub fn free(self, api: Api, address: Address) -> CUresult {
-        self.release(Footprint::Changes, raw(api, address, 0, Place::Unknown, Stream::None))
+        self.release(Footprint::Changes, raw(api, address, 0, Place::Unknown, Stream::NONE))
     }
 
     pub unsafe fn free_on_stream(self, pointer: CUdeviceptr, stream: Stream) -> CUresult {
@@ -145,7 +145,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             Some(RawCall {
                 related,
                 context_place,
-                ..raw(Api::MemCreate, handle.key(), size, place, Stream::None)
+                ..raw(Api::MemCreate, handle.key(), size, place, Stream::NONE)
             })
         })
     }
@@ -156,12 +156,12 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             let key = unsafe { written(result, out) }.key();
             result
                 .succeeded()
-                .then(|| raw(Api::MemRetainAllocationHandle, key, 0, Place::Unknown, Stream::None))
+                .then(|| raw(Api::MemRetainAllocationHandle, key, 0, Place::Unknown, Stream::NONE))
         })
     }
 
     pub fn map(self, pointer: CUdeviceptr, size: usize, handle: CUmemGenericAllocationHandle) -> CUresult {
-        let mapping = raw(Api::MemMap, Address(pointer.0), size, Place::Unknown, Stream::None);
+        let mapping = raw(Api::MemMap, Address(pointer.0), size, Place::Unknown, Stream::NONE);
         self.acquire(Footprint::Stays, |_, result| {
             result.succeeded().then_some(RawCall { related: handle.key(), ..mapping })
         })
@@ -170,7 +170,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub fn unmap(self, pointer: CUdeviceptr, size: usize) -> CUresult {
         self.release(
             Footprint::Changes,
-            raw(Api::MemUnmap, Address(pointer.0), size, Place::Unknown, Stream::None),
+            raw(Api::MemUnmap, Address(pointer.0), size, Place::Unknown, Stream::NONE),
         )
     }
 
@@ -221,7 +221,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             Some(RawCall {
                 related,
                 context_place,
-                ..raw(api, address, size, place.unwrap_or(context_place), Stream::None)
+                ..raw(api, address, size, place.unwrap_or(context_place), Stream::NONE)
             })
         })
     }

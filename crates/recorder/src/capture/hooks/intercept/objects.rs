@@ -29,7 +29,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             }
             // SAFETY: Passed on from the caller.
             let key = HandleKind::Context.key(unsafe { written(result, out) }.0);
-            let context = raw(api, key, 1, Place::Objects(ObjectKind::Context), Stream::None);
+            let context = raw(api, key, 1, Place::Objects(ObjectKind::Context), Stream::NONE);
             result.looked_for_memory().then_some(RawCall { context_place, ..context })
         });
         if is_new {
@@ -46,7 +46,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     /// the driver is asked afterwards.
     pub fn release_primary(self, api: Api, device: c_int) -> CUresult {
         let (driver, context_place) = (self.driver, CUmemLocation::device(device).place());
-        let request = RawCall { context_place, ..raw(api, Address(0), 0, Place::Unknown, Stream::None) };
+        let request = RawCall { context_place, ..raw(api, Address(0), 0, Place::Unknown, Stream::NONE) };
         let is_release = api == Api::DevicePrimaryCtxRelease;
         let watched = is_release.then(|| lifecycle::watched_device(context_place)).flatten();
         let is_retained =
@@ -80,7 +80,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             let key = HandleKind::Module.key(unsafe { written(result, out) });
             result
                 .succeeded()
-                .then(|| raw(Api::ModuleLoad, key, 1, Place::Objects(ObjectKind::Module), Stream::None))
+                .then(|| raw(Api::ModuleLoad, key, 1, Place::Objects(ObjectKind::Module), Stream::NONE))
         })
     }
 
