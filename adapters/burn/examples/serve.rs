@@ -1,8 +1,10 @@
-//! A burn program for the conformance suite: `serve [leak|healthy|threads|run-out]`.
+//! A burn program for the conformance suite: `serve [leak|healthy|threads|train|run-out]`.
 //!
 //! It writes what cubecl itself says of its memory to truth.json, and ends with its tensors live.
 
 use burn::backend::Autodiff;
+use burn::nn::LinearConfig;
+use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::relu;
 use cubecl::Runtime;
@@ -31,20 +33,37 @@ fn serve(rows: usize, leaks: bool, device: &CudaDevice) -> Vec<Tensor<Cuda, 2>> 
     kept
 }
 
+/// With a tag, and so with `start` linked in.
+fn train(device: &CudaDevice) -> Vec<Tensor<Cuda, 2>> {
+    let mut layer = LinearConfig::new(512, 1024).init::<Autodiff<Cuda>>(device);
+    let (mut optimiser, mut kept) = (AdamConfig::new().init(), Vec::new());
+    for _ in 0..REQUESTS {
+        let _scope = vramtrace::tag("phase", "train").step("batch").enter();
+        let output = layer.forward(Tensor::<_, 2>::ones([256, 512], device));
+        kept.push(output.clone().inner().tanh()); // site: kept in training
+        let gradients = GradientsParams::from_grads(output.mean().backward(), &layer);
+        layer = optimiser.step(1e-3, layer, gradients);
+    }
+    kept
+}
+
 fn main() {
+    let scenario = std::env::args().nth(1).unwrap_or_default();
+    let _recording = (scenario == "train").then(|| vramtrace::start("run.vram").unwrap());
     let device = CudaDevice::default();
-    let _kept = match std::env::args().nth(1).as_deref() {
-        Some("threads") => std::thread::scope(|scope| {
+    let _kept = match &*scenario {
+        "train" => train(&device),
+        "threads" => std::thread::scope(|scope| {
             for rows in [100, 300] {
                 scope.spawn(move || drop(serve(rows, false, &Default::default())));
             }
             serve(256, true, &device)
         }),
-        Some("run-out") => {
+        "run-out" => {
             let block = || Tensor::ones([4096, 4096], &device); // site: hoard
             (0..100).map(|_| block()).take_while(|_| Cuda::<f32>::sync(&device).is_ok()).collect()
         }
-        scenario => serve(256, scenario == Some("leak"), &device),
+        scenario => serve(256, scenario == "leak", &device),
     };
     Cuda::<f32>::sync(&device).unwrap();
     Cuda::<f32>::memory_cleanup(&device);

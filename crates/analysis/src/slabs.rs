@@ -25,7 +25,9 @@ pub fn kind(
 ) -> Option<Slab> {
     if place == Place::PinnedHost {
         let allocator = sites.attribution.caching_allocator(stack.stack);
-        return allocator.filter(|allocator| *allocator == CachingAllocator::PyTorchPinned).map(Slab::Closed);
+        return allocator
+            .filter(|allocator| *allocator == CachingAllocator::OfPinnedMemory)
+            .map(Slab::Closed);
     } else if !matches!(place, Place::Device(_)) {
         return None;
     } else if recording.is_open_slab(place, stack.stack) {

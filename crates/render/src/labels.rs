@@ -120,7 +120,7 @@ impl Label for CachingAllocator {
             Self::Of(Framework::Cubecl) => "cubecl's memory pool",
             Self::Of(Framework::Ggml) => "ggml's allocator",
             Self::Of(Framework::OnnxRuntime) => "ONNX Runtime's arena",
-            Self::PyTorchPinned => "PyTorch's cache of pinned memory",
+            Self::OfPinnedMemory => "the framework's cache of pinned memory",
             Self::CuPy => "CuPy's memory pool",
             Self::Xla => "XLA's allocator",
             Self::Rmm => "RMM's memory pool",

@@ -8,8 +8,8 @@ use crate::ownership::{Role, file_name};
 pub enum CachingAllocator {
     /// The recorder has a hook for it.
     Of(Framework),
-    /// Behind `pin_memory`.
-    PyTorchPinned,
+    /// Of any framework. No hook sees inside these.
+    OfPinnedMemory,
     CuPy,
     /// XLA's, in JAX and TensorFlow.
     Xla,
@@ -17,9 +17,10 @@ pub enum CachingAllocator {
 }
 
 /// Text in a function's name, in a library's source path, or in a binary's file name.
-const MARKS: [(&str, CachingAllocator); 11] = [
-    ("CachingHostAllocator", CachingAllocator::PyTorchPinned),
-    ("CUDAHostAllocator", CachingAllocator::PyTorchPinned),
+const MARKS: [(&str, CachingAllocator); 12] = [
+    ("PinnedMemoryStorage", CachingAllocator::OfPinnedMemory),
+    ("CachingHostAllocator", CachingAllocator::OfPinnedMemory),
+    ("CUDAHostAllocator", CachingAllocator::OfPinnedMemory),
     ("CUDACachingAllocator", CachingAllocator::Of(Framework::PyTorch)),
     ("libc10_cuda", CachingAllocator::Of(Framework::PyTorch)),
     ("cubecl", CachingAllocator::Of(Framework::Cubecl)),
@@ -46,5 +47,31 @@ impl CachingAllocator {
             [location.function.as_deref(), location.path.as_deref().filter(|_| role != Role::User), binary];
         let is_marked = |mark: &str| texts.iter().flatten().any(|text| text.contains(mark));
         MARKS.into_iter().find(|(mark, _)| is_marked(mark)).map(|(_, allocator)| allocator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allocator_is_known_by_its_binary_or_function_and_not_by_the_users_folders() {
+        let of = |binary: &str, function: &str, path: &str, role| {
+            let module = Module {
+                id: vramtrace_format::ModuleId::UNKNOWN,
+                path: binary.to_owned(),
+                identity: None,
+                is_program: false,
+            };
+            let location =
+                Location { function: Some(function.into()), path: Some(path.into()), ..Location::default() };
+            CachingAllocator::of_frame(&location, Some(&module), role)
+        };
+        let cupy = "/env/site-packages/cupy/cuda/memory.cpython-312-x86_64-linux-gnu.so";
+        assert_eq!(of(cupy, "", "", Role::Library), Some(CachingAllocator::CuPy));
+        assert_eq!(of("/env/xla_cuda_plugin.so", "", "", Role::Library), Some(CachingAllocator::Xla));
+        let in_static_build = of("/app/server", "c10::cuda::CUDACachingAllocator::malloc", "", Role::Library);
+        assert_eq!(in_static_build, Some(CachingAllocator::Of(Framework::PyTorch)));
+        assert_eq!(of("/app/server", "main", "/home/me/cubecl-demo/main.rs", Role::User), None);
     }
 }

@@ -1,6 +1,7 @@
 //! Sets a program up to run on simulated GPUs.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -38,7 +39,10 @@ impl Simulation {
     pub fn prepare(gpus: &Gpus, libraries: &Libraries, command: &mut Command) -> Result<Self> {
         environment::prepend(command, "LD_LIBRARY_PATH", libraries.simulator_dir().as_os_str());
         // An RPATH comes before that variable, so the preload library redirects the loader as well.
-        environment::add_library(command, "LD_AUDIT", &libraries.preload());
+        // valgrind cannot follow the second libc that comes with an audit library.
+        if Path::new(command.get_program()).file_name() != Some("valgrind".as_ref()) {
+            environment::add_library(command, "LD_AUDIT", &libraries.preload());
+        }
         command.env(vramtrace_recorder::launch::SIMULATOR_VARIABLE, libraries.simulator_dir());
         if gpus.count.is_some() || gpus.card.is_some() {
             let capacity = gpus.card.map_or(DEFAULT_MEMORY, |card| card.total).0.to_string();

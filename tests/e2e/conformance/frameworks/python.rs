@@ -1,6 +1,6 @@
 //! Python's frames, on each version, compared with what Python itself says of them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use vramtrace_format::{Chunk, Event, Module};
@@ -15,8 +15,8 @@ fn command(version: &str, scenario: &str) -> String {
     format!("'{}/python-{version}/bin/python' '{REPOSITORY}/{SCRIPT}' {scenario}", frameworks())
 }
 
-/// The Python frames of each allocation, by its size.
-fn recorded_stacks(lab: &Lab) -> BTreeMap<String, Value> {
+/// The size and the Python frames of each allocation that differs in either.
+fn recorded_stacks(lab: &Lab) -> Vec<(String, Value)> {
     let mut catalog = Catalog::default();
     for chunk in lab.chunks("run.vram") {
         match chunk {
@@ -37,7 +37,8 @@ fn recorded_stacks(lab: &Lab) -> BTreeMap<String, Value> {
         Event::Allocation(call) if matches!(call.place, vramtrace_format::Place::Device(_)) => Some(call),
         _ => None,
     });
-    calls.map(|call| (call.size.0.to_string(), stack_of(call.stack))).collect()
+    let distinct = BTreeSet::from_iter(calls.map(|call| (call.size, call.stack)));
+    distinct.into_iter().map(|(size, stack)| (size.0.to_string(), stack_of(stack))).collect()
 }
 
 fn check_stacks(version: &str) {
@@ -57,11 +58,14 @@ fn check_shutdown(version: &str) {
         // Python's debug allocator overwrites what it frees.
         lab.sh("rm -f run.vram").succeeded();
         lab.record(&format!("env PYTHONMALLOC=debug {}", command(version, "daemons"))).succeeded();
-        let report = lab.report("run.vram");
-        let sites = list(&report["devices"][0]["allocating_sites"]).iter();
-        let in_python = sites.filter(|site| site["file"].as_str().is_some_and(|file| file.ends_with(".py")));
-        assert!(in_python.into_iter().all(|site| site["line"] == line_of(SCRIPT, "daemon")));
-        assert!(lab.text("run.vram --stacks").contains(&format!("stacks.py:{}", line_of(SCRIPT, "daemon"))));
+        let stacks = recorded_stacks(&lab);
+        let whole =
+            Vec::from_iter(stacks.iter().map(|(_, stack)| list(stack)).filter(|stack| !stack.is_empty()));
+        assert!(!whole.is_empty());
+        for stack in whole {
+            let churning = stack.iter().filter(|frame| frame[2] == "churn").count();
+            assert_eq!(json!([stack[0][1], churning]), json!([line_of(SCRIPT, "daemon"), 301]));
+        }
     }
 }
 
@@ -115,6 +119,6 @@ fn an_unknown_version_gets_no_python_frames_and_says_so() {
     lab.sh("chmod +x python").succeeded();
     lab.record(&format!("env PYTHONHOME='{python}' ./python '{REPOSITORY}/{SCRIPT}' worker")).succeeded();
     let stacks = recorded_stacks(&lab);
-    assert_eq!(Vec::from_iter(stacks.into_values()), vec![json!([]); 10]);
+    assert_eq!(Vec::from_iter(stacks.into_iter().map(|(_, stack)| stack)), vec![json!([]); 10]);
     assert!(lab.text("run.vram").contains("Python 3.93"));
 }

@@ -65,8 +65,9 @@ pub fn refused(framework: Framework, device: DeviceIndex, requested: Bytes, orig
 fn record(framework: Framework, mut raw: RawCall, origin: Option<Origin>) {
     if_followed(framework, |session| {
         let origin = origin.filter(|origin| std::ptr::eq(origin.session, session));
-        let Call { thread, stack, tags, step, .. } = origin.map(|origin| origin.call).unwrap_or_default();
-        raw.call = Call { time: session.intake().now(), thread, stack, tags, step, ..raw.call };
+        // It gets no step, because it is allocated and freed some time after the program says so.
+        let Call { thread, stack, tags, .. } = origin.map(|origin| origin.call).unwrap_or_default();
+        raw.call = Call { time: session.intake().now(), thread, stack, tags, ..raw.call };
         session.allocation(raw, None);
     });
 }

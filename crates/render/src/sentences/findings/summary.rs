@@ -85,7 +85,7 @@ pub fn closed_slabs(slabs: &ClosedSlabs, heap: &HeapName) -> Wording {
         CachingAllocator::Of(Framework::OnnxRuntime) => {
             "Record again with a version of ONNX Runtime that vramtrace's README lists, or read the arena's totals with AllocatorGetStats."
         }
-        CachingAllocator::PyTorchPinned => "Record for longer, to see whether the cache fills up, or watch torch.cuda.host_memory_stats().",
+        CachingAllocator::OfPinnedMemory => "Record for longer, to see whether the cache fills up.",
         CachingAllocator::CuPy => "Turn the pool off with cupy.cuda.set_allocator(None), and record again.",
         _ => "Turn that allocator's cache off and record again, or report its blocks with vramtrace::SubAllocator.",
     })

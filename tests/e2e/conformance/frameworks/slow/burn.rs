@@ -30,8 +30,14 @@ fn a_leak_is_at_the_users_line_and_the_totals_are_cubecls() {
         );
         // The weights' gradient runs in one batch with that line, and is twice the size.
         let sites = list(&heap["allocating_sites"]).iter();
-        let at_leak = sites.filter(|site| site["line"] == line_of(SOURCE, "leak")).map(|site| &site["bytes"]);
-        assert_eq!(Vec::from_iter(at_leak), [150 << 20]);
+        let at_leak = sites.filter(|site| site["line"] == line_of(SOURCE, "leak"));
+        let paths =
+            at_leak.flat_map(|site| list(&site["via"])).map(|path| json!([path["steps"][1], path["bytes"]]));
+        // Autotuning leaves a temporary there, whose path has one step.
+        assert_eq!(
+            Vec::from_iter(paths.filter(|path| !path[0].is_null())),
+            [json!(["mul_scalar", 150 << 20])]
+        );
         let weights = list(&heap["live_sites"]).last().unwrap();
         assert_eq!(json!([weights["line"], weights["bytes"]]), json!([line_of(SOURCE, "weights"), 2 << 20]));
     }
@@ -64,4 +70,22 @@ fn without_the_adapter_nothing_is_claimed() {
         assert!(growing(&report).is_empty() && !text.contains("No leaks"), "{text}");
         assert!(text.contains("vramtrace_burn::Cuda"), "{text}");
     }
+}
+
+#[test]
+#[ignore = "needs burn: conformance/run --all runs it"]
+fn with_start_linked_in_a_leak_has_its_tags() {
+    let lab = Lab::new();
+    lab.sh(&format!("CUDA_PATH=. vramtrace simulate -- '{}/burn/debug/examples/serve' train", frameworks()))
+        .succeeded();
+    let report = lab.report("run.vram");
+    let heap = tensors(&report, "cubecl", 0);
+    assert_eq!(heap["live_bytes"], truth(&lab)["bytes_in_use"]);
+    assert_eq!(
+        growing(&report),
+        [json!([line_of(SOURCE, "kept in training"), 150 << 20])],
+        "{}",
+        lab.text("run.vram")
+    );
+    assert_eq!(tag(heap, "phase=train")["leaked_bytes"], 150 << 20);
 }

@@ -24,6 +24,11 @@ fn check(gpus: usize) {
         }
         assert_eq!(heap["live_bytes"], 0);
     }
+    // All that a static build shows: the driver's blocks, named by their stacks.
+    let buffers = list(&report["devices"][0]["peak_sites"][0]["via"]);
+    for name in ["weights", "KV cache", "compute buffer"] {
+        assert!(buffers.iter().any(|path| path["steps"][0] == name), "{name}");
+    }
     let paths = list(&tensors(&report, "ggml", 0)["peak_sites"][0]["via"]);
     for named in [["KV cache", "cache_k_l0"], ["weights", "blk.0.attn_q.weight"]] {
         assert!(paths.iter().any(|path| path["steps"] == serde_json::json!(named)), "{named:?}");
