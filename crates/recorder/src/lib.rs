@@ -17,6 +17,9 @@
 //! Where recording is impossible (`cfg(not(can_record))`), the files in `unsupported` stand in for the
 //! modules that need Linux, so that the program still builds.
 
+// Some of the code serves only the hook in libtorch, which is for x86-64.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+
 mod answers;
 pub mod capture;
 #[cfg(can_record)]
