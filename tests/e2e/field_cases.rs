@@ -31,7 +31,7 @@ macro_rules! cases {
 cases! {
     shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
     kv_sized_for_the_whole_context: "out_of_memory",
-        ["a model that does not fit", "largest holder was {full kv}", "blocks of 160.00 MiB"];
+        ["a model that does not fit", "largest holder was {full kv}", "blocks averaging 160.00 MiB"];
     quadratic_prefill: "no_leaks", ["4.29 GiB of the peak was in short-lived blocks", "the blocks from {scores} smaller"];
     exhaustion_and_its_fallout: "out_of_memory", ["{refused} asked for 1.00 GiB", "3 more allocations failed afterwards"];
     recovers_by_reclaiming: "recovered_out_of_memory", ["The program recovered and went on."];

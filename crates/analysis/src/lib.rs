@@ -16,6 +16,7 @@ pub mod finding;
 pub mod job;
 mod leaks;
 mod ledger;
+pub mod live;
 pub mod log;
 pub mod profile;
 mod replay;

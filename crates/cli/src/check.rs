@@ -25,7 +25,7 @@ Examples:
   vramtrace check run.vram --no-leaks --suppressions known.txt   # lines such as: leak:src/cache.rs"
 )]
 pub struct Arguments {
-    /// The snapshots or logs to check, such as the ranks of one job
+    /// The recordings or logs to check, such as the ranks of one job, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The most that may be requested on each GPU, or with one tag. It can be given several times

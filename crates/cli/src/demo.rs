@@ -17,7 +17,7 @@ pub const WORKLOAD_COMMAND: &str = "demo-workload";
   vramtrace demo
   vramtrace demo --no-viewer -o demo.vram   # keeps a recording to try other commands on")]
 pub struct Arguments {
-    /// The snapshot to write [default: demo.vram in vramtrace's cache folder]
+    /// The recording to write [default: demo.vram in vramtrace's cache folder]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Use the simulator even if there is a GPU

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use vramtrace_analysis::Moment;
-use vramtrace_analysis::diff::{self, NotComparable};
+use vramtrace_analysis::{Moment, diff};
+use vramtrace_render::sentences::caveats::not_comparable;
 use vramtrace_render::{Diffed, json, text};
 
 use crate::load::{Passes, ReadOptions};
@@ -17,10 +17,10 @@ use crate::{EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
   vramtrace diff run.vram --from 10s --to 60s    # two moments of one run
   vramtrace diff run.vram --from 'loaded#1' --to 'loaded#last'   # two marks")]
 pub struct Arguments {
-    /// The snapshot to compare from
+    /// The recording to compare from, or - for standard input
     #[arg(value_name = "A")]
     before: PathBuf,
-    /// The snapshot to compare to [default: A]
+    /// The recording to compare to [default: A]
     #[arg(value_name = "B")]
     after: Option<PathBuf>,
     /// The moment in A: start, peak, end, a mark, or a time such as 1.5s
@@ -40,13 +40,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let both = |moment: &Moment| [moment.clone(), moment.clone()];
-    let moments = match (&arguments.from, &arguments.to, &arguments.after) {
-        (None, None, _) => vec![both(&Moment::Peak), both(&Moment::End)],
-        (Some(from), None, None) => vec![[from.clone(), Moment::End]],
-        (Some(from), Some(to), _) => vec![[from.clone(), to.clone()]],
-        (Some(moment), None, Some(_)) | (None, Some(moment), _) => vec![both(moment)],
-    };
+    let moments =
+        diff::moments_to_compare(arguments.from.clone(), arguments.to.clone(), arguments.after.is_some());
     let files = [&*arguments.before, arguments.after.as_ref().unwrap_or(&arguments.before)];
     let report = |sides: &[usize]| {
         let wanted = moments.iter().flat_map(|pair| sides.iter().filter_map(|side| pair[*side].when()));
@@ -61,27 +56,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         false => (report(&[0])?, Some(report(&[1])?)),
     };
     let reports = [&before, after.as_ref().unwrap_or(&before)];
-    let undecided = |why: &str| {
-        terminal::say(why);
-        Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE))
-    };
     let comparisons = match diff::compare(reports, &moments) {
         Ok(comparisons) => comparisons,
-        Err(NotComparable::UnknownHolders { side }) => {
-            let file = files[side].display();
-            return undecided(&format!(
-                "{file}: calls may be missing from this recording, so its holders are unknown"
-            ));
+        Err(why) if why.is_for_lack_of_evidence() => {
+            terminal::say(not_comparable(why, files));
+            return Ok(ExitCode::from(EXIT_NOT_ENOUGH_EVIDENCE));
         }
-        Err(NotComparable::UnknownMoments) => {
-            return undecided("no GPU's memory is known at both of those moments");
-        }
-        Err(NotComparable::NothingRecorded) => {
-            bail!("no CUDA allocation was recorded, so there is nothing to compare")
-        }
-        Err(NotComparable::LogAndRecording) => {
-            bail!("one file is a log of whole GPUs and the other is not, so they cannot be compared")
-        }
+        Err(why) => bail!(not_comparable(why, files)),
     };
     let diffed = Diffed { files, reports, comparisons: &comparisons };
     let output =

@@ -7,12 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use vramtrace_analysis::Moment;
-use vramtrace_analysis::walk::Span;
 use vramtrace_export::{Export, ExportError, Format, Profile};
 use vramtrace_format::DeviceIndex;
 use vramtrace_render::sentences::caveats;
 use vramtrace_store::read::holds_snapshot;
-use vramtrace_text::ClockWords;
 
 use crate::load::{Loaded, Passes, ReadOptions};
 use crate::terminal::say;
@@ -26,7 +24,7 @@ use crate::{parse, progress};
   vramtrace export run.vram --to perfetto --from 10s --until 12s -o run.pftrace
   vramtrace export snapshot.pickle --to csv -o - | head")]
 pub struct Arguments {
-    /// A snapshot, a PyTorch snapshot or a log
+    /// A recording, a PyTorch snapshot or a log
     file: PathBuf,
     #[arg(long, value_enum, value_name = "FORMAT")]
     to: Target,
@@ -74,26 +72,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let input = arguments.reading.input(file, Passes::Several)?;
     let loaded = arguments.reading.load(&input, &moments)?;
     let (Loaded { recording, report, symbol_notes }, device) = (&loaded, arguments.device.map(DeviceIndex));
-    if let Some(index) = device {
-        let is_known = report.gpus().any(|gpu| gpu.gpu() == device)
-            || report.logs.iter().any(|gpu| gpu.device.index == index);
-        ensure!(is_known, "{} has nothing of GPU {}", file.display(), index.0);
-    }
-    let time = |moment: &Option<Moment>| {
-        moment
-            .as_ref()
-            .map(|moment| recording.time_of(moment, device).context("the recording has no peak"))
-            .transpose()
-    };
-    let span = Span {
-        from: time(&arguments.from)?.unwrap_or(Span::WHOLE.from),
-        to: time(&arguments.until)?.unwrap_or(Span::WHOLE.to),
-    };
-    ensure!(span.from <= span.to, "--from is after --until");
-    if let Some(first) = recording.detail_from.filter(|first| span.to < *first) {
-        bail!("the events before {} have rolled off", report.clock.moment(first.as_seconds()));
-    }
-
+    let span = vramtrace_export::span_between(recording, report, device, [&arguments.from, &arguments.until])
+        .with_context(|| file.display().to_string())?;
     let export = Export {
         recording,
         report,
@@ -109,11 +89,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Err(error @ ExportError::Write(_)) => bail!("{}: {error}", output.display()),
         written => written.with_context(|| file.display().to_string())?,
     }
-    let rolled_off = recording.detail_from.filter(|first| span.from < *first).map(|first| {
-        format!("the events before {} have rolled off", report.clock.moment(first.as_seconds()))
-    });
     caveats::warnings(report)
-        .chain(rolled_off)
+        .chain(export.rolled_off().map(|why| why.to_string()))
         .chain(caveats::notes(report).iter().chain(symbol_notes).cloned())
         .for_each(say);
     Ok(ExitCode::SUCCESS)

@@ -23,7 +23,7 @@ pub struct ReadOptions {
     /// Do not count frames as yours if their source path, function or binary contains TEXT
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     fold: Vec<String>,
-    /// A binary, a debug file or a folder of them, for names that the snapshot lacks
+    /// A binary, a debug file or a folder of them, for names that the recording lacks
     #[arg(long, visible_alias = "binary", value_name = "PATH")]
     pub symbols: Vec<PathBuf>,
     /// The columns, as they were given to nvidia-smi, with - for one to leave out

@@ -25,7 +25,7 @@ const DEFAULT_TOP: usize = 10;
   vramtrace report rank*.pickle                         # PyTorch's, as one job
   vramtrace report gpu.csv --columns timestamp,memory.used")]
 pub struct Arguments {
-    /// Snapshots, PyTorch snapshots or logs of nvidia-smi, or - for standard input. Several that overlap in time are one job
+    /// Recordings, PyTorch snapshots or logs of nvidia-smi, or - for standard input. Several that overlap in time are one job
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Print JSON, with every site

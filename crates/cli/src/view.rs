@@ -21,10 +21,10 @@ use crate::workload::WorkloadOptions;
   vramtrace view run.vram --screenshot run.png   # needs no display")]
 #[command(mut_group("workload", |group| group.requires("estimate")))]
 pub struct Arguments {
-    /// A snapshot, which may still be growing, a PyTorch snapshot or a log. Several are one job
+    /// A recording, which may still be growing, a PyTorch snapshot or a log. Several are one job
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// An earlier snapshot to compare with
+    /// An earlier recording to compare with
     #[arg(long, value_name = "FILE", requires = "files")]
     baseline: Option<PathBuf>,
     /// Compare the peak with this estimate: a model or your own, as for `vramtrace estimate`

@@ -9,6 +9,8 @@ use vramtrace_interop::SIMULATED_FRAME;
 use vramtrace_store::read::{Items, ReadError};
 use vramtrace_text::words;
 
+use crate::span::{self, NotInRecording};
+
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
     #[error("a log has no allocations for that format: export it to csv, json or perfetto")]
@@ -33,6 +35,11 @@ pub struct Export<'a> {
 }
 
 impl Export<'_> {
+    /// Says so if the first events that were asked for are gone.
+    pub fn rolled_off(&self) -> Option<NotInRecording> {
+        span::rolled_off(self.recording, self.report, self.span.from)
+    }
+
     pub(crate) fn is_simulated(&self) -> bool {
         self.report.source == Source::Simulator
     }

@@ -9,7 +9,9 @@ mod pprof;
 mod protobuf;
 mod pytorch;
 mod segments;
+mod span;
 
 pub use export::{Export, ExportError};
 pub use formats::Format;
 pub use pprof::Profile;
+pub use span::{NotInRecording, span_between};

@@ -107,17 +107,6 @@ pub enum HookProblem {
     NotInstalled,
 }
 
-impl HookProblem {
-    /// To follow "because".
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::UnknownVersion => "vramtrace does not know this version or build of it",
-            Self::Mismatch => "what vramtrace saw did not add up to the framework's own totals",
-            Self::NotInstalled => "the hook could not be put in place",
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

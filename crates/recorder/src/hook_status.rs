@@ -5,6 +5,7 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use vramtrace_format::{Framework, Hook, HookProblem};
+use vramtrace_text::words;
 
 use crate::os;
 
@@ -43,7 +44,7 @@ pub fn stand_down(framework: Framework, problem: HookProblem) {
         os::say(format_args!(
             "not recording {}'s tensors, because {}. The memory that it takes from the driver is still recorded",
             framework.name(),
-            problem.reason()
+            words::hook_problem(problem)
         ));
     }
 }

@@ -1,6 +1,6 @@
 //! Sizes, counts and times as people read and type them.
 
-use vramtrace_format::{Bytes, Nanos};
+use vramtrace_format::{Bytes, HookProblem, Nanos};
 
 const MIB: f64 = (1 << 20) as f64;
 const BINARY_UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
@@ -143,6 +143,15 @@ pub fn acts_on_terminal(character: char) -> bool {
 pub fn excerpt(text: &str) -> String {
     let kept: String = text.trim().chars().take(120).collect();
     if kept.len() < text.trim().len() { kept + "…" } else { kept }
+}
+
+/// To follow "because". The recorder and the report both say it.
+pub fn hook_problem(problem: HookProblem) -> &'static str {
+    match problem {
+        HookProblem::UnknownVersion => "vramtrace does not know this version or build of it",
+        HookProblem::Mismatch => "what vramtrace saw did not add up to the framework's own totals",
+        HookProblem::NotInstalled => "the hook could not be put in place",
+    }
 }
 
 #[cfg(test)]

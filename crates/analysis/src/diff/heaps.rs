@@ -26,6 +26,24 @@ pub enum NotComparable {
     UnknownMoments,
 }
 
+impl NotComparable {
+    /// Otherwise the files are not of a kind that can be compared.
+    pub fn is_for_lack_of_evidence(self) -> bool {
+        matches!(self, Self::UnknownHolders { .. } | Self::UnknownMoments)
+    }
+}
+
+/// Fills in the moments that were not asked for.
+pub fn moments_to_compare(from: Option<Moment>, to: Option<Moment>, has_two_files: bool) -> Vec<[Moment; 2]> {
+    let both = |moment: Moment| [moment.clone(), moment];
+    match (from, to) {
+        (None, None) => vec![both(Moment::Peak), both(Moment::End)],
+        (Some(from), None) if !has_two_files => vec![[from, Moment::End]],
+        (Some(from), Some(to)) => vec![[from, to]],
+        (Some(moment), None) | (None, Some(moment)) => vec![both(moment)],
+    }
+}
+
 /// A time or mark must be one that the replay looked out for.
 pub fn compare(reports: [&Report; 2], moments: &[[Moment; 2]]) -> Result<Vec<Compared>, NotComparable> {
     if let Some(side) = reports.iter().position(|report| used(report).any(|memory| memory.held.is_none())) {

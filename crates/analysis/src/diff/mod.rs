@@ -3,6 +3,6 @@
 mod heaps;
 mod sites;
 
-pub use heaps::{Compared, NotComparable, compare};
+pub use heaps::{Compared, NotComparable, compare, moments_to_compare};
 pub(crate) use sites::difference;
 pub use sites::{Comparison, Side, SiteChange, TagChange};

@@ -36,7 +36,7 @@ use simulation::Simulation;
   vramtrace record --simulate --card rtx4090 -- ./server   # a dry run: would it fit?")]
 #[command(mut_group("simulated_gpus", |group| group.requires("simulate")))]
 pub struct Arguments {
-    /// The snapshot to write. Further processes that use CUDA add their process ID to the name
+    /// The recording to write. Further processes that use CUDA add their process ID to the name
     #[arg(short, long, value_name = "FILE", default_value = "run.vram")]
     output: PathBuf,
     /// Cap the disk used, as in 256MiB. Old events roll off, and every figure stays

@@ -35,7 +35,7 @@ impl Turns {
             Some(2..) if first.is_of_a_process => return Err(LogError::TurnsOfProcesses),
             Some(gpus) => gpus as usize,
             None if first.is_of_a_process => {
-                notes.push("No column names the GPU, so all processes are taken to be on one. The query's gpu_uuid would tell.".to_owned());
+                notes.push("No column names the GPU, so all processes are taken to be on one. Add gpu_uuid to the nvidia-smi query to tell the GPUs apart.".to_owned());
                 1
             }
             None => infer(rows, &gaps, notes)?,

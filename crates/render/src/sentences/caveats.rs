@@ -1,5 +1,8 @@
 //! What a reader has to know before trusting the figures.
 
+use std::path::Path;
+
+use vramtrace_analysis::diff::NotComparable;
 use vramtrace_analysis::{Flaw, Report};
 use vramtrace_format::{Clock, Source};
 use vramtrace_text::ClockWords;
@@ -30,6 +33,24 @@ pub fn notes(report: &Report) -> &[String] {
 pub fn unknown_python(report: &Report) -> Option<String> {
     let version = report.unknown_python.as_ref()?;
     Some(format!("The stacks have no Python frames, because this vramtrace does not know Python {version}."))
+}
+
+pub fn not_comparable(why: NotComparable, files: [&Path; 2]) -> String {
+    match why {
+        NotComparable::UnknownHolders { side } => {
+            format!(
+                "{}: calls may be missing from this recording, so its holders are unknown",
+                files[side].display()
+            )
+        }
+        NotComparable::UnknownMoments => "no GPU's memory is known at both of those moments".to_owned(),
+        NotComparable::NothingRecorded => {
+            "no CUDA allocation was recorded, so there is nothing to compare".to_owned()
+        }
+        NotComparable::LogAndRecording => {
+            "one file is a log of whole GPUs and the other is not, so they cannot be compared".to_owned()
+        }
+    }
 }
 
 /// To follow a file's name in a list of several.

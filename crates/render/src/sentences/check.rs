@@ -82,7 +82,7 @@ pub fn suppression((line, text): (usize, &str)) -> String {
 fn gap(gap: &Gap) -> String {
     match gap {
         Gap::Flaw { flaw, clock, covered_seconds } => {
-            format!("The recording is incomplete: {}", caveats::flaw(flaw, *clock, *covered_seconds))
+            format!("Incomplete: {}", caveats::flaw(flaw, *clock, *covered_seconds))
         }
         Gap::NoAllocations => "The recording has no allocation on a GPU.".to_owned(),
         Gap::Exited { code } => {

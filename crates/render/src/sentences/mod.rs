@@ -6,6 +6,7 @@ pub mod caveats;
 pub mod check;
 mod findings;
 pub mod ledger;
+pub mod live;
 pub mod logs;
 pub mod moments;
 pub mod phrases;

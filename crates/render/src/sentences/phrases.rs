@@ -44,12 +44,12 @@ pub fn whereabouts(heap: &HeapName) -> String {
     format!("{} {}", if is_a_device { "on" } else { "in" }, heap.label())
 }
 
-/// `3 blocks of 4.00 GiB on average`.
+/// `3 blocks averaging 4.00 GiB`.
 pub fn blocks(holding: Holding) -> String {
     match holding.count {
         0 | 1 => counted(holding.count, "block"),
         count => {
-            format!("{} of {} on average", counted(count, "block"), bytes(Bytes(holding.bytes.0 / count)))
+            format!("{} averaging {}", counted(count, "block"), bytes(Bytes(holding.bytes.0 / count)))
         }
     }
 }

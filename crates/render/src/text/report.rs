@@ -174,7 +174,7 @@ impl Writer<'_> {
             Some(memory.frees),
         ];
         let rows = [
-            ("", ["Current", "Peak", "Total allocated", "Total freed"].map(str::to_owned)),
+            ("", ["Current", "At the peak", "Total allocated", "Total freed"].map(str::to_owned)),
             ("Memory", sizes.map(phrases::bytes_or_unknown)),
             ("Blocks", blocks.map(|blocks| blocks.map_or("unknown".to_owned(), count))),
         ];

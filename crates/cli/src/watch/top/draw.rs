@@ -6,11 +6,9 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Cell, Paragraph, RenderDirection, Row, Sparkline, SparklineBar, Table, Wrap};
-use vramtrace_analysis::{Flaw, HeapName, HeapReport, Held, Report, SiteShare, Verdict};
-use vramtrace_format::{Bytes, Source};
-use vramtrace_render::Label;
-use vramtrace_render::sentences::caveats;
-use vramtrace_text::words::{bytes, count, counted, inert, rate, seconds};
+use vramtrace_analysis::live::{Live, LiveLine};
+use vramtrace_render::sentences;
+use vramtrace_text::words::{bytes, count, counted, inert, seconds};
 use vramtrace_watch::fields::Field;
 use vramtrace_watch::{Gpu, Look};
 
@@ -225,24 +223,11 @@ fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
         Some(Err(error)) => return sentence(&error),
         Some(Ok(report)) => report,
     };
-    let mut held: Vec<_> =
-        report.own_heaps().flat_map(|memory| memory.held.iter().map(move |held| (memory, held))).collect();
-    held.retain(|(_, held)| held.live.count > 0);
-    if held.is_empty() {
-        let flaw = report.flaws.iter().find(|flaw| flaw.hides_calls());
-        return sentence(&flaw.map_or("Nothing is allocated.".to_owned(), |flaw| {
-            caveats::flaw(flaw, report.clock, report.duration_seconds)
-        }));
+    let live = Live::of(&report);
+    let summary = sentences::live::totals(&report, &live);
+    if live.lines.is_empty() {
+        return sentence(&summary);
     }
-    let mut shares: Vec<_> = held
-        .iter()
-        .flat_map(|(memory, held)| held.live_sites.iter().map(move |share| (*memory, *held, share)))
-        .collect();
-    // A slab is listed as the tensors in it.
-    shares.retain(|(_, held, share)| !held.open_slabs.sites.contains(&share.site.key()));
-    shares.sort_by_key(|(_, held, share)| {
-        (held.verdicts.of(&share.site) != Some(Verdict::Growing), std::cmp::Reverse(share.holding.bytes))
-    });
     let heading = Row::new([
         "Where".into(),
         figure("Allocated"),
@@ -252,59 +237,26 @@ fn live_lines(frame: &mut Frame<'_>, area: Rect, lines: &Lines) {
     ])
     .underlined();
     let table =
-        Table::new(shares.into_iter().map(line_row), [Length(6), Length(11), Length(7), Length(14), Fill(1)])
+        Table::new(live.lines.iter().map(line_row), [Length(6), Length(11), Length(7), Length(14), Fill(1)])
             .header(heading);
     let [totals, list] = Layout::vertical([Length(1), Fill(1)]).areas(body);
-    frame.render_widget(Line::from(totals_of(&report)), totals);
+    frame.render_widget(Line::from(summary), totals);
     frame.render_widget(table, list);
 }
 
-fn totals_of(report: &Report) -> String {
-    let live: Bytes = report.devices.iter().flat_map(|device| &device.held).map(|held| held.live.bytes).sum();
-    let is_flawed = report.flaws.iter().any(|flaw| *flaw != Flaw::CutShort);
-    let labels = [
-        (report.source == Source::Simulator, " SIMULATED."),
-        (is_flawed, " INCOMPLETE: see vramtrace report."),
-        (report.lacks_lines, " The program has no line numbers."),
-    ];
-    let labels: String = labels.into_iter().filter(|(applies, _)| *applies).map(|(_, label)| label).collect();
-    let in_tensors: Bytes =
-        report.tensors().flat_map(|tensors| &tensors.held).map(|held| held.live.bytes).sum();
-    let tensors =
-        report.tensors().next().map_or(String::new(), |_| format!(" ({} in tensors)", bytes(in_tensors)));
-    format!(
-        "{} is allocated{tensors}, {} into the recording.{labels}",
-        bytes(live),
-        seconds(report.duration_seconds)
-    )
-}
-
-fn line_row((memory, held, share): (&HeapReport, &Held, &SiteShare)) -> Row<'static> {
-    let place = match &memory.heap.name {
-        HeapName::Gpu(index) | HeapName::Tensors(_, index) => format!("cuda:{}", index.0),
-        HeapName::PinnedHost => "host".to_owned(),
-        HeapName::SubAllocator(Some(name)) => inert(name),
-        HeapName::SubAllocator(None) | HeapName::Imported | HeapName::UnknownDevice => "?".to_owned(),
-    };
-    let speed = held
-        .verdicts
-        .growing()
-        .find(|leak| leak.site.key() == share.site.key())
-        .and_then(|leak| leak.bytes_per_second);
-    let growth = speed
-        .map(|speed| format!("+{}", rate(speed)))
-        .or(held.verdicts.of(&share.site).map(|verdict| verdict.label().into()));
+fn line_row(held: &LiveLine<'_>) -> Row<'static> {
+    let share = held.share;
     let line = inert(format_args!(
         "{}  {}",
         share.site.brief_description(),
         share.site.source_text.as_deref().unwrap_or_default()
     ));
     let row = Row::new([
-        place.into(),
+        inert(sentences::live::place(held.heap)).into(),
         figure(bytes(share.holding.bytes)),
         figure(count(share.holding.count)),
-        figure(growth.unwrap_or_default()),
+        figure(sentences::live::growth(held)),
         line.into(),
     ]);
-    if speed.is_some() { row.red() } else { row }
+    if held.bytes_per_second.is_some() { row.red() } else { row }
 }

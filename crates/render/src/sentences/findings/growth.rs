@@ -90,7 +90,7 @@ fn fate(leak: &Leak, clock: Clock) -> (Option<String>, String) {
         ),
         (Some(holder), _) => (
             Some(format!("Those blocks were kept until shutdown, and then freed {}.", freed(holder))),
-            "Remove each block from that collection once it is no longer needed, or limit the collection's size.".to_owned(),
+            "Find the collection that keeps them. Remove each block once it is no longer needed, or limit its size.".to_owned(),
         ),
         (None, Some(ages)) => {
             let others = leak.siblings_freed_by.as_ref().map_or(
@@ -115,7 +115,7 @@ fn cross_check(growth: &SiteGrowth) -> String {
             "NVML confirms the leak: the whole card's memory rose by {rise} {period}. NVML has no figure for this \
              process alone, so another process may account for the rise."
         ),
-        Confirmation::Confirmed => format!("NVML confirms the leak: the process's memory rose by {rise} {period}."),
+        Confirmation::Confirmed => format!("NVML confirms the leak: the process's total memory rose by {rise} {period}."),
         Confirmation::InsidePool => {
             "NVML does not show the leak yet, because it is filling memory that the pool had already reserved.".to_owned()
         }

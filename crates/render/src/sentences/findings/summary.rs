@@ -4,7 +4,7 @@ use vramtrace_analysis::finding::{ClosedSlabs, CrossCheck, NoLeaks, Peak};
 use vramtrace_analysis::{CachingAllocator, HeapName, Site};
 use vramtrace_format::{Bytes, Clock, Framework};
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, counted};
+use vramtrace_text::words::{bytes, counted, hook_problem};
 
 use super::Wording;
 use crate::Label;
@@ -69,8 +69,9 @@ pub fn closed_slabs(slabs: &ClosedSlabs, heap: &HeapName) -> Wording {
          from the driver and divides them among tensors itself.",
         bytes(slabs.bytes)
     );
-    let problem =
-        slabs.problem.map(|problem| format!("The recorder's hook stood down, because {}.", problem.reason()));
+    let problem = slabs
+        .problem
+        .map(|problem| format!("The tensors were not recorded, because {}.", hook_problem(problem)));
     let growth = slabs.gained.map(|gained| {
         format!(
             "The slabs gained {} and never stopped growing, as they would if tensors leaked.",
