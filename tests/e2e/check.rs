@@ -82,7 +82,10 @@ fn growth_is_held_to_a_baseline() {
 #[test]
 fn too_little_evidence_never_passes_and_can_still_fail() {
     let lab = recordings(&["killed", "dies"]);
-    assert!(check(&lab, "killed.vram --max-peak 1G --no-leaks", 3).contains("incomplete"));
+    assert!(
+        check(&lab, "killed.vram --max-peak 1G --no-leaks", 3)
+            .contains("Incomplete: the recording has no end")
+    );
     check(&lab, "killed.vram --max-peak 100M", 1);
     assert!(check(&lab, "dies.vram --max-peak 200G", 3).contains("ran out of memory"));
     assert!(check(&lab, "dies.vram --max-peak 80G", 1).contains(&format!("100.00 GiB {}", site("scores"))));
