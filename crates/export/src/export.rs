@@ -98,11 +98,7 @@ impl Export<'_> {
 
     /// The GPU that a place stands for, or has the tensors of.
     pub(crate) fn gpu(&self, place: Place) -> Option<DeviceIndex> {
-        if let HeapName::Gpu(index) | HeapName::Tensors(_, index) = *self.heap_name(place) {
-            Some(index)
-        } else {
-            None
-        }
+        self.heap_name(place).gpu_or_tensors()
     }
 
     /// A block's size, and what is live after `timed` in its heap, as far as they are known.

@@ -108,12 +108,12 @@ impl Catalog {
         self.hooks.get(&framework).copied()
     }
 
-    /// The version of a Python whose frames the stacks lack.
     /// The recorder read Python frames itself. They did not come from a snapshot of PyTorch's.
     pub fn has_live_python(&self) -> bool {
         self.has_live_python
     }
 
+    /// The version of a Python whose frames the stacks lack.
     pub fn unknown_python(&self) -> Option<&str> {
         self.unknown_python.as_deref()
     }

@@ -193,19 +193,21 @@ impl<'a> Attribution<'a> {
 
     /// Python runs no frame while it frees what is left at its end.
     pub fn is_pythons_shutdown(&self, stack: StackId) -> bool {
+        if !self.catalog.has_live_python() {
+            return false;
+        }
         let is_finalising = |call: &Call<'_>| {
             let function = call.location.function.as_deref().unwrap_or_default();
             call.role == Role::Runtime
                 && ["Py_Finalize", "Py_RunMain", "Py_BytesMain"].iter().any(|name| function.starts_with(name))
         };
         let calls = self.calls(stack);
-        self.catalog.has_live_python()
-            && calls.iter().any(is_finalising)
-            && !calls.iter().any(Call::is_python)
+        calls.iter().any(is_finalising) && !calls.iter().any(Call::is_python)
     }
 
     pub fn is_cublas_workspace(&self, stack: StackId) -> bool {
-        self.has_workspace(&self.calls(stack))
+        // Asked of every stack, so the calls are not worked out for a recording that cannot have one.
+        self.has_live_pytorch() && self.has_workspace(&self.calls(stack))
     }
 
     fn has_workspace(&self, calls: &[Call<'_>]) -> bool {

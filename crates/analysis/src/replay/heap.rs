@@ -40,6 +40,13 @@ pub enum Owner {
     Program,
 }
 
+impl HeapName {
+    /// The GPU that it stands for, or has the tensors of.
+    pub fn gpu_or_tensors(&self) -> Option<DeviceIndex> {
+        if let Self::Gpu(index) | Self::Tensors(_, index) = self { Some(*index) } else { None }
+    }
+}
+
 impl Heap {
     pub(super) fn new(place: Place, catalog: &Catalog, coverage: &Coverage, summary: &Summary) -> Self {
         let of_driver =
@@ -60,7 +67,7 @@ impl Heap {
 
     /// The same, or the GPU that it has the tensors of.
     pub fn gpu_or_tensors(&self) -> Option<DeviceIndex> {
-        if let HeapName::Gpu(index) | HeapName::Tensors(_, index) = self.name { Some(index) } else { None }
+        self.name.gpu_or_tensors()
     }
 
     pub fn has_tensors_in_slabs(&self) -> bool {

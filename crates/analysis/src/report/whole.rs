@@ -51,8 +51,12 @@ pub struct Report {
 impl Report {
     /// The heaps whose leaks are this process's own.
     pub fn own_heaps(&self) -> impl Iterator<Item = &HeapReport> {
-        let of_program = self.sub_allocators.iter().filter(|memory| !memory.heap.has_tensors_in_slabs());
-        self.tensors().chain(&self.devices).chain(of_program).chain(&self.pinned_host)
+        self.tensors().chain(&self.devices).chain(self.programs_sub_allocators()).chain(&self.pinned_host)
+    }
+
+    /// The `sub_allocators` that are no framework's.
+    pub fn programs_sub_allocators(&self) -> impl Iterator<Item = &HeapReport> {
+        self.sub_allocators.iter().filter(|memory| !memory.heap.has_tensors_in_slabs())
     }
 
     /// The frameworks' heaps among the `sub_allocators`.

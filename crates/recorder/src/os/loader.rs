@@ -19,19 +19,19 @@ pub fn for_each_object<T>(mut visit: impl FnMut(&LoadedObject<'_>) -> ControlFlo
 
 /// Changes whenever a library is unloaded.
 pub fn unload_count() -> u64 {
-    let mut count = 0;
-    iterate(&mut |info| {
-        count = info.dlpi_subs;
-        true
-    });
-    count
+    counter(|info| info.dlpi_subs)
 }
 
 /// Changes whenever a library is loaded.
 pub fn load_count() -> u64 {
+    counter(|info| info.dlpi_adds)
+}
+
+/// Every object's entry has the loader's counters, so the first will do.
+fn counter(field: fn(&libc::dl_phdr_info) -> u64) -> u64 {
     let mut count = 0;
     iterate(&mut |info| {
-        count = info.dlpi_adds;
+        count = field(info);
         true
     });
     count

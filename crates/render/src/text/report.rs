@@ -30,8 +30,7 @@ fn of_file(reported: &Reported<'_>, options: Options<'_>) -> String {
         .estimates
         .iter()
         .for_each(|against| estimate::comparison(&mut writer.page, against, options.top));
-    let of_program = report.sub_allocators.iter().filter(|memory| !memory.heap.has_tensors_in_slabs());
-    let others = of_program.chain(&report.pinned_host).chain(&report.imported);
+    let others = report.programs_sub_allocators().chain(&report.pinned_host).chain(&report.imported);
     others.for_each(|memory| writer.heap(memory));
     report.logs.iter().for_each(|gpu| log::section(&mut writer.page, gpu, report, options));
     annotations::marks(&mut writer.page, &report.marks, report.clock, options.top);
