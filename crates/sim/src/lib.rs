@@ -12,3 +12,4 @@ mod error;
 mod fault;
 mod machine;
 mod model;
+mod shares;

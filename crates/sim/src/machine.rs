@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cancel::NoCancel;
 use crate::conditions::Conditions;
+use crate::shares::{ShareList, Shares};
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const FOLDER_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
@@ -43,6 +44,7 @@ pub struct Machine {
     own: Vec<u64>,
     /// `None` if the process has the machine to itself.
     shared: Option<Shared>,
+    shares: ShareList,
 }
 
 struct Shared {
@@ -88,7 +90,7 @@ impl Machine {
             io::Result::Ok(Shared { folder: folder.to_owned(), usages: Vec::new() })
         });
         let shared = shared.transpose()?;
-        Ok(Self { own: vec![0; capacities.len()], capacities, shared })
+        Ok(Self { own: vec![0; capacities.len()], capacities, shared, shares: ShareList::default() })
     }
 
     /// The cards that `CUDA_VISIBLE_DEVICES` leaves, in its order, up to its first bad entry.
@@ -126,7 +128,8 @@ impl Machine {
     /// The ID and the bytes of each process that has any on the card.
     pub fn processes(&self, card: Card) -> Vec<(u32, u64)> {
         let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
-        let mut processes = self.shared.as_ref().map_or(Vec::new(), |shared| shared.others(card));
+        let mut processes =
+            self.shared.as_ref().map_or(Vec::new(), |shared| shared.others(card, &shared.files()));
         processes.push((std::process::id(), self.own[card.0]));
         processes.retain(|(_, bytes)| *bytes > 0);
         processes.sort();
@@ -159,10 +162,28 @@ impl Machine {
         }
     }
 
+    /// Changes the list of the blocks that this process exports and imports.
+    pub fn share(&mut self, change: impl FnOnce(&mut Shares)) {
+        change(&mut self.shares.own);
+        if let Some(Shared { folder, .. }) = &self.shared {
+            let _turn = take_turn(folder);
+            let _ = self.shares.publish(folder);
+        }
+    }
+
+    /// What is on the card only because it is imported. It counts for no process.
+    pub fn stranded_bytes(&self, card: Card) -> u64 {
+        let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+        self.shares.stranded(card.0, &self.shared.as_ref().map_or(Vec::new(), Shared::files))
+    }
+
     fn free_bytes_in_turn(&self, card: Card) -> u64 {
-        let others =
-            self.shared.as_ref().map_or(0, |shared| shared.others(card).iter().map(|(_, bytes)| bytes).sum());
-        self.capacity(card).saturating_sub(self.own[card.0] + others)
+        let files = self.shared.as_ref().map_or(Vec::new(), Shared::files);
+        let others = self.shared.iter().flat_map(|shared| shared.others(card, &files));
+        let others: u64 = others.map(|(_, bytes)| bytes).sum();
+        self.capacity(card)
+            .saturating_sub(self.own[card.0] + others)
+            .saturating_sub(self.shares.stranded(card.0, &files))
     }
 
     fn set_own(&mut self, card: Card, bytes: u64) {
@@ -184,13 +205,15 @@ impl Shared {
         self.usages.iter().find(|usage| usage.card == card)
     }
 
-    fn others(&self, card: Card) -> Vec<(u32, u64)> {
+    fn files(&self) -> Vec<PathBuf> {
+        fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    }
+
+    fn others(&self, card: Card, files: &[PathBuf]) -> Vec<(u32, u64)> {
         let (ending, own) = (Usage::ending(card), self.usage(card).map(|usage| &usage.path));
-        let names = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let used = |name: std::ffi::OsString| {
-            let pid = name.to_str()?.strip_suffix(&ending)?.split('-').next()?.parse().ok()?;
-            let path = Some(self.folder.join(name)).filter(|path| Some(path) != own)?;
-            let file = File::open(&path).ok()?;
+        let used = |path: &PathBuf| {
+            let pid = path.file_name()?.to_str()?.strip_suffix(&ending)?.split('-').next()?.parse().ok()?;
+            let file = File::open(path).ok()?;
             if !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
                 let _ = fs::remove_file(path);
                 return None;
@@ -198,7 +221,7 @@ impl Shared {
             let mut bytes = [0; 8];
             file.read_exact_at(&mut bytes, 0).ok().map(|()| (pid, u64::from_le_bytes(bytes)))
         };
-        names.filter_map(used).collect()
+        files.iter().filter(|path| Some(*path) != own).filter_map(used).collect()
     }
 }
 

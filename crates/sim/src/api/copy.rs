@@ -92,6 +92,10 @@ fn copy(sim: &mut Simulator, stream: Stream, to: End, from: End, length: usize) 
         copy_piece(sim, to, from, piece)?;
         done += piece;
     }
+    // Whoever reads the result has waited for the stream.
+    if matches!(resolve(sim, to, 0), Ok(Bytes::Host(_))) {
+        sim.complete_stream(stream);
+    }
     Ok(())
 }
 

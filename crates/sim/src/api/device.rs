@@ -31,6 +31,7 @@ pub fn attribute_value(attribute: u32, card: Card) -> i32 {
         81 | 97 => 227 << 10,   // shared memory on a multiprocessor, and by opting in
         19 | 41 | 83 | 89 => 1, // mapped host memory, unified addresses, managed memory
         102 | 115 => 1,         // virtual memory, pools
+        128 => 1,               // fabric handles
         _ => 0,
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Out;
 use super::memory::Properties;
-use crate::error::Error;
-use crate::model::{CaptureMode, Handle, Location};
+use crate::error::{Error, Result};
+use crate::model::{CaptureMode, Handle, Location, Simulator};
 
 const AUTO_FREE_ON_LAUNCH: u64 = 1;
 const DEVICE_LAUNCH: u64 = 4;
@@ -19,8 +19,40 @@ pub struct AllocationNode {
     address: u64,
 }
 
+/// The start of `CUgraphNodeParams`. A node that frees has its address where `node` begins.
+#[repr(C)]
+pub struct AnyNode {
+    kind: u32,
+    reserved: [u32; 3],
+    node: AllocationNode,
+}
+
+impl AnyNode {
+    const ALLOCATES: u32 = 10;
+    const FREES: u32 = 11;
+}
+
+fn add_allocation(sim: &mut Simulator, graph: Handle, node: &mut AllocationNode) -> Result {
+    let Location::Device(device) = node.pool.location(sim)? else { return Err(Error::InvalidValue) };
+    sim.add_allocation_node(graph, device, node.size).map(|address| node.address = address)
+}
+
+fn add_node(sim: &mut Simulator, graph: Handle, parameters: Option<&mut AnyNode>) -> Result<Handle> {
+    let AnyNode { kind, node, .. } = parameters.ok_or(Error::InvalidValue)?;
+    match *kind {
+        AnyNode::ALLOCATES => add_allocation(sim, graph, node)?,
+        AnyNode::FREES => {
+            // SAFETY: The node is aligned for an address, and starts with plain integers.
+            let address = unsafe { std::ptr::from_mut(node).cast::<u64>().read() };
+            sim.add_free_node(graph, address)?
+        }
+        _ => _ = sim.node_count(graph)?,
+    }
+    Ok(sim.new_handle())
+}
+
 /// A `CUstreamCaptureStatus`, and the graph.
-fn status(capture: crate::error::Result<Option<Handle>>) -> crate::error::Result<(u32, Handle)> {
+fn status(capture: Result<Option<Handle>>) -> Result<(u32, Handle)> {
     match capture {
         Err(Error::CaptureInvalidated) => Ok((2, Handle(0))),
         capture => capture.map(|graph| (graph.is_some().into(), graph.unwrap_or_default())),
@@ -57,10 +89,13 @@ exports! {
         sim.destroy_graph(graph)
     }
     fn cuGraphAddMemAllocNode(out: Out<Handle>, graph: Handle, _after: usize, _count: usize, node: Option<&mut AllocationNode>) |sim| {
-        let node = node.ok_or(Error::InvalidValue)?;
-        let Location::Device(device) = node.pool.location(sim)? else { return Err(Error::InvalidValue) };
-        node.address = sim.add_allocation_node(graph, device, node.size)?;
-        out.set(sim.new_handle())
+        add_allocation(sim, graph, node.ok_or(Error::InvalidValue)?).and_then(|()| out.set(sim.new_handle()))
+    }
+    fn cuGraphAddNode(out: Out<Handle>, graph: Handle, _after: usize, _count: usize, node: Option<&mut AnyNode>) |sim| {
+        out.set_with(|| add_node(sim, graph, node))
+    }
+    fn cuGraphAddNode_v2(out: Out<Handle>, graph: Handle, _after: usize, _edges: usize, _count: usize, node: Option<&mut AnyNode>) |sim| {
+        out.set_with(|| add_node(sim, graph, node))
     }
     fn cuGraphAddMemFreeNode(out: Out<Handle>, graph: Handle, _after: usize, _count: usize, address: u64) |sim| {
         sim.add_free_node(graph, address).and_then(|()| out.set(sim.new_handle()))

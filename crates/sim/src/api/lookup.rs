@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::LazyLock;
 
-use super::{Out, context, copy, device, graph, kernel, mapping, memory, stream, unserved};
+use super::{Out, context, copy, device, graph, green, kernel, mapping, memory, stream, unserved};
 use crate::error::{Error, Result};
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
@@ -15,7 +15,8 @@ fn introduced_in(name: &str) -> i32 {
         "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxReset_v2" => 11000,
         "cuDeviceGetUuid_v2" | "cuCtxCreate_v3" => 11040,
         "cuGetProcAddress_v2" | "cuGraphExecUpdate_v2" => 12000,
-        "cuCtxCreate_v4" => 12050,
+        "cuGraphAddNode_v2" => 12030,
+        "cuCtxCreate_v4" | "cuStreamGetCtx_v2" => 12050,
         "cuEventElapsedTime_v2" => 12080,
         "cuCtxSynchronize_v2" => 13000,
         _ if name.ends_with("_v2") => 3020,
@@ -38,6 +39,7 @@ fn address_of(name: &str) -> Option<usize> {
             copy::exports,
             device::exports,
             graph::exports,
+            green::exports,
             mapping::exports,
             kernel::exports,
             memory::exports,

@@ -38,7 +38,9 @@ exports! {
         sim.virtual_memory.free_addresses(address, size)
     }
     fn cuMemCreate(out: Out<Handle>, size: u64, properties: Option<&Properties>, _flags: u64) |sim| {
-        let location = properties.ok_or(Error::InvalidValue)?.location(sim)?;
+        let properties = properties.ok_or(Error::InvalidValue)?;
+        let location = properties.location(sim)?;
+        properties.check_permitted()?;
         out.set_with(|| sim.create_physical(size, location))
     }
     fn cuMemRelease(handle: Handle) |sim| {

@@ -28,6 +28,13 @@ pub struct Properties {
 }
 
 impl Properties {
+    const FABRIC_HANDLE: u32 = 8;
+
+    /// Fabric handles take an IMEX channel, which most machines lack although their cards support them.
+    pub fn check_permitted(&self) -> Result {
+        if self.handle_types & Self::FABRIC_HANDLE == 0 { Ok(()) } else { Err(Error::NotPermitted) }
+    }
+
     pub fn location(&self, sim: &Simulator) -> Result<Location> {
         match self.location_type {
             1 => sim.device(self.location_id).map(Location::Device),
@@ -70,7 +77,7 @@ exports! {
         let device = sim.stream_device(stream)?;
         out.set_with(|| match sim.capturing_graph(stream)? {
             Some(graph) => sim.add_allocation_node(graph, device, size),
-            None => sim.allocate_from_pool(sim.current_pool(device), size),
+            None => sim.allocate_from_pool(sim.current_pool(device), size, stream),
         })
     }
     fn cuMemAllocFromPoolAsync / cuMemAllocFromPoolAsync_ptsz(
@@ -79,13 +86,13 @@ exports! {
         out.set_with(|| match (sim.capturing_graph(stream)?, sim.pool(pool)?.location) {
             (Some(graph), Location::Device(device)) => sim.add_allocation_node(graph, device, size),
             (Some(_), Location::Host) => Err(Error::NotSupported),
-            (None, _) => sim.allocate_from_pool(pool, size),
+            (None, _) => sim.allocate_from_pool(pool, size, stream),
         })
     }
     fn cuMemFreeAsync / cuMemFreeAsync_ptsz(address: u64, stream: Handle) |sim, stream| {
         match sim.capturing_graph(stream)? {
             Some(graph) => sim.add_free_node(graph, address),
-            None => sim.free_device(address),
+            None => sim.free_on_stream(address, stream),
         }
     }
     fn cuPointerGetAttribute(out: *mut u32, attribute: u32, address: u64) |sim| {
@@ -152,7 +159,7 @@ exports! {
         sim.forbid_during_capture()?;
         let pool = sim.pool(pool)?;
         match attribute {
-            // The reuse policies change nothing when work is done at once.
+            // The reuse policies are accepted, and change nothing.
             1..=3 => {}
             // SAFETY: This attribute's value has 64 bits.
             POOL_RELEASE_THRESHOLD => pool.release_threshold = *unsafe { value.as_ref() }.ok_or(Error::InvalidValue)?,

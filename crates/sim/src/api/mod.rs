@@ -45,6 +45,7 @@ mod copy;
 mod device;
 mod entry;
 mod graph;
+mod green;
 mod host_function;
 mod kernel;
 mod libraries;

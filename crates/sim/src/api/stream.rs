@@ -2,11 +2,21 @@
 
 use super::{Out, entry, host_function};
 use crate::error::{Error, Result};
-use crate::model::{Handle, Resource, Setting, Stream};
+use crate::model::{Handle, Resource, Setting, Simulator, Stream};
+
+const NON_BLOCKING: u32 = 1;
 
 /// Both default streams count as one.
 fn handle_of(stream: Stream) -> Handle {
     if let Stream::Created(handle) = stream { handle } else { Handle(0) }
+}
+
+fn create(sim: &mut Simulator, flags: u32) -> Result<Handle> {
+    let stream = sim.create(Resource::Stream)?;
+    if flags & NON_BLOCKING != 0 {
+        sim.order.make_non_blocking(stream);
+    }
+    Ok(stream)
 }
 
 fn synchronise(stream: Stream) -> Result {
@@ -17,12 +27,12 @@ fn synchronise(stream: Stream) -> Result {
 }
 
 exports! {
-    fn cuStreamCreate(out: Out<Handle>, _flags: u32) |sim| {
-        out.set_with(|| sim.create(Resource::Stream))
+    fn cuStreamCreate(out: Out<Handle>, flags: u32) |sim| {
+        out.set_with(|| create(sim, flags))
     }
-    fn cuStreamCreateWithPriority(out: Out<Handle>, _flags: u32, priority: i32) |sim| {
+    fn cuStreamCreateWithPriority(out: Out<Handle>, flags: u32, priority: i32) |sim| {
         out.set_with(|| {
-            let stream = sim.create(Resource::Stream)?;
+            let stream = create(sim, flags)?;
             sim.settings.insert((stream, Setting::Priority), priority as u64);
             Ok(stream)
         })
@@ -45,7 +55,7 @@ exports! {
         synchronise(Stream::new(stream, Stream::PerThread))
     }
     fn cuStreamQuery / cuStreamQuery_ptsz(stream: Handle) |sim, stream| {
-        sim.stream_context(stream).and_then(|_| host_function::check_ready(handle_of(stream)))
+        sim.stream_context(stream).and_then(|_| host_function::check_ready(handle_of(stream))).map(|()| sim.complete_stream(stream))
     }
     fn cuStreamWaitEvent / cuStreamWaitEvent_ptsz(stream: Handle, event: Handle, _flags: u32) |sim, stream| {
         sim.wait_for_event(stream, event).map(|()| host_function::follow(handle_of(stream), event))
@@ -69,13 +79,11 @@ exports! {
         sim.record_event(event, stream).map(|()| host_function::follow(event, handle_of(stream)))
     }
     fn cuEventQuery(event: Handle) |sim| {
-        sim.query_event(event).and_then(|()| host_function::check_ready(event))
+        sim.query_event(event).and_then(|()| host_function::check_ready(event)).map(|()| sim.complete_event(event))
     }
     fn cuEventSynchronize(event: Handle) {
         host_function::wait_for(Some(event));
-        let mut sim = entry::simulator()?;
-        let context = sim.owner(Resource::Event, event)?;
-        sim.synchronise(context, Some(Stream::Legacy))
+        entry::simulator()?.synchronise_event(event)
     }
     fn cuEventElapsedTime(out: Out<f32>, start: Handle, end: Handle) |sim| {
         sim.owner(Resource::Event, start).and(sim.owner(Resource::Event, end)).and_then(|_| out.set(0.0))

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::context::CONTEXT_BYTES;
 use super::{Device, Location, Simulator};
 
 const FOLDER_VARIABLE: &str = "VRAMTRACE_SIM_BOOKS";
@@ -74,6 +73,7 @@ impl Simulator {
         let in_pools: u64 = pools().map(|pool| pool.used).sum();
         let others =
             self.machine.processes(gpu.card).into_iter().filter(|(pid, _)| *pid != std::process::id());
+        let contexts = self.contexts.values().filter(|context| context.device == device);
         Ledger {
             live_allocations: plain
                 + in_pools
@@ -82,10 +82,10 @@ impl Simulator {
             rounding: gpu.heap.footprint - plain,
             pool_idle: pools().map(|pool| pool.reserved).sum::<u64>() - in_pools,
             graph_memory: gpu.graph_memory.reserved.saturating_sub(gpu.graph_memory.used),
-            contexts: CONTEXT_BYTES
-                * self.contexts.values().filter(|context| context.device == device).count() as u64,
+            contexts: contexts.map(|context| context.bytes).sum(),
             driver_reserved: self.machine.driver_reserved(gpu.card),
-            other_processes: others.map(|(_, bytes)| bytes).sum(),
+            other_processes: others.map(|(_, bytes)| bytes).sum::<u64>()
+                + self.machine.stranded_bytes(gpu.card),
             unexplained: gpu.hidden,
         }
     }

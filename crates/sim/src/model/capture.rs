@@ -48,7 +48,7 @@ pub struct Capture {
 }
 
 /// The legacy stream cannot be captured.
-fn identity(stream: Stream) -> Option<Handle> {
+pub(super) fn identity(stream: Stream) -> Option<Handle> {
     match stream {
         Stream::Legacy => None,
         Stream::PerThread => Some(Handle(this_thread())),
@@ -99,6 +99,7 @@ impl Simulator {
         self.stream_context(stream).and(self.owner(Resource::Event, event))?;
         self.captures.iter_mut().for_each(|capture| capture.events.retain(|recorded| *recorded != event));
         self.capture_of(stream).into_iter().for_each(|capture| capture.events.push(event));
+        self.order.record(event, stream);
         Ok(())
     }
 
@@ -107,6 +108,7 @@ impl Simulator {
         if let Some(capture) = self.captures.iter_mut().find(|capture| capture.events.contains(&event)) {
             capture.streams.extend(identity(stream));
         }
+        self.order.wait(stream, event);
         Ok(())
     }
 

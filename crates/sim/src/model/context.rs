@@ -6,7 +6,7 @@ use super::{Device, Handle, Simulator};
 use crate::error::{Error, Result};
 
 /// What a context costs on an RTX 3090.
-pub const CONTEXT_BYTES: u64 = 256 << 20;
+const CONTEXT_BYTES: u64 = 256 << 20;
 const MAX_NESTING: usize = 16;
 
 thread_local! {
@@ -17,6 +17,10 @@ thread_local! {
 
 pub struct Context {
     pub device: Device,
+    /// The green context that it stands for.
+    pub green: Option<Handle>,
+    /// What it takes from the card. Zero for a green context that has been destroyed.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,8 +58,8 @@ impl Simulator {
     }
 
     pub fn destroy_context(&mut self, context: Handle) -> Result {
-        if self.gpus.iter().any(|gpu| gpu.primary_context == context) || !self.contexts.contains_key(&context)
-        {
+        let is_created = self.contexts.get(&context).is_some_and(|context| context.green.is_none());
+        if self.gpus.iter().any(|gpu| gpu.primary_context == context) || !is_created {
             return Err(Error::InvalidContext);
         }
         self.deactivate(context);
@@ -85,6 +89,7 @@ impl Simulator {
 
     /// Keeps the retain count.
     pub fn reset_primary(&mut self, device: Device) {
+        self.green_contexts_on(device).into_iter().for_each(|context| self.deactivate(context));
         self.deactivate(self.gpus[device.0].primary_context);
     }
 
@@ -146,7 +151,13 @@ impl Simulator {
     }
 
     pub fn destroy(&mut self, kind: Resource, handle: Handle) -> Result {
-        self.owner(kind, handle).map(|_| _ = self.resources.remove(&handle))
+        self.owner(kind, handle)?;
+        if kind == Resource::Stream {
+            self.complete_stream(Stream::Created(handle));
+        }
+        self.order.forget(handle);
+        self.resources.remove(&handle);
+        Ok(())
     }
 
     /// The context that a stream, event or module belongs to.
@@ -166,14 +177,29 @@ impl Simulator {
         self.context_device(self.stream_context(stream)?)
     }
 
-    /// Work is done when it is queued, so all that a synchronisation does is shrink the pools.
-    /// `None` stands for all of the context's streams.
+    /// Work is done when it is queued, so a synchronisation only makes freed blocks reusable and shrinks
+    /// the pools. `None` stands for all of the context's streams.
     pub fn synchronise(&mut self, context: Handle, stream: Option<Stream>) -> Result {
         let device = self.context_device(context)?;
         self.forbid_waiting(context, stream)?;
+        match stream {
+            Some(stream) => self.complete_stream(stream),
+            None => self.complete_pools(&self.pools_on(device)),
+        }
+        self.finish_synchronising(device);
+        Ok(())
+    }
+
+    pub fn synchronise_event(&mut self, event: Handle) -> Result {
+        let device = self.context_device(self.owner(Resource::Event, event)?)?;
+        self.complete_event(event);
+        self.finish_synchronising(device);
+        Ok(())
+    }
+
+    fn finish_synchronising(&mut self, device: Device) {
         self.books.synchronisations += 1;
         self.trim_pools_to_threshold(device);
-        Ok(())
     }
 
     /// A primary context can be made current while it is inactive.
@@ -187,16 +213,17 @@ impl Simulator {
             return Err(Error::OutOfMemory);
         }
         self.books.contexts_created += 1;
-        self.contexts.insert(context, Context { device });
+        self.contexts.insert(context, Context { device, green: None, bytes: CONTEXT_BYTES });
         Ok(())
     }
 
     fn deactivate(&mut self, context: Handle) {
-        if let Some(Context { device }) = self.contexts.remove(&context) {
+        if let Some(Context { device, bytes, .. }) = self.contexts.remove(&context) {
+            self.complete_pools(&self.pools_on(device));
             self.resources.retain(|_, (_, owner)| *owner != context);
             self.free_owned_by(context);
             self.unregister_all_of(context);
-            self.machine.release(self.card(device), CONTEXT_BYTES);
+            self.machine.release(self.card(device), bytes);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Graphs, of which only the allocations and frees matter, and the memory behind them.
 
 use super::heap::ALIGNMENT;
-use super::pool::GROWTH_STEP;
+use super::layout::CHUNK_BYTES;
 use super::{Device, Handle, Simulator};
 use crate::error::{Error, Result};
 
@@ -117,7 +117,7 @@ impl Simulator {
             }
             needed = needed.max(level);
         }
-        let growth = needed.next_multiple_of(GROWTH_STEP).saturating_sub(gpu.graph_memory.reserved);
+        let growth = needed.next_multiple_of(CHUNK_BYTES).saturating_sub(gpu.graph_memory.reserved);
         if !self.machine.reserve(gpu.card, growth) {
             return Err(Error::OutOfMemory);
         }
@@ -153,7 +153,7 @@ impl Simulator {
     pub fn trim_graph_memory(&mut self, device: Device) {
         let gpu = &mut self.gpus[device.0];
         let released =
-            gpu.graph_memory.reserved.saturating_sub(gpu.graph_memory.used.next_multiple_of(GROWTH_STEP));
+            gpu.graph_memory.reserved.saturating_sub(gpu.graph_memory.used.next_multiple_of(CHUNK_BYTES));
         gpu.graph_memory.reserved -= released;
         self.machine.release(gpu.card, released);
     }

@@ -7,7 +7,7 @@ use memmap2::{MmapMut, MmapOptions};
 use super::books::Account;
 use super::contents::Contents;
 use super::heap::ALIGNMENT;
-use super::{Device, Handle, Resource, Simulator};
+use super::{Device, Handle, Resource, Simulator, Stream};
 use crate::error::{Error, Result};
 
 const GLOBAL_BYTES: u64 = 64 << 10;
@@ -70,24 +70,21 @@ impl Simulator {
         if size == 0 { Ok(0) } else { self.enter(map(size), size, Location::Host, owner) }
     }
 
-    pub fn allocate_from_pool(&mut self, pool: Handle, size: u64) -> Result<u64> {
+    pub fn allocate_from_pool(&mut self, pool: Handle, size: u64, stream: Stream) -> Result<u64> {
         let location = self.pool(pool)?.location;
         if size == 0 {
             return Ok(0);
         }
-        let placed = self.take_from_pool(pool, size).ok().and_then(|()| {
-            let placed = match location {
-                Location::Device(device) => {
-                    let address = self.gpus[device.0].pool_addresses.take(size.next_multiple_of(ALIGNMENT));
-                    address.map(|address| (address, Storage::Device(Contents::default())))
-                }
-                Location::Host => map(size),
-            };
-            if placed.is_none() {
-                self.return_to_pool(pool, size);
+        let placed = match location {
+            Location::Device(device) => {
+                let address = self.place_in_pool(pool, device, size, stream);
+                address.map(|address| (address, Storage::Device(Contents::default())))
             }
-            placed
-        });
+            Location::Host => map(size),
+        };
+        if placed.is_some() {
+            self.add_to_pool(pool, size);
+        }
         self.enter(placed, size, location, Owner::Pool(pool))
     }
 
@@ -117,10 +114,9 @@ impl Simulator {
 
     pub(super) fn allocate_import(&mut self, size: u64) -> Result<u64> {
         let (device, owner) = (self.current_device()?, Owner::Exporter(self.current_handle()));
-        let address = self.gpus[device.0]
-            .pool_addresses
-            .take(size.next_multiple_of(ALIGNMENT))
-            .ok_or(Error::OutOfMemory)?;
+        let address =
+            size.checked_next_multiple_of(ALIGNMENT).and_then(|length| self.import_addresses.take(length));
+        let address = address.ok_or(Error::OutOfMemory)?;
         let storage = Storage::Device(Contents::default());
         self.allocations
             .insert(address, Allocation { size, location: Location::Device(device), owner, storage });
@@ -152,11 +148,15 @@ impl Simulator {
 
     /// `cuMemFree` and `cuMemFreeAsync` each accept the other's pointers.
     pub fn free_device(&mut self, address: u64) -> Result {
-        self.free_if(address, |allocation| !allocation.is_pinned())
+        self.free_if(address, None, |allocation| !allocation.is_pinned())
+    }
+
+    pub fn free_on_stream(&mut self, address: u64, stream: Stream) -> Result {
+        self.free_if(address, Some(stream), |allocation| !allocation.is_pinned())
     }
 
     pub fn free_pinned(&mut self, address: u64) -> Result {
-        self.free_if(address, Allocation::is_pinned)
+        self.free_if(address, None, Allocation::is_pinned)
     }
 
     pub fn location_of(&self, address: u64) -> Result<Location> {
@@ -220,33 +220,45 @@ impl Simulator {
         Ok(address)
     }
 
-    fn free_if(&mut self, address: u64, is_right_kind: fn(&Allocation) -> bool) -> Result {
+    fn free_if(
+        &mut self,
+        address: u64,
+        stream: Option<Stream>,
+        is_right_kind: fn(&Allocation) -> bool,
+    ) -> Result {
         if address != 0 && !self.allocations.get(&address).is_some_and(is_right_kind) {
             return Err(Error::InvalidValue);
         }
-        self.release(address);
+        self.release_on(address, stream);
         Ok(())
     }
 
     pub(super) fn release(&mut self, address: u64) {
+        self.release_on(address, None);
+    }
+
+    fn release_on(&mut self, address: u64, stream: Option<Stream>) {
         let Some(Allocation { size, location, owner, storage }) = self.allocations.remove(&address) else {
             return;
         };
         if !matches!(owner, Owner::Exporter(_)) {
             self.account(location).free(size);
         }
-        if let (Location::Device(device), Storage::Device(_)) = (location, storage) {
+        self.stop_sharing(address);
+        let is_on_card = matches!(storage, Storage::Device(_));
+        if let (Location::Device(device), true) = (location, is_on_card) {
             let gpu = &mut self.gpus[device.0];
             match owner {
                 Owner::Context(_) => self.machine.release(gpu.card, gpu.heap.free(address, size)),
                 Owner::Graph => gpu.graph_memory.used -= size,
-                Owner::Pool(_) | Owner::Exporter(_) => {
-                    gpu.pool_addresses.give_back(address, size.next_multiple_of(ALIGNMENT))
+                Owner::Exporter(_) => {
+                    self.import_addresses.give_back(address, size.next_multiple_of(ALIGNMENT))
                 }
+                Owner::Pool(_) => {}
             }
         }
         if let Owner::Pool(pool) = owner {
-            self.return_to_pool(pool, size);
+            self.return_to_pool(pool, is_on_card.then_some(address), size, stream);
         }
     }
 

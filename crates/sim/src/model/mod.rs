@@ -5,8 +5,11 @@ mod capture;
 mod contents;
 mod context;
 mod graph;
+mod green;
 mod heap;
+mod layout;
 mod memory;
+mod order;
 mod pool;
 mod ranges;
 mod sharing;
@@ -30,6 +33,7 @@ use context::Context;
 use graph::{Executable, GraphMemory, Node};
 use heap::Heap;
 use memory::Allocation;
+use order::Order;
 use pool::Pool;
 use ranges::Ranges;
 use sharing::Sharing;
@@ -38,6 +42,7 @@ use virtual_memory::VirtualMemory;
 /// Device addresses lie where Linux maps nothing, so the host cannot dereference them.
 const FIRST_ADDRESS: u64 = 0x1000_0000_0000;
 const ADDRESSES_PER_HEAP: u64 = 1 << 40;
+const IMPORT_ADDRESSES: Range<u64> = 0x4400_0000_0000..0x4800_0000_0000;
 const GRAPH_ADDRESSES: Range<u64> = 0x3000_0000_0000..0x3400_0000_0000;
 const VIRTUAL_ADDRESSES: Range<u64> = 0x3400_0000_0000..0x4400_0000_0000;
 /// Bytes that each kernel launch takes from the card for good, unseen by any allocation call.
@@ -94,8 +99,10 @@ pub struct Simulator {
     graphs: HashMap<Handle, Vec<Node>>,
     executables: HashMap<Handle, Executable>,
     graph_addresses: Ranges,
+    import_addresses: Ranges,
     sharing: Sharing,
     hidden_per_launch: u64,
+    pub order: Order,
     pub settings: HashMap<(Handle, Setting), u64>,
     pub virtual_memory: VirtualMemory,
     pub books: Books,
@@ -125,7 +132,12 @@ impl Simulator {
             graphs: HashMap::new(),
             executables: HashMap::new(),
             graph_addresses: Ranges::new(GRAPH_ADDRESSES.start, GRAPH_ADDRESSES.end - GRAPH_ADDRESSES.start),
+            import_addresses: Ranges::new(
+                IMPORT_ADDRESSES.start,
+                IMPORT_ADDRESSES.end - IMPORT_ADDRESSES.start,
+            ),
             sharing: Sharing::default(),
+            order: Order::default(),
             settings: HashMap::new(),
             hidden_per_launch: std::env::var(HIDDEN_VARIABLE)
                 .ok()

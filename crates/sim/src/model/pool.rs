@@ -1,10 +1,9 @@
 //! Stream-ordered memory pools, which take memory from the card in steps and keep it when freed.
 
-use super::heap::ALIGNMENT;
-use super::{Device, Handle, Location, Simulator};
+use super::layout::{CHUNK_BYTES, Layout};
+use super::order::FreedBlock;
+use super::{Device, Handle, Location, Simulator, Stream};
 use crate::error::{Error, Result};
-
-pub const GROWTH_STEP: u64 = 32 << 20;
 
 pub struct Pool {
     pub location: Location,
@@ -14,8 +13,8 @@ pub struct Pool {
     pub used_high: u64,
     pub reserved: u64,
     pub reserved_high: u64,
-    /// `used`, with each block's alignment.
-    occupied: u64,
+    /// Empty for memory that the host addresses.
+    layout: Layout,
     /// It goes when its last block does.
     destroyed: bool,
 }
@@ -30,7 +29,7 @@ impl Simulator {
             used_high: 0,
             reserved: 0,
             reserved_high: 0,
-            occupied: 0,
+            layout: Layout::default(),
             destroyed: false,
         };
         self.pools.insert(handle, pool);
@@ -45,7 +44,7 @@ impl Simulator {
         for gpu in self.gpus.iter_mut().filter(|gpu| gpu.current_pool == handle) {
             gpu.current_pool = gpu.default_pool;
         }
-        self.return_to_pool(handle, 0);
+        self.drop_if_finished(handle);
         Ok(())
     }
 
@@ -71,50 +70,95 @@ impl Simulator {
 
     /// Gives idle memory back to the card, down to `keep` reserved bytes.
     pub fn trim_pool(&mut self, handle: Handle, keep: u64) {
+        self.complete_pools(&[handle]);
+        self.shrink(handle, keep);
+    }
+
+    pub(super) fn trim_pools_to_threshold(&mut self, device: Device) {
+        for handle in self.pools_on(device) {
+            self.shrink(handle, self.pools[&handle].release_threshold);
+        }
+    }
+
+    pub(super) fn pools_on(&self, device: Device) -> Vec<Handle> {
+        let pools = self.pools.iter().filter(|(_, pool)| pool.location == Location::Device(device));
+        pools.map(|(handle, _)| *handle).collect()
+    }
+
+    /// A chunk with no block in it can back any address, so the pool grows only when all are pinned.
+    pub(super) fn place_in_pool(
+        &mut self,
+        handle: Handle,
+        device: Device,
+        size: u64,
+        stream: Stream,
+    ) -> Option<u64> {
+        self.complete_stream(stream);
+        let (pool, gpu) = (self.pools.get_mut(&handle)?, &mut self.gpus[device.0]);
+        if size > self.machine.capacity(gpu.card) {
+            return None;
+        }
+        let address = pool.layout.place(size, &mut gpu.pool_addresses)?;
+        if !self.machine.reserve(gpu.card, pool.layout.pinned().saturating_sub(pool.reserved)) {
+            pool.layout.vacate(address, size);
+            return None;
+        }
+        Some(address)
+    }
+
+    /// For a block that has been given its place.
+    pub(super) fn add_to_pool(&mut self, handle: Handle, size: u64) {
         let Some(pool) = self.pools.get_mut(&handle) else { return };
-        let kept = keep.min(pool.reserved).max(pool.occupied).next_multiple_of(GROWTH_STEP);
+        pool.used += size;
+        pool.reserved = pool.reserved.max(pool.needed());
+        pool.used_high = pool.used_high.max(pool.used);
+        pool.reserved_high = pool.reserved_high.max(pool.reserved);
+    }
+
+    /// `address` is `None` for a block that the host addresses, and `stream` for a free that has none.
+    pub(super) fn return_to_pool(
+        &mut self,
+        handle: Handle,
+        address: Option<u64>,
+        size: u64,
+        stream: Option<Stream>,
+    ) {
+        let Some(pool) = self.pools.get_mut(&handle) else { return };
+        pool.used -= size;
+        match (address.map(|address| FreedBlock { pool: handle, address, size }), stream) {
+            (Some(block), Some(stream)) => self.order.hold(stream, block),
+            (Some(block), None) => self.vacate(block),
+            (None, _) => {}
+        }
+        self.drop_if_finished(handle);
+    }
+
+    pub(super) fn vacate(&mut self, FreedBlock { pool, address, size }: FreedBlock) {
+        self.pools.entry(pool).and_modify(|pool| pool.layout.vacate(address, size));
+    }
+
+    fn shrink(&mut self, handle: Handle, keep: u64) {
+        let Some(pool) = self.pools.get_mut(&handle) else { return };
+        let kept = keep.min(pool.reserved).next_multiple_of(CHUNK_BYTES).max(pool.needed());
         let released = std::mem::replace(&mut pool.reserved, kept) - kept;
         if let Location::Device(device) = pool.location {
             self.machine.release(self.card(device), released);
         }
     }
 
-    pub(super) fn trim_pools_to_threshold(&mut self, device: Device) {
-        let pools = self.pools.iter().filter(|(_, pool)| pool.location == Location::Device(device));
-        for (handle, threshold) in
-            pools.map(|(handle, pool)| (*handle, pool.release_threshold)).collect::<Vec<_>>()
-        {
-            self.trim_pool(handle, threshold);
-        }
-    }
-
-    pub(super) fn take_from_pool(&mut self, handle: Handle, size: u64) -> Result {
-        let pool = self.pools.get_mut(&handle).ok_or(Error::InvalidValue)?;
-        let occupied =
-            size.checked_next_multiple_of(ALIGNMENT).and_then(|size| size.checked_add(pool.occupied));
-        let needed = occupied.and_then(|bytes| bytes.checked_next_multiple_of(GROWTH_STEP));
-        let (occupied, needed) = occupied.zip(needed).ok_or(Error::OutOfMemory)?;
-        let growth = needed.saturating_sub(pool.reserved);
-        if let Location::Device(device) = pool.location
-            && !self.machine.reserve(self.gpus[device.0].card, growth)
-        {
-            return Err(Error::OutOfMemory);
-        }
-        pool.occupied = occupied;
-        pool.used += size;
-        pool.reserved += growth;
-        pool.used_high = pool.used_high.max(pool.used);
-        pool.reserved_high = pool.reserved_high.max(pool.reserved);
-        Ok(())
-    }
-
-    pub(super) fn return_to_pool(&mut self, handle: Handle, size: u64) {
-        let Some(pool) = self.pools.get_mut(&handle) else { return };
-        pool.occupied -= size.next_multiple_of(ALIGNMENT);
-        pool.used -= size;
-        if pool.destroyed && pool.used == 0 {
+    fn drop_if_finished(&mut self, handle: Handle) {
+        if self.pools.get(&handle).is_some_and(|pool| pool.destroyed && pool.used == 0) {
             self.trim_pool(handle, 0);
-            self.pools.remove(&handle);
+            if let Some(Pool { location: Location::Device(device), layout, .. }) = self.pools.remove(&handle)
+            {
+                layout.give_back_addresses(&mut self.gpus[device.0].pool_addresses);
+            }
         }
+    }
+}
+
+impl Pool {
+    fn needed(&self) -> u64 {
+        self.layout.pinned().max(self.used.next_multiple_of(CHUNK_BYTES))
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 /// The free ranges: from start to length.
+#[derive(Default)]
 pub struct Ranges(BTreeMap<u64, u64>);
 
 impl Ranges {
