@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Api, Bytes, DeviceSample, Framework, HeapFact, HostSample, Nanos, Place, StackId, StepId,
-    StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
+    Address, Api, Bytes, DeviceSample, Framework, GpuWork, HeapFact, HostSample, Nanos, Place, StackId,
+    StepId, StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,8 @@ pub enum Note {
     InitFailed(Call),
     DeviceSample(DeviceSample),
     HostSample(HostSample),
+    /// The totals so far.
+    Work(GpuWork),
     /// What a sub-allocator says of itself.
     Heap {
         place: Place,

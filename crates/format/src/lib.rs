@@ -23,6 +23,7 @@ mod tags;
 mod units;
 mod varint;
 mod windows;
+mod work;
 
 pub use api::Api;
 pub use chunk::{
@@ -58,3 +59,4 @@ pub use units::{
     TagSetId, ThreadId,
 };
 pub use windows::{Ending, Level, Lifetime, Window, Windows};
+pub use work::{GpuWork, Work};

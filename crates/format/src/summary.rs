@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bytes, Cache, Call, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place, Reading,
-    Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows,
+    Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows, Work,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -22,6 +22,7 @@ pub struct Summary {
     pub events: EventIndex,
     /// The time of the last event.
     pub time: Nanos,
+    pub work: Work,
     /// The first `cuInit` that failed.
     pub init_failure: Option<Call>,
     pub places: Vec<PlaceSummary>,
@@ -109,6 +110,9 @@ pub struct StackSummary {
     pub most: Bytes,
     pub first_allocation: Nanos,
     pub last_allocation: Nanos,
+    /// The same two on the clock of [`Work::ticks`].
+    pub first_tick: u64,
+    pub last_tick: u64,
     /// Its blocks that were allocated in a step, less those that outlived the outermost one.
     pub within_steps: u64,
     /// How many of its blocks were imports whose size the driver did not tell.

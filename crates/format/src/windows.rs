@@ -3,15 +3,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Holding, Nanos, StackId, TagSetId};
+use crate::{Holding, Nanos, StackId, TagSetId, Work};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Windows {
     pub list: Vec<Window>,
-    /// The last window closes after this many calls, or this much time.
+    /// The last window closes after this many calls, or this much time or work.
     pub max_calls: u64,
     pub max_time: Nanos,
+    pub max_work_ticks: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,9 @@ pub struct Window {
     pub end: Nanos,
     pub allocated: Holding,
     pub freed: Holding,
+    /// The whole process's work as of its first call, and of its last.
+    pub work_at_start: Work,
+    pub work_at_end: Work,
 }
 
 /// A stack's live blocks in one window.
@@ -31,6 +35,9 @@ pub struct Level {
     /// When their bytes were fewest.
     pub low: Holding,
     pub last: Holding,
+    /// How many blocks it had allocated by the window's end. Zero if that is not known.
+    #[serde(default)]
+    pub allocations: u64,
 }
 
 /// Blocks of one stack that began and ended together, with the same tags.

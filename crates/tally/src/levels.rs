@@ -2,17 +2,24 @@
 
 use vramtrace_format::{Holding, Level};
 
-/// Applies `change` to `live`, in `window`.
-pub fn change(levels: &mut Vec<Level>, live: &mut Holding, window: u8, change: impl FnOnce(&mut Holding)) {
+/// Applies `change` to `live`, in `window`. `allocated` is the total so far.
+pub fn change(
+    levels: &mut Vec<Level>,
+    live: &mut Holding,
+    allocated: Holding,
+    window: u8,
+    change: impl FnOnce(&mut Holding),
+) {
     if levels.last().is_none_or(|level| level.window != window) {
         // Most stacks only churn. A window that ended as it began, and no lower, says nothing.
         let before = levels.iter().nth_back(1).map_or(Holding::default(), |level| level.last);
         levels.pop_if(|level| level.low == before && level.last == before);
-        levels.push(Level { window, low: *live, last: *live });
+        levels.push(Level { window, low: *live, last: *live, allocations: 0 });
     }
     change(live);
     if let Some(level) = levels.last_mut() {
         (level.low, level.last) = (lower(level.low, *live), *live);
+        level.allocations = allocated.count;
     }
 }
 
@@ -22,6 +29,7 @@ pub fn halve_windows(levels: &mut Vec<Level>) {
         let merges = later.window == earlier.window;
         if merges {
             (earlier.low, earlier.last) = (lower(earlier.low, later.low), later.last);
+            earlier.allocations = later.allocations;
         }
         merges
     });

@@ -20,6 +20,7 @@ mod steps;
 mod tags;
 mod tally;
 mod windows;
+mod work;
 
 pub use block::{Block, BlockNumber, Change, is_counted};
 pub use place::PlaceTally;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::{
     Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
-    PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary,
+    PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
 };
 
 use crate::backing::BackingTally;
@@ -151,10 +151,10 @@ impl PlaceTally {
         series + self.tags.entries() + self.stacks.all.iter().map(StackTally::entries).sum::<usize>()
     }
 
-    pub(crate) fn allocate(&mut self, call: &Call, tags: &[TagId], time: Nanos) {
+    pub(crate) fn allocate(&mut self, call: &Call, tags: &[TagId], time: Nanos, work: &Work) {
         let block = Holding::block(call.size);
-        let window = self.advance(time);
-        self.touch(call.stack).allocate(call, window, time);
+        let window = self.advance(time, work);
+        self.touch(call.stack).allocate(call, window, time, work.ticks());
         tags.iter().for_each(|tag| self.tags.allocate(*tag, block, window, self.peak_number));
         self.backing.add(call);
         self.slabs.iter_mut().for_each(|slabs| slabs.add(call));
@@ -176,15 +176,22 @@ impl PlaceTally {
         history::record(&mut totals.history, time, totals.live.bytes);
     }
 
-    pub(crate) fn free(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos) {
+    pub(crate) fn free(
+        &mut self,
+        allocation: &Call,
+        tags: &[TagId],
+        stack: StackId,
+        time: Nanos,
+        work: &Work,
+    ) {
         self.totals.freed += Holding::block(allocation.size);
-        self.release(allocation, tags, stack, time);
+        self.release(allocation, tags, stack, time, work);
     }
 
     /// Ends a block that must have gone, since its address was handed out again.
-    pub(crate) fn retire_unmatched(&mut self, allocation: &Call, tags: &[TagId], time: Nanos) {
+    pub(crate) fn retire_unmatched(&mut self, allocation: &Call, tags: &[TagId], time: Nanos, work: &Work) {
         self.totals.unmatched_allocations = self.totals.unmatched_allocations.saturating_add(1);
-        self.release(allocation, tags, StackId::UNKNOWN, time);
+        self.release(allocation, tags, StackId::UNKNOWN, time, work);
     }
 
     pub(crate) fn count_unmatched_free(&mut self) {
@@ -255,9 +262,9 @@ impl PlaceTally {
         }
     }
 
-    fn release(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos) {
+    fn release(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos, work: &Work) {
         let block = Holding::block(allocation.size);
-        let ending = Ending { window: self.advance(time), stack };
+        let ending = Ending { window: self.advance(time, work), stack };
         let born = windows::at(&self.totals.windows, allocation.time);
         self.touch(allocation.stack).free(allocation, born, ending);
         tags.iter().for_each(|tag| self.tags.free(*tag, block, ending.window, self.peak_number));
@@ -272,8 +279,8 @@ impl PlaceTally {
 
     /// The window for a call at `time`.
     #[inline(always)]
-    fn advance(&mut self, time: Nanos) -> u8 {
-        if windows::advance(&mut self.totals.windows, time) {
+    fn advance(&mut self, time: Nanos, work: &Work) -> u8 {
+        if windows::advance(&mut self.totals.windows, time, work) {
             self.halve_windows();
         }
         windows::current(&self.totals.windows)

@@ -65,15 +65,15 @@ impl StackTally {
         }
     }
 
-    pub fn allocate(&mut self, call: &Call, window: u8, time: Nanos) {
+    pub fn allocate(&mut self, call: &Call, window: u8, time: Nanos, tick: u64) {
         let block = Holding::block(call.size);
         if self.figures.allocated.count == 0 {
-            self.figures.first_allocation = time;
+            (self.figures.first_allocation, self.figures.first_tick) = (time, tick);
         }
         self.figures.allocated += block;
         self.figures.within_steps =
             self.figures.within_steps.saturating_add((call.step != StepId::NONE).into());
-        self.figures.last_allocation = time;
+        (self.figures.last_allocation, self.figures.last_tick) = (time, tick);
         if call.known_size().is_none() {
             self.figures.unsized_blocks = self.figures.unsized_blocks.saturating_add(1);
         }
@@ -135,6 +135,12 @@ impl StackTally {
     }
 
     fn change_level(&mut self, window: u8, change: impl FnOnce(&mut Holding)) {
-        levels::change(&mut self.figures.levels, &mut self.figures.live, window, change);
+        levels::change(
+            &mut self.figures.levels,
+            &mut self.figures.live,
+            self.figures.allocated,
+            window,
+            change,
+        );
     }
 }

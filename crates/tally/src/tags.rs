@@ -42,13 +42,17 @@ impl TagTally {
     pub fn allocate(&mut self, tag: TagId, block: Holding, window: u8, peak_number: u64) {
         let figures = self.touch(tag, peak_number);
         figures.allocated += block;
-        levels::change(&mut figures.levels, &mut figures.live, window, |live| *live += block);
+        levels::change(&mut figures.levels, &mut figures.live, figures.allocated, window, |live| {
+            *live += block
+        });
         figures.most = figures.most.max(figures.live.bytes);
     }
 
     pub fn free(&mut self, tag: TagId, block: Holding, window: u8, peak_number: u64) {
         let figures = self.touch(tag, peak_number);
-        levels::change(&mut figures.levels, &mut figures.live, window, |live| *live -= block);
+        levels::change(&mut figures.levels, &mut figures.live, figures.allocated, window, |live| {
+            *live -= block
+        });
     }
 
     pub fn halve_windows(&mut self) {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use vramtrace_format::{
     Address, Call, Checkpoint, DeviceSample, Event, EventIndex, Framework, HeapFact, HostReading, MarkCounts,
     Marks, Nanos, Note, ObjectKind, Place, Reading, Series, State, StepId, Summary, TagEstimate, TagId,
-    TagSetId, Tags,
+    TagSetId, Tags, Work,
 };
 
 use crate::block::{Block, Change, is_counted};
@@ -14,12 +14,13 @@ use crate::marks::MarkTally;
 use crate::place::PlaceTally;
 use crate::slabs::SlabTally;
 use crate::steps::StepTally;
-use crate::{readings, tags};
+use crate::{readings, tags, work};
 
 #[derive(Default)]
 pub struct Tally {
     events: EventIndex,
     time: Nanos,
+    work: Work,
     init_failure: Option<Call>,
     /// Sorted by place. A process has few.
     places: Vec<PlaceTally>,
@@ -34,7 +35,8 @@ pub struct Tally {
 
 impl Tally {
     pub fn restore(checkpoint: Checkpoint) -> Self {
-        let Checkpoint { summary, mut live } = checkpoint;
+        let Checkpoint { mut summary, mut live } = checkpoint;
+        work::fill_in(&mut summary);
         let mut places: Vec<_> = summary.places.into_iter().map(PlaceTally::restore).collect();
         places.sort_by_key(PlaceTally::place);
         live.sort_by_key(|call| (call.time, call.address));
@@ -49,6 +51,7 @@ impl Tally {
             estimates: summary.estimates,
             events: summary.events,
             time: summary.time,
+            work: summary.work,
             init_failure: summary.init_failure,
             places,
         }
@@ -151,6 +154,7 @@ impl Tally {
         Summary {
             events: self.events,
             time: self.time,
+            work: self.work,
             init_failure: self.init_failure,
             places: self
                 .places
@@ -177,18 +181,19 @@ impl Tally {
         if !call.result.succeeded() {
             return Change::Refused { free_on_card: self.place(call.place).fail_allocation(call) };
         }
+        self.work.allocations = self.work.allocations.saturating_add(1);
         let (entry, mut replaced) = (self.live.entry(call.address), None);
         if let Entry::Occupied(stale) = &entry {
             let stale = &replaced.insert(*stale.get()).call;
             self.steps.free(stale);
             let tags = members(&self.tags, stale.tags);
-            place_in(&mut self.places, stale.place).retire_unmatched(stale, tags, self.time);
+            place_in(&mut self.places, stale.place).retire_unmatched(stale, tags, self.time, &self.work);
         }
         let place = place_in(&mut self.places, call.place);
         let number = place.take_number();
         let block = &mut entry.insert_entry(Block { call: *call, number }).into_mut().call;
         self.steps.allocate(block);
-        place.allocate(block, members(&self.tags, block.tags), self.time);
+        place.allocate(block, members(&self.tags, block.tags), self.time, &self.work);
         if let (Place::SubAllocator(id), Some(_)) = (call.place, place.slabs())
             && let Some((_, device)) = Framework::with_heap(id)
         {
@@ -209,9 +214,16 @@ impl Tally {
             self.place(call.place).count_unmatched_free();
             return Change::Nothing;
         };
+        self.work.frees = self.work.frees.saturating_add(1);
         self.steps.free(&block.call);
         let tags = members(&self.tags, block.call.tags);
-        place_in(&mut self.places, block.call.place).free(&block.call, tags, call.stack, self.time);
+        place_in(&mut self.places, block.call.place).free(
+            &block.call,
+            tags,
+            call.stack,
+            self.time,
+            &self.work,
+        );
         Change::Ended(block)
     }
 
@@ -242,6 +254,8 @@ impl Tally {
                 };
                 readings::append(&mut self.host, reading);
             }
+            // Two threads may note their totals in either order.
+            Note::Work(totals) if totals.calls() > self.work.gpu.calls() => self.work.gpu = *totals,
             Note::TagSet { id, tags } => tags::define_set(&mut self.tags, *id, tags),
             Note::Mark { name } => {
                 let state = self.state();
@@ -253,7 +267,7 @@ impl Tally {
                 let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
                 self.steps.end(*id, &mut self.live, escape);
             }
-            Note::Telemetry(_) | Note::Unknown => {}
+            Note::Work(_) | Note::Telemetry(_) | Note::Unknown => {}
         }
         Change::Nothing
     }

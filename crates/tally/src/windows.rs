@@ -1,22 +1,24 @@
 //! Cuts a place's calls into windows, and halves their number whenever there are too many.
 
-use vramtrace_format::{Nanos, Window, Windows};
+use vramtrace_format::{Nanos, Window, Windows, Work};
 
 const MAX_WINDOWS: usize = 128;
 
-/// Makes the last window the one for a call at `time`. True if that took merging the windows in
+/// Makes the last window the one for a call at `time`, which brought the process to `work`. True if that took merging the windows in
 /// pairs, so that every stored window number has to be halved.
 #[inline]
-pub fn advance(windows: &mut Windows, time: Nanos) -> bool {
+pub fn advance(windows: &mut Windows, time: Nanos, work: &Work) -> bool {
     if let Some(last) = windows.list.last_mut() {
-        let is_full = calls(last) >= windows.max_calls || time - last.start >= windows.max_time;
+        let is_full = calls(last) >= windows.max_calls
+            || time - last.start >= windows.max_time
+            || work.ticks().saturating_sub(last.work_at_start.ticks()) > windows.max_work_ticks;
         // Calls at one time share a window, so that a block's time tells its window.
         if !is_full || time == last.end {
-            last.end = time;
+            (last.end, last.work_at_end) = (time, *work);
             return false;
         }
     }
-    begin(windows, time)
+    begin(windows, time, work)
 }
 
 fn calls(window: &Window) -> u64 {
@@ -24,16 +26,24 @@ fn calls(window: &Window) -> u64 {
 }
 
 #[cold]
-fn begin(windows: &mut Windows, time: Nanos) -> bool {
+fn begin(windows: &mut Windows, time: Nanos, work: &Work) -> bool {
     let merges = windows.list.len() >= MAX_WINDOWS;
     if merges {
         windows.list = windows.list.chunks(2).filter_map(|pair| pair.iter().copied().reduce(merge)).collect();
         let count = windows.list.len() as u64;
         windows.max_calls = windows.list.iter().map(calls).fold(0, u64::saturating_add) / count;
-        // Twice the mean, so that time rules only where calls have become rare.
+        // Twice the mean, so that time and work rule only where calls have become rare.
         windows.max_time = Nanos((time - windows.list[0].start).0 / count * 2);
+        let ticks = work.ticks().saturating_sub(windows.list[0].work_at_start.ticks());
+        windows.max_work_ticks = (ticks / count + 1) * 2;
     }
-    windows.list.push(Window { start: time, end: time, ..Window::default() });
+    windows.list.push(Window {
+        start: time,
+        end: time,
+        work_at_start: *work,
+        work_at_end: *work,
+        ..Window::default()
+    });
     merges
 }
 
@@ -49,7 +59,7 @@ pub fn at(windows: &Windows, time: Nanos) -> u8 {
 }
 
 fn merge(mut earlier: Window, later: Window) -> Window {
-    earlier.end = later.end;
+    (earlier.end, earlier.work_at_end) = (later.end, later.work_at_end);
     earlier.allocated += later.allocated;
     earlier.freed += later.freed;
     earlier

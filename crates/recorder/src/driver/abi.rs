@@ -56,6 +56,8 @@ handles!(
     CUarray,
     CUmipmappedArray,
     CUmodule,
+    CUfunction,
+    CUevent,
     CUlibrary,
     CUgraph,
     CUgraphExec,
@@ -95,6 +97,7 @@ macro_rules! opaque {
 opaque!(
     CUexecAffinityParam,
     CUctxCreateParams,
+    CUlaunchConfig,
     CUmemPoolPtrExportData,
     CUDA_EXTERNAL_MEMORY_BUFFER_DESC,
     CUgraphEdgeData,

@@ -28,7 +28,8 @@ c_types! {
     CUmemGenericAllocationHandle, CUmemPool_attribute, CUgraphMem_attribute, CUstreamCaptureMode, CUstreamCaptureStatus,
     CUjit_option, CUlibraryOption, CUgraphExecUpdateResult, CUexecAffinityParam, CUctxCreateParams, CUgraphEdgeData,
     CUmemPoolPtrExportData, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, CUDA_GRAPH_INSTANTIATE_PARAMS, CUgraphExecUpdateResultInfo,
-    CUipcMemHandle, CUmemAllocationProp, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR
+    CUipcMemHandle, CUmemAllocationProp, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR,
+    CUfunction, CUevent, CUlaunchConfig
 }
 
 impl<T: CType> CType for *mut T {

@@ -30,7 +30,7 @@ mod sampling;
 mod snapshots;
 mod threads;
 
-pub use intake::RawCall;
+pub use intake::{RawCall, WorkKind};
 pub use plan::{Origin, Plan};
 pub use running::Session;
 pub use sampling::{Pool, WatchedDevice};

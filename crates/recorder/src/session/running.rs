@@ -69,6 +69,7 @@ impl Session {
     pub fn finish(&self) {
         self.triggers.finish();
         if !self.intake().is_closed() {
+            self.intake().note_work();
             self.stop_sampling();
         }
         self.intake().close();

@@ -9,6 +9,7 @@ use crate::driver::abi::*;
 use crate::driver::arrays::*;
 use crate::driver::function_table::function_table;
 use crate::driver::{Driver, HandleKind, coverage};
+use crate::session::WorkKind;
 use crate::stack::Registers;
 
 /// A process can load several copies of the driver, such as a compatibility one beside the
@@ -204,6 +205,63 @@ hooks! {
     cuDevicePrimaryCtxReset(device: c_int) => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
     cuDevicePrimaryCtxReset_v2(device: c_int)
         => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
+
+    cuLaunchKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void, extra: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuLaunchKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void, extra: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuLaunchCooperativeKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuLaunchCooperativeKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuLaunchKernelEx(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
+        extra: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuLaunchKernelEx_ptsz(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
+        extra: *mut *mut c_void)
+        => |call| call.work(WorkKind::Launch);
+    cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
+    cuMemcpy_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
+    cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyAsync_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyHtoD_v2(to: CUdeviceptr, from: *const c_void, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyHtoD_v2_ptds(to: CUdeviceptr, from: *const c_void, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyHtoDAsync_v2_ptsz(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoH_v2_ptds(to: *mut c_void, from: CUdeviceptr, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoHAsync_v2_ptsz(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoD_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoD_v2_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuMemcpyDtoDAsync_v2_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.work(WorkKind::Copy);
+    cuCtxSynchronize() => |call| call.work(WorkKind::Synchronisation);
+    cuStreamSynchronize(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
+    cuStreamSynchronize_ptsz(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
+    cuEventSynchronize(event: CUevent) => |call| call.work(WorkKind::Synchronisation);
 
     cuStreamCreate(out: *mut CUstream, flags: c_uint) => |call| call.create_stream(out.cast());
     cuStreamCreateWithPriority(out: *mut CUstream, flags: c_uint, priority: c_int)

@@ -3,7 +3,9 @@
 mod queue;
 mod raw;
 mod ring;
+mod work;
 
 pub use queue::Intake;
 pub use raw::RawCall;
 pub use ring::{Entry, Position, Taken};
+pub use work::WorkKind;

@@ -10,6 +10,7 @@ use vramtrace_format::{CallResult, Nanos, Note, StepId};
 
 use super::raw::RawCall;
 use super::ring::{Entry, Position, Ring};
+use super::work::WorkCounter;
 use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;
 use crate::os;
@@ -21,6 +22,7 @@ const RING_WAIT_PAUSE: Duration = Duration::from_micros(100);
 
 pub struct Intake {
     pub ring: Ring,
+    pub work: WorkCounter,
     /// A note does not fit in a slot, so it waits here under the position of its entry.
     notes: Mutex<HashMap<Position, Note>>,
     /// The time since boot from which event times are counted.
@@ -39,6 +41,7 @@ impl Intake {
     pub fn new() -> Self {
         Self {
             ring: Ring::new(),
+            work: WorkCounter::default(),
             notes: Mutex::default(),
             epoch: os::since_boot(),
             closed: AtomicBool::new(false),
@@ -73,6 +76,12 @@ impl Intake {
         os::lock(&self.notes).insert(position, make());
         self.ring.publish(position, Entry::Note(self.now()));
         Some(position)
+    }
+
+    pub fn note_work(&self) {
+        if self.work.totals().calls() > 0 {
+            self.note(|| Note::Work(self.work.totals()));
+        }
     }
 
     /// For the collector, when it comes to a note's entry.

@@ -3,9 +3,10 @@
 use vramtrace_format::{Address, Api, ObjectKind, Place, Stream};
 
 use super::call::{Footprint, Intercepted, aside, raw, written};
+use super::work;
 use crate::driver::HandleKind;
 use crate::driver::abi::*;
-use crate::session::RawCall;
+use crate::session::{RawCall, WorkKind};
 
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     /// Allocations ask whether their stream is capturing only while some capture is under way.
@@ -70,6 +71,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     }
 
     pub fn launch(self, executable: CUgraphExec, stream: Stream) -> CUresult {
+        work::count(WorkKind::Launch);
         let launch =
             raw(Api::GraphLaunch, HandleKind::GraphExecutable.key(executable.0), 0, Place::Unknown, stream);
         self.acquire(Footprint::Stays, |_, result| result.succeeded().then_some(launch))

@@ -10,5 +10,6 @@ mod graphs;
 mod init;
 mod memory;
 mod objects;
+mod work;
 
 pub use call::Intercepted;
