@@ -27,20 +27,24 @@ const MARKS: [(&str, CachingAllocator); 12] = [
     ("BFCArena", CachingAllocator::Of(Framework::OnnxRuntime)),
     ("libonnxruntime_providers_cuda", CachingAllocator::Of(Framework::OnnxRuntime)),
     ("BFCAllocator", CachingAllocator::Xla),
-    ("xla_cuda_plugin", CachingAllocator::Xla),
+    ("SingleDeviceMemoryPool", CachingAllocator::CuPy),
     ("rmm::mr::pool_memory_resource", CachingAllocator::Rmm),
     ("rmm::mr::arena_memory_resource", CachingAllocator::Rmm),
 ];
-/// Its file is only called `memory`, so the folder has to tell.
-const CUPY_POOL: &str = "/cupy/cuda/memory.";
+/// Text in a binary's path. These allocate with their cache off too, so they count only if stripped of their names.
+const UNNAMED_MARKS: [(&str, CachingAllocator); 2] =
+    [("/cupy/cuda/memory.", CachingAllocator::CuPy), ("/xla_cuda_plugin.", CachingAllocator::Xla)];
 
 impl CachingAllocator {
     /// A user's project may well have a framework's name in its folders, so those do not count.
     pub(crate) fn of_frame(location: &Location, module: Option<&Module>, role: Role) -> Option<Self> {
-        if module.is_some_and(|module| module.path.contains(CUPY_POOL)) {
-            return Some(Self::CuPy);
-        } else if module.is_some_and(|module| module.path == Module::PYTHON) {
+        if module.is_some_and(|module| module.path == Module::PYTHON) {
             return None;
+        }
+        let unnamed = module.filter(|_| location.function.is_none());
+        let is_in = |mark: &str| unnamed.is_some_and(|module| module.path.contains(mark));
+        if let Some((_, allocator)) = UNNAMED_MARKS.into_iter().find(|(mark, _)| is_in(mark)) {
+            return Some(allocator);
         }
         let binary = module.filter(|module| !module.is_program).map(|module| file_name(&module.path));
         let texts =
@@ -54,24 +58,43 @@ impl CachingAllocator {
 mod tests {
     use super::*;
 
+    const CUPY: &str = "/env/site-packages/cupy/cuda/memory.cpython-312-x86_64-linux-gnu.so";
+    const XLA: &str = "/env/xla_cuda_plugin.so";
+
+    fn of(binary: &str, function: &str, path: &str, role: Role) -> Option<CachingAllocator> {
+        let module = Module {
+            id: vramtrace_format::ModuleId::UNKNOWN,
+            path: binary.to_owned(),
+            identity: None,
+            is_program: false,
+        };
+        let function = (!function.is_empty()).then(|| function.into());
+        let location = Location { function, path: Some(path.into()), ..Location::default() };
+        CachingAllocator::of_frame(&location, Some(&module), role)
+    }
+
     #[test]
     fn an_allocator_is_known_by_its_binary_or_function_and_not_by_the_users_folders() {
-        let of = |binary: &str, function: &str, path: &str, role| {
-            let module = Module {
-                id: vramtrace_format::ModuleId::UNKNOWN,
-                path: binary.to_owned(),
-                identity: None,
-                is_program: false,
-            };
-            let location =
-                Location { function: Some(function.into()), path: Some(path.into()), ..Location::default() };
-            CachingAllocator::of_frame(&location, Some(&module), role)
-        };
-        let cupy = "/env/site-packages/cupy/cuda/memory.cpython-312-x86_64-linux-gnu.so";
-        assert_eq!(of(cupy, "", "", Role::Library), Some(CachingAllocator::CuPy));
-        assert_eq!(of("/env/xla_cuda_plugin.so", "", "", Role::Library), Some(CachingAllocator::Xla));
+        assert_eq!(of(CUPY, "", "", Role::Library), Some(CachingAllocator::CuPy));
+        assert_eq!(of(XLA, "", "", Role::Library), Some(CachingAllocator::Xla));
         let in_static_build = of("/app/server", "c10::cuda::CUDACachingAllocator::malloc", "", Role::Library);
         assert_eq!(in_static_build, Some(CachingAllocator::Of(Framework::PyTorch)));
         assert_eq!(of("/app/server", "main", "/home/me/cubecl-demo/main.rs", Role::User), None);
+    }
+
+    #[test]
+    fn with_the_cache_off_the_same_binaries_make_no_slabs() {
+        for (binary, function, allocator) in [
+            (
+                CUPY,
+                "__pyx_f_4cupy_4cuda_6memory_22SingleDeviceMemoryPool__malloc",
+                Some(CachingAllocator::CuPy),
+            ),
+            (CUPY, "__pyx_f_4cupy_4cuda_6memory__malloc", None),
+            (XLA, "tsl::BFCAllocator::Extend", Some(CachingAllocator::Xla)),
+            (XLA, "stream_executor::gpu::CudaExecutor::Allocate", None),
+        ] {
+            assert_eq!(of(binary, function, "", Role::Library), allocator, "{function}");
+        }
     }
 }
