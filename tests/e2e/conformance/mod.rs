@@ -8,6 +8,7 @@ mod hosts;
 mod model_files;
 mod nvidia;
 mod nvml;
+mod on_gpu;
 mod prometheus;
 mod real_window;
 mod shared_data;

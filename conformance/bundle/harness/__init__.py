@@ -1,0 +1,1 @@
+"""Runs the checks of the bundle, and writes down what they found."""
