@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 
 mod api;
+mod awkward;
 mod cancel;
 mod conditions;
 mod error;

@@ -38,10 +38,42 @@ impl Card {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Size {
+    total: u64,
+    /// What the driver keeps for itself.
+    reserved: u64,
+}
+
+/// One process's bytes on one card.
+#[derive(Clone, Copy, Default)]
+struct Held {
+    fixed: u64,
+    /// Managed memory that has been used on the card. It has only the room that nothing else needs.
+    managed: u64,
+}
+
+impl Size {
+    /// The driver keeps 256 MiB, as on a T4, and less of a tiny card.
+    fn usual(total: u64) -> Self {
+        Self { total, reserved: (total >> 26).min(256) << 20 }
+    }
+
+    /// `TOTAL` or `TOTAL:RESERVED`.
+    fn parse(text: &str) -> Option<Self> {
+        let number = |text: &str| text.trim().parse().ok();
+        let size = match text.split_once(':') {
+            Some((total, reserved)) => Self { total: number(total)?, reserved: number(reserved)? },
+            None => Self::usual(number(text)?),
+        };
+        (size.reserved <= size.total).then_some(size)
+    }
+}
+
 pub struct Machine {
-    capacities: Vec<u64>,
-    /// This process's bytes on each card.
-    own: Vec<u64>,
+    capacities: Vec<Size>,
+    /// This process's, on each card.
+    own: Vec<Held>,
     /// `None` if the process has the machine to itself.
     shared: Option<Shared>,
     shares: ShareList,
@@ -64,33 +96,39 @@ struct Usage {
 impl Machine {
     pub fn from_environment() -> io::Result<Self> {
         let capacities = match std::env::var(CAPACITIES_VARIABLE) {
-            Ok(text) => parse_numbers(&text).filter(|list| list.len() <= MAX_GPUS).ok_or_else(|| {
+            Ok(text) => parse_sizes(&text).filter(|list| list.len() <= MAX_GPUS).ok_or_else(|| {
                 io::Error::other(format!(
                     "{CAPACITIES_VARIABLE} must be up to {MAX_GPUS} sizes in bytes, with commas"
                 ))
             })?,
-            Err(_) => DEFAULT_CAPACITIES.to_vec(),
+            Err(_) => DEFAULT_CAPACITIES.map(Size::usual).to_vec(),
         };
         Self::open(capacities, std::env::var_os(FOLDER_VARIABLE).as_deref().map(Path::new))
     }
 
     /// The first process on a machine decides its `capacities`.
-    fn open(mut capacities: Vec<u64>, folder: Option<&Path>) -> io::Result<Self> {
+    fn open(mut capacities: Vec<Size>, folder: Option<&Path>) -> io::Result<Self> {
         let shared = folder.map(|folder| {
             let _no_cancel = NoCancel::new();
             fs::create_dir_all(folder)?;
             let _turn = take_turn(folder)?;
             let cards = folder.join("gpus");
-            match fs::read_to_string(&cards).ok().and_then(|text| parse_numbers(&text)) {
+            match fs::read_to_string(&cards).ok().and_then(|text| parse_sizes(&text)) {
                 Some(existing) => capacities = existing,
                 None => {
-                    fs::write(cards, capacities.iter().map(u64::to_string).collect::<Vec<_>>().join(","))?
+                    let sizes = capacities.iter().map(|size| format!("{}:{}", size.total, size.reserved));
+                    fs::write(cards, sizes.collect::<Vec<_>>().join(","))?
                 }
             }
             io::Result::Ok(Shared { folder: folder.to_owned(), usages: Vec::new() })
         });
         let shared = shared.transpose()?;
-        Ok(Self { own: vec![0; capacities.len()], capacities, shared, shares: ShareList::default() })
+        Ok(Self {
+            own: vec![Held::default(); capacities.len()],
+            capacities,
+            shared,
+            shares: ShareList::default(),
+        })
     }
 
     /// The cards that `CUDA_VISIBLE_DEVICES` leaves, in its order, up to its first bad entry.
@@ -104,14 +142,13 @@ impl Machine {
         filter.split(',').map(str::trim).map_while(named).collect()
     }
 
-    /// What the firmware keeps for itself: 256 MiB, as on a T4, and less on a tiny card.
     pub fn driver_reserved(&self, card: Card) -> u64 {
-        (self.capacities[card.0] >> 26).min(256) << 20
+        self.capacities[card.0].reserved
     }
 
     /// What programs can use.
     pub fn capacity(&self, card: Card) -> u64 {
-        self.capacities[card.0] - self.driver_reserved(card)
+        self.capacities[card.0].total - self.driver_reserved(card)
     }
 
     pub fn conditions(&self, card: Card) -> Conditions {
@@ -131,6 +168,7 @@ impl Machine {
         let mut processes =
             self.shared.as_ref().map_or(Vec::new(), |shared| shared.others(card, &shared.files()));
         processes.push((std::process::id(), self.own[card.0]));
+        let mut processes: Vec<_> = processes.into_iter().map(|(pid, held)| (pid, held.fixed)).collect();
         processes.retain(|(_, bytes)| *bytes > 0);
         processes.sort();
         processes
@@ -138,7 +176,8 @@ impl Machine {
 
     pub fn free_bytes(&self, card: Card) -> u64 {
         let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
-        self.free_bytes_in_turn(card)
+        let all = self.held_in_turn(card);
+        self.capacity(card).saturating_sub(all.fixed).saturating_sub(all.managed)
     }
 
     /// False if the card has no room.
@@ -148,9 +187,9 @@ impl Machine {
             return true;
         }
         let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
-        let fits = bytes <= self.free_bytes_in_turn(card);
+        let fits = bytes <= self.capacity(card).saturating_sub(self.held_in_turn(card).fixed);
         if fits {
-            self.set_own(card, self.own[card.0] + bytes);
+            self.change_own(card, |own| own.fixed += bytes);
         }
         fits
     }
@@ -158,7 +197,20 @@ impl Machine {
     pub fn release(&mut self, card: Card, bytes: u64) {
         if bytes > 0 {
             let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
-            self.set_own(card, self.own[card.0] - bytes);
+            self.change_own(card, |own| own.fixed -= bytes);
+        }
+    }
+
+    pub fn change_managed(&mut self, card: Card, change: impl FnOnce(u64) -> u64) {
+        let _turn = self.shared.as_ref().map(|shared| take_turn(&shared.folder));
+        self.change_own(card, |own| own.managed = change(own.managed));
+    }
+
+    /// Makes or removes a file that stands for one in `/dev`.
+    pub fn set_device_file(&self, name: &str, exists: bool) {
+        let _no_cancel = NoCancel::new();
+        if let Some(path) = self.shared.as_ref().map(|shared| shared.folder.join(name)) {
+            let _ = if exists { File::create(path).map(drop) } else { fs::remove_file(path) };
         }
     }
 
@@ -177,28 +229,31 @@ impl Machine {
         self.shares.stranded(card.0, &self.shared.as_ref().map_or(Vec::new(), Shared::files))
     }
 
-    fn free_bytes_in_turn(&self, card: Card) -> u64 {
+    /// By all processes, and by none.
+    fn held_in_turn(&self, card: Card) -> Held {
         let files = self.shared.as_ref().map_or(Vec::new(), Shared::files);
         let others = self.shared.iter().flat_map(|shared| shared.others(card, &files));
-        let others: u64 = others.map(|(_, bytes)| bytes).sum();
-        self.capacity(card)
-            .saturating_sub(self.own[card.0] + others)
-            .saturating_sub(self.shares.stranded(card.0, &files))
+        let stranded = Held { fixed: self.shares.stranded(card.0, &files), managed: 0 };
+        others.map(|(_, held)| held).chain([stranded]).fold(self.own[card.0], |sum, held| Held {
+            fixed: sum.fixed.saturating_add(held.fixed),
+            managed: sum.managed.saturating_add(held.managed),
+        })
     }
 
-    fn set_own(&mut self, card: Card, bytes: u64) {
-        self.own[card.0] = bytes;
+    fn change_own(&mut self, card: Card, change: impl FnOnce(&mut Held)) {
+        change(&mut self.own[card.0]);
         // A machine whose folder has gone goes on as a private one.
-        let _ = self.shared.as_mut().map(|shared| shared.publish(card, bytes));
+        let _ = self.shared.as_mut().map(|shared| shared.publish(card, self.own[card.0]));
     }
 }
 
 impl Shared {
-    fn publish(&mut self, card: Card, bytes: u64) -> io::Result<()> {
+    fn publish(&mut self, card: Card, held: Held) -> io::Result<()> {
         if self.usage(card).is_none() {
             self.usages.push(Usage::create(&self.folder, card)?);
         }
-        self.usage(card).map_or(Ok(()), |usage| usage.file.write_all_at(&bytes.to_le_bytes(), 0))
+        let bytes = [held.fixed, held.managed].map(u64::to_le_bytes);
+        self.usage(card).map_or(Ok(()), |usage| usage.file.write_all_at(bytes.as_flattened(), 0))
     }
 
     fn usage(&self, card: Card) -> Option<&Usage> {
@@ -209,7 +264,7 @@ impl Shared {
         fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
     }
 
-    fn others(&self, card: Card, files: &[PathBuf]) -> Vec<(u32, u64)> {
+    fn others(&self, card: Card, files: &[PathBuf]) -> Vec<(u32, Held)> {
         let (ending, own) = (Usage::ending(card), self.usage(card).map(|usage| &usage.path));
         let used = |path: &PathBuf| {
             let pid = path.file_name()?.to_str()?.strip_suffix(&ending)?.split('-').next()?.parse().ok()?;
@@ -218,8 +273,10 @@ impl Shared {
                 let _ = fs::remove_file(path);
                 return None;
             }
-            let mut bytes = [0; 8];
-            file.read_exact_at(&mut bytes, 0).ok().map(|()| (pid, u64::from_le_bytes(bytes)))
+            let mut bytes = [[0; 8]; 2];
+            file.read_exact_at(bytes.as_flattened_mut(), 0).ok()?;
+            let [fixed, managed] = bytes.map(u64::from_le_bytes);
+            Some((pid, Held { fixed, managed }))
         };
         files.iter().filter(|path| Some(*path) != own).filter_map(used).collect()
     }
@@ -263,8 +320,8 @@ fn take_turn(folder: &Path) -> io::Result<Turn> {
     folder.lock().map(|()| Turn { folder, _no_cancel })
 }
 
-fn parse_numbers(text: &str) -> Option<Vec<u64>> {
-    text.split(',').map(|number| number.trim().parse().ok()).collect()
+fn parse_sizes(text: &str) -> Option<Vec<Size>> {
+    text.split(',').map(Size::parse).collect()
 }
 
 #[cfg(test)]
@@ -274,8 +331,8 @@ mod tests {
     #[test]
     fn a_neighbour_holds_its_memory_until_it_is_gone() {
         let folder = tempfile::tempdir().unwrap();
-        let mut first = Machine::open(vec![100, 50], Some(folder.path())).unwrap();
-        let mut second = Machine::open(vec![7], Some(folder.path())).unwrap();
+        let mut first = Machine::open(parse_sizes("100,60:10").unwrap(), Some(folder.path())).unwrap();
+        let mut second = Machine::open(vec![Size::usual(7)], Some(folder.path())).unwrap();
         assert!(first.reserve(Card(1), 30));
         assert!(!second.reserve(Card(1), 21));
         assert!(second.reserve(Card(1), 20));
@@ -286,7 +343,7 @@ mod tests {
 
     #[test]
     fn visible_devices_are_named_by_index_or_uuid() {
-        let machine = Machine::open(vec![1; 3], None).unwrap();
+        let machine = Machine::open(vec![Size::usual(1); 3], None).unwrap();
         let filter = format!("2, {},9,1", Card(0).uuid_text());
         assert_eq!(machine.visible_cards(Some(&filter)), [Card(2), Card(0)]);
         assert_eq!(machine.visible_cards(Some("")), []);

@@ -14,6 +14,7 @@ use super::libraries::Libraries;
 
 const CAPACITIES_VARIABLE: &str = "VRAMTRACE_SIM_GPUS";
 const MACHINE_VARIABLE: &str = "VRAMTRACE_SIM_MACHINE";
+const AWKWARD_VARIABLE: &str = "VRAMTRACE_SIM_AWKWARD";
 const UNSERVED_VARIABLE: &str = "VRAMTRACE_SIM_UNSERVED";
 const UNSERVED_LOG: &str = "unserved";
 const DEFAULT_COUNT: u8 = 2;
@@ -28,6 +29,15 @@ pub struct Gpus {
     /// Each simulated GPU: a card such as rtx4090 or h100, or its size [default: 80GiB]
     #[arg(long, visible_alias = "gpu-memory", value_name = "CARD")]
     pub card: Option<Card>,
+    /// Make the simulated GPUs as awkward as real ones: NVML is slow, and code takes memory
+    #[arg(long)]
+    awkward: bool,
+}
+
+impl Gpus {
+    pub fn usual(awkward: bool) -> Self {
+        Self { awkward, ..Self::default() }
+    }
 }
 
 /// The simulated machine lasts as long as this does.
@@ -45,12 +55,15 @@ impl Simulation {
         }
         command.env(vramtrace_recorder::launch::SIMULATOR_VARIABLE, libraries.simulator_dir());
         if gpus.count.is_some() || gpus.card.is_some() {
-            let capacity = gpus.card.map_or(DEFAULT_MEMORY, |card| card.total).0.to_string();
+            let total = gpus.card.map_or(DEFAULT_MEMORY, |card| card.total).0;
+            let reserve = gpus.card.and_then(|card| card.known_reserve());
+            let capacity = reserve.map_or(total.to_string(), |reserve| format!("{total}:{}", reserve.0));
             command.env(
                 CAPACITIES_VARIABLE,
                 vec![capacity; gpus.count.unwrap_or(DEFAULT_COUNT).into()].join(","),
             );
         }
+        command.envs(gpus.awkward.then_some((AWKWARD_VARIABLE, "1")));
         let folder = TempDir::with_prefix("vramtrace-machine-").or_else(|_| {
             TempDir::with_prefix_in("machine-", super::private_dir()?)
                 .context("cannot create the simulated machine")

@@ -25,6 +25,9 @@ pub struct GpuOptions {
     /// Look at simulated GPUs
     #[arg(long)]
     simulate: bool,
+    /// Make the simulated GPUs as awkward as real ones
+    #[arg(long, requires = "simulate")]
+    awkward: bool,
 }
 
 impl GpuOptions {
@@ -34,8 +37,8 @@ impl GpuOptions {
             return command();
         }
         let mut again = Command::new(std::env::current_exe().context("cannot find this program")?);
-        again.args(std::env::args_os().skip(1).filter(|word| word != "--simulate"));
-        record::run_simulated(again, &record::Gpus::default())
+        again.args(std::env::args_os().skip(1).filter(|word| word != "--simulate" && word != "--awkward"));
+        record::run_simulated(again, &record::Gpus::usual(self.awkward))
     }
 
     pub fn open(&self) -> Result<Machine> {

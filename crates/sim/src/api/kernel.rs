@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use super::Out;
 use crate::error::Error;
-use crate::model::{Handle, Resource, Stream};
+use crate::model::{Handle, Stream};
 
 /// The start of `CUlaunchConfig`.
 #[repr(C)]
@@ -15,19 +15,21 @@ pub struct Launch {
 
 exports! {
     fn cuModuleLoad(out: Out<Handle>, _path: usize) |sim| {
-        out.set_with(|| sim.create(Resource::Module))
+        out.set_with(|| sim.load_module())
     }
     fn cuModuleLoadData(out: Out<Handle>, _image: usize) |sim| {
-        out.set_with(|| sim.create(Resource::Module))
+        out.set_with(|| sim.load_module())
     }
     fn cuModuleLoadDataEx(out: Out<Handle>, _image: usize, _count: u32, _options: usize, _values: usize) |sim| {
-        out.set_with(|| sim.create(Resource::Module))
+        out.set_with(|| sim.load_module())
     }
     fn cuModuleUnload(module: Handle) |sim| {
-        sim.destroy(Resource::Module, module)
+        sim.unload_module(module)
     }
-    fn cuModuleGetFunction(out: Out<Handle>, module: Handle, _name: usize) |sim| {
-        sim.owner(Resource::Module, module).and_then(|_| out.set(sim.new_handle()))
+    fn cuModuleGetFunction(out: Out<Handle>, module: Handle, name: *const c_char) |sim| {
+        // SAFETY: The caller passes a C string.
+        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }).ok_or(Error::InvalidValue)?;
+        out.set_with(|| sim.kernel(module, name))
     }
     fn cuFuncSetAttribute(_function: Handle, _attribute: u32, _value: i32) |sim| {
         sim.current_context().map(drop)
@@ -56,22 +58,22 @@ exports! {
     fn cuTensorMapEncodeIm2col(map: Out<[u8; 128]>) {
         map.set([0; 128])
     }
-    fn cuLaunchKernelEx / cuLaunchKernelEx_ptsz(launch: Option<&Launch>) |sim| {
-        sim.launch_kernel(Stream::new(launch.ok_or(Error::InvalidValue)?.stream, Stream::Legacy))
+    fn cuLaunchKernelEx / cuLaunchKernelEx_ptsz(launch: Option<&Launch>, function: Handle) |sim| {
+        sim.launch_kernel(function, Stream::new(launch.ok_or(Error::InvalidValue)?.stream, Stream::Legacy))
     }
     fn cuFuncSetCacheConfig(_function: Handle, _preference: u32) |sim| {
         sim.current_context().map(drop)
     }
     fn cuLaunchCooperativeKernel / cuLaunchCooperativeKernel_ptsz(
-        _function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
+        function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
         _shared_bytes: u32, stream: Handle, _parameters: usize
     ) |sim, stream| {
-        sim.launch_kernel(stream)
+        sim.launch_kernel(function, stream)
     }
     fn cuLaunchKernel / cuLaunchKernel_ptsz(
-        _function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
+        function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
         _shared_bytes: u32, stream: Handle, _parameters: usize, _extra: usize
     ) |sim, stream| {
-        sim.launch_kernel(stream)
+        sim.launch_kernel(function, stream)
     }
 }

@@ -2,13 +2,11 @@
 //! makes them, so it is not done, and it needs no workspace.
 
 use std::ffi::{CStr, c_char};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::{Out, entry, toolkit};
 use crate::error::Error;
 use crate::model::{Handle, Setting};
-
-/// What NVRTC compiles anything to.
-const PTX: [u8; 3] = *b"//\0";
 
 #[unsafe(no_mangle)]
 extern "C" fn cublasCreate_v2(out: Out<Handle>) -> u32 {
@@ -46,7 +44,7 @@ macro_rules! create_descriptions {
 }
 
 create_descriptions! {
-    cublasLtCreate cublasLtMatmulDescCreate cublasLtMatrixLayoutCreate cublasLtMatmulPreferenceCreate nvrtcCreateProgram
+    cublasLtCreate cublasLtMatmulDescCreate cublasLtMatrixLayoutCreate cublasLtMatmulPreferenceCreate
     cublasLtMatrixTransformDescCreate cudnnCreateTensorDescriptor cudnnCreateFilterDescriptor cudnnCreateConvolutionDescriptor
     cudnnCreateActivationDescriptor cudnnCreatePoolingDescriptor
 }
@@ -172,24 +170,39 @@ extern "C" fn cublasLtMatmulAlgoGetHeuristic(
     entry::call("cublasLtMatmulAlgoGetHeuristic", || first.set(Heuristic::default()).and(found.set(1)))
 }
 
+/// A program's handle is a hash of its source.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn nvrtcCreateProgram(out: Out<Handle>, source: *const c_char) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    // SAFETY: The caller passes a C string.
+    (!source.is_null()).then(|| unsafe { CStr::from_ptr(source) }).hash(&mut hasher);
+    entry::call("nvrtcCreateProgram", || out.set(Handle(hasher.finish() as usize | 1)))
+}
+
+/// Only a comment, which differs where the sources do.
+fn ptx(program: Handle) -> [u8; 19] {
+    let text = format!("//{:016x}\0", program.0);
+    std::array::from_fn(|index| text.as_bytes()[index])
+}
+
 macro_rules! program_outputs {
-    ($($size_of:ident $text_of:ident = $text:expr;)*) => {$(
+    ($($size_of:ident $text_of:ident: $length:literal = $text:expr;)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $size_of(_program: Handle, out: Out<usize>) -> u32 {
-            entry::call(stringify!($size_of), || out.set($text.len()))
+            entry::call(stringify!($size_of), || out.set($length))
         }
 
         #[unsafe(no_mangle)]
-        extern "C" fn $text_of(_program: Handle, out: Out<[u8; $text.len()]>) -> u32 {
-            entry::call(stringify!($text_of), || out.set($text))
+        extern "C" fn $text_of(program: Handle, out: Out<[u8; $length]>) -> u32 {
+            entry::call(stringify!($text_of), || out.set($text(program)))
         }
     )*};
 }
 
 program_outputs! {
-    nvrtcGetPTXSize nvrtcGetPTX = PTX;
-    nvrtcGetCUBINSize nvrtcGetCUBIN = PTX;
-    nvrtcGetProgramLogSize nvrtcGetProgramLog = [0u8];
+    nvrtcGetPTXSize nvrtcGetPTX: 19 = ptx;
+    nvrtcGetCUBINSize nvrtcGetCUBIN: 19 = ptx;
+    nvrtcGetProgramLogSize nvrtcGetProgramLog: 1 = |_| [0];
 }
 
 /// A program that is refused asks why, and would crash on anything but a string.

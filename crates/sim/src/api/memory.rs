@@ -3,7 +3,7 @@
 use super::{Out, refusal};
 use crate::error::{Error, Result};
 use crate::fault::Fault;
-use crate::model::{Handle, Location, Simulator};
+use crate::model::{Device, Handle, Location, Simulator};
 
 const PITCH_ALIGNMENT: u64 = 512;
 
@@ -11,6 +11,10 @@ const POINTER_MEMORY_TYPE: u32 = 2;
 const POINTER_ON_DEVICE: u32 = 3;
 const POINTER_ON_HOST: u32 = 4;
 const POINTER_DEVICE_ORDINAL: u32 = 9;
+
+const PINNED: u32 = 1;
+const MANAGED: u32 = 2;
+const ON_DEVICE: i32 = 1;
 
 const POOL_RELEASE_THRESHOLD: u32 = 4;
 const POOL_RESERVED: u32 = 5;
@@ -40,6 +44,24 @@ impl Properties {
             1 => sim.device(self.location_id).map(Location::Device),
             2..=4 => Ok(Location::Host),
             _ => Err(Error::InvalidValue),
+        }
+    }
+}
+
+/// A pool that the driver has for a location, which is a type and an ID.
+fn provided_pool(
+    sim: &mut Simulator,
+    function: &'static str,
+    location: Option<&[i32; 2]>,
+    kind: u32,
+    of_device: fn(&Simulator, Device) -> Handle,
+) -> Result<Handle> {
+    match (kind, *location.ok_or(Error::InvalidValue)?) {
+        (MANAGED, _) => Ok(sim.default_managed_pool()),
+        (PINNED, [ON_DEVICE, ordinal]) => Ok(of_device(sim, sim.device(ordinal)?)),
+        _ => {
+            refusal::refuse(function);
+            Err(Error::NotSupported)
         }
     }
 }
@@ -125,8 +147,17 @@ exports! {
         sim.pool(pool).map(drop)
     }
     fn cuMemPoolCreate(out: Out<Handle>, properties: Option<&Properties>) |sim| {
-        let location = properties.ok_or(Error::InvalidValue)?.location(sim)?;
-        out.set_with(|| Ok(sim.create_pool(location)))
+        let properties = properties.ok_or(Error::InvalidValue)?;
+        out.set_with(|| match properties.allocation_type {
+            MANAGED => Ok(sim.create_managed_pool()),
+            _ => properties.location(sim).map(|location| sim.create_pool(location)),
+        })
+    }
+    fn cuMemGetDefaultMemPool(out: Out<Handle>, location: Option<&[i32; 2]>, kind: u32) |sim| {
+        out.set(provided_pool(sim, "cuMemGetDefaultMemPool", location, kind, Simulator::default_pool)?)
+    }
+    fn cuMemGetMemPool(out: Out<Handle>, location: Option<&[i32; 2]>, kind: u32) |sim| {
+        out.set(provided_pool(sim, "cuMemGetMemPool", location, kind, Simulator::current_pool)?)
     }
     fn cuMemPoolDestroy(pool: Handle) |sim| {
         sim.destroy_pool(pool)

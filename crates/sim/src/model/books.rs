@@ -47,6 +47,7 @@ struct Ledger {
     pool_idle: u64,
     graph_memory: u64,
     contexts: u64,
+    code: u64,
     driver_reserved: u64,
     other_processes: u64,
     /// What no allocation call asked for.
@@ -83,6 +84,7 @@ impl Simulator {
             pool_idle: pools().map(|pool| pool.reserved).sum::<u64>() - in_pools,
             graph_memory: gpu.graph_memory.reserved.saturating_sub(gpu.graph_memory.used),
             contexts: contexts.map(|context| context.bytes).sum(),
+            code: self.code_bytes(device),
             driver_reserved: self.machine.driver_reserved(gpu.card),
             other_processes: others.map(|(_, bytes)| bytes).sum::<u64>()
                 + self.machine.stranded_bytes(gpu.card),

@@ -221,6 +221,7 @@ impl Simulator {
         if let Some(Context { device, bytes, .. }) = self.contexts.remove(&context) {
             self.complete_pools(&self.pools_on(device));
             self.resources.retain(|_, (_, owner)| *owner != context);
+            self.release_orphaned_code();
             self.free_owned_by(context);
             self.unregister_all_of(context);
             self.machine.release(self.card(device), bytes);

@@ -59,10 +59,9 @@ impl Simulator {
         self.enter(placed, size, Location::Device(device), Owner::Context(context))
     }
 
-    /// Managed memory takes none of the card's until a kernel touches it, and none does.
     pub fn allocate_managed(&mut self, size: u64) -> Result<u64> {
-        let location = Location::Device(self.current_device()?);
-        self.enter(map(nonzero(size)?), size, location, Owner::Context(self.current_handle()))
+        let (device, owner) = (self.current_device()?, Owner::Context(self.current_handle()));
+        self.enter_managed(nonzero(size)?, device, owner)
     }
 
     pub fn allocate_pinned(&mut self, size: u64) -> Result<u64> {
@@ -74,6 +73,9 @@ impl Simulator {
         let location = self.pool(pool)?.location;
         if size == 0 {
             return Ok(0);
+        } else if self.is_managed_pool(pool) {
+            let address = self.enter_managed(size, self.stream_device(stream)?, Owner::Pool(pool));
+            return address.inspect(|_| self.add_to_pool(pool, size));
         }
         let placed = match location {
             Location::Device(device) => {
@@ -204,6 +206,11 @@ impl Simulator {
         }
     }
 
+    fn enter_managed(&mut self, size: u64, device: Device, owner: Owner) -> Result<u64> {
+        self.enter(map(size), size, Location::Device(device), owner)
+            .inspect(|address| self.add_managed(*address, size, device))
+    }
+
     fn enter(
         &mut self,
         placed: Option<(u64, Storage)>,
@@ -245,6 +252,7 @@ impl Simulator {
             self.account(location).free(size);
         }
         self.stop_sharing(address);
+        self.remove_managed(address);
         let is_on_card = matches!(storage, Storage::Device(_));
         if let (Location::Device(device), true) = (location, is_on_card) {
             let gpu = &mut self.gpus[device.0];

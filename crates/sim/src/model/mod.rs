@@ -2,12 +2,14 @@
 
 mod books;
 mod capture;
+mod code;
 mod contents;
 mod context;
 mod graph;
 mod green;
 mod heap;
 mod layout;
+mod managed;
 mod memory;
 mod order;
 mod pool;
@@ -29,9 +31,11 @@ pub use virtual_memory::GRANULARITY;
 use crate::error::{Error, Result};
 use crate::machine::{Card, Machine};
 use capture::Capture;
+use code::Code;
 use context::Context;
 use graph::{Executable, GraphMemory, Node};
 use heap::Heap;
+use managed::ManagedMemory;
 use memory::Allocation;
 use order::Order;
 use pool::Pool;
@@ -101,6 +105,8 @@ pub struct Simulator {
     graph_addresses: Ranges,
     import_addresses: Ranges,
     sharing: Sharing,
+    code: Code,
+    managed: ManagedMemory,
     hidden_per_launch: u64,
     pub order: Order,
     pub settings: HashMap<(Handle, Setting), u64>,
@@ -138,6 +144,8 @@ impl Simulator {
             ),
             sharing: Sharing::default(),
             order: Order::default(),
+            code: Code::default(),
+            managed: ManagedMemory::default(),
             settings: HashMap::new(),
             hidden_per_launch: std::env::var(HIDDEN_VARIABLE)
                 .ok()
@@ -186,9 +194,12 @@ impl Simulator {
         &self.machine
     }
 
-    pub fn launch_kernel(&mut self, stream: Stream) -> Result {
+    pub fn launch_kernel(&mut self, kernel: Handle, stream: Stream) -> Result {
         self.capturing_graph(stream)?;
-        self.take_hidden(self.stream_device(stream)?, self.hidden_per_launch)
+        let device = self.stream_device(stream)?;
+        self.load_kernel(kernel)?;
+        self.touch_managed(device);
+        self.take_hidden(device, self.hidden_per_launch)
     }
 
     fn take_hidden(&mut self, device: Device, bytes: u64) -> Result {

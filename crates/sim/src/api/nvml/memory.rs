@@ -5,12 +5,18 @@ use std::time::Duration;
 
 use super::environment::{ENVIRONMENT, Environment};
 use super::{Device, DeviceHandle, Failure, Out, Outcome};
+use crate::awkward::Habit;
+use crate::cancel::NoCancel;
 use crate::fault::Fault;
 use crate::machine::Machine;
 
 const MEMORY_V2: u32 = 0x0200_0028;
-/// What a process list costs on a real card.
-const SLOW_LISTING: Duration = Duration::from_micros(4500);
+/// What a call for a process list costs on a real card, and what it costs now and then.
+const SLOW_CALL: Duration = Duration::from_micros(4500);
+const STALLED_CALL: Duration = Duration::from_millis(200);
+const CALLS_PER_STALL: u64 = 24;
+/// Early enough for a short run to meet it.
+const FIRST_STALLED_CALL: u64 = 4;
 /// Far above any real PID.
 const HOST_PID_OFFSET: u32 = 1 << 24;
 
@@ -72,6 +78,8 @@ fn processes(machine: &Machine, handle: DeviceHandle, list: List) -> Result<Vec<
     let device = Device::open_memory(handle, machine)?;
     let conditions = &device.conditions;
     let mut processes = match list {
+        // They are Windows's.
+        List::Graphics if *ENVIRONMENT == Environment::Wsl2 => Vec::new(),
         List::Graphics => conditions.graphics.clone().into_iter().collect(),
         List::Mps if conditions.mps_clients.is_empty() => Vec::new(),
         _ => machine.processes(device.card),
@@ -99,8 +107,11 @@ fn processes(machine: &Machine, handle: DeviceHandle, list: List) -> Result<Vec<
 ///
 /// `out` must have room for `*count` records of 24 bytes.
 unsafe fn write(processes: Vec<(u32, u64)>, count: Option<&mut u32>, out: *mut u8, stride: usize) -> Outcome {
-    if *ENVIRONMENT == Environment::Slow && !out.is_null() {
-        std::thread::sleep(SLOW_LISTING);
+    if *ENVIRONMENT == Environment::Slow || Habit::SlowLists.is_on() {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        let stalls = CALLS.fetch_add(1, Ordering::Relaxed) % CALLS_PER_STALL == FIRST_STALLED_CALL;
+        let _no_cancel = NoCancel::new();
+        std::thread::sleep(if stalls { STALLED_CALL } else { SLOW_CALL });
     }
     let room = std::mem::replace(count.ok_or(Failure::InvalidArgument)?, processes.len() as u32) as usize;
     if processes.len() > room || (out.is_null() && !processes.is_empty()) {

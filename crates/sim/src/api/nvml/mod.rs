@@ -17,17 +17,22 @@ mod memory;
 mod sensors;
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 pub use memory::LISTINGS;
 
 use super::device::{DEVICE_NAME, DRIVER_VERSION};
 use super::{Out, entry};
+use crate::awkward::Habit;
+use crate::cancel::NoCancel;
 use crate::conditions::Conditions;
 use crate::machine::{Card, Machine};
 use environment::{ENVIRONMENT, Environment};
 
 const MAX_MIG_INSTANCES: u32 = 7;
+const SLOW_START: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy)]
 enum Failure {
@@ -139,10 +144,33 @@ unsafe fn write_text(text: &str, out: *mut u8, length: u32) -> Outcome {
     Ok(())
 }
 
+/// The C calling convention lets these ignore their flags.
+macro_rules! starts {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> u32 {
+            start(stringify!($name))
+        }
+    )*};
+}
+
+starts!(nvmlInit nvmlInit_v2 nvmlInitWithFlags);
+
+/// Only the first start is slow, and it does not hold up CUDA.
+fn start(name: &'static str) -> u32 {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    if Habit::SlowStart.is_on() && !HAS_STARTED.load(Ordering::Relaxed) {
+        let _no_cancel = NoCancel::new();
+        std::thread::sleep(SLOW_START);
+        HAS_STARTED.store(true, Ordering::Relaxed);
+    }
+    with_machine(name, |machine| {
+        machine.set_device_file("dxg", *ENVIRONMENT == Environment::Wsl2);
+        Ok(())
+    })
+}
+
 nvml_exports! {
-    fn nvmlInit() |_| { Ok(()) }
-    fn nvmlInit_v2() |_| { Ok(()) }
-    fn nvmlInitWithFlags(_flags: u32) |_| { Ok(()) }
     fn nvmlShutdown() |_| { Ok(()) }
     fn nvmlSystemGetDriverVersion(out: *mut u8, length: u32) |_| {
         write_text("0.0-simulated", out, length)

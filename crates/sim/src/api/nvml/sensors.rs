@@ -1,12 +1,17 @@
 //! NVML's telemetry, from a card's conditions. The rest is as on an H100.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::{Device, DeviceHandle, Failure, Out};
+use crate::awkward::Habit;
 use crate::machine::Machine;
 
 const SM_CLOCK_MHZ: u32 = 1980;
 const MEMORY_CLOCK_MHZ: u32 = 2619;
 const MEMORY_CLOCK: u32 = 2;
 const IDLE: u64 = 1;
+const HARDWARE_SLOWDOWN: u64 = 8;
+const QUERIES_PER_CLOCK_CHANGE: u64 = 5;
 
 #[repr(C)]
 struct GpmMetric {
@@ -28,6 +33,16 @@ fn utilisation(machine: &Machine, device: &Device) -> Option<u32> {
     let is_in_use = machine.free_bytes(device.card) < machine.capacity(device.card);
     let busy = device.conditions.busy_percent.filter(|_| device.conditions.mig_instances == 0);
     busy.map(|percent| if is_in_use { percent } else { 0 })
+}
+
+fn throttle_reasons(device: &Device) -> Option<u64> {
+    static QUERIES: AtomicU64 = AtomicU64::new(0);
+    let is_changing = Habit::ClockChanges.is_on()
+        && QUERIES.fetch_add(1, Ordering::Relaxed) % QUERIES_PER_CLOCK_CHANGE == 0;
+    device
+        .conditions
+        .throttle_reasons
+        .map(|reasons| if is_changing { reasons | HARDWARE_SLOWDOWN } else { reasons })
 }
 
 fn clock(kind: u32, is_slowed: bool) -> u32 {
@@ -54,8 +69,8 @@ sensors! {
     nvmlDeviceGetPerformanceState() -> u32 = |machine, device| Some(if utilisation(machine, &device) == Some(0) { 8 } else { 0 });
     nvmlDeviceGetClockInfo(kind) -> u32 = |_, device| Some(clock(kind, device.conditions.throttle_reasons > Some(IDLE)));
     nvmlDeviceGetMaxClockInfo(kind) -> u32 = |_, _| Some(clock(kind, false));
-    nvmlDeviceGetCurrentClocksThrottleReasons() -> u64 = |_, device| device.conditions.throttle_reasons;
-    nvmlDeviceGetCurrentClocksEventReasons() -> u64 = |_, device| device.conditions.throttle_reasons;
+    nvmlDeviceGetCurrentClocksThrottleReasons() -> u64 = |_, device| throttle_reasons(&device);
+    nvmlDeviceGetCurrentClocksEventReasons() -> u64 = |_, device| throttle_reasons(&device);
     nvmlDeviceGetComputeMode() -> u32 = |_, device| Some(device.conditions.compute_mode);
     nvmlDeviceGetPersistenceMode() -> u32 = |_, _| Some(1);
     nvmlDeviceGetTotalEccErrors(kind, _counter) -> u64 = |_, device| {
