@@ -34,6 +34,17 @@ const CARDS: [(&str, u64); 21] = [
     ("RTX-6000-Ada", 49_140),
 ];
 
+/// What the driver keeps of the cards of which it keeps most, in MiB. They offer 79.15, 178.35, 139.72 and
+/// 44.34 GiB, by PyTorch's out-of-memory messages.
+const KNOWN_RESERVES: [(&str, u64); 4] =
+    [("A100-80GB", LARGEST_RESERVE_MIB), ("B200", 730), ("H200", 698), ("A40", 664)];
+const LARGEST_RESERVE_MIB: u64 = 870;
+/// Of any other card in the list, or of up to `SMALL_CARD_MIB`.
+const USUAL_MOST_RESERVE_MIB: u64 = 640;
+const SMALL_CARD_MIB: u64 = 40_960;
+/// Another version of the driver may keep this much less.
+const RESERVE_DOUBT: Bytes = Bytes(256 * MIB);
+
 /// Others have measured contexts from 107 MiB (RTX 4060 Ti) to 555 MiB (RTX PRO 6000). The upper
 /// end leaves room for cuBLAS's workspace and a pool's last step.
 pub const CONTEXT: RangeInclusive<Bytes> = Bytes(100 * MIB)..=Bytes(650 * MIB);
@@ -58,8 +69,18 @@ pub enum Verdict {
 impl Card {
     /// What the driver leaves to programs. It keeps 256 MiB of a T4, and more of larger cards.
     pub fn usable(&self) -> RangeInclusive<Bytes> {
+        if let Some(known) = self.known_reserve() {
+            return self.total - known..=self.total - known + RESERVE_DOUBT;
+        }
+        let may_be_any = self.name.is_none() && self.total.0 > SMALL_CARD_MIB * MIB;
+        let most_mib = if may_be_any { LARGEST_RESERVE_MIB } else { USUAL_MOST_RESERVE_MIB };
         let reserve = |divisor: u64, most_mib: u64| Bytes((self.total.0 / divisor).min(most_mib * MIB));
-        self.total - reserve(32, 640)..=self.total - reserve(128, 128)
+        self.total - reserve(32, most_mib)..=self.total - reserve(128, 128)
+    }
+
+    /// What the driver keeps of it, where others have reported that.
+    pub fn known_reserve(&self) -> Option<Bytes> {
+        KNOWN_RESERVES.into_iter().find(|(name, _)| Some(*name) == self.name).map(|(_, mib)| Bytes(mib * MIB))
     }
 
     /// Whether that many requested bytes fit beside a context, of the size given or of any usual one.
@@ -122,6 +143,19 @@ impl fmt::Display for Card {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_card_is_promised_more_than_it_offers() {
+        let card = |text: &str| text.parse::<Card>().unwrap();
+        for (name, offered) in [("A100-80GB", "79.15 GiB"), ("80GiB", "79.15 GiB"), ("B200", "178.35 GiB")] {
+            assert_eq!(words::bytes(*card(name).usable().start()), offered, "{name}");
+        }
+        let verdict = |mib: u64| card("A100-80GB").judge(Bytes(mib * MIB)..=Bytes(mib * MIB), Some(Bytes(0)));
+        assert_eq!(
+            [81_000, 81_200, 81_500].map(verdict),
+            [Verdict::Fits, Verdict::TooClose, Verdict::DoesNotFit]
+        );
+    }
 
     #[test]
     fn cards_are_read_as_people_type_them() {
