@@ -60,6 +60,10 @@ impl Throttle {
     /// The hardware has at least halved the clocks, for heat or for the power supply.
     pub const HARDWARE: Self = Self(0x8 | 0x80);
 
+    /// The part of that which also shows for an instant while the clocks change.
+    pub const SLOWDOWN: Self = Self(0x8);
+    pub const POWER_BRAKE: Self = Self(0x80);
+
     const NAMES: [&str; 9] = [
         "idle",
         "application_clocks",
@@ -74,6 +78,11 @@ impl Throttle {
 
     pub fn has_any(self, reasons: Self) -> bool {
         self.0 & reasons.0 != 0
+    }
+
+    /// A slowdown for which NVML names no cause.
+    pub fn may_be_a_clock_change(self) -> bool {
+        self.has_any(Self::SLOWDOWN) && !self.has_any(Self::THERMAL) && !self.has_any(Self::POWER_BRAKE)
     }
 
     pub fn is_harmful(self) -> bool {

@@ -16,6 +16,8 @@ use crate::{
 /// Listing stalls programs, so it is done again only if a card's memory has moved, or after this long.
 const MAX_LISTING_AGE: Duration = Duration::from_secs(10);
 const MIN_GPM_INTERVAL: Duration = Duration::from_millis(100);
+/// A hardware slowdown counts only if it is still there after each of these pauses.
+const SLOWDOWN_PAUSES: [Duration; 3] = [Duration::from_millis(20); _];
 
 /// The readings that cost more than microseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,6 +106,9 @@ impl<'nvml> Probe<'nvml> {
             activity: if wanted.activity { self.activity(nvml, device) } else { Activity::default() },
             ..sensors(device, wanted, known)
         };
+        if !self.last.throttle.is_some_and(Throttle::may_be_a_clock_change) {
+            status.throttle = status.throttle.map(|throttle| once_settled(device, throttle));
+        }
         if wanted.processes {
             let is_unmoved =
                 memory.is_some() && (memory, &status.instances) == (self.last.memory, &self.last.instances);
@@ -144,6 +149,18 @@ impl<'nvml> Probe<'nvml> {
             memory_bandwidth_percent: percent(2),
         }
     }
+}
+
+/// Waits out a change of the clocks, if that is what `throttle` shows.
+fn once_settled(device: &Device<'_>, mut throttle: Throttle) -> Throttle {
+    for pause in SLOWDOWN_PAUSES {
+        if !throttle.may_be_a_clock_change() {
+            break;
+        }
+        std::thread::sleep(pause);
+        throttle = device.current_throttle_reasons().map_or(throttle, |reasons| Throttle(reasons.bits()));
+    }
+    throttle
 }
 
 fn trouble(error: NvmlError) -> Trouble {

@@ -143,6 +143,11 @@ pub fn recording_of(pid: u32) -> Option<PathBuf> {
     open_files(pid).ok()?.find(is_recording).map(|(number, _)| path(pid, &format!("fd/{number}")))
 }
 
+/// WSL2 reaches the GPU through a device file of its own, which its containers get too.
+pub fn is_under_wsl() -> bool {
+    std::env::var_os(DEVICE_FOLDER_VARIABLE).map_or("/dev".into(), PathBuf::from).join("dxg").exists()
+}
+
 /// If so, NVML's process IDs may be the host's.
 pub fn is_in_container() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() != HOST_PID_NAMESPACE)

@@ -76,6 +76,32 @@ fn a_broken_driver_and_hidden_processes_are_told_apart() {
 }
 
 #[test]
+fn a_hardware_slowdown_is_a_problem_only_if_it_lasts() {
+    let rig = Rig::new();
+    for command in ["doctor --wait 0", "gpus"] {
+        let told =
+            rig.sh(&format!("VRAMTRACE_SIM_AWKWARD=clock-changes vramtrace {command}")).succeeded().stdout;
+        assert!(!told.contains("throttled"), "{told}");
+    }
+    rig.set(2, json!({"throttle_reasons": 8}));
+    assert_eq!(kinds(&rig.json("doctor --wait 0")), ["throttling 2!"]);
+    assert!(rig.sh("vramtrace gpus").stdout.contains("throttled: hardware slowdown"));
+}
+
+#[test]
+fn the_desktops_memory_is_no_problem_under_wsl2() {
+    let rig = Rig::new();
+    rig.set(0, json!({"graphics": {"4": 2u64 << 30}}));
+    rig.set(1, json!({"graphics": {"4": 12u64 << 30}, "busy_percent": 0}));
+    let outcome = rig.sh("VRAMTRACE_SIM_NVML=wsl2 vramtrace doctor --wait 0 --json").succeeded();
+    assert_eq!(
+        kinds(&serde_json::from_str(&outcome.stdout).unwrap()),
+        ["hidden_processes 0", "hidden_processes 1"]
+    );
+    assert!(!outcome.stdout.contains("reset"), "{}", outcome.stdout);
+}
+
+#[test]
 fn memory_without_an_owner_is_traced_to_an_orphan_which_is_left_alive() {
     let rig = Rig::new();
     let [parent, unlisted, _listed] =

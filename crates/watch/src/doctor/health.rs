@@ -6,8 +6,8 @@ use vramtrace_text::words::{bytes, counted};
 
 use super::diagnosis::{Diagnosis, Kind};
 use super::holders::Holder;
-use crate::Gpu;
 use crate::alerts::IDLE_PERCENT;
+use crate::{Gpu, procfs};
 
 /// From this share, memory on an idle GPU is reported.
 const HIGH_SHARE: f64 = 0.5;
@@ -65,12 +65,14 @@ fn throttling(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
         format!("GPU {} is throttled by {why}.{figures}", status.index)
     };
     let when = |reasons| history.iter().rfind(|gpu| has(gpu, reasons));
+    // A slowdown with no cause beside it also shows while the clocks change.
+    let has_lasted = 2 * history.iter().filter(|gpu| has(gpu, Throttle::SLOWDOWN)).count() > history.len();
     if let Some(hot) = when(Throttle::THERMAL) {
         Some(
             Diagnosis::problem(Kind::Throttling, text(hot, "heat"))
                 .advise("Check the fans and the airflow, clear out any dust, or lower the GPU's power cap."),
         )
-    } else if let Some(braked) = when(Throttle::HARDWARE) {
+    } else if let Some(braked) = when(if has_lasted { Throttle::HARDWARE } else { Throttle::POWER_BRAKE }) {
         Some(
             Diagnosis::problem(Kind::Throttling, text(braked, "a hardware safety limit"))
                 .advise("Check the power supply and its cables."),
@@ -89,7 +91,9 @@ fn idle(history: &[&Gpu], last: &Gpu) -> Option<Diagnosis> {
         gpu.used_share() >= Some(HIGH_SHARE)
             && gpu.status.utilisation_percent.is_some_and(|busy| busy <= IDLE_PERCENT)
     };
-    let memory = last.status.memory.filter(|_| history.iter().all(is_idle))?;
+    // There the memory may be Windows's, whose processes are on no list.
+    let may_be_the_desktops = last.processes().is_empty() && procfs::is_under_wsl();
+    let memory = last.status.memory.filter(|_| history.iter().all(is_idle) && !may_be_the_desktops)?;
     let (used, total) = (bytes(Bytes(memory.used_bytes)), bytes(Bytes(memory.total_bytes)));
     let diagnosis = Diagnosis::problem(Kind::IdleMemory, format!("GPU {} has {used} of {total} in use, and is doing no work.", last.status.index))
         .advise("This is fine for a server that is waiting for requests. If it is a stalled job or a forgotten notebook, ask its owner, or end it with SIGTERM: kill PID");

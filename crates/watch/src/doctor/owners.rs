@@ -31,7 +31,14 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
     let ownerless =
         history.iter().map(|gpu| unlisted_bytes(gpu)).min().flatten().unwrap_or_default() + of_ghosts;
 
-    let diagnosis = if ownerless.0 > 0 {
+    let diagnosis = if ownerless.0 > 0 && procfs::is_under_wsl() {
+        let text = format!(
+            "GPU {index} has {} in use that no process here accounts for. That is usual under WSL2, where NVML does not list Windows's own programs and desktop.",
+            bytes(ownerless)
+        );
+        let note = Diagnosis::note(Kind::HiddenProcesses, text);
+        return Some(note.advise("To see which they are, open Windows's Task Manager."));
+    } else if ownerless.0 > 0 {
         let gone = ghosts.first().filter(|_| of_ghosts.0 > 0).map_or(String::new(), |ghost| {
             format!(" NVML lists process {}, which no longer exists.", ghost.pid)
         });
