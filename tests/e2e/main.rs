@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod awkward_card;
 mod bad_files;
 mod capture;
 mod check;

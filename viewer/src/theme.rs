@@ -33,11 +33,11 @@ pub fn slot(slot: Option<usize>) -> Color32 {
 
 pub fn ledger_entry(entry: Entry) -> Color32 {
     slot(match entry {
-        Entry::LiveAllocations => Some(1),
+        Entry::LiveAllocations | Entry::Managed => Some(1),
         Entry::Rounding => Some(5),
         Entry::PoolIdle => Some(3),
         Entry::GraphMemory => Some(4),
-        Entry::Contexts => Some(2),
+        Entry::Contexts | Entry::Code => Some(2),
         Entry::DriverReserved => None,
         Entry::OtherProcesses => Some(6),
         Entry::Unexplained => Some(0),

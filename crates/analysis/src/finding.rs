@@ -41,6 +41,11 @@ pub enum Fact {
         site: Site,
         count: u64,
     },
+    /// Modules pile up, in a recording that does not say whether they are the same code.
+    UnidentifiedModules {
+        site: Site,
+        count: u64,
+    },
     HostGrowth {
         resident: Bytes,
         bytes_per_second: f64,
@@ -157,7 +162,7 @@ pub struct UnexplainedGrowth {
     pub entry: Entry,
     pub reached: Bytes,
     pub objects: Vec<ObjectClimb>,
-    /// NVML has no figure for this process alone.
+    /// The climb is in the card's figure, and no listing shows that it is this process's.
     pub may_count_neighbours: bool,
 }
 
@@ -217,6 +222,8 @@ pub struct Peak {
     pub bytes: Bytes,
     /// `None` if the recording has one state, and no calls.
     pub seconds: Option<f64>,
+    /// The part of it that was managed memory.
+    pub managed: Bytes,
     pub largest_holder: Holder,
     /// If much of the peak went again: how much, and the site with most of that.
     pub short_lived: Option<(Bytes, Site)>,
@@ -229,7 +236,9 @@ impl Finding {
             Fact::OutOfMemory(_) | Fact::NoRoomForObject { .. } => FindingKind::OutOfMemory,
             Fact::FailedFrees(_) => FindingKind::FailedFrees,
             Fact::SiteGrowth(growth) if growth.leader.doubt.is_none() => FindingKind::Leak,
-            Fact::SiteGrowth(_) | Fact::LateRise { .. } => FindingKind::Inconclusive,
+            Fact::SiteGrowth(_) | Fact::LateRise { .. } | Fact::UnidentifiedModules { .. } => {
+                FindingKind::Inconclusive
+            }
             Fact::UnexplainedGrowth(_) => FindingKind::UnexplainedGrowth,
             Fact::DeviceGrowth { .. } => FindingKind::DeviceGrowth,
             Fact::ObjectGrowth { .. } => FindingKind::ObjectGrowth,
@@ -254,7 +263,9 @@ impl Finding {
     pub fn site(&self) -> Option<&Site> {
         match &self.fact {
             Fact::OutOfMemory(shortage) => Some(&shortage.site),
-            Fact::NoRoomForObject { site, .. } | Fact::ObjectGrowth { site, .. } => Some(site),
+            Fact::NoRoomForObject { site, .. }
+            | Fact::ObjectGrowth { site, .. }
+            | Fact::UnidentifiedModules { site, .. } => Some(site),
             Fact::FailedFrees(failed) => Some(&failed.site),
             Fact::SiteGrowth(growth) => Some(&growth.leader.site),
             Fact::UnexplainedGrowth(growth) => {

@@ -11,9 +11,27 @@ pub struct Ledger {
     pub free_bytes: Option<Bytes>,
     pub process_bytes: Option<Bytes>,
     pub process_basis: Basis,
-    /// Live managed memory. It may be on the card or not, so it is in no line of its own.
+    pub process_figure: ProcessFigure,
+    /// What those two lines have together, where they cannot be told apart.
+    pub contexts_and_others: Option<Bytes>,
+    /// Live managed memory. The line for it has only the part that is on the card, which gives way to any
+    /// other allocation.
     pub managed_bytes: Bytes,
+    /// `Code` and `Managed` are there only for a process that has some.
     pub lines: Vec<LedgerLine>,
+}
+
+/// Where the process's share of the card comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessFigure {
+    Listed,
+    /// The latest listing, and what the card has gained since.
+    SinceListing,
+    /// NVML has no figure for the process, so it is what the card has gained since the process came.
+    SinceStart,
+    /// The same, but the process had a context before the card was first read.
+    WithoutContexts,
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +49,8 @@ pub enum Entry {
     PoolIdle,
     GraphMemory,
     Contexts,
+    Code,
+    Managed,
     DriverReserved,
     OtherProcesses,
     Unexplained,
@@ -47,18 +67,25 @@ pub enum Basis {
 
 impl Ledger {
     pub fn new(reading: &Reading) -> Self {
-        let Reading { sample, backing, process, contexts, .. } = *reading;
+        let Reading { sample, backing, process, contexts, code, managed_on_card, .. } = *reading;
         let signed = |bytes: Bytes| i64::try_from(bytes.0).unwrap_or(i64::MAX);
         let line = |name, bytes: Option<Bytes>, basis| LedgerLine {
             name,
             bytes: bytes.map(signed),
             basis: bytes.map_or(Basis::Unknown, |_| basis),
         };
-        let process_basis = match (process, sample.process) {
-            (None, _) => Basis::Unknown,
-            (_, ProcessMemory::Measured(_)) => Basis::Measured,
-            _ => Basis::Inferred,
+        let (process_figure, process_basis) = match (process, sample.process) {
+            (None, _) => (ProcessFigure::Unknown, Basis::Unknown),
+            (_, ProcessMemory::Measured(_)) => (ProcessFigure::Listed, Basis::Measured),
+            _ if contexts.is_none() => (ProcessFigure::WithoutContexts, Basis::Unknown),
+            (_, ProcessMemory::NotRead) => (ProcessFigure::SinceListing, Basis::Inferred),
+            (_, ProcessMemory::Unavailable) => (ProcessFigure::SinceStart, Basis::Inferred),
         };
+        let is_split = process_figure != ProcessFigure::WithoutContexts;
+        let the_rest = sample
+            .card
+            .zip(process)
+            .map(|(card, process)| card.used - process - managed_on_card.unwrap_or_default());
         let mut lines = vec![
             line(
                 Entry::LiveAllocations,
@@ -78,13 +105,15 @@ impl Ledger {
             ),
             line(Entry::Contexts, contexts, Basis::Inferred),
         ];
+        lines.extend((code.0 > 0).then(|| line(Entry::Code, Some(code), Basis::Inferred)));
         let explained = lines.iter().filter_map(|line| line.bytes).fold(0, i64::saturating_add);
+        lines.extend(managed_on_card.map(|bytes| line(Entry::Managed, Some(bytes), Basis::Inferred)));
         lines.extend([
             line(Entry::DriverReserved, sample.card.map(|card| card.reserved), Basis::Measured),
             line(
                 Entry::OtherProcesses,
-                sample.card.zip(process).map(|(card, process)| card.used - process),
-                process_basis,
+                the_rest.filter(|_| is_split),
+                if managed_on_card > Some(Bytes(0)) { Basis::Inferred } else { process_basis },
             ),
             LedgerLine {
                 bytes: process.map(|process| signed(process).saturating_sub(explained)),
@@ -95,8 +124,10 @@ impl Ledger {
             seconds: reading.time.as_seconds(),
             nvml_bytes: sample.card.map(|card| card.used + card.reserved),
             free_bytes: sample.card.map(|card| card.total - card.used - card.reserved),
-            process_bytes: process,
+            process_bytes: process.filter(|_| is_split),
             process_basis,
+            process_figure,
+            contexts_and_others: the_rest.filter(|_| !is_split),
             managed_bytes: backing.managed,
             lines,
         }
@@ -104,12 +135,16 @@ impl Ledger {
 
     /// NVML has no figure for the process, so all that the card gained is counted as its own.
     pub fn may_count_neighbours(&self) -> bool {
-        self.process_basis == Basis::Inferred
+        matches!(self.process_figure, ProcessFigure::SinceStart | ProcessFigure::WithoutContexts)
     }
 
     /// The live allocations, and what is idle in their pools.
     pub fn in_pools_and_live(&self) -> Bytes {
         self.at_least(Entry::LiveAllocations) + self.at_least(Entry::PoolIdle)
+    }
+
+    pub fn line(&self, entry: Entry) -> Option<&LedgerLine> {
+        self.lines.iter().find(|line| line.name == entry)
     }
 
     /// Zero if the line is unknown or negative.
@@ -118,6 +153,6 @@ impl Ledger {
     }
 
     pub(crate) fn signed(&self, entry: Entry) -> i64 {
-        self.lines.iter().find(|line| line.name == entry).and_then(|line| line.bytes).unwrap_or(0)
+        self.line(entry).and_then(|line| line.bytes).unwrap_or(0)
     }
 }

@@ -18,6 +18,7 @@ mod leaks;
 mod ledger;
 pub mod live;
 pub mod log;
+mod managed;
 pub mod profile;
 mod replay;
 mod report;
@@ -35,7 +36,8 @@ pub use dry_run::DryRun;
 pub use failures::FailedCalls;
 pub use finding::{Finding, FindingKind};
 pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict, Verdicts};
-pub use ledger::{Basis, Entry, Ledger, LedgerLine};
+pub use ledger::{Basis, Entry, Ledger, LedgerLine, ProcessFigure};
+pub use managed::ManagedReport;
 pub use replay::{
     Flaw, Heap, HeapName, MissingMoment, Moment, NothingIntact, Occurrence, Owner, Recording, Replay, When,
     WhyMissing, walk,

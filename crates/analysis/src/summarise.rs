@@ -11,8 +11,8 @@ use crate::report::KeptMoment;
 use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
-    ObjectReport, OpenSlabs, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline, UnknownSizes,
-    Verdicts, When, diagnose, failures, shortage, steps, tags,
+    ManagedReport, ObjectReport, OpenSlabs, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline,
+    UnknownSizes, Verdicts, When, diagnose, failures, shortage, steps, tags,
 };
 
 impl Report {
@@ -217,6 +217,7 @@ impl Builder<'_> {
             steps: steps::reports(summary, place.place, &self.sites),
             verdicts,
             open_slabs: self.open_slabs(place),
+            managed: ManagedReport::new(place, &self.sites),
             peak_reserved: readings.latest.map(|_| readings.peak_reserved),
             end_ledger: ledger(heap, readings.last_with_context.as_ref().or(readings.latest.as_ref())),
             peak_ledger,
@@ -234,12 +235,14 @@ impl Builder<'_> {
     fn room(&self, heap: &Heap, place: &PlaceSummary, capacity: Option<Bytes>) -> Option<Bytes> {
         let beside_allocations = ledger(heap, place.readings.fullest.as_ref()).map_or(Bytes(0), |ledger| {
             use Entry::*;
-            [Rounding, Contexts, OtherProcesses, Unexplained]
+            [Rounding, Contexts, Code, OtherProcesses, Unexplained]
                 .map(|entry| ledger.at_least(entry))
                 .into_iter()
-                .sum()
+                .sum::<Bytes>()
+                + ledger.contexts_and_others.unwrap_or_default()
         });
-        let own = capacity? - place.peak.bytes - beside_allocations;
+        let on_card = place.managed.as_ref().map_or(place.peak.bytes, |managed| managed.peak_of_the_rest);
+        let own = capacity? - on_card - beside_allocations;
         // A framework takes more slabs for as long as the card has room.
         let HeapName::Tensors(_, device) = heap.name else { return Some(own) };
         let parent = self.recording.place(Place::Device(device))?;

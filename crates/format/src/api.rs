@@ -83,6 +83,15 @@ apis! {
     CubeclTensor = 46, "cubecl's memory pool";
     GgmlTensor = 47, "ggml's allocator";
     OnnxRuntimeBlock = 48, "ONNX Runtime's arena";
+    MemAllocFromManagedPool = 64, "cuMemAllocFromPoolAsync";
+}
+
+impl Api {
+    /// Whether the driver moves its blocks between the card and the host.
+    #[inline]
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::MemAllocManaged | Self::MemAllocFromManagedPool)
+    }
 }
 
 impl From<Api> for u64 {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Api, Bytes, DeviceSample, Framework, GpuWork, HeapFact, HostSample, Nanos, Place, StackId,
-    StepId, StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
+    Address, Api, Bytes, DeviceSample, Fingerprint, Framework, GpuWork, HeapFact, HostSample, Nanos, Place,
+    StackId, StepId, StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +55,11 @@ pub enum Note {
     /// The steps inside it have ended before.
     StepEnded {
         id: StepId,
+    },
+    /// Follows the load of a module.
+    CodeLoaded {
+        module: Address,
+        fingerprint: Fingerprint,
     },
     #[serde(other)]
     Unknown,

@@ -5,6 +5,7 @@
 mod api;
 mod chunk;
 mod clock;
+mod code;
 mod columns;
 mod coverage;
 mod definitions;
@@ -30,6 +31,7 @@ pub use chunk::{
     Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
 };
 pub use clock::Clock;
+pub use code::{Code, CodeCharges, Fingerprint, Kernels, LoadedModule};
 pub use coverage::{Coverage, JoinedHeap, Provenance, UnreadLines};
 pub use definitions::{
     BinaryIdentity, Caller, Definitions, Device, Frame, Module, Parts, Process, Source, Stack, Thread,
@@ -50,8 +52,8 @@ pub use steps::{
     HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,
 };
 pub use summary::{
-    Bucket, Checkpoint, Failures, History, Holding, OutOfMemory, PlaceSummary, Shortage, StackSummary,
-    Summary,
+    Bucket, Checkpoint, Failures, History, Holding, Managed, OutOfMemory, PlaceSummary, Shortage,
+    StackSummary, Summary,
 };
 pub use tags::{Tag, TagEstimate, TagSummary, Tags};
 pub use units::{

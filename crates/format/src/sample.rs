@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, DeviceIndex, Nanos};
+use crate::{Bytes, CodeCharges, DeviceIndex, Nanos};
 
 /// What NVML and the driver said of one device at one moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,16 +11,29 @@ pub struct DeviceSample {
     pub device: DeviceIndex,
     pub card: Option<CardMemory>,
     pub process: ProcessMemory,
+    /// The sum over NVML's list of compute processes, if that was read and each has a size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all_listed: Option<Bytes>,
     /// What the process's memory pools have taken from the card, in use or not.
     pub pools_reserved: Option<Bytes>,
     /// The largest high-water mark among them.
     pub pool_high_water: Bytes,
     /// A pool has been destroyed. It lasts until its last block goes, and cannot be asked meanwhile.
     pub may_miss_a_pool: bool,
+    /// What the process's pools of managed memory have reserved, on the card or not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub managed_pools_reserved: Bytes,
     pub graphs_reserved: Option<Bytes>,
+    /// How many different kernels the process has launched, on all devices.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kernels_launched: u64,
     pub contexts: u32,
     /// Nothing moved while it was taken, so its figures fit each other and the events before it.
     pub is_steady: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,10 +91,17 @@ pub struct Reading {
     pub time: Nanos,
     pub sample: DeviceSample,
     pub backing: Backing,
-    /// The process's bytes on the card: NVML's figure, or else the card's rise since it came.
+    /// The process's bytes on the card: NVML's figure, moved by as much as the card's has since that was
+    /// listed. If NVML has none, the card's rise since the process came.
     pub process: Option<Bytes>,
     /// What appeared with its contexts. It changes only when their number does.
     pub contexts: Option<Bytes>,
+    /// What appeared later with its modules and kernels.
+    #[serde(skip_serializing_if = "is_default")]
+    pub code: Bytes,
+    /// The part of its managed memory that is on the card. `process` leaves that out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_on_card: Option<Bytes>,
     /// By `ObjectKind`, on all devices.
     pub live_objects: [u64; 4],
 }
@@ -95,6 +115,14 @@ pub struct Readings {
     pub last_with_context: Option<Reading>,
     /// The one with the most live bytes.
     pub fullest: Option<Reading>,
+    /// The latest for which NVML listed the process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_listed: Option<Reading>,
+    /// What the card has beyond its listed processes when this one has no managed memory.
+    pub unlisted: Bytes,
+    /// Some sample has had `all_listed`.
+    pub has_list_totals: bool,
+    pub code: CodeCharges,
     /// What other processes had on the card before this one came.
     pub others_at_start: Option<Bytes>,
     /// The highest in any sample, with what the driver reserves.

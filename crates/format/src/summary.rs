@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Cache, Call, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place, Reading,
-    Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows, Work,
+    Bytes, Cache, Call, Code, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place,
+    Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows, Work,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -34,6 +34,7 @@ pub struct Summary {
     pub mark_counts: MarkCounts,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub estimates: Vec<TagEstimate>,
+    pub code: Code,
 }
 
 /// Some blocks, counted and added up.
@@ -92,6 +93,22 @@ pub struct PlaceSummary {
     /// For a framework's heap inside the driver's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slabs: Option<Slabs>,
+    /// Once a device has had managed memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed: Option<Managed>,
+}
+
+/// The part of a device's blocks that is managed, and so need not be on the card.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Managed {
+    pub live: Bytes,
+    pub peak: Bytes,
+    /// Its share of the place's peak.
+    pub at_peak: Bytes,
+    pub peak_of_the_rest: Bytes,
+    /// Those that have allocated any, in order.
+    pub stacks: Vec<StackId>,
 }
 
 /// The blocks that one stack allocated in one place.

@@ -42,6 +42,8 @@ fixed_labels! {
         PoolIdle => "pools, reserved but idle",
         GraphMemory => "graph memory, idle",
         Contexts => "context and libraries",
+        Code => "code, loaded later",
+        Managed => "managed, on the card",
         DriverReserved => "reserved by the driver",
         OtherProcesses => "other processes",
         Unexplained => "unexplained",

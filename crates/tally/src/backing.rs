@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
-use vramtrace_format::{Api, Backing, Bytes, Call, Framework};
+use vramtrace_format::{Api, Backing, Bytes, Call, DeviceSample, Framework};
 
 /// The driver takes memory from the card in pages of this size, and small blocks share them.
 const PAGE: u64 = 2 << 20;
@@ -42,7 +42,7 @@ impl BackingTally {
         match api {
             _ if is_from_a_pool(api) => &mut self.totals.pools,
             Api::GraphLaunch => &mut self.totals.graphs,
-            Api::MemAllocManaged => &mut self.totals.managed,
+            _ if api.is_managed() => &mut self.totals.managed,
             _ => &mut self.totals.direct,
         }
     }
@@ -61,11 +61,19 @@ impl BackingTally {
             Api::ArrayCreate if block.size.0 > PAGE / 2 => {
                 Bytes(block.size.0.div_ceil(PAGE).saturating_mul(PAGE))
             }
-            Api::GraphLaunch | Api::MemAllocManaged | Api::SubAllocate => Bytes(0),
-            api if is_from_a_pool(api) => Bytes(0),
+            Api::GraphLaunch | Api::SubAllocate => Bytes(0),
+            api if is_from_a_pool(api) || api.is_managed() => Bytes(0),
             _ => block.size,
         }
     }
+}
+
+/// What the process is known to have taken from the card, for its allocations and in its pools.
+pub fn reserved(backing: &Backing, sample: &DeviceSample) -> Bytes {
+    let at_least = |reserved: Option<Bytes>, live: Bytes| reserved.unwrap_or_default().max(live);
+    backing.direct_pages
+        + at_least(sample.pools_reserved, backing.pools)
+        + at_least(sample.graphs_reserved, backing.graphs)
 }
 
 /// A framework's cache counts as a pool of its heap.

@@ -7,11 +7,14 @@
 
 mod backing;
 mod block;
+mod code;
 mod history;
 mod levels;
+mod managed;
 mod marks;
 mod place;
 mod readings;
+mod share;
 mod shortage;
 mod slabs;
 mod stack;
@@ -22,8 +25,8 @@ mod tally;
 mod windows;
 mod work;
 
+pub use backing::reserved;
 pub use block::{Block, BlockNumber, Change, is_counted};
 pub use place::PlaceTally;
-pub use readings::reserved;
 pub use slabs::SlabTally;
 pub use tally::Tally;

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::{
-    Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Nanos, Place,
-    PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
+    Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Managed,
+    Nanos, Place, PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
 };
 
-use crate::backing::BackingTally;
+use crate::backing::{self, BackingTally};
 use crate::block::BlockNumber;
 use crate::slabs::SlabTally;
 use crate::stack::StackTally;
 use crate::stacks::Stacks;
 use crate::tags::TagTally;
-use crate::{history, readings, shortage, windows};
+use crate::{history, managed, readings, shortage, windows};
 
 pub struct PlaceTally {
     /// Its lists of stacks, tags and failures stay empty: the maps below hold their contents.
@@ -123,7 +123,7 @@ impl PlaceTally {
     pub fn reserved(&self) -> Option<Bytes> {
         let sample =
             self.latest_sample.filter(|sample| sample.pools_reserved.and(sample.graphs_reserved).is_some());
-        sample.map(|sample| readings::reserved(&self.backing.totals, &sample))
+        sample.map(|sample| backing::reserved(&self.backing.totals, &sample))
     }
 
     /// Its `at_peak` may be out of date.
@@ -164,13 +164,16 @@ impl PlaceTally {
         if let Some(window) = totals.windows.list.last_mut() {
             window.allocated += block;
         }
+        if totals.managed.is_some() || call.api.is_managed() {
+            managed::allocate(totals, call, self.backing.totals.managed);
+        }
         if totals.live.bytes > totals.peak.bytes {
             totals.peak = totals.live;
             totals.peak_time = time;
             self.peak_number += 1;
             self.slabs.iter_mut().for_each(|slabs| slabs.keep_as_peak());
         }
-        let reserved = readings::reserved(&self.backing.totals, &DeviceSample::default());
+        let reserved = backing::reserved(&self.backing.totals, &DeviceSample::default());
         totals.readings.peak_reserved = totals.readings.peak_reserved.max(reserved);
         shortage::grant(&mut totals.out_of_memory, call.size);
         history::record(&mut totals.history, time, totals.live.bytes);
@@ -230,9 +233,22 @@ impl PlaceTally {
     }
 
     /// True if it became the latest reading.
-    pub(crate) fn sample(&mut self, sample: DeviceSample, live_objects: [u64; 4], time: Nanos) -> bool {
+    pub(crate) fn sample(
+        &mut self,
+        sample: DeviceSample,
+        live_objects: [u64; 4],
+        code_pieces: u64,
+        time: Nanos,
+    ) -> bool {
         self.latest_sample = Some(sample);
-        readings::record(&mut self.totals.readings, sample, self.backing.totals, live_objects, time)
+        readings::record(
+            &mut self.totals.readings,
+            sample,
+            self.backing.totals,
+            live_objects,
+            code_pieces,
+            time,
+        )
     }
 
     /// `live` is the place's live blocks.
@@ -255,6 +271,11 @@ impl PlaceTally {
             stacks,
             cache,
             slabs: self.slabs().map(SlabTally::summary),
+            managed: self
+                .totals
+                .managed
+                .clone()
+                .map(|managed| Managed { live: self.backing.totals.managed, ..managed }),
             tags: self.tags.summary(self.peak_number),
             failed_allocations: self.failed_allocations.list(),
             failed_frees: self.failed_frees.list(),

@@ -10,6 +10,7 @@ use vramtrace_format::{
 };
 
 use crate::block::{Block, Change, is_counted};
+use crate::code::CodeTally;
 use crate::marks::MarkTally;
 use crate::place::PlaceTally;
 use crate::slabs::SlabTally;
@@ -31,6 +32,7 @@ pub struct Tally {
     steps: StepTally,
     marks: MarkTally,
     estimates: Vec<TagEstimate>,
+    code: CodeTally,
 }
 
 impl Tally {
@@ -49,6 +51,7 @@ impl Tally {
             steps: StepTally::restore(summary.steps, &live),
             marks: MarkTally::restore(summary.marks, summary.mark_counts),
             estimates: summary.estimates,
+            code: CodeTally::restore(summary.code),
             events: summary.events,
             time: summary.time,
             work: summary.work,
@@ -167,6 +170,7 @@ impl Tally {
             marks: self.marks.states.clone(),
             mark_counts: self.marks.counts.clone(),
             estimates: self.estimates.clone(),
+            code: self.code.summary(),
         }
     }
 
@@ -215,6 +219,9 @@ impl Tally {
             return Change::Nothing;
         };
         self.work.frees = self.work.frees.saturating_add(1);
+        if block.call.place == Place::Objects(ObjectKind::Module) {
+            self.code.unload(call.address);
+        }
         self.steps.free(&block.call);
         let tags = members(&self.tags, block.call.tags);
         place_in(&mut self.places, block.call.place).free(
@@ -257,6 +264,9 @@ impl Tally {
             // Two threads may note their totals in either order.
             Note::Work(totals) if totals.calls() > self.work.gpu.calls() => self.work.gpu = *totals,
             Note::TagSet { id, tags } => tags::define_set(&mut self.tags, *id, tags),
+            Note::CodeLoaded { module, fingerprint } => {
+                self.live.get(module).inspect(|load| self.code.identify(&load.call, *fingerprint));
+            }
             Note::Mark { name } => {
                 let state = self.state();
                 self.marks.record(name, state);
@@ -282,8 +292,13 @@ impl Tally {
     fn sample(&mut self, place: Place, sample: DeviceSample) -> Change {
         let live_objects = ObjectKind::ALL
             .map(|kind| self.find_place(Place::Objects(kind)).map_or(0, |place| place.live().count));
+        let modules = live_objects[ObjectKind::Module as usize];
+        let code_pieces = match place {
+            Place::Device(_) => modules.saturating_add(self.code.loaded_kernels(sample.kernels_launched)),
+            _ => 0,
+        };
         let time = self.time;
-        if self.place(place).sample(sample, live_objects, time) {
+        if self.place(place).sample(sample, live_objects, code_pieces, time) {
             Change::Read(place)
         } else {
             Change::Nothing

@@ -5,7 +5,7 @@ use vramtrace_analysis::explore::Focus;
 use vramtrace_analysis::{Basis, Entry, HeapReport, Ledger};
 use vramtrace_format::{Bytes, Cache, Nanos};
 use vramtrace_render::Label as _;
-use vramtrace_render::sentences::ledger::{MANAGED_LEFT_OUT, OUTSIDE_FRAMEWORK, PROCESS_INFERRED};
+use vramtrace_render::sentences::ledger::{OUTSIDE_FRAMEWORK, managed, process_share};
 use vramtrace_render::sentences::phrases::{cache_lines, slab_lines};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, inert, signed_bytes};
@@ -63,11 +63,8 @@ pub fn show(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank]) {
         bar_ui(ui, &parts.collect::<Vec<_>>());
         lines_ui(ui, &ledger);
         processes_ui(ui, scene, ranks, taken);
-        if ledger.process_basis == Basis::Inferred {
-            ui.weak(PROCESS_INFERRED);
-        }
-        if ledger.managed_bytes.0 > 0 {
-            ui.weak(format!("{MANAGED_LEFT_OUT} {} of it is live.", bytes(ledger.managed_bytes)));
+        for remark in process_share(&ledger).into_iter().chain(managed(&ledger)) {
+            ui.weak(remark);
         }
         if let Some(error) =
             scene.exploration.report.nvml_error.as_ref().filter(|_| ledger.nvml_bytes.is_none())

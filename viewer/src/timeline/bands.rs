@@ -79,12 +79,18 @@ impl Columns {
             GraphMemory,
             Unexplained,
         ];
+        // There are fewer bands than lines.
+        let band = |ledger: &Ledger, entry| match entry {
+            Contexts => ledger.at_least(entry) + ledger.at_least(Code),
+            LiveAllocations => ledger.at_least(entry) + ledger.at_least(Managed),
+            _ => ledger.at_least(entry),
+        };
         let until = |time: Nanos| ledgers.partition_point(|ledger| ledger.seconds <= time.as_seconds());
         let column = |(span, slice): (&[Nanos], &Option<Slice>)| {
             let within = &ledgers[until(span[0]).saturating_sub(1)..until(span[1])];
             let stacks = within
                 .iter()
-                .map(|ledger| (FROM_THE_BOTTOM.map(|entry| ledger.at_least(entry)), ledger.seconds));
+                .map(|ledger| (FROM_THE_BOTTOM.map(|entry| band(ledger, entry)), ledger.seconds));
             let (stack, seconds) =
                 slice.and(stacks.max_by_key(|(stack, _)| stack.iter().copied().sum::<Bytes>())).unzip();
             (stack, Basis::Reading(seconds.map_or(span[0], |seconds| Nanos((seconds * 1e9).round() as u64))))

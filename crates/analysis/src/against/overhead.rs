@@ -10,8 +10,8 @@ use crate::{Entry, Held, Ledger};
 /// A pool that is in use has up to this much to spare.
 const POOL_STEP: Bytes = Bytes(32 << 20);
 
-const ENTRIES: [Entry; 5] =
-    [Entry::Contexts, Entry::PoolIdle, Entry::GraphMemory, Entry::Rounding, Entry::Unexplained];
+const ENTRIES: [Entry; 6] =
+    [Entry::Contexts, Entry::Code, Entry::PoolIdle, Entry::GraphMemory, Entry::Rounding, Entry::Unexplained];
 
 pub fn rows(sites: &SiteIndex<'_>, place: &PlaceSummary, held: &Held, expectation: &Expectation) -> Vec<Row> {
     let readings = &place.readings;

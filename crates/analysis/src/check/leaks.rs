@@ -52,8 +52,11 @@ impl Gate<'_> {
     fn of_finding(&self, finding: &Finding) -> Option<Outcome> {
         let (kind, status) = match finding.fact {
             Fact::ObjectGrowth { .. } | Fact::FailedFrees(_) => (Kind::Leak, Status::Failed),
-            Fact::UnexplainedGrowth(_) => (Kind::Unexplained, Status::Failed),
-            Fact::LateRise { .. } => (Kind::Unexplained, Status::Undecided),
+            Fact::UnidentifiedModules { .. } => (Kind::Leak, Status::Undecided),
+            Fact::UnexplainedGrowth(ref growth) if !growth.may_count_neighbours => {
+                (Kind::Unexplained, Status::Failed)
+            }
+            Fact::UnexplainedGrowth(_) | Fact::LateRise { .. } => (Kind::Unexplained, Status::Undecided),
             Fact::ClosedSlabs(_) => {
                 let outcome =
                     Outcome::new(Check::Leaks, Status::Undecided, Reason::Finding(Box::new(finding.clone())));

@@ -2,7 +2,7 @@
 
 use vramtrace_format::PlaceSummary;
 
-use super::{contexts, failures, growth, host, idle, logs, no_leaks, peak, slabs, unexplained};
+use super::{contexts, failures, growth, host, idle, logs, no_leaks, objects, peak, slabs, unexplained};
 use crate::finding::Fact;
 use crate::site_index::SiteIndex;
 use crate::{Finding, HeapReport, Recording, Report};
@@ -18,7 +18,13 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
     let of_process = |fact| Finding { heap: None, fact };
     findings.extend(report.objects.iter().flat_map(failures::of_objects).map(of_process));
     if report.devices.iter().all(|device| device.held.is_some()) {
-        findings.extend(report.objects.iter().flat_map(growth::of_objects).map(of_process));
+        findings.extend(
+            report
+                .objects
+                .iter()
+                .flat_map(|of_kind| objects::growth(recording, of_kind, sites))
+                .map(of_process),
+        );
         findings.extend(contexts::spare(recording, report).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
         findings.extend(no_leaks::conclude(recording, report, &findings).map(of_process));

@@ -1,12 +1,10 @@
 //! Findings about sites that grow.
 
-use vramtrace_format::{ObjectKind, Tag};
+use vramtrace_format::Tag;
 
 use crate::finding::{Fact, SiteGrowth};
-use crate::{Held, Leak, Ledger, ObjectReport, PerStep, TagShare};
+use crate::{Held, Leak, Ledger, PerStep, TagShare};
 
-/// Frameworks load a dozen or two of modules as their kernels are first used.
-const MAX_LAZY_MODULES: u64 = 32;
 /// A tag is common if one part in this many of the gain has it.
 const COMMON_TAG_DIVISOR: u64 = 4;
 
@@ -39,15 +37,5 @@ pub fn of_sites(held: &Held) -> impl Iterator<Item = Fact> {
                 .map(|(alone, own_speed)| alone * own_speed / bytes_per_second),
             may_count_neighbours: held.end_ledger.as_ref().is_some_and(Ledger::may_count_neighbours),
         }))
-    })
-}
-
-pub fn of_objects(objects: &ObjectReport) -> impl Iterator<Item = Fact> {
-    // An object is a block of size one.
-    let is_notable = |leak: &&Leak| objects.kind != ObjectKind::Module || leak.bytes.0 > MAX_LAZY_MODULES;
-    objects.verdicts.growing().filter(is_notable).map(|leak| Fact::ObjectGrowth {
-        kind: objects.kind,
-        site: leak.site.clone(),
-        count: leak.bytes.0,
     })
 }

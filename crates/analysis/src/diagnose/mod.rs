@@ -8,6 +8,7 @@ mod host;
 mod idle;
 mod logs;
 mod no_leaks;
+mod objects;
 mod peak;
 mod slabs;
 mod unexplained;

@@ -22,6 +22,7 @@ pub fn describe(memory: &HeapReport, held: &Held, place: &PlaceSummary) -> Optio
     Some(Fact::Peak(Box::new(Peak {
         bytes: held.peak.bytes,
         seconds: (memory.allocations > 0 || memory.frees > 0).then_some(held.peak_seconds),
+        managed: held.managed.as_ref().map_or(Bytes(0), |managed| managed.at_peak_bytes),
         largest_holder: held.peak_sites.first()?.into(),
         short_lived: largest.map(|(share, _)| (spike, share.site.clone())),
     })))

@@ -1,6 +1,6 @@
 //! Growth that NVML shows and no allocation accounts for.
 
-use vramtrace_format::{Bytes, PlaceSummary, Reading};
+use vramtrace_format::{Bytes, History, ObjectKind, PlaceSummary, Reading};
 
 use crate::finding::{Fact, ObjectClimb, UnexplainedGrowth};
 use crate::trend::{self, Climb, FLAT_SHARE};
@@ -8,21 +8,29 @@ use crate::{Entry, Ledger, Recording, Report};
 
 /// A few pages.
 const MIN_CLIMB_BYTES: f64 = (8 << 20) as f64;
+/// A pool that has room for a peak may have this much more.
+const POOL_STEP: Bytes = Bytes(32 << 20);
 
 pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> Option<Fact> {
     let readings: Vec<_> =
         place.readings.series.kept.iter().filter(|reading| reading.process.is_some()).copied().collect();
-    let Some((climb, entry)) = steady_climb(recording, &readings) else { return late_rise(&readings) };
+    let Some((climb, entry)) = steady_climb(recording, place, &readings) else { return late_rise(&readings) };
     let (first, last) = (climb.samples.first()?, climb.samples.last()?);
-    let objects = report.objects.iter().filter_map(|objects| {
-        let [before, after] = [first, last].map(|reading| reading.live_objects[objects.kind as usize]);
-        let top_creator = objects.peak_sites.first().map(|creator| creator.site.clone());
-        (after > before.saturating_add(1)).then_some(ObjectClimb {
-            kind: objects.kind,
-            before,
-            after,
-            top_creator,
-        })
+    // Code has a line of its own, so modules explain nothing that is left.
+    let objects =
+        report.objects.iter().filter(|objects| objects.kind != ObjectKind::Module).filter_map(|objects| {
+            let [before, after] = [first, last].map(|reading| reading.live_objects[objects.kind as usize]);
+            let top_creator = objects.peak_sites.first().map(|creator| creator.site.clone());
+            (after > before.saturating_add(1)).then_some(ObjectClimb {
+                kind: objects.kind,
+                before,
+                after,
+                top_creator,
+            })
+        });
+    // Only a listing tells the process's growth from a neighbour's.
+    let is_listed = place.readings.last_listed.is_some_and(|listed| {
+        listed.time >= last.time || line(entry)(&listed) - line(entry)(first) >= MIN_CLIMB_BYTES
     });
     let ledger = Ledger::new(last);
     Some(Fact::UnexplainedGrowth(UnexplainedGrowth {
@@ -33,17 +41,23 @@ pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> O
         entry,
         reached: ledger.at_least(entry),
         objects: objects.collect(),
-        may_count_neighbours: ledger.may_count_neighbours(),
+        may_count_neighbours: !is_listed,
     }))
 }
 
 /// With the ledger line that climbed most.
-fn steady_climb<'a>(recording: &Recording, readings: &'a [Reading]) -> Option<(Climb<'a, Reading>, Entry)> {
+fn steady_climb<'a>(
+    recording: &Recording,
+    place: &PlaceSummary,
+    readings: &'a [Reading],
+) -> Option<(Climb<'a, Reading>, Entry)> {
     let climb = |figure: &dyn Fn(&Reading) -> f64| {
         trend::climb(readings, |reading| reading.time, figure, MIN_CLIMB_BYTES, recording.busy_until())
     };
     climb(&line(Entry::Unexplained)).map(|climb| (climb, Entry::Unexplained)).or_else(|| {
-        let climb = climb(&process).filter(are_allocations_flat)?;
+        let climb = climb(&process)
+            .filter(are_allocations_flat)
+            .filter(|climb| outgrows_the_peak(climb, &place.history))?;
         let entries =
             [Entry::Unexplained, Entry::Contexts, Entry::GraphMemory, Entry::PoolIdle, Entry::Rounding];
         let largest =
@@ -54,6 +68,26 @@ fn steady_climb<'a>(recording: &Recording, readings: &'a [Reading]) -> Option<(C
         (stays_up && climb.rise(line(largest)) >= FLAT_SHARE * climb.rise(process))
             .then_some((climb, largest))
     })
+}
+
+/// A pool keeps room for the most that was ever live, which readings mostly miss. So the memory that holds
+/// blocks counts only where it exceeds the peak so far, and only if it outruns that peak.
+fn outgrows_the_peak(climb: &Climb<'_, Reading>, history: &History) -> bool {
+    let peak_so_far = |reading: &Reading| {
+        let bucket = reading.time.0.checked_shr(history.width_log2.into()).unwrap_or(0) as usize;
+        history
+            .buckets
+            .iter()
+            .take(bucket.saturating_add(1))
+            .map(|bucket| bucket.high)
+            .max()
+            .unwrap_or_default()
+    };
+    let reserved = |reading: &Reading| vramtrace_tally::reserved(&reading.backing, &reading.sample);
+    let beside_blocks = climb.rise(|reading| process(reading) - reserved(reading).0 as f64);
+    let beyond_peak = climb.rise(|reading| (reserved(reading) - peak_so_far(reading) - POOL_STEP).0 as f64);
+    let of_peak = climb.rise(|reading| peak_so_far(reading).0 as f64);
+    beside_blocks.max(beyond_peak - of_peak) >= MIN_CLIMB_BYTES
 }
 
 fn are_allocations_flat(climb: &Climb<'_, Reading>) -> bool {
@@ -72,8 +106,9 @@ fn late_rise(readings: &[Reading]) -> Option<Fact> {
     (rise >= MIN_CLIMB_BYTES).then_some(Fact::LateRise { bytes: Bytes(rise as u64) })
 }
 
+/// Without its code, which may come for minutes.
 fn process(reading: &Reading) -> f64 {
-    reading.process.unwrap_or_default().0 as f64
+    (reading.process.unwrap_or_default() - reading.code).0 as f64
 }
 
 fn line(entry: Entry) -> impl Fn(&Reading) -> f64 {

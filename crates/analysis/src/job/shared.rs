@@ -162,7 +162,9 @@ impl<'a> Meter<'a> {
     fn read(&mut self, position: usize, time: Nanos, reading: &Reading) {
         self.states[position].listed = match reading.sample.process {
             ProcessMemory::Measured(listed) => Some(listed),
-            _ => None,
+            ProcessMemory::Unavailable => None,
+            // Between listings the card's figure cannot be split among the job's processes.
+            ProcessMemory::NotRead => return,
         };
         let listed: Bytes = self.states.iter().filter_map(|state| state.listed).sum();
         // The others' figures are a little older, and may no longer fit the card's.

@@ -6,8 +6,8 @@ use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, Place}
 use vramtrace_sites::SiteKey;
 
 use crate::{
-    Entry, FailedCalls, Heap, Ledger, Moment, OutOfMemoryReport, SiteShare, StepReport, TagReport, TagShare,
-    Timeline, Verdicts, When,
+    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, SiteShare, StepReport,
+    TagReport, TagShare, Timeline, Verdicts, When,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +71,7 @@ pub struct Held {
     pub timeline: Timeline,
     pub verdicts: Verdicts,
     pub open_slabs: OpenSlabs,
+    pub managed: Option<ManagedReport>,
     pub tags: Vec<TagReport>,
     pub steps: Vec<StepReport>,
     /// The most that allocations and pools are known to have taken from the card.

@@ -95,7 +95,7 @@ fn unexplained_memory_that_comes_and_goes_is_not_growth() {
 
 #[test]
 fn objects_grow_unless_they_are_destroyed() {
-    for kind in [ObjectKind::Stream, ObjectKind::GraphExecutable, ObjectKind::Module] {
+    for kind in [ObjectKind::Stream, ObjectKind::GraphExecutable] {
         let judged = serving(|run, _| _ = run.create("create", kind));
         assert_eq!(judged.kinds(), [ObjectGrowth, Peak]);
         assert_eq!(judged.lines_in(ObjectGrowth), ["create"]);
@@ -106,19 +106,6 @@ fn objects_grow_unless_they_are_destroyed() {
         });
         destroyed.assert_all_clear();
     }
-}
-
-#[test]
-fn a_few_modules_may_load_as_they_are_first_used() {
-    let twenty_of = |kind| {
-        serving(|run, request| {
-            if request % 25 == 24 {
-                run.create("create", kind);
-            }
-        })
-    };
-    twenty_of(ObjectKind::Module).assert_all_clear();
-    assert_eq!(twenty_of(ObjectKind::Stream).warnings(), [ObjectGrowth]);
 }
 
 #[test]

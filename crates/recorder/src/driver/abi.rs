@@ -79,6 +79,7 @@ macro_rules! enums {
 
 enums! {
     CUpointer_attribute { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9 },
+    CUmemAllocationType { PINNED = 1, MANAGED = 2 },
     CUmemPool_attribute { RESERVED = 5, RESERVED_HIGH = 6 },
     CUgraphMem_attribute { RESERVED = 2 },
     CUstreamCaptureMode { RELAXED = 2 },
@@ -142,7 +143,7 @@ pub struct CUmemLocation {
 
 #[repr(C)]
 pub struct CUmemPoolProps {
-    allocation_type: c_uint,
+    pub allocation_type: CUmemAllocationType,
     handle_types: c_uint,
     pub location: CUmemLocation,
     rest: [u64; 9],

@@ -10,7 +10,9 @@ pub mod c_types;
 pub mod coverage;
 pub mod function_table;
 mod handles;
+mod image;
 mod query;
 
 pub use handles::HandleKind;
+pub use image::Image;
 pub use query::{Driver, Query};

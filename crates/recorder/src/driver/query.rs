@@ -192,6 +192,19 @@ impl Driver {
         })
     }
 
+    /// The pool must stay alive during the call.
+    pub fn pool_reserved(&self, pool: usize) -> Option<Bytes> {
+        // SAFETY: The attribute has 64 bits, and the pool is alive.
+        let read = |out: *mut u64| unsafe {
+            self.functions.cuMemPoolGetAttribute(
+                CUmemoryPool(pool),
+                CUmemPool_attribute::RESERVED,
+                out.cast(),
+            )
+        };
+        ask(read).map(Bytes)
+    }
+
     pub fn graphs_reserved(&self, index: DeviceIndex) -> Option<Bytes> {
         // SAFETY: The attribute has 64 bits.
         let read = |out: *mut u64| unsafe {

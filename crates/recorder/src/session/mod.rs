@@ -33,5 +33,5 @@ mod threads;
 pub use intake::{RawCall, WorkKind};
 pub use plan::{Origin, Plan};
 pub use running::Session;
-pub use sampling::{Pool, WatchedDevice};
+pub use sampling::{Pool, Watch, WatchedDevice};
 pub use snapshots::listen_for_signals;

@@ -80,6 +80,8 @@ codes! {
         PoolIdle => "pool_idle",
         GraphMemory => "graph_memory",
         Contexts => "contexts",
+        Code => "code",
+        Managed => "managed",
         DriverReserved => "driver_reserved",
         OtherProcesses => "other_processes",
         Unexplained => "unexplained",

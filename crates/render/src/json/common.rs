@@ -171,6 +171,9 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(of: &analysis::Ledger, clock: Clock) -> Self {
+        // The lines that every ledger has keep their positions.
+        let mut lines = of.lines.clone();
+        lines.sort_by_key(|line| matches!(line.name, analysis::Entry::Code | analysis::Entry::Managed));
         Self {
             seconds: timed(clock, of.seconds),
             nvml_bytes: of.nvml_bytes,
@@ -178,7 +181,7 @@ impl Ledger {
             process_bytes: of.process_bytes,
             process_basis: of.process_basis.code(),
             managed_bytes: of.managed_bytes,
-            lines: each(&of.lines, LedgerLine::new),
+            lines: each(&lines, LedgerLine::new),
         }
     }
 }

@@ -21,6 +21,8 @@ pub struct Heap<'a> {
     peak_seconds: Option<f64>,
     live_bytes: Option<Bytes>,
     live_blocks: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    managed: Option<Managed<'a>>,
     peak_reserved_bytes: Option<Bytes>,
     peak_device_used_bytes: Option<Bytes>,
     allocations: u64,
@@ -72,6 +74,7 @@ impl<'a> Heap<'a> {
             peak_seconds: timed(clock, held.filter(|held| held.peak.count > 0).map(|held| held.peak_seconds)),
             live_bytes: held.map(|held| held.live.bytes),
             live_blocks: of.live_blocks(),
+            managed: held.and_then(|held| held.managed.as_ref()).map(Managed::new),
             peak_reserved_bytes: held.and_then(|held| held.peak_reserved),
             peak_device_used_bytes: of.peak_device_used_bytes,
             allocations: of.allocations,
@@ -105,6 +108,27 @@ impl<'a> Heap<'a> {
 
 fn ledger(ledger: Option<&analysis::Ledger>, clock: Clock) -> Option<Ledger> {
     ledger.map(|ledger| Ledger::new(ledger, clock))
+}
+
+#[derive(Serialize)]
+struct Managed<'a> {
+    live_bytes: Bytes,
+    peak_bytes: Bytes,
+    at_peak_bytes: Bytes,
+    peak_without_bytes: Bytes,
+    peak_sites: Vec<Share<'a>>,
+}
+
+impl<'a> Managed<'a> {
+    fn new(of: &'a analysis::ManagedReport) -> Self {
+        Self {
+            live_bytes: of.live_bytes,
+            peak_bytes: of.peak_bytes,
+            at_peak_bytes: of.at_peak_bytes,
+            peak_without_bytes: of.peak_of_the_rest,
+            peak_sites: shares(&of.sites_at_peak),
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -5,7 +5,7 @@ use vramtrace_format::{Cache, Clock, Framework};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, signed_bytes};
 
-use crate::sentences::ledger::{MANAGED_LEFT_OUT, OUTSIDE_FRAMEWORK, PROCESS_INFERRED};
+use crate::sentences::ledger::{OUTSIDE_FRAMEWORK, managed, process_share};
 use crate::sentences::phrases::{bytes_or_unknown, cache_lines, slab_lines};
 use crate::{Label, Page};
 
@@ -100,9 +100,13 @@ fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)], clock: Clock
     };
     row(title, &|heading, _| Some(heading.to_owned()), Basis::Unknown);
     row("  reading taken at", &|_, ledger| Some(clock.moment(ledger.seconds)), Basis::Unknown);
-    for (index, line) in last.lines.iter().enumerate() {
+    let mut lines: Vec<_> = columns.iter().rev().flat_map(|(_, ledger)| &ledger.lines).collect();
+    lines.sort_by_key(|line| line.name as u8);
+    lines.dedup_by_key(|line| line.name);
+    for line in lines {
         let cell = |_: &str, ledger: &Ledger| {
-            Some(signed_bytes(ledger.lines[index].bytes?).trim_start_matches('+').to_owned())
+            let size = ledger.line(line.name).map_or(Some(0), |line| line.bytes)?;
+            Some(signed_bytes(size).trim_start_matches('+').to_owned())
         };
         row(&format!("  {}", line.name.label()), &cell, line.basis);
     }
@@ -112,11 +116,12 @@ fn table(page: &mut Page, title: &str, columns: &[(&str, &Ledger)], clock: Clock
         last.nvml_bytes.map_or(Basis::Unknown, |_| Basis::Measured),
     );
     row("  of which this process", &|_, ledger| ledger.process_bytes.map(bytes), last.process_basis);
-    if last.process_basis == Basis::Inferred {
-        page.hanging("  ", PROCESS_INFERRED);
-    }
-    if columns.iter().any(|(_, ledger)| ledger.managed_bytes.0 > 0) {
-        page.hanging("  ", MANAGED_LEFT_OUT);
+    for remark in [process_share, managed] {
+        columns
+            .iter()
+            .rev()
+            .find_map(|(_, ledger)| remark(ledger))
+            .inspect(|remark| page.hanging("  ", remark));
     }
 }
 

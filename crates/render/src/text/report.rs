@@ -217,6 +217,15 @@ impl Writer<'_> {
                 bytes(held.open_slabs.at_peak)
             ));
         }
+        if let Some(managed) = &held.managed {
+            self.page.gap();
+            self.page.hanging("  ", format_args!(
+                "These figures include managed memory, which need not be on the card: {} at the peak, and {} at the end. The other blocks peaked at {}.",
+                bytes(managed.at_peak_bytes),
+                bytes(managed.live_bytes),
+                bytes(managed.peak_of_the_rest)
+            ));
+        }
         self.sites(
             "Peak",
             held.peak.bytes,
@@ -273,7 +282,11 @@ impl Writer<'_> {
                 false => held.verdicts.of(&share.site).map(|verdict| verdict.label()),
             });
             let verdict = verdict.map_or(String::new(), |verdict| format!("  {verdict}"));
-            self.page.line(row(share.holding, share.site.description()) + &verdict);
+            let managed = verdicts
+                .and_then(|held| held.managed.as_ref())
+                .filter(|managed| managed.sites.contains(&share.site.key()));
+            let kind = managed.map_or("", |_| "  managed");
+            self.page.line(row(share.holding, share.site.description()) + kind + &verdict);
             self.source_text(&share.site);
             self.paths(share);
             self.stack(&share.stack);

@@ -27,6 +27,8 @@ pub struct Card {
     pub hidden_bytes: u64,
     /// What other processes hold.
     pub neighbour_bytes: u64,
+    /// The samples have only the card's figure, as between slow listings.
+    pub is_between_listings: bool,
     pub(super) is_in_use: bool,
     pub(super) contexts: u64,
     /// In whole pages.
@@ -56,6 +58,7 @@ impl Card {
                 total: Bytes(CARD_BYTES),
             }),
             process: match self.nvml {
+                _ if self.is_between_listings => ProcessMemory::NotRead,
                 Nvml::CardAndProcess => ProcessMemory::Measured(Bytes(self.process_bytes())),
                 Nvml::CardOnly | Nvml::Nothing => ProcessMemory::Unavailable,
             },

@@ -8,7 +8,7 @@ use super::intercept::Intercepted;
 use crate::driver::abi::*;
 use crate::driver::arrays::*;
 use crate::driver::function_table::function_table;
-use crate::driver::{Driver, HandleKind, coverage};
+use crate::driver::{Driver, HandleKind, Image, coverage};
 use crate::session::WorkKind;
 use crate::stack::Registers;
 
@@ -103,11 +103,15 @@ hooks! {
         => |call| call.destroy(Api::MemHostUnregister, HandleKind::RegisteredHostMemory, pointer as usize);
 
     cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps)
-        => |call| call.learn_pool(out, true, || (*properties).location);
+        => |call| call.learn_pool(out, true, || ((*properties).location, (*properties).allocation_type));
     cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
+        => |call| call.learn_pool(out, false, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
     cuDeviceGetMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, false, || CUmemLocation::device(device));
+        => |call| call.learn_pool(out, false, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
+    cuMemGetDefaultMemPool(out: *mut CUmemoryPool, location: *mut CUmemLocation, kind: CUmemAllocationType)
+        => |call| call.learn_pool(out, false, || (*location, kind));
+    cuMemGetMemPool(out: *mut CUmemoryPool, location: *mut CUmemLocation, kind: CUmemAllocationType)
+        => |call| call.learn_pool(out, false, || (*location, kind));
     cuMemPoolDestroy(pool: CUmemoryPool) => |call| call.destroy_pool(pool);
 
     cuMemCreate(out: *mut CUmemGenericAllocationHandle, size: usize, properties: *const CUmemAllocationProp,
@@ -209,25 +213,25 @@ hooks! {
     cuLaunchKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
         arguments: *mut *mut c_void, extra: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuLaunchKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
         arguments: *mut *mut c_void, extra: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuLaunchCooperativeKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
         arguments: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuLaunchCooperativeKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
         arguments: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuLaunchKernelEx(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
         extra: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuLaunchKernelEx_ptsz(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
         extra: *mut *mut c_void)
-        => |call| call.work(WorkKind::Launch);
+        => |call| call.launch_kernel(kernel);
     cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
     cuMemcpy_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
     cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
@@ -270,21 +274,23 @@ hooks! {
         => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
     cuStreamDestroy_v2(stream: CUstream)
         => |call| call.destroy(Api::StreamDestroy, HandleKind::Stream, stream.0);
-    cuModuleLoad(out: *mut CUmodule, path: *const c_char) => |call| call.load_module(out.cast());
-    cuModuleLoadData(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
-    cuModuleLoadFatBinary(out: *mut CUmodule, image: *const c_void) => |call| call.load_module(out.cast());
+    cuModuleLoad(out: *mut CUmodule, path: *const c_char) => |call| call.load_module(out.cast(), Image::File(path));
+    cuModuleLoadData(out: *mut CUmodule, image: *const c_void)
+        => |call| call.load_module(out.cast(), Image::InMemory(image));
+    cuModuleLoadFatBinary(out: *mut CUmodule, image: *const c_void)
+        => |call| call.load_module(out.cast(), Image::InMemory(image));
     cuModuleLoadDataEx(out: *mut CUmodule, image: *const c_void, count: c_uint, options: *mut CUjit_option,
         values: *mut *mut c_void)
-        => |call| call.load_module(out.cast());
+        => |call| call.load_module(out.cast(), Image::InMemory(image));
     cuModuleUnload(module: CUmodule) => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, module.0);
     cuLibraryLoadData(out: *mut CUlibrary, image: *const c_void, jit: *mut CUjit_option,
         jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
         values: *mut *mut c_void, count: c_uint)
-        => |call| call.load_library(out.cast());
+        => |call| call.load_library(out.cast(), Image::InMemory(image));
     cuLibraryLoadFromFile(out: *mut CUlibrary, path: *const c_char, jit: *mut CUjit_option,
         jit_values: *mut *mut c_void, jit_count: c_uint, options: *mut CUlibraryOption,
         values: *mut *mut c_void, count: c_uint)
-        => |call| call.load_library(out.cast());
+        => |call| call.load_library(out.cast(), Image::File(path));
     cuLibraryUnload(library: CUlibrary)
         => |call| call.destroy(Api::ModuleUnload, HandleKind::Module, library.0);
 }

@@ -123,7 +123,13 @@ impl Interpreter {
                             true,
                         );
                     }
-                    if !matches!(call.api, Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemCreate) {
+                    if !matches!(
+                        call.api,
+                        Api::MemAllocAsync
+                            | Api::MemAllocFromPoolAsync
+                            | Api::MemAllocFromManagedPool
+                            | Api::MemCreate
+                    ) {
                         self.owners.insert(call.address, related);
                     }
                 }

@@ -1,18 +1,15 @@
 //! Takes one sample of one device, and finds out whether anything changed meanwhile.
 
-use std::path::Path;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
 
 use vramtrace_device::{Gpu, Nvml};
-use vramtrace_format::{Bytes, CardMemory, DeviceSample, Note, Place, ProcessMemory};
+use vramtrace_format::{Bytes, CardMemory, DeviceSample, Note, Place};
 
+use super::listing::{Lister, Listing};
 use super::watch::{Watch, WatchedDevice};
 use crate::os;
 use crate::session::pipeline::Pipeline;
 
-/// Listing a card's processes stalls the program, so it gets at most one part in this many of the time.
-const LISTING_DUTY: u32 = 200;
 /// How often to try for two equal readings with no change between them.
 const ATTEMPTS: usize = 4;
 
@@ -23,8 +20,8 @@ pub struct DeviceSampler {
     gpu: Option<Gpu<'static>>,
     may_ask_driver: bool,
     /// The latest listing, and the figures with which it was taken.
-    listed: Option<(Figures, ProcessMemory)>,
-    next_listing: Instant,
+    listed: Option<(Figures, Listing)>,
+    lister: Lister,
 }
 
 /// The figures that are cheap to read.
@@ -33,7 +30,16 @@ struct Figures {
     card: Option<CardMemory>,
     /// What the pools have reserved, and their highest high-water mark.
     pools: Option<(Bytes, Bytes)>,
+    managed_pools: Bytes,
     graphs: Option<Bytes>,
+    kernels: u64,
+}
+
+/// Figures, and the quiet mark at which they held still, if they did.
+#[derive(Clone, Copy)]
+struct Look {
+    figures: Figures,
+    mark: Option<u64>,
 }
 
 impl DeviceSampler {
@@ -51,51 +57,78 @@ impl DeviceSampler {
         let gpu = found.and_then(|found| found.map_err(problem).ok());
         device.driver.keep_loaded();
         let may_ask_driver = device.driver.exempt_this_thread_from_capture();
-        Self { pipeline, watch, device, gpu, may_ask_driver, listed: None, next_listing: Instant::now() }
+        Self {
+            pipeline,
+            watch,
+            device,
+            gpu,
+            may_ask_driver,
+            listed: None,
+            lister: Lister::new(pipeline.process.pid),
+        }
     }
 
     pub fn sample(&mut self, is_demanded: bool) {
         let watch = self.watch;
-        let (mut mark, mut figures, mut is_steady) = (None, Figures::default(), false);
-        for _ in 0..ATTEMPTS {
-            mark = watch.quiet_mark();
-            let before = self.figures();
-            figures = self.figures();
-            is_steady = mark.is_some() && figures == before && watch.quiet_mark() == mark;
-            if is_steady {
-                break;
-            }
-        }
-        let process = match self.listed {
-            _ if !is_steady => ProcessMemory::NotRead,
+        let mut look = self.look();
+        let listing = match self.listed {
+            _ if look.mark.is_none() => None,
             // If the card's total has not moved, no process's share is likely to have.
-            Some((listed_with, process))
-                if listed_with == figures && figures.card.is_some() && !is_demanded =>
+            Some((listed_with, listing))
+                if listed_with == look.figures && look.figures.card.is_some() && !is_demanded =>
             {
-                process
+                Some(listing)
             }
-            _ if is_demanded || Instant::now() >= self.next_listing => {
-                let process = self.list();
-                is_steady = self.figures() == figures;
-                self.listed = is_steady.then_some((figures, process));
-                process
-            }
-            _ => ProcessMemory::NotRead,
+            _ if is_demanded || self.lister.is_due() => self.list(&mut look, is_demanded),
+            _ => None,
         };
+        let (Look { figures, mark }, listing) = (look, listing.unwrap_or_default());
         self.pipeline.intake.note(|| {
             Note::DeviceSample(DeviceSample {
                 device: self.device.index,
                 card: figures.card,
-                process,
+                process: listing.own,
+                all_listed: listing.all,
                 pools_reserved: figures.pools.map(|(reserved, _)| reserved),
                 pool_high_water: figures.pools.map_or(Bytes(0), |(_, high)| high),
                 may_miss_a_pool: watch.has_lost_a_pool(),
+                managed_pools_reserved: figures.managed_pools,
                 graphs_reserved: figures.graphs,
+                kernels_launched: figures.kernels,
                 contexts: 0,
                 // Checked last, when the sample already has its place among the events.
-                is_steady: is_steady && watch.quiet_mark() == mark,
+                is_steady: mark.is_some() && watch.quiet_mark() == mark,
             })
         });
+    }
+
+    fn look(&self) -> Look {
+        let mut figures = Figures::default();
+        for _ in 0..ATTEMPTS {
+            let (mark, before) = (self.watch.quiet_mark(), self.figures());
+            figures = self.figures();
+            if mark.is_some() && figures == before && self.watch.quiet_mark() == mark {
+                return Look { figures, mark };
+            }
+        }
+        Look { figures, mark: None }
+    }
+
+    /// A listing takes long, so `look` is taken again after it. That one is evidence even where the listing
+    /// does not fit it, and is dropped.
+    fn list(&mut self, look: &mut Look, is_demanded: bool) -> Option<Listing> {
+        let listing = self.lister.list(self.gpu.as_ref());
+        let before = std::mem::replace(look, self.look());
+        let is_unmoved = look.figures == before.figures;
+        let fits = match self.lister.agrees_with(&listing, look.figures.card) {
+            Some(true) => true,
+            Some(false) => is_unmoved && is_demanded,
+            None => is_unmoved,
+        };
+        let own = |look: &Look| (look.mark, Figures { card: None, ..look.figures });
+        let listing = (fits && own(look) == own(&before)).then_some(listing);
+        self.listed = listing.filter(|_| is_unmoved).map(|listing| (look.figures, listing));
+        listing
     }
 
     fn figures(&self) -> Figures {
@@ -105,11 +138,19 @@ impl DeviceSampler {
             (true, false) => None,
             (true, true) => {
                 let pools = watch.pools();
-                let created = pools
-                    .iter()
-                    .filter(|(_, pool)| pool.was_created && pool.place == Place::Device(device.index));
+                let created = pools.iter().filter(|(_, pool)| {
+                    pool.was_created && !pool.is_managed && pool.place == Place::Device(device.index)
+                });
                 device.driver.pools_reserved(device.index, created.map(|(handle, _)| *handle))
             }
+        };
+        let managed_pools = match self.may_ask_driver {
+            true => {
+                let pools = watch.pools();
+                let managed = pools.iter().filter(|(_, pool)| pool.is_managed);
+                managed.filter_map(|(handle, _)| device.driver.pool_reserved(*handle)).sum()
+            }
+            false => Bytes(0),
         };
         let graphs = match (watch.uses_graphs(), self.may_ask_driver) {
             (false, _) => Some(Bytes(0)),
@@ -120,21 +161,6 @@ impl DeviceSampler {
             reserved: Bytes(memory.reserved_bytes),
             total: Bytes(memory.total_bytes),
         });
-        Figures { card, pools, graphs }
-    }
-
-    fn list(&mut self) -> ProcessMemory {
-        let started = Instant::now();
-        let processes = self.gpu.as_ref().and_then(|gpu| gpu.compute_processes().ok()).unwrap_or_default();
-        self.next_listing = started + started.elapsed() * LISTING_DUTY;
-        // Some drivers list a process under the ID of the thread that made its context.
-        let is_own = |pid: u32| {
-            pid == self.pipeline.process.pid || Path::new(&format!("/proc/self/task/{pid}")).exists()
-        };
-        let own =
-            processes.iter().filter(|process| is_own(process.pid)).filter_map(|process| process.used_bytes);
-        own.map(Bytes)
-            .reduce(|sum, more| sum + more)
-            .map_or(ProcessMemory::Unavailable, ProcessMemory::Measured)
+        Figures { card, pools, managed_pools, graphs, kernels: watch.kernels.count() }
     }
 }

@@ -2,6 +2,8 @@
 
 mod device;
 mod host;
+mod kernels;
+mod listing;
 mod sampler;
 mod watch;
 

@@ -28,6 +28,8 @@ const DEMANDED_DUTY: u32 = 20;
 const FREE_DEMANDS: u32 = 32;
 /// How long a call may wait for a sample.
 const MAX_WAIT: Duration = Duration::from_millis(250);
+/// How long the exit may. A short program can end before NVML has started, and would have no reading at all.
+const MAX_EXIT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Sampler {
@@ -62,6 +64,10 @@ impl Sampler {
 
     /// Has every device sampled before the caller goes on, within a bounded wait.
     pub fn demand(&self) {
+        self.demand_within(MAX_WAIT);
+    }
+
+    fn demand_within(&self, max_wait: Duration) {
         if !self.is_started.load(Ordering::Acquire) || self.is_stopped.load(Ordering::Acquire) {
             return;
         }
@@ -72,7 +78,7 @@ impl Sampler {
         demands.made += 1;
         let number = demands.made;
         self.alarm.ring();
-        let waited = self.served.wait_timeout_while(demands, MAX_WAIT, |demands| demands.served < number);
+        let waited = self.served.wait_timeout_while(demands, max_wait, |demands| demands.served < number);
         let (mut demands, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
         demands.is_stuck = outcome.timed_out();
         demands.next_allowed = (number >= FREE_DEMANDS).then(|| asked + asked.elapsed() * DEMANDED_DUTY);
@@ -80,8 +86,10 @@ impl Sampler {
 
     /// Takes a last sample. The driver must not be called while it is being torn down.
     pub fn stop(&self) {
-        os::lock(&self.demands).next_allowed = None;
-        self.demand();
+        let mut demands = os::lock(&self.demands);
+        (demands.next_allowed, demands.is_stuck) = (None, false);
+        drop(demands);
+        self.demand_within(MAX_EXIT_WAIT);
         self.is_stopped.store(true, Ordering::Release);
         self.alarm.ring();
     }

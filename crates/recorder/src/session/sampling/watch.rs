@@ -7,12 +7,14 @@ use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use foldhash::HashMap;
 use vramtrace_format::{Device, DeviceIndex, Place};
 
+use super::kernels::Kernels;
 use crate::driver::Driver;
 
 /// Devices beyond this ordinal are recorded, and neither described nor sampled.
 const MAX_DEVICES: usize = 64;
 
 pub struct Watch {
+    pub kernels: Kernels,
     devices: [OnceLock<WatchedDevice>; MAX_DEVICES],
     pools: RwLock<HashMap<usize, Pool>>,
     /// Calls that change what the process has on a card, other than through a pool: how many have
@@ -38,6 +40,7 @@ pub struct Pool {
     pub place: Place,
     /// The sampler finds default pools by itself.
     pub was_created: bool,
+    pub is_managed: bool,
 }
 
 /// Marks a change as under way until it is dropped.
@@ -65,6 +68,7 @@ impl WatchedDevice {
 impl Default for Watch {
     fn default() -> Self {
         Self {
+            kernels: Kernels::default(),
             devices: [const { OnceLock::new() }; _],
             pools: RwLock::default(),
             changes: AtomicU64::new(0),

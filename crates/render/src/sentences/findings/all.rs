@@ -2,9 +2,9 @@
 
 use vramtrace_analysis::finding::Fact;
 use vramtrace_analysis::{Finding, HeapName, Owner};
-use vramtrace_format::Clock;
+use vramtrace_format::{Clock, ObjectKind};
 
-use super::{Wording, failures, growth, idle, summary, untraced};
+use super::{Wording, code, failures, growth, idle, summary, untraced};
 
 pub fn finding(finding: &Finding, clock: Clock) -> Wording {
     let heap = finding.heap.as_ref().map_or(&HeapName::UnknownDevice, |heap| &heap.name);
@@ -15,6 +15,8 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
         Fact::NoRoomForObject { kind, site, attempts } => failures::no_room(*kind, site, *attempts),
         Fact::FailedFrees(failed) => failures::frees(failed),
         Fact::SiteGrowth(growth) => growth::of_sites(growth, heap, has_ledger, clock),
+        Fact::ObjectGrowth { kind: ObjectKind::Module, site, count } => code::copies(site, *count),
+        Fact::UnidentifiedModules { site, count } => code::unidentified(site, *count),
         Fact::ObjectGrowth { kind, site, count } => growth::of_objects(*kind, site, *count),
         Fact::UnexplainedGrowth(growth) => untraced::unexplained(growth, heap, clock),
         Fact::LateRise { bytes } => untraced::late_rise(*bytes, heap),

@@ -1,6 +1,7 @@
 //! What a report opens with: short sentences with numbers, each with a next step.
 
 mod all;
+mod code;
 mod failures;
 mod growth;
 mod idle;

@@ -50,7 +50,10 @@ pub fn peak(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
         "{opening} {holder} held {} of that, in {}.",
         bytes(top.holding.bytes),
         blocks(top.holding)
-    ));
+    ))
+    .with((peak.managed.0 > 0).then(|| {
+        format!("{} of the peak was managed memory, which need not be on the card.", bytes(peak.managed))
+    }));
     match &peak.short_lived {
         Some((spike, site)) => {
             wording.with([format!("{} of the peak was in short-lived blocks.", bytes(*spike))]).next(format!(

@@ -14,15 +14,16 @@ use crate::sentences::phrases::whereabouts;
 
 pub fn unexplained(growth: &UnexplainedGrowth, heap: &HeapName, clock: Clock) -> Wording {
     let text = format!(
-        "By NVML, the process's memory {} climbed at {} from {} to {}, {}.",
+        "By NVML, {} {} climbed at {} from {} to {}, {}.",
+        if growth.may_count_neighbours { "the memory in use" } else { "the process's memory" },
         whereabouts(heap),
         clock.rate(growth.bytes_per_second),
         clock.moment(growth.from_seconds),
         clock.moment(growth.to_seconds),
-        if growth.are_allocations_flat {
-            "while its live allocations stayed flat"
-        } else {
-            "on top of its live allocations"
+        match (growth.are_allocations_flat, growth.may_count_neighbours) {
+            (true, false) => "while its live allocations stayed flat",
+            (false, false) => "on top of its live allocations",
+            (_, true) => "beyond what this process's allocations explain",
         },
     );
     let objects = growth.objects.iter().map(|ObjectClimb { kind, before, after, top_creator }| {
@@ -37,9 +38,10 @@ pub fn unexplained(growth: &UnexplainedGrowth, heap: &HeapName, clock: Clock) ->
         )
     });
     let neighbours =
-        "NVML has no figure for this process alone, so another process may be the one that grows.";
+        "NVML gave no figure for this process alone, so another process may be the one that grows.";
     let next_step = match growth.objects.iter().any(|climb| climb.top_creator.is_some()) {
         true => "Destroy those objects once they are no longer needed.",
+        false if growth.may_count_neighbours => "Record again while nothing else uses this GPU.",
         false if growth.entry == Entry::Unexplained => {
             "No kind of driver object grows in number. Suspect a library that allocates inside the driver, and turn \
              features off one by one."
@@ -60,7 +62,7 @@ pub fn late_rise(rise: Bytes, heap: &HeapName) -> Wording {
         bytes(rise)
     );
     Wording::new(text)
-        .next("Record for about three times as long. Kernels that load on first use cause one such rise.")
+        .next("Record for about three times as long. A library that starts late causes one such rise.")
 }
 
 pub fn in_log(

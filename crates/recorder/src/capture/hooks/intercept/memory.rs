@@ -94,9 +94,12 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
                     is_captured.then(|| driver.capturing_graph(stream)).flatten(),
                 )
             };
-            let place = pool.map_or(context_place, |pool| {
-                let known = session.watch().pools().get(&pool.0).map(|pool| pool.place);
+            let known = pool.and_then(|pool| session.watch().pools().get(&pool.0).copied());
+            // A managed pool's location is only a preference.
+            let is_managed = known.is_some_and(|pool| pool.is_managed);
+            let place = pool.filter(|_| !is_managed).map_or(context_place, |_| {
                 known
+                    .map(|pool| pool.place)
                     .filter(|place| *place != Place::Unknown)
                     .unwrap_or_else(|| driver.pointer_place(address))
             });
@@ -108,6 +111,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             let (api, related) = match (graph, pool) {
                 (Some(graph), _) => (Api::GraphAddMemAllocNode, graph),
                 (None, None) => (Api::MemAllocAsync, context),
+                (None, Some(_)) if is_managed => (Api::MemAllocFromManagedPool, context),
                 (None, Some(_)) => (Api::MemAllocFromPoolAsync, context),
             };
             Some(RawCall { related, context_place, ..raw(api, address, size, place, stream) })
@@ -179,7 +183,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         self,
         out: *mut CUmemoryPool,
         was_created: bool,
-        location: impl FnOnce() -> CUmemLocation,
+        describe: impl FnOnce() -> (CUmemLocation, CUmemAllocationType),
     ) -> CUresult {
         let result = (self.real)();
         if result.succeeded() {
@@ -188,7 +192,11 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             aside(|session| {
                 let is_new = was_created || !session.watch().pools().contains_key(&handle);
                 is_new.then(|| {
-                    session.watch().set_pool(handle, Some(Pool { place: location().place(), was_created }))
+                    let (location, kind) = describe();
+                    let is_managed = kind == CUmemAllocationType::MANAGED;
+                    session
+                        .watch()
+                        .set_pool(handle, Some(Pool { place: location.place(), was_created, is_managed }))
                 })
             });
         }

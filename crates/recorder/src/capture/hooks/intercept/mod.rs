@@ -5,6 +5,7 @@
 //! only after the driver has accepted them.
 
 mod call;
+mod code;
 mod devices;
 mod graphs;
 mod init;

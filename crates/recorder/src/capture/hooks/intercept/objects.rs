@@ -1,4 +1,4 @@
-//! Calls that make and end contexts, streams and modules.
+//! Calls that make and end contexts and streams.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
@@ -66,22 +66,6 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub unsafe fn create_stream(self, out: *mut usize) -> CUresult {
         // SAFETY: Passed on from the caller.
         unsafe { self.create_in_context(Api::StreamCreate, ObjectKind::Stream, HandleKind::Stream, out) }
-    }
-
-    pub unsafe fn load_module(self, out: *mut usize) -> CUresult {
-        // SAFETY: Passed on from the caller.
-        unsafe { self.create_in_context(Api::ModuleLoad, ObjectKind::Module, HandleKind::Module, out) }
-    }
-
-    /// A library is a module that belongs to no context.
-    pub unsafe fn load_library(self, out: *mut usize) -> CUresult {
-        self.acquire(Footprint::Changes, |_, result| {
-            // SAFETY: Passed on from the caller.
-            let key = HandleKind::Module.key(unsafe { written(result, out) });
-            result
-                .succeeded()
-                .then(|| raw(Api::ModuleLoad, key, 1, Place::Objects(ObjectKind::Module), Stream::NONE))
-        })
     }
 
     pub fn destroy(self, api: Api, kind: HandleKind, handle: usize) -> CUresult {

@@ -1,0 +1,33 @@
+//! Findings about driver objects that pile up.
+
+use vramtrace_format::{Holding, ObjectKind};
+
+use crate::finding::Fact;
+use crate::site_index::SiteIndex;
+use crate::{Leak, ObjectReport, Recording};
+
+/// As many gains as prove any other leak.
+const MIN_SURPLUS_COPIES: u64 = 4;
+
+pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'_>) -> Vec<Fact> {
+    // An object is a block of size one.
+    let fact = |leak: &Leak| match objects.kind {
+        ObjectKind::Module => of_modules(recording, leak, sites),
+        kind => Some(Fact::ObjectGrowth { kind, site: leak.site.clone(), count: leak.bytes.0 }),
+    };
+    objects.verdicts.growing().filter_map(fact).collect()
+}
+
+/// Programs load code as they first need it, for minutes. It is a leak only if it is the same code again.
+fn of_modules(recording: &Recording, leak: &Leak, sites: &SiteIndex<'_>) -> Option<Fact> {
+    let (code, site) = (&recording.summary.code, leak.site.clone());
+    if !code.has_fingerprints {
+        return Some(Fact::UnidentifiedModules { site, count: leak.bytes.0 });
+    }
+    let copies = code
+        .most_surplus
+        .iter()
+        .map(|(stack, count)| (*stack, Holding { count: *count, ..Holding::default() }));
+    let count = sites.shares(copies).into_iter().find(|share| share.site.key() == site.key())?.holding.count;
+    (count >= MIN_SURPLUS_COPIES).then_some(Fact::ObjectGrowth { kind: ObjectKind::Module, site, count })
+}
