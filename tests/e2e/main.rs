@@ -25,6 +25,7 @@ mod reading;
 mod report;
 mod rest_of_driver;
 mod server;
+mod shortages;
 mod simulator;
 mod support;
 mod symbols;

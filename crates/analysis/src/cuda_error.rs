@@ -8,6 +8,8 @@ use vramtrace_format::CallResult;
 pub struct CudaError(pub CallResult);
 
 impl CudaError {
+    pub const NOT_PERMITTED: Self = Self(CallResult(800));
+    pub const NOT_SUPPORTED: Self = Self(CallResult(801));
     pub const NOT_INITIALIZED: Self = Self(CallResult(3));
     pub const DEINITIALIZED: Self = Self(CallResult(4));
     pub const INVALID_CONTEXT: Self = Self(CallResult(201));

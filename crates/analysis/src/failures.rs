@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Bytes, Failures};
+use vramtrace_format::{Api, Bytes, Failures, PlaceSummary};
 
 use crate::site_index::SiteIndex;
 use crate::{Catalog, CudaError, Site, StackLine};
@@ -23,6 +23,16 @@ pub struct FailedCalls {
     pub total_bytes: Option<Bytes>,
     pub steps: Vec<String>,
     pub stack: Vec<StackLine>,
+}
+
+/// Splits a heap's failed allocations into probes and the rest. A probe asks for a kind of handle that the
+/// driver declines, and the program then goes on without it.
+pub fn probes_and_failures(place: &PlaceSummary) -> (Vec<Failures>, Vec<Failures>) {
+    place.failed_allocations.iter().cloned().partition(|Failures { first, .. }| {
+        first.api == Api::MemCreate
+            && [CudaError::NOT_PERMITTED, CudaError::NOT_SUPPORTED].contains(&CudaError(first.result))
+            && place.stacks.iter().any(|stack| stack.last_allocation > first.time)
+    })
 }
 
 /// Earliest first.

@@ -3,7 +3,10 @@
 use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKind, Place};
 
 use crate::log::{Growth, ProcessLog, Track};
-use crate::{CachingAllocator, Cause, Entry, FailedCalls, Heap, Leak, PerStep, Site, SiteShare, TagShare};
+use crate::{
+    CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Heap, Leak, OtherStream, PerStep,
+    Pinner, Site, SiteShare, TagShare,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -24,6 +27,13 @@ pub enum Fact {
     FailedFrees(Box<FailedCalls>),
     /// A leak, or what may be one.
     SiteGrowth(Box<SiteGrowth>),
+    /// A leak whose blocks are virtual memory handles that were unmapped.
+    UnreleasedHandles(Box<SiteGrowth>),
+    /// With the object that they left no room for, if any.
+    ContextsPileUp {
+        pile: ContextPile,
+        refused: Option<(ObjectKind, Site)>,
+    },
     UnexplainedGrowth(UnexplainedGrowth),
     /// Unexplained memory rose late in the run, but not steadily.
     LateRise {
@@ -37,6 +47,12 @@ pub enum Fact {
         top_riser: Option<(ProcessLog, Bytes)>,
     },
     ObjectGrowth {
+        kind: ObjectKind,
+        site: Site,
+        count: u64,
+    },
+    /// They grew in number, but the run cannot show whether they would go on.
+    ObjectsInDoubt {
         kind: ObjectKind,
         site: Site,
         count: u64,
@@ -56,6 +72,19 @@ pub enum Fact {
         idle: Bytes,
         live: Bytes,
         grown_by: Option<Holder>,
+    },
+    FragmentedPool {
+        idle: Bytes,
+        live: Bytes,
+        /// `None` for the end.
+        seconds: Option<f64>,
+        pinner: Pinner,
+    },
+    /// The pools grew far beyond all that was ever live in them.
+    FreesOnAnotherStream {
+        frees: Box<OtherStream>,
+        most_reserved: Bytes,
+        most_live: Bytes,
     },
     /// A framework's cache.
     IdleCache {
@@ -101,11 +130,13 @@ pub enum FindingKind {
     /// Whether tensors leak cannot be told.
     ClosedSlabs,
     RecoveredOutOfMemory,
-    IdlePool,
-    IdleGraphMemory,
+    FreesOnAnotherStream,
     SpareContexts,
     Inconclusive,
     NoLeaks,
+    FragmentedPool,
+    IdlePool,
+    IdleGraphMemory,
     OnlySlabsVisible,
     ContextRemains,
     Peak,
@@ -121,6 +152,7 @@ pub struct Holder {
 pub struct OutOfMemory {
     pub site: Site,
     pub request: Bytes,
+    pub is_managed: bool,
     pub seconds: f64,
     pub free: Option<Bytes>,
     /// How often the program got past a shortage. `None` if it did not get past this one.
@@ -129,9 +161,12 @@ pub struct OutOfMemory {
     pub fallout: u64,
     pub cause: Cause,
     pub cause_bytes: Bytes,
+    pub culprit: Option<Culprit>,
     /// NVML has no figure for this process alone.
     pub may_count_neighbours: bool,
+    /// Of the memory that has to be on the card.
     pub largest_holder: Option<Holder>,
+    pub managed_holders: Vec<SiteShare>,
 }
 
 /// One site, or several that grow together.
@@ -234,6 +269,12 @@ impl Finding {
         match &self.fact {
             Fact::OutOfMemory(shortage) if shortage.recoveries.is_some() => FindingKind::RecoveredOutOfMemory,
             Fact::OutOfMemory(_) | Fact::NoRoomForObject { .. } => FindingKind::OutOfMemory,
+            Fact::ContextsPileUp { refused: Some(_), .. } => FindingKind::OutOfMemory,
+            Fact::ContextsPileUp { refused: None, .. } => FindingKind::ObjectGrowth,
+            Fact::UnreleasedHandles(_) => FindingKind::Leak,
+            Fact::ObjectsInDoubt { .. } => FindingKind::Inconclusive,
+            Fact::FragmentedPool { .. } => FindingKind::FragmentedPool,
+            Fact::FreesOnAnotherStream { .. } => FindingKind::FreesOnAnotherStream,
             Fact::FailedFrees(_) => FindingKind::FailedFrees,
             Fact::SiteGrowth(growth) if growth.leader.doubt.is_none() => FindingKind::Leak,
             Fact::SiteGrowth(_) | Fact::LateRise { .. } | Fact::UnidentifiedModules { .. } => {
@@ -267,7 +308,11 @@ impl Finding {
             | Fact::ObjectGrowth { site, .. }
             | Fact::UnidentifiedModules { site, .. } => Some(site),
             Fact::FailedFrees(failed) => Some(&failed.site),
-            Fact::SiteGrowth(growth) => Some(&growth.leader.site),
+            Fact::SiteGrowth(growth) | Fact::UnreleasedHandles(growth) => Some(&growth.leader.site),
+            Fact::ObjectsInDoubt { site, .. } => Some(site),
+            Fact::ContextsPileUp { pile, .. } => Some(&pile.creator),
+            Fact::FragmentedPool { pinner, .. } => Some(&pinner.site),
+            Fact::FreesOnAnotherStream { frees, .. } => Some(&frees.site),
             Fact::UnexplainedGrowth(growth) => {
                 growth.objects.iter().find_map(|climb| climb.top_creator.as_ref())
             }

@@ -6,6 +6,7 @@
 
 pub mod against;
 pub mod check;
+mod contexts;
 mod cuda_error;
 mod diagnose;
 pub mod diff;
@@ -19,6 +20,7 @@ mod ledger;
 pub mod live;
 pub mod log;
 mod managed;
+mod pools;
 pub mod profile;
 mod replay;
 mod report;
@@ -31,6 +33,7 @@ mod tags;
 mod timeline;
 mod trend;
 
+pub use contexts::ContextPile;
 pub use cuda_error::CudaError;
 pub use dry_run::DryRun;
 pub use failures::FailedCalls;
@@ -38,6 +41,7 @@ pub use finding::{Finding, FindingKind};
 pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict, Verdicts};
 pub use ledger::{Basis, Entry, Ledger, LedgerLine, ProcessFigure};
 pub use managed::ManagedReport;
+pub use pools::{OtherStream, Pinner};
 pub use replay::{
     Flaw, Heap, HeapName, MissingMoment, Moment, NothingIntact, Occurrence, Owner, Recording, Replay, When,
     WhyMissing, walk,
@@ -46,7 +50,7 @@ pub use report::{
     Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, OpenSlabs, Report,
     UnknownSizes,
 };
-pub use shortage::{Cause, OutOfMemoryReport};
+pub use shortage::{Cause, Culprit, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};
 pub use steps::{OutlivedSite, StepReport};
 pub use tags::{TagReport, TagShare};

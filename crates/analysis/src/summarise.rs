@@ -49,6 +49,7 @@ impl Report {
                 }
             }),
             findings: Vec::new(),
+            folded_findings: Vec::new(),
             devices: Vec::new(),
             pinned_host: None,
             imported: None,
@@ -74,11 +75,21 @@ impl Report {
                 }
             }
         }
+        report.blame_imports();
         report.blame_the_card();
         // A framework's own frames come with all the names that they will ever have.
         report.lacks_lines = recording.coverage.sees_driver && report.lacks_lines();
         report.findings = diagnose::findings(recording, &report, &builder.sites);
+        report.folded_findings = diagnose::fold(recording, &mut report.findings, &builder.sites);
         report
+    }
+
+    fn blame_imports(&mut self) {
+        let Some(imports) = self.imported.as_ref().and_then(|imported| imported.held.as_ref()) else {
+            return;
+        };
+        let shortages = self.devices.iter_mut().flat_map(|device| &mut device.out_of_memory);
+        shortages.for_each(|shortage| shortage.consider_imports(&imports.verdicts));
     }
 
     /// A framework knows only its own slabs. Where the driver's refusal shows what else filled the card, that is the cause.
@@ -141,6 +152,7 @@ impl Builder<'_> {
         let unknown_sizes = self.unknown_sizes(place, sees_all_calls);
         let held = (sees_all_calls && unknown_sizes.is_none()).then(|| self.held(&heap, place, capacity));
         let joined = self.recording.coverage.of(heap.place);
+        let (probes, failed) = failures::probes_and_failures(place);
         HeapReport {
             clock: self.recording.clock(),
             card,
@@ -151,18 +163,20 @@ impl Builder<'_> {
             cache_at_peak: place.slabs.as_ref().map(|slabs| slabs.at_peak),
             allocations: place.allocated.count.saturating_sub(joined.earlier.count),
             frees: place.freed.count,
-            failed_allocations: count(&place.failed_allocations),
+            failed_allocations: count(&failed),
             failed_frees: count(&place.failed_frees),
             unmatched_calls: place.unmatched_frees.saturating_add(place.unmatched_allocations),
             allocated_bytes: place.allocated.bytes - joined.earlier.bytes,
             freed_bytes: place.freed.bytes,
             peak_device_used_bytes: place.readings.peak_card_used,
             allocating_sites: self.shares(place, |stack| stack.allocated),
-            allocation_failures: self.failures(&place.failed_allocations),
+            allocation_failures: self.failures(&failed),
+            probes: self.failures(&probes),
             free_failures: self.failures(&place.failed_frees),
             out_of_memory: held.as_ref().map_or(Vec::new(), |held| {
                 shortage::reports(
-                    &place.out_of_memory,
+                    self.recording,
+                    place,
                     &heap,
                     capacity.filter(|_| !heap.has_tensors_in_slabs()),
                     &held.verdicts,

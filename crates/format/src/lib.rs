@@ -16,6 +16,7 @@ mod heap;
 mod marks;
 mod names;
 mod place;
+mod pools;
 mod reader;
 mod sample;
 mod steps;
@@ -43,6 +44,7 @@ pub use heap::{Cache, HeapFact, Slab, Slabs, SubAllocator};
 pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};
+pub use pools::{CrossedFrees, Gaps, LastingGaps, Pin, PoolUse};
 pub use reader::{Damage, Item, OpenError, Reader, Stored};
 pub use sample::{
     Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, ProcessUse, Reading, Readings,
@@ -52,7 +54,7 @@ pub use steps::{
     HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,
 };
 pub use summary::{
-    Bucket, Checkpoint, Failures, History, Holding, Managed, OutOfMemory, PlaceSummary, Shortage,
+    Bucket, Checkpoint, Failures, History, Holding, Instant, Managed, OutOfMemory, PlaceSummary, Shortage,
     StackSummary, Summary,
 };
 pub use tags::{Tag, TagEstimate, TagSummary, Tags};

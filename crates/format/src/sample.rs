@@ -28,6 +28,8 @@ pub struct DeviceSample {
     #[serde(skip_serializing_if = "is_default")]
     pub kernels_launched: u64,
     pub contexts: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub green_contexts: u32,
     /// Nothing moved while it was taken, so its figures fit each other and the events before it.
     pub is_steady: bool,
 }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Cache, Call, Code, EventIndex, HostReading, Level, Lifetime, MarkCounts, Marks, Nanos, Place,
-    Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId, TagSummary, Tags, Windows, Work,
+    Backing, Bytes, Cache, Call, Code, EventIndex, Gaps, HostReading, Level, Lifetime, MarkCounts, Marks,
+    Nanos, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId,
+    TagSummary, Tags, Windows, Work,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -93,6 +94,8 @@ pub struct PlaceSummary {
     /// For a framework's heap inside the driver's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slabs: Option<Slabs>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pools: Option<PoolUse>,
     /// Once a device has had managed memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub managed: Option<Managed>,
@@ -176,6 +179,21 @@ pub struct Shortage {
     /// If the allocator that refused said so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub free_on_card: Option<Bytes>,
+    /// Only for the driver's heap on a device. Release 1 stored none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instant: Option<Instant>,
+}
+
+/// A device's live blocks at a refusal, which may be later than any reading.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Instant {
+    pub backing: Backing,
+    pub pools: Option<PoolUse>,
+    /// Not yet held to what the pools had idle.
+    pub gaps: Gaps,
+    /// The stacks with several live blocks, each larger than the one before.
+    pub ever_larger: Vec<StackId>,
 }
 
 /// The calls that failed from one stack with one result.

@@ -87,6 +87,8 @@ fixed_labels! {
         ObjectGrowth => "Driver objects pile up",
         HostGrowth => "Host memory grows",
         RecoveredOutOfMemory => "Out of memory, recovered",
+        FreesOnAnotherStream => "Frees on another stream",
+        FragmentedPool => "Fragmented pool",
         IdlePool => "Idle pool",
         IdleGraphMemory => "Idle graph memory",
         SpareContexts => "Spare contexts",

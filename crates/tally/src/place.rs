@@ -13,7 +13,7 @@ use crate::slabs::SlabTally;
 use crate::stack::StackTally;
 use crate::stacks::Stacks;
 use crate::tags::TagTally;
-use crate::{history, managed, readings, shortage, windows};
+use crate::{history, instant, managed, pools, readings, shortage, windows};
 
 pub struct PlaceTally {
     /// Its lists of stacks, tags and failures stay empty: the maps below hold their contents.
@@ -157,6 +157,9 @@ impl PlaceTally {
         self.touch(call.stack).allocate(call, window, time, work.ticks());
         tags.iter().for_each(|tag| self.tags.allocate(*tag, block, window, self.peak_number));
         self.backing.add(call);
+        if pools::is_pooled(call) {
+            pools::allocate(&mut self.totals.pools, call, self.backing.totals.pools, time);
+        }
         self.slabs.iter_mut().for_each(|slabs| slabs.add(call));
         let totals = &mut self.totals;
         totals.allocated += block;
@@ -191,6 +194,21 @@ impl PlaceTally {
         self.release(allocation, tags, stack, time, work);
     }
 
+    /// Notes on which stream a pool's block was freed.
+    #[inline]
+    pub(crate) fn free_into_pool(&mut self, block: &Call, free: &Call, time: Nanos) {
+        if let Some(pools) = self.totals.pools.as_mut().filter(|_| pools::is_pooled(block)) {
+            pools::free(pools, block, free, time);
+        }
+    }
+
+    /// After a sample that became the latest reading. See [`pools::survey`].
+    pub(crate) fn survey_pools<'a>(&mut self, live: impl Iterator<Item = &'a Call>, cost: u64) {
+        if let Some((pools, reading)) = self.totals.pools.as_mut().zip(self.totals.readings.latest.as_ref()) {
+            pools::survey(pools, reading, live, cost);
+        }
+    }
+
     /// Ends a block that must have gone, since its address was handed out again.
     pub(crate) fn retire_unmatched(&mut self, allocation: &Call, tags: &[TagId], time: Nanos, work: &Work) {
         self.totals.unmatched_allocations = self.totals.unmatched_allocations.saturating_add(1);
@@ -209,16 +227,22 @@ impl PlaceTally {
         self.free_on_card = Some(free_on_card);
     }
 
-    /// Returns what was free on the card, if the allocator has said so.
-    pub(crate) fn fail_allocation(&mut self, call: &Call) -> Option<Bytes> {
+    /// Returns what was free on the card, if the allocator has said so. `live` is the place's live blocks.
+    pub(crate) fn fail_allocation<'a>(
+        &mut self,
+        call: &Call,
+        live: impl Iterator<Item = &'a Call> + Clone,
+    ) -> Option<Bytes> {
         let free_on_card = self.free_on_card.take();
         self.failed_allocations.add(call);
         if call.result == CallResult::OUT_OF_MEMORY {
             shortage::refuse(&mut self.totals.out_of_memory, call, || {
                 let holders = holding_some(self.stacks.holders());
+                let describe = || instant::describe(self.backing.totals, self.totals.pools.as_ref(), live);
                 Shortage {
                     call: *call,
                     fallout: 0,
+                    instant: matches!(call.place, Place::Device(_)).then(describe),
                     holders,
                     reading: self.totals.readings.latest,
                     free_on_card,
@@ -241,6 +265,10 @@ impl PlaceTally {
         time: Nanos,
     ) -> bool {
         self.latest_sample = Some(sample);
+        if let Some(pools) = &mut self.totals.pools {
+            let reserved = sample.pools_reserved.unwrap_or_default();
+            pools.most_reserved = pools.most_reserved.max(reserved).max(sample.pool_high_water);
+        }
         readings::record(
             &mut self.totals.readings,
             sample,

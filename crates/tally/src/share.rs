@@ -83,8 +83,7 @@ fn split(
 ) {
     let (now, before) = (hidden(reading), previous.map_or(Bytes(0), hidden));
     let kept = previous.and_then(|previous| previous.contexts);
-    let has_same_contexts =
-        previous.is_some_and(|previous| previous.sample.contexts == reading.sample.contexts);
+    let has_same_contexts = previous.is_some_and(|previous| all_contexts(previous) == all_contexts(reading));
     reading.contexts = sees_its_contexts.then(|| match kept {
         _ if reading.sample.contexts == 0 => Bytes(0),
         // A neighbour may have swollen a figure that was not from a listing.
@@ -125,6 +124,10 @@ fn correct_since_listing(readings: &mut Readings, listed: &Reading) {
 /// Without the process's managed memory, which NVML's figure for a process leaves out too.
 fn card_used(reading: &Reading) -> Option<Bytes> {
     Some(reading.sample.card?.used - reading.managed_on_card.unwrap_or_default())
+}
+
+fn all_contexts(reading: &Reading) -> [u32; 2] {
+    [reading.sample.contexts, reading.sample.green_contexts]
 }
 
 fn taken(reading: &Reading) -> Bytes {

@@ -183,7 +183,10 @@ impl Tally {
             return Change::Nothing;
         }
         if !call.result.succeeded() {
-            return Change::Refused { free_on_card: self.place(call.place).fail_allocation(call) };
+            let live = blocks_in(&self.live, call.place);
+            return Change::Refused {
+                free_on_card: place_in(&mut self.places, call.place).fail_allocation(call, live),
+            };
         }
         self.work.allocations = self.work.allocations.saturating_add(1);
         let (entry, mut replaced) = (self.live.entry(call.address), None);
@@ -224,13 +227,9 @@ impl Tally {
         }
         self.steps.free(&block.call);
         let tags = members(&self.tags, block.call.tags);
-        place_in(&mut self.places, block.call.place).free(
-            &block.call,
-            tags,
-            call.stack,
-            self.time,
-            &self.work,
-        );
+        let place = place_in(&mut self.places, block.call.place);
+        place.free_into_pool(&block.call, call, self.time);
+        place.free(&block.call, tags, call.stack, self.time, &self.work);
         Change::Ended(block)
     }
 
@@ -299,6 +298,8 @@ impl Tally {
         };
         let time = self.time;
         if self.place(place).sample(sample, live_objects, code_pieces, time) {
+            place_in(&mut self.places, place)
+                .survey_pools(blocks_in(&self.live, place), self.live.len() as u64);
             Change::Read(place)
         } else {
             Change::Nothing
@@ -308,6 +309,10 @@ impl Tally {
     fn place(&mut self, place: Place) -> &mut PlaceTally {
         place_in(&mut self.places, place)
     }
+}
+
+fn blocks_in(live: &HashMap<Address, Block>, place: Place) -> impl Iterator<Item = &Call> + Clone {
+    live.values().map(|block| &block.call).filter(move |block| block.place == place)
 }
 
 #[inline]

@@ -17,11 +17,17 @@ impl Gate<'_> {
         if self.report.is_log() {
             return self.climbs_in_logs();
         }
-        let of_sites = self.report.own_heaps().flat_map(|memory| {
+        let of_sites = self.report.heaps().flat_map(|memory| {
             memory.held.iter().flat_map(|held| &held.verdicts.leaks).map(|leak| self.of_site(memory, leak))
         });
         let mut outcomes: Vec<_> = of_sites
-            .chain(self.report.findings.iter().filter_map(|finding| self.of_finding(finding)))
+            .chain(
+                self.report
+                    .findings
+                    .iter()
+                    .chain(&self.report.folded_findings)
+                    .filter_map(|finding| self.of_finding(finding)),
+            )
             .collect();
         if outcomes.iter().any(|outcome| outcome.status > Status::Passed) || !self.gaps().is_empty() {
             return outcomes;
@@ -52,7 +58,7 @@ impl Gate<'_> {
     fn of_finding(&self, finding: &Finding) -> Option<Outcome> {
         let (kind, status) = match finding.fact {
             Fact::ObjectGrowth { .. } | Fact::FailedFrees(_) => (Kind::Leak, Status::Failed),
-            Fact::UnidentifiedModules { .. } => (Kind::Leak, Status::Undecided),
+            Fact::UnidentifiedModules { .. } | Fact::ObjectsInDoubt { .. } => (Kind::Leak, Status::Undecided),
             Fact::UnexplainedGrowth(ref growth) if !growth.may_count_neighbours => {
                 (Kind::Unexplained, Status::Failed)
             }

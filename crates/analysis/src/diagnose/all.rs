@@ -2,7 +2,10 @@
 
 use vramtrace_format::PlaceSummary;
 
-use super::{contexts, failures, growth, host, idle, logs, no_leaks, objects, peak, slabs, unexplained};
+use super::{
+    contexts, failures, growth, host, idle, logs, no_leaks, objects, one_cause, peak, pools, slabs,
+    unexplained,
+};
 use crate::finding::Fact;
 use crate::site_index::SiteIndex;
 use crate::{Finding, HeapReport, Recording, Report};
@@ -10,7 +13,7 @@ use crate::{Finding, HeapReport, Recording, Report};
 /// Most urgent first.
 pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for memory in report.own_heaps() {
+    for memory in report.heaps() {
         let Some(place) = recording.place(memory.place()) else { continue };
         let facts = of_heap(recording, report, memory, place, sites);
         findings.extend(facts.into_iter().map(|fact| Finding { heap: Some(memory.heap.clone()), fact }));
@@ -25,6 +28,7 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
                 .flat_map(|of_kind| objects::growth(recording, of_kind, sites))
                 .map(of_process),
         );
+        one_cause::drop_shadows(&mut findings);
         findings.extend(contexts::spare(recording, report).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
         findings.extend(no_leaks::conclude(recording, report, &findings).map(of_process));
@@ -47,7 +51,8 @@ fn of_heap(
     facts.extend(idle::in_cache(memory));
     if memory.heap.has_ledger() {
         facts.extend(unexplained::growth(recording, report, place));
-        facts.extend(idle::in_driver(report, memory, held, place));
+        facts.extend(idle::in_driver(report, memory, held, place, sites));
+        facts.extend(pools::unusable(place, sites));
     }
     // A cache of pinned memory takes no VRAM, so it matters only while it grows.
     if memory.heap.has_ledger() || held.verdicts.closed_slabs_gained.is_some() {

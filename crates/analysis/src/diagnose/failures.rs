@@ -21,14 +21,17 @@ pub fn of_heap(whole: &Report, memory: &HeapReport, place: &PlaceSummary) -> Vec
         Fact::OutOfMemory(Box::new(OutOfMemory {
             site: report.site.clone(),
             request: report.bytes,
+            is_managed: report.is_managed,
             seconds: report.seconds,
             free: report.free_bytes,
             recoveries: report.recovered.then_some(place.out_of_memory.recoveries),
             fallout: report.fallout,
             cause: report.cause,
             cause_bytes: report.cause_bytes,
+            culprit: report.culprit.clone(),
             may_count_neighbours: report.ledger.as_ref().is_some_and(Ledger::may_count_neighbours),
-            largest_holder: report.holders.first().map(Into::into),
+            largest_holder: report.largest_plain_holder.as_ref().map(Into::into),
+            managed_holders: report.managed_holders.clone(),
         }))
     });
     // A driver that is shutting down, or never started, holds nothing.

@@ -1,10 +1,11 @@
 //! Memory that is freed, and still taken from the card.
 
-use vramtrace_format::{Bytes, Nanos, ObjectKind, PlaceSummary, Reading};
+use vramtrace_format::{Bytes, Holding, Nanos, ObjectKind, PlaceSummary, Reading};
 use vramtrace_tally::reserved;
 
-use crate::finding::Fact;
-use crate::{Entry, HeapReport, Held, Ledger, Report, SiteShare, Verdict};
+use crate::finding::{Fact, Holder};
+use crate::site_index::SiteIndex;
+use crate::{Entry, HeapReport, Held, Ledger, Report, SiteShare};
 
 /// Idle memory is worth a finding from this size, if it is one part in this many of what is reserved,
 /// and has been so for this long.
@@ -19,10 +20,16 @@ pub fn in_cache(memory: &HeapReport) -> Option<Fact> {
 }
 
 /// In pools, in graph memory, and in the context itself.
-pub fn in_driver(report: &Report, memory: &HeapReport, held: &Held, place: &PlaceSummary) -> Vec<Fact> {
+pub fn in_driver(
+    report: &Report,
+    memory: &HeapReport,
+    held: &Held,
+    place: &PlaceSummary,
+    sites: &SiteIndex<'_>,
+) -> Vec<Fact> {
     let all = place.readings.series.kept.iter().chain(&place.readings.last_with_context);
     let readings: Vec<_> = all.filter(|reading| reading.sample.contexts > 0).collect();
-    // Both have to show it, so that shutdown alone is no finding.
+    // Both have to show it, so that shutdown alone is no finding. The figures are the last one's, as in the ledger.
     let Some((last, earlier)) = readings.last().and_then(|last| {
         Some((*last, *readings.iter().rfind(|reading| last.time - reading.time >= MIN_IDLE_TIME)?))
     }) else {
@@ -31,13 +38,13 @@ pub fn in_driver(report: &Report, memory: &HeapReport, held: &Held, place: &Plac
     let taken = |reading: &Reading| reserved(&reading.backing, &reading.sample);
     let lasting = |entry| {
         let is_so = |reading| is_large(Ledger::new(reading).at_least(entry), taken(reading));
-        let ledger = (is_so(last) && is_so(earlier)).then(|| Ledger::new(earlier))?;
+        let ledger = (is_so(last) && is_so(earlier)).then(|| Ledger::new(last))?;
         Some((ledger.at_least(entry), ledger.at_least(Entry::LiveAllocations)))
     };
     let pool = lasting(Entry::PoolIdle).map(|(idle, live)| Fact::IdlePool {
         idle,
         live,
-        grown_by: largest_gone(held).map(Into::into),
+        grown_by: grower(held, place, Ledger::new(earlier).at_least(Entry::PoolIdle), sites),
     });
     let graphs = lasting(Entry::GraphMemory).map(|(idle, live)| {
         let objects = report.objects.iter().find(|objects| objects.kind == ObjectKind::GraphExecutable);
@@ -55,12 +62,22 @@ fn is_large(idle: Bytes, reserved: Bytes) -> bool {
     idle >= MIN_IDLE && idle.0 >= reserved.0 / IDLE_DIVISOR
 }
 
-/// The holder at the peak that gave most back. Weights that went only at shutdown come last.
-fn largest_gone(held: &Held) -> Option<&SiteShare> {
-    let has_settled = |share: &SiteShare| held.verdicts.of(&share.site) > Some(Verdict::Inconclusive);
-    let given_back = held.peak_sites.iter().map(|share| (share, held.given_back(share)));
-    given_back
-        .filter(|(_, bytes)| bytes.0 > 0)
-        .max_by_key(|(share, bytes)| (!has_settled(share) && *bytes >= MIN_IDLE, *bytes))
-        .map(|(share, _)| share)
+/// The line with most at the peak that it did not keep, if that accounts for much of `idle`. Weights are
+/// given back too, but only at shutdown.
+fn grower(held: &Held, place: &PlaceSummary, idle: Bytes, sites: &SiteIndex<'_>) -> Option<Holder> {
+    let repeating = place.stacks.iter().filter(|stack| stack.allocated.count / 2 > stack.at_peak.count);
+    let repeating = sites.shares(repeating.map(|stack| (stack.stack, stack.at_peak)));
+    let passing = |share: &SiteShare| {
+        let settled = held.verdicts.settled.iter().map(|settled| (&settled.site, settled.holding.bytes));
+        let lasting = settled.chain(held.verdicts.leaks.iter().map(|leak| (&leak.site, leak.bytes)));
+        let kept: Bytes =
+            lasting.filter(|(site, _)| site.key() == share.site.key()).map(|(_, bytes)| bytes).sum();
+        held.given_back(share).min(share.holding.bytes - kept)
+    };
+    let largest = |shares: &[SiteShare], gone: &dyn Fn(&SiteShare) -> Bytes| {
+        let share = shares.iter().max_by_key(|share| gone(share))?;
+        let holding = Holding { bytes: gone(share), ..share.holding };
+        (holding.bytes.0 >= idle.0 / IDLE_DIVISOR).then(|| Holder { site: share.site.clone(), holding })
+    };
+    largest(&repeating, &|share| held.given_back(share)).or_else(|| largest(&held.peak_sites, &passing))
 }

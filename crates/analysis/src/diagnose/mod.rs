@@ -9,8 +9,11 @@ mod idle;
 mod logs;
 mod no_leaks;
 mod objects;
+mod one_cause;
 mod peak;
+mod pools;
 mod slabs;
 mod unexplained;
 
 pub use all::findings;
+pub use one_cause::fold;

@@ -44,6 +44,8 @@ pub struct HeapReport {
     /// In the order of their first occurrence.
     pub allocation_failures: Vec<FailedCalls>,
     pub free_failures: Vec<FailedCalls>,
+    /// Requests for a kind of handle that the driver declined, and the program did without. They are no failures.
+    pub probes: Vec<FailedCalls>,
     pub out_of_memory: Vec<OutOfMemoryReport>,
 }
 

@@ -4,7 +4,7 @@ use vramtrace_format::{Bytes, ObjectKind};
 
 use crate::{FailedCalls, Site, Verdicts};
 
-/// The contexts, graph executables, streams or modules of a process.
+/// A process's driver objects of one kind.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ObjectReport {
     pub kind: ObjectKind,

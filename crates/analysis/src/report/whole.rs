@@ -37,6 +37,8 @@ pub struct Report {
     pub host: Option<HostReport>,
     /// Most urgent first.
     pub findings: Vec<Finding>,
+    /// Those that prove a leak, and that one of the `findings` tells as part of its cause.
+    pub folded_findings: Vec<Finding>,
     /// The outermost heap on each GPU, and last the calls that had no device.
     pub devices: Vec<HeapReport>,
     /// The heaps inside those.

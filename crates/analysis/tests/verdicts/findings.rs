@@ -163,7 +163,7 @@ fn idle_memory_is_no_leak_and_is_named_until_it_is_trimmed() {
             })
         };
         let idle = after_spike(8 * GIB, false);
-        assert_eq!(idle.kinds(), [kind, NoLeaks, Peak]);
+        assert_eq!(idle.kinds(), [NoLeaks, kind, Peak]);
         if kind == IdlePool {
             assert_eq!(idle.lines_in(IdlePool), ["spike"]);
         }

@@ -150,7 +150,7 @@ impl Session {
         if raw.call.result == CallResult::OUT_OF_MEMORY {
             // Sample first, so that a report can show the state of the card at the failure.
             changing = None;
-            self.demand_sample();
+            self.sampler.demand_for_refusal();
         }
         let position = self.intake().push(Entry::Allocation(raw));
         drop(changing);
@@ -171,8 +171,9 @@ impl Session {
         });
     }
 
+    /// For a free that cannot fail, such as a tensor's.
     #[inline]
-    pub fn tensor_freed(&self, call: Call) {
+    pub fn freed_at_once(&self, call: Call) {
         self.intake().push(Entry::Free(RawCall { call, ..RawCall::default() }));
     }
 

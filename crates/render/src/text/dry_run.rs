@@ -5,6 +5,7 @@ use std::path::Path;
 use vramtrace_analysis::finding::Fact;
 use vramtrace_analysis::{DryRun, HeapName, Report};
 use vramtrace_estimate::{Card, Verdict};
+use vramtrace_format::Bytes;
 use vramtrace_text::words::bytes;
 
 use crate::Page;
@@ -30,9 +31,9 @@ pub fn dry_run(run: &DryRunOf<'_>) -> String {
         }
     }
     // There may have been no room for the context itself.
-    for finding in
-        run.report.findings.iter().filter(|finding| matches!(finding.fact, Fact::NoRoomForObject { .. }))
-    {
+    for finding in run.report.findings.iter().filter(|finding| {
+        matches!(finding.fact, Fact::NoRoomForObject { .. } | Fact::ContextsPileUp { refused: Some(_), .. })
+    }) {
         page.paragraph(format_args!(
             "The program does not fit. {}",
             sentences::finding(finding, run.report.clock).text
@@ -48,11 +49,15 @@ fn verdict(outcome: &DryRun<'_>, is_alone: bool) -> String {
         DryRun::PeakUnknown => return "the peak is unknown.".to_owned(),
         DryRun::RanOut(shortage) => {
             let path: String = shortage.steps.iter().map(|step| format!(" → {step}")).collect();
+            let managed = match shortage.managed_bytes() {
+                Bytes(0) => String::new(),
+                managed => format!(", beside {} of managed memory that can page to the host", bytes(managed)),
+            };
             return format!(
-                "the program does not fit. It runs out at {}{path}, which asks for {} with {} live.",
+                "the program does not fit. It runs out at {}{path}, which asks for {} with {} live{managed}.",
                 shortage.site.description(),
                 bytes(shortage.bytes),
-                bytes(shortage.live_bytes)
+                bytes(shortage.live_bytes - shortage.managed_bytes())
             );
         }
         DryRun::Unfinished { peak } => {

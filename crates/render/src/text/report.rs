@@ -123,6 +123,12 @@ impl Writer<'_> {
             );
         }
         self.failures("Failed allocations", memory.failed_allocations, &memory.allocation_failures);
+        let probes = memory.probes.iter().map(|probe| probe.count).fold(0, u64::saturating_add);
+        self.failures(
+            "Probes for a kind of handle that the program then did without",
+            probes,
+            &memory.probes,
+        );
         self.failures("Failed frees", memory.failed_frees, &memory.free_failures);
         for shortage in &memory.out_of_memory {
             let outcome =

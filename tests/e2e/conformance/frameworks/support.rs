@@ -54,7 +54,7 @@ pub fn assert_verdict(lab: &Lab, framework: &str, source: &str, leaks: bool) {
     assert!(tensors(&report, framework, 0)["allocations"].as_u64().unwrap() > 1000);
     let expected = Vec::from_iter(leaks.then(|| json!([line_of(source, "leak"), 150 << 20])));
     assert_eq!(growing(&report), expected, "{text}");
-    let verdict = finding_kinds(&report).into_iter().find(|kind| *kind != "idle_pool");
+    let verdict = finding_kinds(&report).first().copied();
     assert_eq!(verdict, Some(if leaks { "leak" } else { "no_leaks" }), "{text}");
     let check = lab.sh("vramtrace check run.vram --no-leaks");
     assert_eq!(check.status.code(), Some(leaks.into()), "{}", check.stdout);

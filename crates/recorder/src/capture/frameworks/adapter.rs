@@ -78,6 +78,6 @@ pub fn freed(framework: Framework, address: Address) {
     let call = Call { api: framework.api(), address: address.toggle_tensor_mark(), ..Call::default() };
     if_followed(framework, |session| {
         let stack = tensors::named(session, StackId::UNKNOWN, "an unknown line");
-        session.tensor_freed(Call { time: session.intake().now(), stack, ..call });
+        session.freed_at_once(Call { time: session.intake().now(), stack, ..call });
     });
 }

@@ -54,7 +54,7 @@ pub fn freed(framework: Framework, address: Address, registers: &Registers) {
     let mut call = Call { api: framework.api(), address: address.toggle_tensor_mark(), ..Call::default() };
     if_followed(framework, |session| {
         stamp(session, &mut call, registers);
-        session.tensor_freed(call);
+        session.freed_at_once(call);
     });
 }
 

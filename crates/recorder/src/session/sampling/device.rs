@@ -96,6 +96,7 @@ impl DeviceSampler {
                 graphs_reserved: figures.graphs,
                 kernels_launched: figures.kernels,
                 contexts: 0,
+                green_contexts: 0,
                 // Checked last, when the sample already has its place among the events.
                 is_steady: mark.is_some() && watch.quiet_mark() == mark,
             })

@@ -26,6 +26,8 @@ const MAX_INTERVAL: Duration = Duration::from_millis(250);
 /// After the first `FREE_DEMANDS`, samples that calls wait for get at most one part in this many of the time.
 const DEMANDED_DUTY: u32 = 20;
 const FREE_DEMANDS: u32 = 32;
+/// This many refused allocations get their sample whatever other calls have had.
+const FREE_REFUSALS: u32 = 8;
 /// How long a call may wait for a sample.
 const MAX_WAIT: Duration = Duration::from_millis(250);
 /// How long the exit may. A short program can end before NVML has started, and would have no reading at all.
@@ -46,6 +48,7 @@ pub struct Sampler {
 struct Demands {
     made: u32,
     served: u32,
+    refusals: u32,
     /// A caller has timed out, and the sampler has not finished a sample since.
     is_stuck: bool,
     next_allowed: Option<Instant>,
@@ -65,6 +68,17 @@ impl Sampler {
     /// Has every device sampled before the caller goes on, within a bounded wait.
     pub fn demand(&self) {
         self.demand_within(MAX_WAIT);
+    }
+
+    /// The same for an allocation that found no room, whose report needs the card as it is now.
+    pub fn demand_for_refusal(&self) {
+        let mut demands = os::lock(&self.demands);
+        if demands.refusals < FREE_REFUSALS {
+            demands.refusals += 1;
+            (demands.next_allowed, demands.is_stuck) = (None, false);
+        }
+        drop(demands);
+        self.demand();
     }
 
     fn demand_within(&self, max_wait: Duration) {

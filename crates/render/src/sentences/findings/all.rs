@@ -4,20 +4,34 @@ use vramtrace_analysis::finding::Fact;
 use vramtrace_analysis::{Finding, HeapName, Owner};
 use vramtrace_format::{Clock, ObjectKind};
 
-use super::{Wording, code, failures, growth, idle, summary, untraced};
+use super::{Wording, code, failures, growth, idle, objects, out_of_memory, pools, summary, untraced};
 
 pub fn finding(finding: &Finding, clock: Clock) -> Wording {
     let heap = finding.heap.as_ref().map_or(&HeapName::UnknownDevice, |heap| &heap.name);
     let owner = finding.heap.as_ref().map_or(Owner::Driver, |heap| heap.owner);
     let has_ledger = finding.heap.as_ref().is_some_and(|heap| heap.has_ledger());
     match &finding.fact {
-        Fact::OutOfMemory(shortage) => failures::out_of_memory(shortage, heap, owner, clock),
-        Fact::NoRoomForObject { kind, site, attempts } => failures::no_room(*kind, site, *attempts),
+        Fact::OutOfMemory(shortage) => out_of_memory::shortage(shortage, heap, owner, clock),
+        Fact::NoRoomForObject { kind, site, attempts } => objects::no_room(*kind, site, *attempts),
         Fact::FailedFrees(failed) => failures::frees(failed),
+        Fact::SiteGrowth(growth) if *heap == HeapName::Imported && growth.leader.doubt.is_none() => {
+            objects::of_imports(growth::of_sites(growth, heap, has_ledger, clock))
+        }
+        Fact::UnreleasedHandles(growth) => {
+            objects::of_unreleased_handles(growth::of_sites(growth, heap, has_ledger, clock))
+        }
+        Fact::ObjectsInDoubt { kind, site, count } => objects::in_doubt(*kind, site, *count),
+        Fact::ContextsPileUp { pile, refused } => objects::contexts(pile, refused.as_ref()),
+        Fact::FragmentedPool { idle, live, seconds, pinner } => {
+            pools::fragmented(*idle, *live, *seconds, pinner, heap, clock)
+        }
+        Fact::FreesOnAnotherStream { frees, most_reserved, most_live } => {
+            pools::other_stream(frees, *most_reserved, *most_live, heap)
+        }
         Fact::SiteGrowth(growth) => growth::of_sites(growth, heap, has_ledger, clock),
         Fact::ObjectGrowth { kind: ObjectKind::Module, site, count } => code::copies(site, *count),
         Fact::UnidentifiedModules { site, count } => code::unidentified(site, *count),
-        Fact::ObjectGrowth { kind, site, count } => growth::of_objects(*kind, site, *count),
+        Fact::ObjectGrowth { kind, site, count } => objects::growth(*kind, site, *count),
         Fact::UnexplainedGrowth(growth) => untraced::unexplained(growth, heap, clock),
         Fact::LateRise { bytes } => untraced::late_rise(*bytes, heap),
         Fact::DeviceGrowth { device, track, growth, top_riser } => {

@@ -1,13 +1,12 @@
 //! Lines whose memory grows.
 
 use vramtrace_analysis::finding::SiteGrowth;
-use vramtrace_analysis::{Confirmation, Doubt, FreeSite, HeapName, Leak, Site};
-use vramtrace_format::{Bytes, Clock, Holding, ObjectKind};
+use vramtrace_analysis::{Confirmation, Doubt, FreeSite, HeapName, Leak};
+use vramtrace_format::{Bytes, Clock, Holding};
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, count, counted};
+use vramtrace_text::words::{bytes, counted};
 
 use super::Wording;
-use crate::Label;
 use crate::sentences::phrases::{blocks, whereabouts};
 
 const NAMED_SITES: usize = 4;
@@ -188,14 +187,4 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
         ),
     };
     (why.to_owned(), next_step)
-}
-
-pub fn of_objects(kind: ObjectKind, site: &Site, live: u64) -> Wording {
-    let noun = kind.label();
-    Wording::new(format!(
-        "{} keeps creating {noun}s and not destroying them: {} so far.",
-        site.label(),
-        count(live)
-    ))
-    .next(format!("Destroy each {noun} once it is no longer needed, or limit the cache that holds them."))
 }

@@ -20,7 +20,11 @@ fn not_a_leak(keeper: &str, idle: Bytes, live: Bytes, heap: &HeapName) -> Wordin
 
 pub fn pool(idle: Bytes, live: Bytes, grown_by: Option<&Holder>, heap: &HeapName) -> Wording {
     let cause = grown_by.map(|Holder { site, holding }| {
-        format!("{} made the pool grow: that line held {} at the peak.", site.label(), bytes(holding.bytes))
+        format!(
+            "{} made the pool grow: its short-lived blocks held {} at the peak.",
+            site.label(),
+            bytes(holding.bytes)
+        )
     });
     not_a_leak("the memory pool", idle, live, heap)
         .with(cause)

@@ -1,0 +1,95 @@
+//! Makes one finding of those that have one cause.
+
+use vramtrace_format::{Bytes, ObjectKind};
+
+use crate::contexts::{self, ContextPile};
+use crate::finding::Fact;
+use crate::site_index::SiteIndex;
+use crate::{Cause, Entry, Finding, Recording};
+
+/// Contexts are why there is no room for an object if they take one part in this many of the card.
+const PILE_DIVISOR: u64 = 10;
+
+/// Drops what would pass for a leak, and is only another finding's or a verdict's shadow.
+pub fn drop_shadows(findings: &mut Vec<Finding>) {
+    let explains_pool = |finding: &&Finding| {
+        matches!(finding.fact, Fact::FreesOnAnotherStream { .. } | Fact::FragmentedPool { .. })
+    };
+    let explained: Vec<_> = findings.iter().filter(explains_pool).map(Finding::place).collect();
+    findings.retain(|finding| match &finding.fact {
+        Fact::UnexplainedGrowth(growth) => {
+            growth.entry != Entry::PoolIdle || !explained.contains(&finding.place())
+        }
+        Fact::IdlePool { .. } => !explained.contains(&finding.place()),
+        _ => true,
+    });
+}
+
+/// Takes out the findings that another one covers. Returns those of them that prove a leak.
+pub fn fold(recording: &Recording, findings: &mut Vec<Finding>, sites: &SiteIndex<'_>) -> Vec<Finding> {
+    findings.extend(pile_of_contexts(recording, findings, sites).map(|fact| Finding { heap: None, fact }));
+    let all = findings.clone();
+    let folded = findings.extract_if(.., |finding| all.iter().any(|other| covers(other, finding)));
+    let proofs = folded.filter(|finding| matches!(finding.fact, Fact::ObjectGrowth { .. })).collect();
+    findings.sort_by_key(Finding::kind);
+    proofs
+}
+
+fn covers(whole: &Finding, part: &Finding) -> bool {
+    let is_same_heap = whole.place() == part.place();
+    match (&whole.fact, &part.fact) {
+        (Fact::OutOfMemory(shortage), fact) if shortage.recoveries.is_none() => {
+            match (shortage.cause, fact) {
+                (Cause::Contexts, Fact::ContextsPileUp { .. }) => true,
+                (Cause::Contexts, fact) => is_about_contexts(fact),
+                (Cause::IdlePool, Fact::IdlePool { .. })
+                | (Cause::Fragmentation, Fact::FragmentedPool { .. } | Fact::IdlePool { .. })
+                | (Cause::OtherStream, Fact::FreesOnAnotherStream { .. } | Fact::IdlePool { .. })
+                | (Cause::GraphMemory, Fact::IdleGraphMemory { .. }) => whole.device() == part.device(),
+                (Cause::Fragmentation, Fact::IdleCache { .. }) => is_same_heap,
+                _ => false,
+            }
+        }
+        (Fact::ContextsPileUp { refused, .. }, Fact::NoRoomForObject { .. }) => refused.is_some(),
+        (Fact::ContextsPileUp { .. }, fact) => is_about_contexts(fact),
+        (Fact::UnexplainedGrowth(growth), Fact::ObjectGrowth { kind, site, .. }) => {
+            let mut creators = growth
+                .objects
+                .iter()
+                .filter(|climb| climb.kind == *kind)
+                .flat_map(|climb| &climb.top_creator);
+            !matches!(kind, ObjectKind::Context) && creators.any(|creator| creator.key() == site.key())
+        }
+        _ => false,
+    }
+}
+
+fn is_about_contexts(fact: &Fact) -> bool {
+    match fact {
+        Fact::ObjectGrowth { kind, .. } | Fact::NoRoomForObject { kind, .. } => *kind == ObjectKind::Context,
+        Fact::UnexplainedGrowth(growth) => growth.entry == Entry::Contexts,
+        Fact::SpareContexts { .. } | Fact::ContextRemains { .. } => true,
+        _ => false,
+    }
+}
+
+/// For contexts that keep coming, or that have left no room for another object.
+fn pile_of_contexts(recording: &Recording, findings: &[Finding], sites: &SiteIndex<'_>) -> Option<Fact> {
+    let readings = recording
+        .gpus()
+        .flat_map(|(_, place)| place.readings.series.kept.iter().chain(&place.readings.series.last));
+    let fullest = readings.max_by_key(|reading| reading.sample.contexts)?;
+    let pile = contexts::pile(recording, fullest, sites)?;
+    let fills_the_card = |pile: &ContextPile| {
+        let least = fullest.sample.card.map(|card| Bytes(card.total.0 / PILE_DIVISOR));
+        pile.spare_bytes.zip(least).is_some_and(|(spare, least)| spare >= least)
+    };
+    let is_growing = findings.iter().any(|finding| {
+        matches!(&finding.fact, Fact::ObjectGrowth { kind: ObjectKind::Context, site, .. } if site.key() == pile.creator.key())
+    });
+    let refused = findings.iter().find_map(|finding| match &finding.fact {
+        Fact::NoRoomForObject { kind, site, .. } if fills_the_card(&pile) => Some((*kind, site.clone())),
+        _ => None,
+    });
+    (is_growing || refused.is_some()).then_some(Fact::ContextsPileUp { pile, refused })
+}

@@ -1,0 +1,11 @@
+//! The out-of-memory report: the state of the card at a failure, and its likely cause.
+
+mod burst;
+mod cause;
+mod choose;
+mod report;
+mod scene;
+mod suspects;
+
+pub use cause::{Cause, Culprit};
+pub use report::{OutOfMemoryReport, reports};
