@@ -146,6 +146,17 @@ fn a_simulated_card_offers_what_the_real_one_does() {
     }
 }
 
+/// This program runs itself again, so that a test that is added there is covered too.
+#[test]
+fn the_tests_of_verdicts_and_of_the_ledger_pass_here_too() {
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["verdicts::", "ledger::", "--test-threads=1"]).env("VRAMTRACE_SIM_AWKWARD", "1");
+    let output = again.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success(), "{printed}");
+    assert!(printed.contains("test verdicts::") && printed.contains("test ledger::"), "{printed}");
+}
+
 #[test]
 fn the_self_test_passes() {
     for command in [

@@ -22,6 +22,12 @@ fn record(environment: &str, scenario: &str) -> (Lab, Value, Value) {
     (lab, report, books)
 }
 
+/// NVML then starts after the context is made, unless the machine is very busy. If it has no figure for the
+/// process either, the context cannot be told from the neighbour.
+fn has_missed_the_context(ledger: &Value) -> bool {
+    std::env::var_os("VRAMTRACE_SIM_AWKWARD").is_some() && ledger["process_basis"] == "unknown"
+}
+
 fn line<'a>(ledger: &'a Value, name: &str) -> &'a Value {
     list(&ledger["lines"]).iter().find(|line| line["name"] == name).unwrap()
 }
@@ -56,6 +62,10 @@ fn each_line_matches_the_books_in_each_environment() {
             "every_line",
         );
         let ledger = &report["devices"][0]["end_ledger"];
+        let (basis, unknown) = match basis {
+            "inferred" if has_missed_the_context(ledger) => ("unknown", &["contexts", "other_processes"][..]),
+            _ => (basis, unknown),
+        };
         assert_eq!(ledger["process_basis"], basis, "{environment}");
         for name in everything {
             let (found, truth) =
@@ -68,8 +78,13 @@ fn each_line_matches_the_books_in_each_environment() {
             );
         }
         let sum: Option<i64> = list(&ledger["lines"]).iter().map(|line| line["bytes"].as_i64()).sum();
-        assert_eq!(sum, ledger["nvml_bytes"].as_i64(), "{environment}");
-        assert_eq!(lab.text("run.vram").contains("the card, by NVML unknown"), sum.is_none());
+        let card = ledger["nvml_bytes"].as_i64();
+        assert_eq!(sum, card.filter(|_| unknown.is_empty()), "{environment}");
+        assert_eq!(card.is_none(), unknown.contains(&"driver_reserved"), "{environment}");
+        assert_eq!(lab.text("run.vram").contains("the card, by NVML unknown"), card.is_none());
+        if card.is_some() {
+            assert_eq!(line(ledger, "managed")["bytes"], 50 * MIB, "{environment}");
+        }
     }
 }
 
@@ -85,7 +100,7 @@ fn memory_hidden_from_the_hooks_is_unexplained_growth() {
         let ledger = &report["devices"][0]["end_ledger"];
         assert_eq!(
             [line(ledger, "unexplained"), line(ledger, "contexts")].map(|line| line["bytes"].as_i64()),
-            [Some(360 * MIB), Some(256 * MIB)]
+            [Some(360 * MIB), (!has_missed_the_context(ledger)).then_some(256 * MIB)]
         );
     }
 }
@@ -122,7 +137,7 @@ fn sampling_breaks_no_capture_resets_no_mark_and_keeps_no_context() {
 fn processes_are_listed_rarely_where_that_is_costly() {
     let (_, report, books) = record("VRAMTRACE_SIM_NVML=slow", "leaks");
     // Two at the context's creation and one at exit, then one for each 200 times that one takes.
-    let allowed = 4.0 + report["recordings"][0]["duration_seconds"].as_f64().unwrap() / 0.9;
+    let allowed = 4.0 + report["recordings"][0]["duration_seconds"].as_f64().unwrap() / 1.8;
     assert!(
         (1.0..=allowed).contains(&books["nvml_listings"].as_f64().unwrap()),
         "{}",

@@ -17,6 +17,11 @@ static void launch(void) {
     OK(cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
 }
 
+/* What a program takes before the first reading counts as its context. */
+static void wait_for_slow_nvml(void) {
+    if (getenv("VRAMTRACE_SIM_AWKWARD")) rest(400);
+}
+
 /* Leaves something in every line of the ledger. */
 static void every_line(void) {
     Handle stream, graph, executable, context, pool, physical, array;
@@ -124,6 +129,7 @@ static void is_not_disturbed(void) {
 
 int main(int count, char **arguments) {
     use_device(0);
+    wait_for_slow_nvml();
     SCENARIO(every_line); SCENARIO(requests); SCENARIO(leaks); SCENARIO(leaks_at_an_even_rate);
     SCENARIO(never_quiet); SCENARIO(is_not_disturbed);
     return count;

@@ -23,9 +23,12 @@ pub struct ManagedReport {
 }
 
 impl ManagedReport {
-    /// `None` if the heap has had none.
+    /// `None` if the heap has had none, and for release 1's recordings, whose checkpoints lack these figures.
     pub(crate) fn new(place: &PlaceSummary, sites: &SiteIndex<'_>) -> Option<Self> {
-        let managed = place.managed.as_ref()?;
+        let managed = place
+            .managed
+            .as_ref()
+            .filter(|_| !place.readings.latest.is_some_and(|latest| latest.sample.is_from_release_1()))?;
         let stacks = place.stacks.iter().filter(|stack| managed.stacks.contains(&stack.stack));
         Some(Self {
             live_bytes: managed.live,

@@ -50,6 +50,6 @@ pub struct CodeCharges {
     pub pieces: u64,
     pub most_pieces: u64,
     pub most: Bytes,
-    /// What the pieces that came just before the latest reading may still take.
+    /// What the pieces that came just before the latest reading may take, if they have taken nothing yet.
     pub allowance: Option<Bytes>,
 }

@@ -24,14 +24,24 @@ pub struct DeviceSample {
     #[serde(skip_serializing_if = "is_default")]
     pub managed_pools_reserved: Bytes,
     pub graphs_reserved: Option<Bytes>,
-    /// How many different kernels the process has launched, on all devices.
+    /// How many different kernels the process has launched, on all devices. Release 1 did not count them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernels_launched: Option<u64>,
+    /// How long the program was kept waiting for this sample's listing.
     #[serde(skip_serializing_if = "is_default")]
-    pub kernels_launched: u64,
+    pub waited: Nanos,
     pub contexts: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub green_contexts: u32,
     /// Nothing moved while it was taken, so its figures fit each other and the events before it.
     pub is_steady: bool,
+}
+
+impl DeviceSample {
+    /// Its readings keep the figures that release 1 gave, which are those in the recording's checkpoints.
+    pub fn is_from_release_1(&self) -> bool {
+        self.kernels_launched.is_none()
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -122,8 +132,6 @@ pub struct Readings {
     pub last_listed: Option<Reading>,
     /// What the card has beyond its listed processes when this one has no managed memory.
     pub unlisted: Bytes,
-    /// Some sample has had `all_listed`.
-    pub has_list_totals: bool,
     pub code: CodeCharges,
     /// What other processes had on the card before this one came.
     pub others_at_start: Option<Bytes>,

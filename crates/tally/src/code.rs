@@ -11,7 +11,7 @@ use vramtrace_format::{
 };
 
 /// A piece takes a few MiB. The limit keeps one from excusing a leak that happens beside it.
-const MAX_PIECE_BYTES: u64 = 16 << 20;
+pub const MAX_CODE_PIECE_BYTES: u64 = 16 << 20;
 /// Compilers that cache by their input often produce one kernel twice.
 const ORDINARY_COPIES: u64 = 2;
 
@@ -108,7 +108,7 @@ pub fn charge(charges: &mut CodeCharges, pieces: u64, code: Bytes, before: Bytes
     // A module may take its memory only at its first use, and a reading can fall between the two.
     let carried = charges.allowance.take();
     let has_gained = pieces > charges.pieces;
-    let fresh = Bytes(pieces.saturating_sub(charges.most_pieces).saturating_mul(MAX_PIECE_BYTES));
+    let fresh = Bytes(pieces.saturating_sub(charges.most_pieces).saturating_mul(MAX_CODE_PIECE_BYTES));
     let charged = if pieces < charges.pieces {
         code - (before - after)
     } else if has_gained || carried.is_some() {
@@ -120,7 +120,7 @@ pub fn charge(charges: &mut CodeCharges, pieces: u64, code: Bytes, before: Bytes
         pieces,
         most_pieces: charges.most_pieces.max(pieces),
         most: charges.most.max(charged),
-        allowance: has_gained.then_some(fresh - (charged - charges.most)),
+        allowance: (has_gained && charged == code).then_some(fresh),
     };
     charged
 }

@@ -29,6 +29,7 @@ mod work;
 
 pub use backing::reserved;
 pub use block::{Block, BlockNumber, Change, is_counted};
+pub use code::MAX_CODE_PIECE_BYTES;
 pub use place::PlaceTally;
 pub use slabs::SlabTally;
 pub use tally::Tally;

@@ -51,9 +51,8 @@ pub fn on_card(
         (None, Some(previous)) => moved(&previous, sample, used - reserved),
         (None, None) => Bytes(0),
     };
-    // A recording that has no total of the list gets a line only for what it shows.
-    let is_known = found > Bytes(0) || readings.has_list_totals;
-    (at_most > Bytes(0) && is_known).then_some(found.min(at_most))
+    let has_a_line = found > Bytes(0) || !sample.is_from_release_1();
+    (at_most > Bytes(0) && has_a_line).then_some(found.min(at_most))
 }
 
 /// Without a list, whatever the card gained or lost beside the process's other blocks is put down to

@@ -49,7 +49,6 @@ pub fn record(
     }
     let reserved = reserved(&backing, &sample);
     readings.peak_reserved = readings.peak_reserved.max(reserved);
-    readings.has_list_totals |= sample.all_listed.is_some();
     let managed_on_card = managed::on_card(readings, &sample, backing.managed, reserved);
     let mut reading = Reading { time, sample, backing, managed_on_card, live_objects, ..Reading::default() };
     if !share::work_out(readings, &mut reading, code_pieces) {
@@ -65,7 +64,7 @@ pub fn record(
             let Backing { direct, pools, graphs, managed, .. } = reading.backing;
             let on_card =
                 reading.process.map(|process| process + reading.managed_on_card.unwrap_or_default());
-            (direct + pools + graphs + managed, on_card, share::is_listed(reading))
+            (direct + pools + graphs + managed, share::is_listed(reading), on_card)
         };
         if readings.fullest.is_none_or(|fullest| fullness(&reading) > fullness(&fullest)) {
             readings.fullest = Some(reading);

@@ -14,7 +14,9 @@ pub fn work_out(readings: &mut Readings, reading: &mut Reading, code_pieces: u64
     let mut sees_its_contexts = true;
     reading.process = match (reading.sample.process, card_used(reading), has_been_listed) {
         (ProcessMemory::Measured(listed), ..) if listed >= least => Some(listed),
-        (ProcessMemory::NotRead, None, _) => return false,
+        (ProcessMemory::NotRead, used, _) if used.is_none() || reading.sample.is_from_release_1() => {
+            return false;
+        }
         // Until the next listing, the other processes are taken to stand still.
         (ProcessMemory::NotRead, Some(used), Some(previous)) => {
             let Some(used_before) = card_used(&previous) else { return false };
@@ -29,7 +31,7 @@ pub fn work_out(readings: &mut Readings, reading: &mut Reading, code_pieces: u64
     if reading.process.is_some() {
         split(readings, reading, previous.as_ref(), sees_its_contexts, code_pieces);
     }
-    if is_listed(reading) {
+    if is_listed(reading) && !reading.sample.is_from_release_1() {
         correct_since_listing(readings, reading);
     }
     true
@@ -84,12 +86,12 @@ fn split(
     let (now, before) = (hidden(reading), previous.map_or(Bytes(0), hidden));
     let kept = previous.and_then(|previous| previous.contexts);
     let has_same_contexts = previous.is_some_and(|previous| all_contexts(previous) == all_contexts(reading));
+    let is_first_listing = is_listed(reading)
+        && readings.last_listed.is_none_or(|listed| all_contexts(&listed) != all_contexts(reading));
     reading.contexts = sees_its_contexts.then(|| match kept {
         _ if reading.sample.contexts == 0 => Bytes(0),
         // A neighbour may have swollen a figure that was not from a listing.
-        Some(kept) if has_same_contexts && is_listed(reading) && !previous.is_some_and(is_listed) => {
-            kept.min(now)
-        }
+        Some(kept) if has_same_contexts && is_first_listing => kept.min(now),
         Some(kept) if has_same_contexts => kept,
         _ => (kept.unwrap_or_default() + now - before).min(now),
     });

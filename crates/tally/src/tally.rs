@@ -292,10 +292,9 @@ impl Tally {
         let live_objects = ObjectKind::ALL
             .map(|kind| self.find_place(Place::Objects(kind)).map_or(0, |place| place.live().count));
         let modules = live_objects[ObjectKind::Module as usize];
-        let code_pieces = match place {
-            Place::Device(_) => modules.saturating_add(self.code.loaded_kernels(sample.kernels_launched)),
-            _ => 0,
-        };
+        let code_pieces = sample
+            .kernels_launched
+            .map_or(0, |kernels| modules.saturating_add(self.code.loaded_kernels(kernels)));
         let time = self.time;
         if self.place(place).sample(sample, live_objects, code_pieces, time) {
             place_in(&mut self.places, place)

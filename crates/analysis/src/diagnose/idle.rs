@@ -31,7 +31,12 @@ pub fn in_driver(
     let readings: Vec<_> = all.filter(|reading| reading.sample.contexts > 0).collect();
     // Both have to show it, so that shutdown alone is no finding. The figures are the last one's, as in the ledger.
     let Some((last, earlier)) = readings.last().and_then(|last| {
-        Some((*last, *readings.iter().rfind(|reading| last.time - reading.time >= MIN_IDLE_TIME)?))
+        Some((
+            *last,
+            *readings
+                .iter()
+                .rfind(|reading| last.time - last.sample.waited - reading.time >= MIN_IDLE_TIME)?,
+        ))
     }) else {
         return Vec::new();
     };

@@ -1,6 +1,6 @@
 //! Growth that NVML shows and no allocation accounts for.
 
-use vramtrace_format::{Bytes, History, ObjectKind, PlaceSummary, Reading};
+use vramtrace_format::{Bytes, History, ObjectKind, PlaceSummary, ProcessMemory, Reading};
 
 use crate::finding::{Fact, ObjectClimb, UnexplainedGrowth};
 use crate::trend::{self, Climb, FLAT_SHARE};
@@ -16,6 +16,9 @@ pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> O
         place.readings.series.kept.iter().filter(|reading| reading.process.is_some()).copied().collect();
     let Some((climb, entry)) = steady_climb(recording, place, &readings) else { return late_rise(&readings) };
     let (first, last) = (climb.samples.first()?, climb.samples.last()?);
+    if entry == Entry::Unexplained && may_be_code(&climb, first, last) {
+        return unidentified_code(report, first, last);
+    }
     // Code has a line of its own, so modules explain nothing that is left.
     let objects =
         report.objects.iter().filter(|objects| objects.kind != ObjectKind::Module).filter_map(|objects| {
@@ -29,9 +32,10 @@ pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> O
             })
         });
     // Only a listing tells the process's growth from a neighbour's.
-    let is_listed = place.readings.last_listed.is_some_and(|listed| {
-        listed.time >= last.time || line(entry)(&listed) - line(entry)(first) >= MIN_CLIMB_BYTES
-    });
+    let is_listed = matches!(last.sample.process, ProcessMemory::Measured(_))
+        || place.readings.last_listed.is_some_and(|listed| {
+            listed.time >= last.time || line(entry)(&listed) - line(entry)(first) >= MIN_CLIMB_BYTES
+        });
     let ledger = Ledger::new(last);
     Some(Fact::UnexplainedGrowth(UnexplainedGrowth {
         bytes_per_second: climb.bytes_per_second,
@@ -43,6 +47,25 @@ pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> O
         objects: objects.collect(),
         may_count_neighbours: !is_listed,
     }))
+}
+
+/// Release 1's readings have no line for code, so the modules that came meanwhile may be the whole climb.
+fn may_be_code(climb: &Climb<'_, Reading>, first: &Reading, last: &Reading) -> bool {
+    let most = modules_gained(first, last).saturating_mul(vramtrace_tally::MAX_CODE_PIECE_BYTES);
+    last.sample.is_from_release_1() && climb.rise(line(Entry::Unexplained)) <= most as f64
+}
+
+/// `None` if the modules have that finding already.
+fn unidentified_code(report: &Report, first: &Reading, last: &Reading) -> Option<Fact> {
+    let modules = report.objects.iter().find(|objects| objects.kind == ObjectKind::Module)?;
+    let site =
+        modules.peak_sites.first().filter(|_| modules.verdicts.growing().next().is_none())?.site.clone();
+    Some(Fact::UnidentifiedModules { site, count: modules_gained(first, last) })
+}
+
+fn modules_gained(first: &Reading, last: &Reading) -> u64 {
+    let [before, after] = [first, last].map(|reading| reading.live_objects[ObjectKind::Module as usize]);
+    after.saturating_sub(before)
 }
 
 /// With the ledger line that climbed most.

@@ -29,6 +29,8 @@ pub struct Card {
     pub neighbour_bytes: u64,
     /// The samples have only the card's figure, as between slow listings.
     pub is_between_listings: bool,
+    /// The samples are as release 1 took them.
+    pub hides_kernels: bool,
     pub(super) is_in_use: bool,
     pub(super) contexts: u64,
     /// In whole pages.
@@ -64,6 +66,7 @@ impl Card {
             },
             pools_reserved: Some(Bytes(self.pool.reserved_bytes)),
             graphs_reserved: Some(Bytes(self.graphs.reserved_bytes)),
+            kernels_launched: (!self.hides_kernels).then_some(0),
             contexts: self.contexts as u32,
             is_steady: true,
             ..DeviceSample::default()

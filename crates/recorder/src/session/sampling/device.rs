@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use vramtrace_device::{Gpu, Nvml};
-use vramtrace_format::{Bytes, CardMemory, DeviceSample, Note, Place};
+use vramtrace_format::{Bytes, CardMemory, DeviceSample, Nanos, Note, Place};
 
 use super::listing::{Lister, Listing};
 use super::watch::{Watch, WatchedDevice};
@@ -69,8 +69,11 @@ impl DeviceSampler {
     }
 
     pub fn sample(&mut self, is_demanded: bool) {
-        let watch = self.watch;
-        let mut look = self.look();
+        let (mut look, began) = (self.look(), self.pipeline.intake.now());
+        // The caller may stop waiting before a slow listing is done, and its moment would go unread.
+        if is_demanded && self.lister.is_slow() {
+            self.note(look, Listing::default(), Nanos(0));
+        }
         let listing = match self.listed {
             _ if look.mark.is_none() => None,
             // If the card's total has not moved, no process's share is likely to have.
@@ -82,7 +85,12 @@ impl DeviceSampler {
             _ if is_demanded || self.lister.is_due() => self.list(&mut look, is_demanded),
             _ => None,
         };
-        let (Look { figures, mark }, listing) = (look, listing.unwrap_or_default());
+        let waited = if is_demanded { self.pipeline.intake.now() - began } else { Nanos(0) };
+        self.note(look, listing.unwrap_or_default(), waited);
+    }
+
+    fn note(&self, Look { figures, mark }: Look, listing: Listing, waited: Nanos) {
+        let watch = self.watch;
         self.pipeline.intake.note(|| {
             Note::DeviceSample(DeviceSample {
                 device: self.device.index,
@@ -94,7 +102,8 @@ impl DeviceSampler {
                 may_miss_a_pool: watch.has_lost_a_pool(),
                 managed_pools_reserved: figures.managed_pools,
                 graphs_reserved: figures.graphs,
-                kernels_launched: figures.kernels,
+                kernels_launched: Some(figures.kernels),
+                waited,
                 contexts: 0,
                 green_contexts: 0,
                 // Checked last, when the sample already has its place among the events.

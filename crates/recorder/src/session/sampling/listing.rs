@@ -10,6 +10,8 @@ use vramtrace_format::{Bytes, CardMemory, ProcessMemory};
 const DUTY: u32 = 200;
 /// The usual cost is the least of this many, so that one stalled listing does not put off the next.
 const COSTS_KEPT: usize = 4;
+/// Far more than reading the card's own figure takes.
+const SLOW: Duration = Duration::from_millis(2);
 /// Two pages.
 const UNLISTED_TOLERANCE: u64 = 4 << 20;
 
@@ -22,7 +24,7 @@ pub struct Listing {
 
 pub struct Lister {
     pid: u32,
-    costs: [Duration; COSTS_KEPT],
+    costs: [Option<Duration>; COSTS_KEPT],
     next_due: Instant,
     /// What the card had beyond its listed processes, the last time.
     unlisted: Option<i128>,
@@ -30,19 +32,27 @@ pub struct Lister {
 
 impl Lister {
     pub fn new(pid: u32) -> Self {
-        Self { pid, costs: [Duration::MAX; _], next_due: Instant::now(), unlisted: None }
+        Self { pid, costs: [None; _], next_due: Instant::now(), unlisted: None }
     }
 
     pub fn is_due(&self) -> bool {
         Instant::now() >= self.next_due
     }
 
+    pub fn is_slow(&self) -> bool {
+        self.usual_cost().is_some_and(|cost| cost >= SLOW)
+    }
+
+    fn usual_cost(&self) -> Option<Duration> {
+        self.costs.into_iter().flatten().min()
+    }
+
     pub fn list(&mut self, gpu: Option<&Gpu<'_>>) -> Listing {
         let started = Instant::now();
         let processes = gpu.and_then(|gpu| gpu.compute_processes().ok());
         self.costs.rotate_right(1);
-        self.costs[0] = started.elapsed();
-        self.next_due = started + self.costs.into_iter().min().unwrap_or_default() * DUTY;
+        self.costs[0] = Some(started.elapsed());
+        self.next_due = started + self.usual_cost().unwrap_or_default() * DUTY;
         // Some drivers list a process under the ID of the thread that made its context.
         let is_own = |pid: u32| pid == self.pid || Path::new(&format!("/proc/self/task/{pid}")).exists();
         let own = processes.iter().flatten().filter(|process| is_own(process.pid));
