@@ -48,8 +48,8 @@ pub fn on_card(
             readings.unlisted = usual;
             unlisted - usual
         }
-        (None, Some(previous)) => moved(&previous, sample, used - reserved),
-        (None, None) => Bytes(0),
+        (None, Some(previous)) if !sample.is_from_release_1() => moved(&previous, sample, used - reserved),
+        (None, _) => Bytes(0),
     };
     let has_a_line = found > Bytes(0) || !sample.is_from_release_1();
     (at_most > Bytes(0) && has_a_line).then_some(found.min(at_most))
@@ -59,7 +59,8 @@ pub fn on_card(
 /// managed memory first.
 fn moved(previous: &Reading, sample: &DeviceSample, beside_blocks: Bytes) -> Bytes {
     let before = previous.managed_on_card.unwrap_or_default();
-    match previous.sample.card.filter(|_| previous.sample.contexts == sample.contexts) {
+    let contexts = |sample: &DeviceSample| (sample.contexts, sample.green_contexts);
+    match previous.sample.card.filter(|_| contexts(&previous.sample) == contexts(sample)) {
         Some(card) => {
             before + beside_blocks - (card.used - backing::reserved(&previous.backing, &previous.sample))
         }
