@@ -72,6 +72,21 @@ pub fn two_threads(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+pub fn launches(bench: &Bench) -> Result<()> {
+    bench.run(r#"cc -O2 "$SOURCES/launches.c" libcuda.so.1 -Wl,-rpath,"$PWD" -o launches"#)?;
+    let [launch, pair] = medians(|| {
+        let added =
+            |with: Run, script: &str| anyhow::Ok(figure(&with, "cpu")? - figure(&bench.run(script)?, "cpu")?);
+        Ok([
+            added(bench.record("-- ./launches")?.0, "./launches")?,
+            added(recorded(bench, "cuda", 1)?, &workload("cuda", PAIRS, 1))?,
+        ])
+    })?;
+    println!("Added to a launch: {launch:.1} ns of the thread's CPU. To a pair: {pair:.0} ns.");
+    show("as a share of a pair's", launch / pair, 0.05);
+    Ok(())
+}
+
 #[expect(unsafe_code, reason = "the same stacks are in a C library")]
 fn two_traces_ns(bench: &Bench) -> Result<f64> {
     extern "C" fn trace() {

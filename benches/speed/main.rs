@@ -2,7 +2,7 @@
 //! the path, and builds the candle program of the conformance suite. It fails if an event is lost.
 //!
 //! ```text
-//! cargo bench --bench speed              # or name some of: calls threads candle pytorch report
+//! cargo bench --bench speed              # or name some of: calls threads launches candle pytorch report
 //! ```
 
 mod calls;
@@ -32,6 +32,7 @@ fn main() -> Result<()> {
     let parts = [
         ("calls", calls::one_thread as fn(&Bench) -> _),
         ("threads", calls::two_threads),
+        ("launches", calls::launches),
         ("candle", candle::decoding),
         ("pytorch", tensors::pytorch),
         ("report", report::speed),

@@ -17,3 +17,7 @@ int cuMemAlloc_v2(unsigned long long *out, size_t size) {
 int cuMemFree_v2(unsigned long long pointer) {
     return pointer == 0;
 }
+
+int cuLaunchKernel(void *kernel) {
+    return kernel == NULL;
+}

@@ -2,6 +2,7 @@
 //! itself is tested on synthetic events, in `crates/analysis/tests/verdicts`.
 
 use serde_json::{Value, json};
+use vramtrace_format::{Chunk, GpuWork};
 
 use crate::support::*;
 
@@ -85,5 +86,38 @@ fn a_run_that_is_too_short_says_what_would_settle_it() {
     let report = record(&lab, "three_requests", &[]);
     assert_verdict(&report["devices"][0]["leaks"], "inconclusive");
     assert!(!finding_kinds(&report).contains(&"no_leaks"));
-    assert!(lab.text("run.vram").contains("Next: Record until the line has grown at least five times."));
+    assert!(lab.text("run.vram").contains("Next: Record until the line has grown at least eight times."));
+}
+
+#[test]
+fn launches_are_work_so_a_program_that_never_frees_can_pass() {
+    let lab = Lab::with("in_place");
+    lab.record("./in_place").succeeded();
+    let summaries = lab
+        .chunks("run.vram")
+        .into_iter()
+        .filter_map(|chunk| if let Chunk::Checkpoint(last) = chunk { Some(last.summary) } else { None });
+    let counted = summaries.last().unwrap().work.gpu;
+    assert_eq!(counted, GpuWork { launches: 250 * 24 * 3, copies: 250 * 24, synchronisations: 250 });
+
+    let report = lab.report("run.vram");
+    let pool = &report["devices"][0]["settled"][0];
+    assert_eq!((&pool["line"], &pool["verdict"]), (&json!(line_of("in_place.c", "pool")), &json!("plateau")));
+    assert!(
+        lab.text("run.vram").contains("1. No leaks among 24 allocations and 18,000 kernel or graph launches")
+    );
+    lab.sh("vramtrace check --no-leaks run.vram").succeeded();
+}
+
+#[test]
+fn a_run_that_failed_says_so_and_is_not_cleared() {
+    let lab = Lab::with("in_place");
+    for (ending, how) in [("exit 7", "exited with 7"), ("kill -SEGV $$", "was killed by signal 11")] {
+        lab.record(&format!("sh -c './in_place; {ending}'"));
+        let file = lab.snapshots().pop().unwrap();
+        assert_eq!(finding_kinds(&lab.report(&file)), ["run_failed", "peak"]);
+        assert!(lab.text(&file).contains(&format!("The program failed: it {how}.")));
+        assert_eq!(lab.sh(&format!("vramtrace check --no-leaks {file}")).status.code(), Some(3));
+        std::fs::remove_file(lab.path(&file)).unwrap();
+    }
 }

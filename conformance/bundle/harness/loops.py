@@ -14,7 +14,7 @@ from .workload import Workload, run
 
 RECORDING = Path("run.vram")
 # The findings that accuse nothing and clear nothing.
-NEUTRAL_FINDINGS = {"peak", "idle_pool", "idle_graph_memory", "context_remains"}
+NEUTRAL_FINDINGS = {"peak", "idle_pool", "fragmented_pool", "idle_graph_memory", "context_remains"}
 # The finding, and what `check --no-leaks` exits with.
 CLEAN, LEAK, CANNOT_TELL = ("no_leaks", 0), ("leak", 1), ("only_slabs_visible", 3)
 # A leak's size is a lower bound, which may leave out warm-up and the newest blocks.

@@ -4,8 +4,8 @@ use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKi
 
 use crate::log::{Growth, ProcessLog, Track};
 use crate::{
-    CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Heap, Leak, OtherStream, PerStep,
-    Pinner, Site, SiteShare, TagShare,
+    CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Failure, Heap, Lack, Leak,
+    OtherStream, PerStep, Pinner, Site, SiteShare, TagShare,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,6 +104,9 @@ pub enum Fact {
         devices: Vec<DeviceIndex>,
         creators: Vec<(Site, u64)>,
     },
+    RunFailed(Failure),
+    /// Nothing was found, in a run that could have hidden a leak.
+    Unproven(Lack),
     NoLeaks(NoLeaks),
     ClosedSlabs(ClosedSlabs),
     /// The program declared slabs, and reported no block inside them.
@@ -127,6 +130,7 @@ pub enum FindingKind {
     DeviceGrowth,
     ObjectGrowth,
     HostGrowth,
+    RunFailed,
     /// Whether tensors leak cannot be told.
     ClosedSlabs,
     RecoveredOutOfMemory,
@@ -137,7 +141,6 @@ pub enum FindingKind {
     FragmentedPool,
     IdlePool,
     IdleGraphMemory,
-    OnlySlabsVisible,
     ContextRemains,
     Peak,
 }
@@ -232,6 +235,8 @@ pub struct CgroupUse {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NoLeaks {
     pub allocations: u64,
+    /// Of kernels and graphs. Zero if they were not counted.
+    pub launches: u64,
     pub seconds: f64,
     /// What the sites with those verdicts hold.
     pub one_off: Bytes,
@@ -247,7 +252,6 @@ pub enum CrossCheck {
     NoGrowth,
     /// There is this much at the end, and it had stopped growing.
     Settled(Bytes),
-    TooFewReadings,
     /// The recording sees only a framework's heap.
     NotCovered,
 }
@@ -288,8 +292,9 @@ impl Finding {
             Fact::IdleGraphMemory { .. } => FindingKind::IdleGraphMemory,
             Fact::SpareContexts { .. } => FindingKind::SpareContexts,
             Fact::NoLeaks(_) => FindingKind::NoLeaks,
-            Fact::ClosedSlabs(_) => FindingKind::ClosedSlabs,
-            Fact::SilentSubAllocator { .. } => FindingKind::OnlySlabsVisible,
+            Fact::ClosedSlabs(_) | Fact::SilentSubAllocator { .. } => FindingKind::ClosedSlabs,
+            Fact::RunFailed(_) => FindingKind::RunFailed,
+            Fact::Unproven(_) => FindingKind::Inconclusive,
             Fact::ContextRemains { .. } => FindingKind::ContextRemains,
             Fact::Peak(_) => FindingKind::Peak,
         }
@@ -307,6 +312,7 @@ impl Finding {
             Fact::NoRoomForObject { site, .. }
             | Fact::ObjectGrowth { site, .. }
             | Fact::UnidentifiedModules { site, .. } => Some(site),
+            Fact::Unproven(Lack::RepetitionSince(site)) => Some(site),
             Fact::FailedFrees(failed) => Some(&failed.site),
             Fact::SiteGrowth(growth) | Fact::UnreleasedHandles(growth) => Some(&growth.leader.site),
             Fact::ObjectsInDoubt { site, .. } => Some(site),

@@ -92,6 +92,9 @@ pub struct Definitions {
     /// What the command under `record` exited with, if that was not zero.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// The signal that killed it, unless that was one that asks a program to stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fatal_signal: Option<i32>,
     /// Why NVML gives no readings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nvml_error: Option<String>,

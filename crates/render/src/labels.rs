@@ -95,7 +95,7 @@ fixed_labels! {
         Inconclusive => "Inconclusive",
         ClosedSlabs => "Cannot tell",
         NoLeaks => "No leaks",
-        OnlySlabsVisible => "Only slabs are visible",
+        RunFailed => "The program failed",
         ContextRemains => "The context remains",
         Peak => "Peak",
     }

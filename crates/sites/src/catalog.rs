@@ -18,6 +18,7 @@ pub struct Catalog {
     threads: HashMap<ThreadId, String>,
     nvml_error: Option<String>,
     exit_code: Option<i32>,
+    fatal_signal: Option<i32>,
     hooks: BTreeMap<Framework, Hook>,
     unknown_python: Option<String>,
     has_live_python: bool,
@@ -30,6 +31,7 @@ impl Catalog {
             .extend(definitions.threads.into_iter().filter_map(|thread| Some((thread.id, thread.name?))));
         self.nvml_error = definitions.nvml_error.or(self.nvml_error.take());
         self.exit_code = definitions.exit_code.or(self.exit_code);
+        self.fatal_signal = definitions.fatal_signal.or(self.fatal_signal);
         self.unknown_python = definitions.unknown_python.or(self.unknown_python.take());
         self.hooks.extend(definitions.hooks.into_iter().map(|hook| (hook.framework, hook)));
         self.add_names(definitions.names);
@@ -101,6 +103,10 @@ impl Catalog {
 
     pub fn exit_code(&self) -> Option<i32> {
         self.exit_code
+    }
+
+    pub fn fatal_signal(&self) -> Option<i32> {
+        self.fatal_signal
     }
 
     /// `None` for a framework that the recorder did not find in the process.

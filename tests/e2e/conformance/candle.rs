@@ -76,3 +76,44 @@ fn a_quantised_model_links_and_runs() {
     let line = line_of("conformance/candle-llama/src/bin/quantised.rs", "weights");
     assert!(list(&report["devices"][0]["peak_sites"]).iter().any(|site| site["line"] == line));
 }
+
+const REQUESTS: &str = "conformance/candle-llama/src/bin/requests.rs";
+
+fn serve(lab: &Lab, arguments: &str) -> Value {
+    lab.record(&format!("'{}/requests' {arguments}", installed("VRAMTRACE_CANDLE_DIR")));
+    lab.report("run.vram")
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn a_mask_for_each_length_leaks_inside_the_library() {
+    let report = serve(&Lab::new(), "llama 2048 60");
+    assert_eq!(
+        finding_kinds(&report).iter().filter(|kind| **kind != "idle_pool").collect::<Vec<_>>(),
+        [&"leak", &"peak"]
+    );
+    let path = format!("requests.rs:{} → llama.rs:", line_of(REQUESTS, "forward"));
+    assert!(report["findings"][0].to_string().contains(&path), "{:#}", report["findings"]);
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn four_lengths_are_healthy_and_the_activations_grew_the_pool() {
+    let report = serve(&Lab::new(), "llama 4 60");
+    assert_eq!(finding_kinds(&report)[0], "no_leaks");
+    let idle =
+        list(&report["findings"]).iter().find(|finding| finding["kind"] == "idle_pool").unwrap().to_string();
+    let names = |mark| idle.contains(&format!("requests.rs:{}", line_of(REQUESTS, mark)));
+    assert!(names("forward") && !names("weights"), "{idle}");
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn a_program_that_fails_while_loading_is_not_judged() {
+    let report = serve(&Lab::new(), "llama 4 0");
+    let kinds = finding_kinds(&report);
+    assert!(
+        kinds[0] == "run_failed" && !kinds.contains(&"no_leaks") && !kinds.contains(&"inconclusive"),
+        "{kinds:?}"
+    );
+}

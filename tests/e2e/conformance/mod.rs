@@ -11,6 +11,7 @@ mod nvml;
 mod on_gpu;
 mod prometheus;
 mod real_window;
+mod shared_cases;
 mod shared_data;
 mod top;
 mod valgrind;

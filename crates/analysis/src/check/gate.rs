@@ -36,6 +36,7 @@ impl Gate<'_> {
         flaws
             .chain(is_empty.then_some(Gap::NoAllocations))
             .chain(report.exit_code.map(|code| Gap::Exited { code }))
+            .chain(self.recording.catalog.fatal_signal().map(|signal| Gap::Killed { signal }))
             .chain(no_context)
             .map(undecided)
             .chain(deaths)

@@ -69,11 +69,6 @@ pub enum Reason {
     },
     /// For what leaks without a growing site to show it.
     Finding(Box<Finding>),
-    /// Lines allocated late in the run and kept it, too few times to judge.
-    LateAllocations,
-    TooShort {
-        needed_repeats: u64,
-    },
     NoLeaks {
         has_suppressed: bool,
     },
@@ -101,6 +96,9 @@ pub enum Gap {
     NoAllocations,
     Exited {
         code: i32,
+    },
+    Killed {
+        signal: i32,
     },
     NoContext {
         site: Site,

@@ -3,12 +3,12 @@
 use vramtrace_format::PlaceSummary;
 
 use super::{
-    contexts, failures, growth, host, idle, logs, no_leaks, objects, one_cause, peak, pools, slabs,
+    contexts, evidence, failures, growth, host, idle, logs, no_leaks, objects, one_cause, peak, pools, slabs,
     unexplained,
 };
 use crate::finding::Fact;
 use crate::site_index::SiteIndex;
-use crate::{Finding, HeapReport, Recording, Report};
+use crate::{Doubt, Finding, FindingKind, HeapReport, Recording, Report};
 
 /// Most urgent first.
 pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -> Vec<Finding> {
@@ -31,6 +31,15 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
         one_cause::drop_shadows(&mut findings);
         findings.extend(contexts::spare(recording, report).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
+    }
+    if evidence::has_failed(recording, report) {
+        // A run that ended while it was loading says nothing of those lines.
+        findings.retain(|finding| !matches!(&finding.fact, Fact::SiteGrowth(growth) if growth.leader.doubt == Some(Doubt::LikeLoading)));
+        let is_explained = findings.iter().any(|finding| finding.kind() == FindingKind::OutOfMemory);
+        findings.extend(
+            evidence::failure(recording).filter(|_| !is_explained).map(Fact::RunFailed).map(of_process),
+        );
+    } else if report.devices.iter().all(|device| device.held.is_some()) {
         findings.extend(no_leaks::conclude(recording, report, &findings).map(of_process));
     }
     findings.extend(report.logs.iter().filter_map(logs::growth).map(of_process));

@@ -2,6 +2,7 @@
 
 mod all;
 mod contexts;
+mod evidence;
 mod failures;
 mod growth;
 mod host;
@@ -16,4 +17,5 @@ mod slabs;
 mod unexplained;
 
 pub use all::findings;
+pub use evidence::lacks;
 pub use one_cause::fold;

@@ -3,7 +3,8 @@
 
 use vramtrace_format::{Bytes, Outlived, PlaceSummary, StackSummary, StepFigures, StepId, Summary};
 
-use super::floor::{Judge, Judgement};
+use super::cycle::MAX_WARM_UP_CYCLES;
+use super::judge::{Judge, Judgement};
 use super::{Doubt, PerStep, Verdict};
 use crate::steps;
 
@@ -15,8 +16,6 @@ const MIN_SCATTERED_STEPS: u64 = 30;
 const MIN_MEAN_POSITION: f64 = 0.45;
 /// They have stopped after this many times their usual pause.
 const PAUSES_TO_STOP: f64 = 3.0;
-/// A warm-up, one step for each batch size, takes fewer than this.
-const MAX_WARM_UP_STEPS: u64 = 100;
 /// They must span this share of all steps.
 const MIN_SPAN: f64 = 0.15;
 
@@ -53,12 +52,14 @@ pub fn sharpen(
     let steady = outermost.flat_map(|(_, kind, figures)| {
         of_stacks(figures, stacks).filter(|blocks| is_kept_steadily(blocks, kind.ended))
     });
-    let doubt = match (steady.map(|blocks| blocks.steps).max(), judgement.verdict, judgement.doubt) {
-        (Some(_), _, Some(doubt)) if doubt != Doubt::LikeLoading => None,
-        (Some(steps), Verdict::Plateau, _) if steps > MAX_WARM_UP_STEPS => Some(Doubt::StepsStopped),
-        _ => return Some(judgement),
-    };
-    Some(judge.by_its_survivors(stacks, doubt).unwrap_or(judgement))
+    let is_leak = steady.map(|blocks| blocks.steps).max().is_some_and(|steps| {
+        match (judgement.verdict, judgement.doubt) {
+            (Verdict::Growing, _) | (_, Some(Doubt::LikeLoading)) | (Verdict::OneOff, _) => false,
+            (Verdict::Plateau, _) | (_, Some(Doubt::Stopped)) => steps > MAX_WARM_UP_CYCLES,
+            _ => true,
+        }
+    });
+    Some(is_leak.then(|| judge.as_growing(stacks)).flatten().unwrap_or(judgement))
 }
 
 /// Steps left blocks behind at an even pace until the last of them, and none was given back.

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use vramtrace_format::{Bytes, Holding, Lifetime, Nanos, PlaceSummary, Reading, StackId, StackSummary, Tags};
 
-use super::floor::{self, Judge, Judgement};
+use super::clock::total;
+use super::judge::{Judge, Judgement};
+use super::kept::UNKNOWN_TAGS;
 use super::{Ages, Confirmation, FreeSite, Leak, by_steps};
 use crate::site_index::SiteIndex;
 use crate::{Recording, TagShare, tags, trend};
@@ -24,7 +26,8 @@ pub struct Evidence<'a> {
 impl Evidence<'_> {
     pub fn leak(&self, recording: &Recording, place: &PlaceSummary, free_bytes: Option<Bytes>) -> Leak {
         let (duration, readings) = (recording.duration, &place.readings.series.kept);
-        let Judgement { verdict, doubt, gains, survivors, blocks_gained, .. } = self.judgement;
+        let Judgement { verdict, doubt, gains, survivors, blocks_gained, stopped_with_its_work, .. } =
+            self.judgement;
         let windows = self.judge.clock.windows;
         let (first, last) = (gains[0].window, gains[gains.len() - 1].window);
         // A window can hold the loading, a long wait, and the first requests.
@@ -32,7 +35,7 @@ impl Evidence<'_> {
         let (from, to) = (windows[first].start.max(began), windows[last].end);
         // The last gain has no interval after it to be spread over.
         let seconds = (windows[last].start - from).as_seconds();
-        let rate = (seconds > 0.0).then(|| floor::total(&gains[..gains.len() - 1]).bytes.0 as f64 / seconds);
+        let rate = (seconds > 0.0).then(|| total(&gains[..gains.len() - 1]).bytes.0 as f64 / seconds);
 
         let mut by_free_stack = BTreeMap::<Option<StackId>, Bytes>::new();
         survivors.iter().for_each(|life| {
@@ -59,19 +62,20 @@ impl Evidence<'_> {
             steps: path,
             verdict: *verdict,
             doubt: *doubt,
-            bytes: floor::total(gains).bytes,
+            stopped_with_its_work: *stopped_with_its_work,
+            bytes: total(gains).bytes,
             count: *blocks_gained,
             bytes_per_second: rate,
-            per_step: by_steps::per_step(self.stacks, floor::total(gains).bytes, place, &recording.summary),
+            per_step: by_steps::per_step(self.stacks, total(gains).bytes, place, &recording.summary),
             tags: tags_of(survivors, &recording.summary.tags),
             seconds_until_full: rate
                 .zip(free_bytes)
-                .filter(|_| doubt.is_none())
+                .filter(|_| doubt.is_none() && !stopped_with_its_work)
                 .map(|(rate, free)| free.0 as f64 / rate),
             from_seconds: from.as_seconds(),
             to_seconds: to.as_seconds(),
             rises: gains.len(),
-            windows: self.judge.clock.shutdown_candidates().end().max(&last) + 1 - first,
+            windows: self.judge.clock.shutdown.min(windows.len() - 1).max(last) + 1 - first,
             held_by: final_free.flatten().map(|stack| self.free_site(stack)),
             never_freed: (final_free == Some(None)).then(|| Ages {
                 oldest_seconds: (duration - from).as_seconds(),
@@ -98,7 +102,7 @@ impl Evidence<'_> {
 fn tags_of(survivors: &[Lifetime], tags: &Tags) -> Vec<TagShare> {
     let (mut listed, mut all) = <(Holding, Holding)>::default();
     survivors.iter().for_each(|life| all += life.blocks);
-    survivors.iter().filter(|life| life.tags != floor::UNKNOWN_TAGS).for_each(|life| listed += life.blocks);
+    survivors.iter().filter(|life| life.tags != UNKNOWN_TAGS).for_each(|life| listed += life.blocks);
     let mut shares = tags::shares_of_sets(tags, survivors.iter().map(|life| (life.tags, life.blocks)));
     shares.iter_mut().filter(|share| share.holding == listed).for_each(|share| share.holding = all);
     shares

@@ -1,12 +1,17 @@
 //! A verdict for each site that holds memory, with the evidence for those that grow.
 
 mod by_steps;
+mod clock;
+mod cycle;
 mod evidence;
 mod floor;
-mod growth;
+mod judge;
+mod kept;
+mod loops;
+mod pace;
 mod verdict;
 mod verdicts;
 
 pub(crate) use floor::lows;
-pub use verdict::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Settled, Verdict};
+pub use verdict::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Repetition, Settled, Verdict};
 pub use verdicts::Verdicts;

@@ -4,9 +4,10 @@ use vramtrace_format::{Bytes, Holding};
 
 use crate::{Site, StackLine, TagShare};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Growing,
+    #[default]
     Inconclusive,
     /// A cache that filled.
     Plateau,
@@ -21,6 +22,8 @@ pub struct Leak {
     pub steps: Vec<String>,
     pub verdict: Verdict,
     pub doubt: Option<Doubt>,
+    /// It grew until the program turned to other work.
+    pub stopped_with_its_work: bool,
     /// What it gained between warm-up and shutdown.
     pub bytes: Bytes,
     /// `None` if its blocks are replaced by larger ones, and do not accumulate.
@@ -46,6 +49,16 @@ pub struct Leak {
     /// Sites that grow together have the same.
     pub group: usize,
     pub stack: Vec<StackLine>,
+}
+
+/// Whether the program repeated its cycle often enough, after its last gain, for a leak to have shown.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Repetition {
+    Enough,
+    #[default]
+    TooLittle,
+    /// It had, until this site kept some memory.
+    TooLittleSince(Site),
 }
 
 /// A site that holds memory and has stopped growing.
@@ -95,8 +108,21 @@ pub enum Doubt {
     LikeOneRequest,
     /// None of it outlived the outermost step that it belongs to.
     WithinOneStep,
-    /// It grew with each step of one kind, and then no more of those came.
-    StepsStopped,
+    /// It grew with the layers of a model, or as other blocks went.
+    LikeOnePass,
+    /// It frees its blocks, and the ones that it holds may be explained by more traffic or long lives.
+    LikeLoad,
+    /// It gained with the first request and then now and again, as a free list or a cache does.
+    LikeCache,
+    /// It grew after warm-up, stopped long ago, and has not freed those blocks.
+    Stopped,
+}
+
+impl Doubt {
+    /// Whether it offers another cause for the growth, and does not just lack evidence.
+    pub(super) fn explains_growth(self) -> bool {
+        matches!(self, Self::LikeLoading | Self::LikeOnePass | Self::LikeOneRequest)
+    }
 }
 
 /// What a site kept for each step of one name.

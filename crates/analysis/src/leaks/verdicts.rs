@@ -3,18 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
+use vramtrace_format::{Bytes, Lifetime, PlaceSummary, StackSummary};
 use vramtrace_sites::SiteKey;
 
 use super::evidence::Evidence;
-use super::floor::{Judge, Judgement};
-use super::{Leak, Settled, Verdict, by_steps};
+use super::judge::{Judge, Judgement};
+use super::kept::{is_alive, only_accumulates};
+use super::loops::Loops;
+use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps};
 use crate::site_index::SiteIndex;
 use crate::slabs::{self, Slab};
 use crate::{Recording, Site};
 
 /// Sites grow together if this share of their gains fall within a window of each other's.
 const TOGETHER_SHARE: f64 = 0.9;
+/// A stack that keeps no more than one part in this many of the peak, once, needs no work after it.
+const TRIFLE_DIVISOR: u64 = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdicts {
@@ -24,6 +28,7 @@ pub struct Verdicts {
     pub settled: Vec<Settled>,
     /// What the slabs that the recording does not see inside gained, if they never stopped growing.
     pub closed_slabs_gained: Option<Bytes>,
+    pub repetition: Repetition,
 }
 
 impl Verdicts {
@@ -34,7 +39,8 @@ impl Verdicts {
         sites: &SiteIndex<'_>,
         free_bytes: Option<Bytes>,
     ) -> Self {
-        let judge = Judge::new(recording, place);
+        let loops = Loops::new(&recording.summary);
+        let judge = Judge::new(recording, place, &loops);
         let until_shortage = judge.until_shortage();
         let free_bytes =
             free_bytes.filter(|_| until_shortage.is_none() && place.out_of_memory.unrecovered.is_none());
@@ -52,7 +58,7 @@ impl Verdicts {
             .filter(|judgement| judgement.verdict == Verdict::Growing)
             .map(|judgement| judgement.gains.iter().map(|gain| gain.blocks.bytes).sum());
 
-        let (mut found, mut settled) = (Vec::new(), Vec::new());
+        let (mut found, mut settled, mut last_gains) = (Vec::new(), Vec::new(), Vec::new());
         for mut stacks in by_site.into_values() {
             let is_large_leak = |judgement: &Judgement| {
                 judgement.verdict == Verdict::Growing && judgement.held.bytes.0 >= place.peak.bytes.0 / 10
@@ -68,9 +74,22 @@ impl Verdicts {
             else {
                 continue;
             };
-            stacks.sort_by_key(|stack| Reverse((stack.lifetimes.len(), stack.most)));
+            let since = judgement.gains.first().map_or(0, |gain| gain.window);
+            let gained = |stack: &StackSummary| -> Bytes {
+                let is_gain = |life: &&Lifetime| {
+                    usize::from(life.born) >= since && is_alive(life, judge.clock.shutdown)
+                };
+                stack.lifetimes.iter().filter(is_gain).map(|life| life.blocks.bytes).sum()
+            };
+            stacks.sort_by_cached_key(|stack| Reverse((gained(stack), stack.most)));
             if judgement.gains.is_empty() {
                 let site = sites.of(stacks[0].stack).0;
+                let is_notable = |stack: &&&StackSummary| {
+                    let is_trifle = gained(stack).0 <= place.peak.bytes.0 / TRIFLE_DIVISOR;
+                    only_accumulates(stack) && !is_trifle
+                };
+                let last_tick = stacks.iter().filter(is_notable).map(|stack| stack.last_tick).max();
+                last_gains.extend(last_tick.map(|tick| (tick, site.clone())));
                 settled.push(Settled { site, verdict: judgement.verdict, holding: judgement.held });
             } else {
                 let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
@@ -85,7 +104,12 @@ impl Verdicts {
             let next_group = found[..index].iter().map(|(leak, _)| leak.group + 1).max().unwrap_or(0);
             found[index].0.group = partner.map_or(next_group, |(leak, _)| leak.group);
         }
-        Self { leaks: found.into_iter().map(|(leak, _)| leak).collect(), settled, closed_slabs_gained }
+        Self {
+            leaks: found.into_iter().map(|(leak, _)| leak).collect(),
+            settled,
+            closed_slabs_gained,
+            repetition: repetition(&loops, last_gains),
+        }
     }
 
     /// `None` for a site whose blocks only come and go.
@@ -100,7 +124,18 @@ impl Verdicts {
     }
 }
 
-/// In the same windows, in a whole-number proportion, and for the same holder.
+fn repetition(loops: &Loops, last_gains: Vec<(u64, Site)>) -> Repetition {
+    match last_gains.into_iter().max_by_key(|(tick, _)| *tick) {
+        Some((tick, _)) if loops.has_repeated_since(tick as f64) => Repetition::Enough,
+        _ if !loops.has_repeated_since(0.0) => Repetition::TooLittle,
+        Some((tick, site)) if loops.has_repeated_until(tick as f64) => Repetition::TooLittleSince(site),
+        Some(_) => Repetition::TooLittle,
+        None => Repetition::Enough,
+    }
+}
+
+/// In the same windows and for the same holder, and without one in a whole-number proportion. The sites
+/// of one load or one pass are together whenever they grew.
 fn grow_together(
     (first, its_windows): &(Leak, BTreeSet<usize>),
     (second, other_windows): &(Leak, BTreeSet<usize>),
@@ -111,8 +146,9 @@ fn grow_together(
     };
     let ratio = first.count.zip(second.count).map_or(1.0, |(a, b)| a.max(b) as f64 / a.min(b).max(1) as f64);
     let holder = |leak: &Leak| leak.held_by.as_ref().map(|holder| holder.site.key());
-    (first.verdict, first.doubt, holder(first)) == (second.verdict, second.doubt, holder(second))
-        && (ratio / ratio.round() - 1.0).abs() < 1.0 - TOGETHER_SHARE
+    let is_in_step = holder(first) == holder(second)
+        && (holder(first).is_some() || (ratio / ratio.round() - 1.0).abs() < 1.0 - TOGETHER_SHARE)
         && covers(its_windows, other_windows)
-        && covers(other_windows, its_windows)
+        && covers(other_windows, its_windows);
+    first.doubt == second.doubt && (is_in_step || first.doubt.is_some_and(Doubt::explains_growth))
 }

@@ -36,9 +36,13 @@ fn growth_that_just_began_needs_a_longer_run() {
 }
 
 #[test]
-fn growth_that_just_stopped_needs_a_longer_run() {
+fn growth_that_stopped_is_a_finding_unless_it_was_warm_up() {
     keeping(1000, |request| request < 920).assert_in_doubt("kept", Doubt::JustStopped);
-    assert_eq!(keeping(2000, |request| request < 920).verdict("kept"), Some(Verdict::Plateau));
+    keeping(2000, |request| request < 920).assert_in_doubt("kept", Doubt::Stopped);
+    keeping(6000, |request| (900..1100).contains(&request)).assert_in_doubt("kept", Doubt::Stopped);
+    let warm_up = keeping(2000, |request| request < 200);
+    assert_eq!(warm_up.verdict("kept"), Some(Verdict::Plateau));
+    warm_up.assert_all_clear();
 }
 
 #[test]

@@ -202,7 +202,7 @@ fn a_context_is_spare_unless_the_program_needs_it_to_allocate() {
 
 #[test]
 fn only_the_slab_is_visible_until_its_sub_allocator_reports_blocks() {
-    assert_eq!(serving_after(|run| run.slab("slab", GIB)).warnings(), [OnlySlabsVisible]);
+    assert_eq!(serving_after(|run| run.slab("slab", GIB)).warnings(), [ClosedSlabs]);
     let reporting = serving_after(|run| {
         run.slab("slab", GIB);
         let page = run.alloc_in(Memory::Page, "page", MIB);

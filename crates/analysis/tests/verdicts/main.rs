@@ -3,9 +3,11 @@
 //! A test writes down a program's calls, replays them, and looks at the report. Time is virtual and
 //! chance is seeded, so a test gives the same answer on every machine.
 
+mod cycles;
 mod doubts;
 mod evidence;
 mod findings;
+mod generated;
 mod nvml;
 mod out_of_memory;
 mod programs;

@@ -144,7 +144,7 @@ fn steps_that_pile_up_are_a_leak() {
 }
 
 #[test]
-fn a_few_steps_that_keep_blocks_are_a_warm_up_and_many_are_a_doubt() {
+fn a_few_steps_that_keep_blocks_are_a_warm_up_and_many_are_a_leak() {
     let before_other_work = |requests| {
         let mut run = Run::loaded();
         serve_in_steps(&mut run, requests, |_| true);
@@ -156,7 +156,8 @@ fn a_few_steps_that_keep_blocks_are_a_warm_up_and_many_are_a_doubt() {
     warm_up.assert_all_clear();
 
     let judged = before_other_work(300);
-    judged.assert_in_doubt("kept", Doubt::StepsStopped);
+    judged.assert_leaks_at("kept");
+    assert!(judged.leak("kept").stopped_with_its_work);
     assert_eq!(per_step(&judged), [("request", MIB, 300)]);
 }
 

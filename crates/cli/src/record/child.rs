@@ -29,10 +29,18 @@ impl Ending {
         matches!(self, Self::Ran { status, .. } if status.success())
     }
 
-    /// The program's exit code, unless that is zero. `None` too if a signal killed it, which its
-    /// recording shows by having no end mark.
+    /// The program's exit code, unless that is zero. `None` too if a signal killed it.
     pub fn failure_code(&self) -> Option<i32> {
         if let Self::Ran { status, .. } = self { status.code().filter(|code| *code != 0) } else { None }
+    }
+
+    /// The signal that killed it, unless that was a request to stop.
+    pub fn fatal_signal(&self) -> Option<i32> {
+        if let Self::Ran { status, .. } = self {
+            status.signal().filter(|_| !self.was_interrupted())
+        } else {
+            None
+        }
     }
 
     pub fn was_interrupted(&self) -> bool {

@@ -138,6 +138,7 @@ pub fn record(
         let failures = Definitions {
             unserved_functions: unserved.unwrap_or_default(),
             exit_code: ending.failure_code(),
+            fatal_signal: ending.fatal_signal(),
             ..Definitions::default()
         };
         if !failures.is_empty()

@@ -37,7 +37,7 @@ codes! {
         Inconclusive => "inconclusive",
         NoLeaks => "no_leaks",
         ClosedSlabs => "only_slabs_visible",
-        OnlySlabsVisible => "only_slabs_visible",
+        RunFailed => "run_failed",
         ContextRemains => "context_remains",
         Peak => "peak",
     }
@@ -55,7 +55,10 @@ codes! {
         LikeLoading => "like_loading",
         LikeOneRequest => "like_one_request",
         WithinOneStep => "within_one_step",
-        StepsStopped => "steps_stopped",
+        LikeOnePass => "like_one_pass",
+        LikeCache => "like_cache",
+        LikeLoad => "like_load",
+        Stopped => "stopped",
     }
     Confirmation {
         Confirmed => "confirmed",

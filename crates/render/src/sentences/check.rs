@@ -1,7 +1,7 @@
 //! Why a check came out as it did.
 
 use vramtrace_analysis::check::{Allowance, Gap, LogCheck, PeakChange, PeakTrend, Reason, TagCaveat};
-use vramtrace_analysis::{HeapName, Leak, Verdict};
+use vramtrace_analysis::{Doubt, HeapName, Leak, Verdict};
 use vramtrace_format::{Bytes, Clock};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted, signed_bytes};
@@ -46,15 +46,6 @@ pub fn reason(reason: &Reason, clock: Clock) -> String {
         Reason::NoSuchTag(tag) => format!("No block on a GPU is known to have the tag {tag}."),
         Reason::SiteGrowth { heap, leak } => site_growth(heap, leak, clock),
         Reason::Finding(found) => finding(found, clock).text,
-        Reason::LateAllocations => {
-            "These lines allocated late in the run and kept the memory, but too few times to tell \
-            whether they leak. Record more requests."
-                .to_owned()
-        }
-        Reason::TooShort { needed_repeats } => format!(
-            "The run is too short to show a leak: no line allocated and freed its memory {needed_repeats} times. \
-             Record more requests."
-        ),
         Reason::NoLeaks { has_suppressed: false } => "Nothing leaks.".to_owned(),
         Reason::NoLeaks { has_suppressed: true } => "Nothing else leaks.".to_owned(),
         Reason::OnlyOneIsSimulated => {
@@ -88,6 +79,9 @@ fn gap(gap: &Gap) -> String {
         Gap::Exited { code } => {
             format!("The program exited with {code}, so it may not have finished its work.")
         }
+        Gap::Killed { signal } => {
+            format!("The program was killed by signal {signal}, so it did not finish its work.")
+        }
         Gap::NoContext { site, error } => {
             format!(
                 "{} could not create a context ({error}), so the program did not do all its work.",
@@ -108,6 +102,9 @@ fn site_growth(heap: &HeapName, leak: &Leak, clock: Clock) -> String {
     };
     match leak.verdict {
         Verdict::Growing => format!("{who} leaked {gain}{pace}."),
+        _ if leak.doubt == Some(Doubt::Stopped) => {
+            format!("{who} gained {gain} after warm-up, and has kept it.")
+        }
         _ => format!("{who} gained {gain}, and it is too early to say whether that is a leak."),
     }
 }

@@ -52,6 +52,12 @@ impl Judged {
         growing
     }
 
+    /// Every line that grows or may, with the doubt about it.
+    pub fn suspects(&self) -> Vec<(&str, Option<Doubt>)> {
+        let leaks = self.0.own_heaps().flat_map(|memory| &held(memory).verdicts.leaks);
+        leaks.map(|leak| (line_of(&leak.site), leak.doubt)).collect()
+    }
+
     /// `None` for a line whose blocks only come and go.
     #[track_caller]
     pub fn verdict(&self, line: Line) -> Option<Verdict> {

@@ -21,3 +21,28 @@ impl Random {
         u64::from(self.0.get() >> 16) % (1 << count)
     }
 }
+
+/// Distributions for the generated programs.
+impl Random {
+    /// Above 0, and at most 1.
+    pub fn fraction(&self) -> f64 {
+        self.between(1, 1 << 30) as f64 / f64::from(1 << 30)
+    }
+
+    pub fn chance(&self, probability: f64) -> bool {
+        self.fraction() <= probability
+    }
+
+    pub fn real(&self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.fraction()
+    }
+
+    /// Each doubling between the two is as likely.
+    pub fn magnitude(&self, low: f64, high: f64) -> f64 {
+        low * (high / low).powf(self.fraction())
+    }
+
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.between(0, choices.len() as u64 - 1) as usize]
+    }
+}

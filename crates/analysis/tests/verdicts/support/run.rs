@@ -2,7 +2,8 @@
 
 use vramtrace_format::{
     Address, Api, Bytes, Call, CallResult, Chunk, Definitions, Device, DeviceIndex, End, Event, EventIndex,
-    EventRun, HostSample, Nanos, Note, ObjectKind, Place, StepId, StepStart, SubAllocatorId, Tag, TagSetId,
+    EventRun, GpuWork, HostSample, Nanos, Note, ObjectKind, Place, StepId, StepStart, SubAllocatorId, Tag,
+    TagSetId,
 };
 
 use super::card::{CARD_BYTES, Card, Nvml, PAGE_BYTES};
@@ -38,6 +39,11 @@ pub struct Block {
 pub struct Run {
     /// The process's own memory on the host, pinned memory aside.
     pub heap_bytes: u64,
+    /// As in release 1, launches are not counted.
+    pub hides_launches: bool,
+    work: GpuWork,
+    noted_calls: u64,
+    exit_code: Option<i32>,
     events: Vec<Event>,
     now: Nanos,
     next_sample: Nanos,
@@ -89,6 +95,20 @@ impl Run {
 
     pub fn wait_micros(&mut self, micros: u64) {
         self.pass(Nanos(micros * 1000));
+    }
+
+    /// Launches kernels. Their total is noted as seldom as the recorder does.
+    pub fn launch(&mut self, kernels: u64) {
+        self.work.launches += kernels;
+        self.pass(Nanos(kernels * 1000));
+        if !self.hides_launches && self.work.calls() > self.noted_calls + self.noted_calls / 100 {
+            self.noted_calls = self.work.calls();
+            self.note(Note::Work(self.work));
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.now.as_seconds()
     }
 
     /// From the pool, as `cuMemAllocAsync` does.
@@ -194,7 +214,14 @@ impl Run {
         self.note(Note::StepEnded { id });
     }
 
+    pub fn exit_with(self, code: i32) -> Judged {
+        Self { exit_code: Some(code), ..self }.exit()
+    }
+
     pub fn exit(mut self) -> Judged {
+        if !self.hides_launches {
+            self.note(Note::Work(self.work));
+        }
         self.sample();
         let end = End { time: self.now, events: EventIndex(self.events.len() as u64) };
         Judged::new(self.chunks().into_iter().chain([Chunk::End(end)]))
@@ -217,6 +244,7 @@ impl Run {
             stacks: self.stacks.definitions(),
             devices: vec![device(0), device(1)],
             sub_allocators: vec![judged::sub_allocator(SUB_ALLOCATOR.0, SUB_ALLOCATOR.1)],
+            exit_code: self.exit_code,
             ..Definitions::default()
         };
         [

@@ -54,8 +54,7 @@ mod tests {
         let counter = WorkCounter::default();
         let notes = |kind| (0..1 << 16).filter(|_| counter.count(kind)).count();
         std::thread::scope(|scope| {
-            [WorkKind::Launch, WorkKind::Launch, WorkKind::Launch]
-                .map(|kind| scope.spawn(move || notes(kind)));
+            (0..3).for_each(|_| _ = scope.spawn(|| notes(WorkKind::Launch)));
         });
         assert!((600..1400).contains(&notes(WorkKind::Copy)));
         assert_eq!(counter.totals(), GpuWork { launches: 3 << 16, copies: 1 << 16, synchronisations: 0 });

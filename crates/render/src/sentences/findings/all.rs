@@ -4,7 +4,9 @@ use vramtrace_analysis::finding::Fact;
 use vramtrace_analysis::{Finding, HeapName, Owner};
 use vramtrace_format::{Clock, ObjectKind};
 
-use super::{Wording, code, failures, growth, idle, objects, out_of_memory, pools, summary, untraced};
+use super::{
+    Wording, code, failures, growth, idle, objects, out_of_memory, pools, summary, unproven, untraced,
+};
 
 pub fn finding(finding: &Finding, clock: Clock) -> Wording {
     let heap = finding.heap.as_ref().map_or(&HeapName::UnknownDevice, |heap| &heap.name);
@@ -50,6 +52,8 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
             idle::spare_contexts(*count, *bytes, devices, creators)
         }
         Fact::ContextRemains { bytes } => idle::context(*bytes, heap),
+        Fact::RunFailed(failure) => unproven::failed_run(*failure),
+        Fact::Unproven(lack) => unproven::lack(lack),
         Fact::NoLeaks(facts) => summary::no_leaks(facts, clock),
         Fact::ClosedSlabs(slabs) => summary::closed_slabs(slabs, heap),
         Fact::SilentSubAllocator { name, bytes } => summary::silent_sub_allocator(name, *bytes, heap),

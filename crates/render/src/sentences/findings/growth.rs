@@ -22,11 +22,9 @@ pub fn of_sites(growth: &SiteGrowth, heap: &HeapName, has_ledger: bool, clock: C
     let mut wording = match leader.doubt {
         Some(doubt) => {
             let (why, next_step) = explain(doubt, leader);
-            let text = format!(
-                "Too early to say: {who} gained {} {}, but {why}.",
-                bytes(growth.bytes),
-                whereabouts(heap)
-            );
+            let opening = if doubt == Doubt::Stopped { "Kept after warm-up" } else { "Too early to say" };
+            let text =
+                format!("{opening}: {who} gained {} {}, but {why}.", bytes(growth.bytes), whereabouts(heap));
             let per_step = leader.per_step.first().map(|kept| {
                 format!(
                     "The line kept {} per {}, over {}.",
@@ -35,20 +33,39 @@ pub fn of_sites(growth: &SiteGrowth, heap: &HeapName, has_ledger: bool, clock: C
                     counted(kept.count, "step")
                 )
             });
-            Wording::new(text).with(per_step).next(next_step)
+            Wording::new(text)
+                .with((doubt == Doubt::Stopped).then(|| evidence(growth, clock)))
+                .with(per_step)
+                .next(next_step)
         }
         None => {
             let (fate, next_step) = fate(leader, clock);
             Wording::new(headline(growth, &who, heap, clock))
                 .with([evidence(growth, clock)])
+                .with(
+                    leader
+                        .stopped_with_its_work
+                        .then(|| "It stopped then only because the program turned to other work.".to_owned()),
+                )
                 .with(fate)
                 .with(has_ledger.then(|| cross_check(growth)))
                 .next(next_step)
         }
     };
-    wording.details.splice(..0, tags(growth));
+    wording.details.splice(..0, path(leader).into_iter().chain(tags(growth)));
     let named = members.iter().filter(|_| members.len() > 1).take(NAMED_SITES);
     wording.with(named.map(|(site, gained)| format!("{} gained {}.", site.label(), bytes(*gained))))
+}
+
+/// Where the user's line only calls a library, the line inside it is the one that matters.
+fn path(leak: &Leak) -> Option<String> {
+    let names_a_line = leak
+        .steps
+        .iter()
+        .any(|step| step.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok()));
+    names_a_line.then(|| {
+        format!("Most of it was allocated through {} → {}.", leak.site.short_label(), leak.steps.join(" → "))
+    })
 }
 
 fn headline(growth: &SiteGrowth, who: &str, heap: &HeapName, clock: Clock) -> String {
@@ -153,7 +170,7 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
     let (why, next_step) = match doubt {
         Doubt::TooFewSteps => {
             let why = format!("it grew too few times to tell ({} at most)", leak.rises);
-            return (why, "Record until the line has grown at least five times.");
+            return (why, "Record until the line has grown at least eight times.");
         }
         Doubt::JustBegan => {
             ("it began to grow only near the end of the run", "Record for about twice as long.")
@@ -177,9 +194,21 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
             "If that step is meant to keep the memory, as a request keeps its KV pages, all is well. If the step lasts \
              long, as a connection does, this is a leak.",
         ),
-        Doubt::StepsStopped => (
-            "the kind of step that left the memory behind stopped running",
-            "If those steps were a warm-up, all is well. Otherwise record more of them.",
+        Doubt::Stopped => (
+            "then it stopped, and none of that memory has been freed or replaced since",
+            "Unless that is a cache which has filled up, find what the program did in that period. It will leak again when it does the same.",
+        ),
+        Doubt::LikeOnePass => (
+            "this may be one pass over a model's layers, or blocks that replace others",
+            "Record several requests or training steps. A leak grows with each of them.",
+        ),
+        Doubt::LikeCache => (
+            "it began with the first request and grew at odd times, as a free list or a cache does",
+            "Record for longer under steady traffic, to see whether the memory levels off.",
+        ),
+        Doubt::LikeLoad => (
+            "the line also frees its blocks, so more traffic or a few long lives may explain that",
+            "Record for longer under steady traffic, to see whether the memory levels off.",
         ),
         Doubt::LikeOneRequest => (
             "this looks like the KV cache of one long request",

@@ -9,6 +9,7 @@ mod objects;
 mod out_of_memory;
 mod pools;
 mod summary;
+mod unproven;
 mod untraced;
 mod wording;
 

@@ -4,15 +4,20 @@ use vramtrace_analysis::finding::{ClosedSlabs, CrossCheck, NoLeaks, Peak};
 use vramtrace_analysis::{CachingAllocator, HeapName, Site};
 use vramtrace_format::{Bytes, Clock, Framework};
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, counted, hook_problem};
+use vramtrace_text::words::{bytes, count, counted, hook_problem};
 
 use super::Wording;
 use crate::Label;
 use crate::sentences::phrases::{blocks, whereabouts};
 
 pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
+    let launches = if facts.launches > 0 {
+        format!(" and {} kernel or graph launches", count(facts.launches))
+    } else {
+        String::new()
+    };
     let text = format!(
-        "No leaks among {} in {}.",
+        "No leaks among {}{launches} in {}.",
         counted(facts.allocations, "allocation"),
         clock.length(facts.seconds)
     );
@@ -27,9 +32,6 @@ pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
             )
         }
         CrossCheck::NotCovered => "Memory outside PyTorch's allocator is not in the snapshot.".to_owned(),
-        CrossCheck::TooFewReadings => {
-            "There are too few NVML readings to rule out growth that no allocation call shows.".to_owned()
-        }
     };
     Wording::new(text)
         .with(kept(facts.one_off, "was allocated once and kept, as weights and workspaces are"))

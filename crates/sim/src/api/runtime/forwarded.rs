@@ -107,10 +107,10 @@ forward! { in_context:
     cudaFuncSetAttribute cudaFuncSetCacheConfig = c"cuFuncSetAttribute" [];
 }
 
-// No kernel runs, so a launch only needs its context.
+// The runtime's launch configuration has its stream where the driver's does.
 forward! { in_context:
-    cudaLaunchKernel cudaLaunchKernelExC __cudaLaunchKernel cudaLaunchCooperativeKernel = c"cuFuncSetAttribute" [];
-    cudaLaunchKernel_ptsz cudaLaunchKernelExC_ptsz __cudaLaunchKernel_ptsz = c"cuFuncSetAttribute" [];
+    cudaLaunchKernelExC = c"cuLaunchKernelEx" [0, 1];
+    cudaLaunchKernelExC_ptsz = c"cuLaunchKernelEx_ptsz" [0, 1];
 }
 
 /// CUDA 11's has three arguments, and CUDA 13's has seven.

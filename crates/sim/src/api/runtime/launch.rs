@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::client::Word;
+use super::client::{Word, finish, in_context};
 use crate::api::{Out, entry};
 
 /// A launch's grid and block, its shared memory and its stream.
@@ -35,6 +35,25 @@ extern "C" fn __cudaGetKernel(out: Out<Word>, function: Word) -> u32 {
 
 #[repr(C)]
 struct Dimensions([u32; 3]);
+
+/// No kernel runs, so only the stream is passed on. It is the fifth word of a `CUlaunchConfig`.
+macro_rules! launches {
+    ($($($name:ident)+ = $function:literal;)*) => {$($(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(
+            kernel: Word, _grid: Dimensions, _block: Dimensions, _arguments: Word, _shared_bytes: usize, stream: Word,
+        ) -> u32 {
+            entry::keep_distinct(stringify!($name));
+            let configuration: [Word; 7] = [0, 0, 0, 0, stream, 0, 0];
+            finish(in_context($function, &[configuration.as_ptr() as Word, kernel]))
+        }
+    )+)*};
+}
+
+launches! {
+    cudaLaunchKernel __cudaLaunchKernel cudaLaunchCooperativeKernel = c"cuLaunchKernelEx";
+    cudaLaunchKernel_ptsz __cudaLaunchKernel_ptsz = c"cuLaunchKernelEx_ptsz";
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn __cudaPushCallConfiguration(

@@ -1,0 +1,20 @@
+//! What a recording lacks for "No leaks" to be said of it.
+
+use crate::Site;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lack {
+    /// The program did not repeat its cycle often enough.
+    Repetition,
+    /// It did not after this site last kept memory.
+    RepetitionSince(Site),
+    /// NVML gave too few readings to rule out growth that no call shows.
+    Readings { has_any: bool },
+}
+
+/// How a program that did not finish its work ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    ExitCode(i32),
+    Signal(i32),
+}

@@ -1,0 +1,247 @@
+//! The verdict on one site. It asks, in turn: which blocks did the site keep, did they keep pace with
+//! the work, did they come with the program's cycle, and did the floor rise all the same?
+//! `docs/leaks.md` gives the method.
+
+use vramtrace_format::{Holding, Lifetime, PlaceSummary, StackSummary};
+
+use super::clock::{Clock, WindowGain, total};
+use super::cycle::{Circumstances, Ending};
+use super::floor::{self, FEW_BLOCKS};
+use super::kept::{Kept, is_alive, only_accumulates};
+use super::loops::Loops;
+use super::pace::{self, Pace};
+use super::{Doubt, Verdict};
+use crate::Recording;
+
+/// Fewer may be a program probing for what fits.
+const FAILURES_OF_A_FULL_CARD: u64 = 3;
+/// Growth that ended within this share of the work before the end has only just stopped.
+const JUST_SHARE: f64 = 0.1;
+
+pub struct Judge<'a> {
+    place: &'a PlaceSummary,
+    loops: &'a Loops,
+    pub clock: Clock<'a>,
+    ending: Ending,
+}
+
+#[derive(Default)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub doubt: Option<Doubt>,
+    /// The gains after warm-up. Empty for a site that has settled.
+    pub gains: Vec<WindowGain>,
+    /// What the site held when shutdown began.
+    pub held: Holding,
+    /// `None` if the number of its blocks did not grow.
+    pub blocks_gained: Option<u64>,
+    /// The blocks that make up the gains.
+    pub survivors: Vec<Lifetime>,
+    /// It grew until the program turned to other work.
+    pub stopped_with_its_work: bool,
+}
+
+impl Judgement {
+    fn of_growth(doubt: Option<Doubt>, gains: &[WindowGain], survivors: &[Lifetime]) -> Self {
+        let first = gains.first().map_or(usize::MAX, |gain| gain.window);
+        Self {
+            verdict: if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Growing },
+            doubt,
+            gains: gains.to_vec(),
+            held: total(gains),
+            blocks_gained: Some(total(gains).count),
+            survivors: survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect(),
+            stopped_with_its_work: false,
+        }
+    }
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(recording: &Recording, place: &'a PlaceSummary, loops: &'a Loops) -> Self {
+        let is_out_of_memory =
+            recording.summary.places.iter().any(|place| place.out_of_memory.unrecovered.is_some());
+        let ending = match recording.catalog.exit_code().or(recording.catalog.fatal_signal()) {
+            _ if is_out_of_memory => Ending::OutOfMemory,
+            Some(_) => Ending::WithAnError,
+            None => Ending::Normally,
+        };
+        Self {
+            place,
+            loops,
+            clock: Clock::new(&place.windows.list, recording.summary.work, recording.duration),
+            ending,
+        }
+    }
+
+    /// A judge of the run up to its first shortage, if the card then stayed full. A leak stops
+    /// there for want of room, which would otherwise pass for a plateau.
+    pub fn until_shortage(&self) -> Option<Self> {
+        let state = &self.place.out_of_memory;
+        let first = state
+            .first
+            .as_ref()
+            .filter(|first| state.recoveries.saturating_add(first.fallout) >= FAILURES_OF_A_FULL_CARD)?;
+        let windows = &self.clock.windows
+            [..self.clock.windows.partition_point(|window| window.start <= first.call.time)];
+        Some(Self {
+            clock: Clock::new(windows, windows.last()?.work_at_end, first.call.time),
+            ending: Ending::OutOfMemory,
+            ..*self
+        })
+    }
+
+    /// `None` for a site that holds nothing for long.
+    pub fn judge(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+        let last_window = self.clock.windows.len().checked_sub(1)?;
+        // Most sites only make temporaries.
+        stacks.iter().find(|stack| !stack.levels.is_empty())?;
+        let lows = floor::lows(last_window + 2, stacks.iter().map(|stack| &*stack.levels));
+        let lows = &lows[..=self.clock.shutdown];
+        let kept = Kept::new(&self.clock, stacks);
+        let held =
+            lows.iter().rev().take(2).copied().chain([total(&kept.gains)]).max_by_key(|held| held.bytes)?;
+
+        let by_kept = self.by_kept_blocks(stacks, lows);
+        let is_decided = by_kept.as_ref().is_some_and(|found| found.doubt.is_none_or(Doubt::explains_growth));
+        let by_floor = (!is_decided).then(|| self.by_floor(stacks)).flatten();
+        match [by_kept, by_floor].into_iter().flatten().min_by_key(|found| found.verdict) {
+            Some(found) => Some(Judgement { held, ..found }),
+            None => Some(Judgement {
+                verdict: self.settled(stacks, &kept, lows, held)?,
+                held,
+                ..Judgement::default()
+            }),
+        }
+    }
+
+    /// For a site that is known to grow by other evidence. `None` if it kept too few blocks to show it.
+    pub fn as_growing(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+        let kept = Kept::new(&self.clock, stacks);
+        let gains = Some(pace::without_warm_up(&kept.gains)).filter(|gains| gains.len() > 1)?;
+        let stopped_with_its_work =
+            matches!(pace::classify(&self.clock, gains, kept.horizon, false), Pace::Ended);
+        Some(Judgement { stopped_with_its_work, ..Judgement::of_growth(None, gains, &kept.lifetimes) })
+    }
+
+    fn by_kept_blocks(&self, all_stacks: &[&StackSummary], lows: &[Holding]) -> Option<Judgement> {
+        let stacks = &self.without_warm_up(all_stacks);
+        let kept = Kept::new(&self.clock, stacks);
+        let late_gains = Some(pace::without_warm_up(&kept.gains)).filter(|gains| !gains.is_empty())?;
+        let pace = pace::classify(&self.clock, &kept.gains, kept.horizon, kept.are_exceptions);
+        let gains = if let Pace::Steady(gains) | Pace::Unsure(_, gains) = pace { gains } else { late_gains };
+        // The last request may well be the longest by a little.
+        if !is_backed(gains, lows) || kept.is_only_suspected && went_by_the_usual_free(stacks, &kept) {
+            return None;
+        }
+        let (around, around_all) =
+            (self.circumstances(stacks, gains), self.circumstances(stacks, &kept.gains));
+        let found = |doubt| Some(Judgement::of_growth(doubt, gains, &kept.lifetimes));
+        let own_doubt = || match () {
+            _ if went_by_the_usual_free(stacks, &kept) => Some(Doubt::LikeOneRequest),
+            _ if kept.is_only_suspected => Some(Doubt::LikeLoad),
+            _ => None,
+        };
+        match pace {
+            Pace::Steady(_) => found(own_doubt().or_else(|| around.doubt(self.ending))),
+            Pace::Ended if own_doubt().is_none() && around.stopped_with_its_work() => {
+                Some(Judgement { stopped_with_its_work: true, ..found(None)? })
+            }
+            Pace::Ended if around_all.is_warm_up() => None,
+            Pace::Unsure(..) if around_all.is_warm_up() && !around_all.is_quiet() => None,
+            Pace::Unsure(doubt, _) => {
+                found(own_doubt().or_else(|| around.doubt(self.ending)).or(Some(doubt)))
+            }
+            Pace::Ended if kept.horizon - self.clock.span(gains).to < JUST_SHARE * self.clock.end_of_work => {
+                found(Some(Doubt::JustStopped))
+            }
+            Pace::Ended => found(Some(Doubt::Stopped)),
+        }
+    }
+
+    /// Leaves out the stacks that had made all their blocks before the one that gained last made any,
+    /// such as those that load weights from the same line.
+    fn without_warm_up<'s>(&self, stacks: &[&'s StackSummary]) -> Vec<&'s StackSummary> {
+        let keeping = stacks.iter().map(|stack| (*stack, Kept::new(&self.clock, &[stack]).gains));
+        let keeping: Vec<_> = keeping.filter(|(_, gains)| !gains.is_empty()).collect();
+        let latest = keeping
+            .iter()
+            .map(|(stack, _)| stack)
+            .max_by_key(|stack| stack.last_tick)
+            .map_or(0, |stack| stack.first_tick);
+        let is_over = |(stack, gains): &(&StackSummary, Vec<WindowGain>)| {
+            stack.last_tick < latest
+                && (stack.allocated.count > 1
+                    || self.clock.start(gains[0].window) < JUST_SHARE * self.clock.end_of_work)
+                && self.circumstances(&[stack], gains).is_warm_up()
+        };
+        keeping.iter().filter(|each| !is_over(each)).map(|(stack, _)| *stack).collect()
+    }
+
+    fn circumstances<'s>(
+        &'s self,
+        stacks: &'s [&'s StackSummary],
+        gains: &'s [WindowGain],
+    ) -> Circumstances<'s> {
+        let since = gains.first().map_or(0, |gain| gain.window);
+        let kept_by = |stack: &&StackSummary| {
+            let is_kept =
+                |life: &&Lifetime| usize::from(life.born) >= since && is_alive(life, self.clock.shutdown);
+            stack.lifetimes.iter().filter(is_kept).map(|life| life.blocks.count).fold(0, u64::saturating_add)
+        };
+        let repeats = stacks.iter().map(kept_by).max().unwrap_or(0);
+        Circumstances { clock: &self.clock, loops: self.loops, place: self.place, stacks, gains, repeats }
+    }
+
+    fn by_floor(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+        let holds = |stack: &&&StackSummary| {
+            !only_accumulates(stack) && stack.levels.iter().any(|level| level.last.count > 0)
+        };
+        let turning_over: Vec<_> = stacks.iter().filter(holds).copied().collect();
+        let rise = floor::rise(&self.clock, &turning_over)?;
+        let is_counted =
+            |life: &&Lifetime| rise.blocks_gained.is_some() && is_alive(life, self.clock.shutdown);
+        let alive: Vec<_> =
+            turning_over.iter().flat_map(|stack| &stack.lifetimes).filter(is_counted).copied().collect();
+        Some(Judgement {
+            blocks_gained: rise.blocks_gained,
+            ..Judgement::of_growth(rise.doubt, &rise.gains, &alive)
+        })
+    }
+
+    /// `None` if what the site holds comes and goes.
+    fn settled(
+        &self,
+        stacks: &[&StackSummary],
+        kept: &Kept,
+        lows: &[Holding],
+        held: Holding,
+    ) -> Option<Verdict> {
+        let is_pure = stacks.iter().all(|stack| only_accumulates(stack));
+        let late = &lows[lows.len() / 2..lows.len() - 1];
+        let mostly_stays = 4 * late.iter().filter(|low| low.count > 0).count() >= 3 * late.len().max(1);
+        if held.count == 0 || kept.gains.is_empty() && !mostly_stays && floor::drawdown(lows) >= held.bytes {
+            return None;
+        }
+        let filled_while_working =
+            kept.gains.len() > 1 && !self.circumstances(stacks, &kept.gains).is_quiet();
+        Some(if held.count > FEW_BLOCKS && (!is_pure || filled_while_working) {
+            Verdict::Plateau
+        } else {
+            Verdict::OneOff
+        })
+    }
+}
+
+/// A cache's survivors can look like growth while its total stays flat.
+fn is_backed(gains: &[WindowGain], lows: &[Holding]) -> bool {
+    let since = lows.get(gains[0].window..lows.len() - 1).unwrap_or_default();
+    let Some((first, last)) = since.first().zip(since.last()) else { return true };
+    let counted = &gains[..gains.partition_point(|gain| gain.window + 2 < lows.len())];
+    (last.bytes - first.bytes + floor::drawdown(since)).0 >= total(counted).bytes.0 / 2
+}
+
+/// They were not forgotten, if they went in the end just as the stack's earlier blocks had.
+fn went_by_the_usual_free(stacks: &[&StackSummary], kept: &Kept) -> bool {
+    stacks.iter().all(|stack| stack.freed_by.len() == 1 && !only_accumulates(stack))
+        && kept.lifetimes.iter().all(|life| life.ended.is_some())
+}

@@ -1,0 +1,244 @@
+//! A leak repeats with the program's own cycle, by the clock of its work. "No leaks" needs that cycle too.
+
+use std::collections::VecDeque;
+
+use vramtrace_analysis::FindingKind::*;
+use vramtrace_analysis::{Doubt, Verdict};
+
+use crate::support::*;
+
+const LAYERS: u64 = 48;
+
+fn with_model() -> Run {
+    let mut run = Run::new();
+    for _layer in 0..LAYERS {
+        run.alloc("weights", 64 * MIB);
+    }
+    run
+}
+
+/// The gradients stay until the next step, and so does the optimiser's state from the first.
+fn train(run: &mut Run, steps: u64, mut after_each: impl FnMut(&mut Run)) {
+    let mut gradients = Vec::new();
+    for step in 0..steps {
+        run.free_all("zero_grad", gradients.drain(..));
+        let activations: Vec<_> = (0..LAYERS).map(|_| launched(run, "activation", 16 * MIB)).collect();
+        for activation in activations.into_iter().rev() {
+            gradients.push(launched(run, "gradient", 64 * MIB));
+            run.free("activation used", activation);
+        }
+        for _tensor in 0..LAYERS {
+            if step == 0 {
+                run.alloc("moment", 64 * MIB);
+            }
+            let update = launched(run, "update", 64 * MIB);
+            run.free("update applied", update);
+        }
+        after_each(run);
+    }
+}
+
+fn launched(run: &mut Run, line: Line, bytes: u64) -> Block {
+    let block = run.alloc(line, bytes);
+    run.launch(5);
+    block
+}
+
+/// A pool grows for the first request, and the others need nothing new.
+fn pool_that_never_frees(hides_launches: bool) -> Judged {
+    let mut run = Run::loaded();
+    run.hides_launches = hides_launches;
+    for request in 0..300 {
+        for _batch in 0..40 {
+            if request == 0 {
+                run.alloc_in(Memory::Plain, "pool", 16 * MIB);
+            }
+            run.launch(3);
+            run.wait_micros(100);
+        }
+    }
+    run.exit()
+}
+
+#[test]
+fn a_pool_that_grew_and_then_served_is_a_plateau() {
+    let judged = pool_that_never_frees(false);
+    assert_eq!(judged.verdict("pool"), Some(Verdict::Plateau));
+    judged.assert_all_clear();
+}
+
+#[test]
+fn where_launches_are_not_counted_that_pool_is_neither_accused_nor_cleared() {
+    pool_that_never_frees(true).assert_in_doubt("pool", Doubt::LikeLoading);
+}
+
+#[test]
+fn one_training_step_is_no_leak_and_no_proof_either() {
+    for hides_launches in [false, true] {
+        let mut run = with_model();
+        run.hides_launches = hides_launches;
+        train(&mut run, 1, |_| {});
+        let judged = run.exit();
+        assert_eq!(judged.growing(), []);
+        assert!(judged.has(Inconclusive) && !judged.has(NoLeaks), "{:?}", judged.kinds());
+    }
+}
+
+#[test]
+fn many_training_steps_are_judged() {
+    let trained = |keeps_loss: bool| {
+        let mut run = with_model();
+        train(&mut run, 20, |run| _ = keeps_loss.then(|| run.alloc("loss", 4)));
+        run.exit()
+    };
+    assert_eq!(trained(false).kinds()[0], NoLeaks);
+    trained(true).assert_leaks_at("loss");
+}
+
+#[test]
+fn one_pass_that_keeps_a_block_for_each_layer_is_no_leak() {
+    let passes = |count| {
+        let mut run = with_model();
+        for _layer in 0..count * LAYERS {
+            for line in ["queries", "scores", "feed-forward"] {
+                let block = launched(&mut run, line, 32 * MIB);
+                run.free("used", block);
+            }
+            run.alloc("keys", MIB);
+        }
+        run.exit()
+    };
+    passes(1).assert_in_doubt("keys", Doubt::LikeOnePass);
+    passes(10).assert_leaks_at("keys");
+}
+
+#[test]
+fn one_pass_that_keeps_nothing_proves_nothing() {
+    let passes = |count| {
+        let mut run = with_model();
+        for _layer in 0..count * LAYERS {
+            let block = launched(&mut run, "scores", 32 * MIB);
+            run.free("used", block);
+        }
+        run.exit()
+    };
+    assert_eq!(passes(1).kinds(), [Inconclusive, Peak]);
+    passes(10).assert_all_clear();
+}
+
+#[test]
+fn blocks_that_replace_others_are_no_leak() {
+    let mut run = Run::loaded();
+    let mut earlier: Vec<_> = (0..400).map(|_| run.alloc("earlier state", 8 * MIB)).collect();
+    run.serve(400, |run, _| {
+        run.alloc("new state", 8 * MIB);
+        run.free_all("replaced", earlier.pop());
+    });
+    run.exit().assert_in_doubt("new state", Doubt::LikeOnePass);
+}
+
+#[test]
+fn more_blocks_are_load_unless_each_also_lives_longer() {
+    let with_life = |life: fn(u64) -> u64| {
+        let (mut run, mut open, random) = (Run::loaded(), VecDeque::new(), Random::new(1));
+        run.serve(2000, |run, request| {
+            if random.between(0, 2000) < 200 + request {
+                open.push_back((request + life(request), run.alloc("session", MIB)));
+            }
+            while open.front().is_some_and(|(end, _)| *end <= request) {
+                run.free_all("closed", open.pop_front().map(|(_, block)| block));
+            }
+        });
+        run.exit()
+    };
+    with_life(|_| 70).assert_all_clear();
+    with_life(|request| request / 2).assert_leaks_at("session");
+}
+
+#[test]
+fn a_buffer_that_doubles_for_ever_is_a_leak() {
+    for requests in [1100, 1500, 2000] {
+        let (mut run, mut buffer) = (Run::loaded(), None);
+        run.serve(requests, |run, request| {
+            if request.is_power_of_two() {
+                let outgrown = buffer.replace(run.alloc("history", 2 * request * MIB));
+                run.free_all("outgrown", outgrown);
+            }
+        });
+        run.exit().assert_leaks_at("history");
+    }
+}
+
+#[test]
+fn a_leak_that_stopped_because_its_work_did_is_a_leak() {
+    let mut run = Run::loaded();
+    run.serve_and_keep(400, MIB);
+    for _batch in 0..8000 {
+        let block = run.alloc("other work", MIB);
+        run.free("other work done", block);
+    }
+    let judged = run.exit();
+    judged.assert_leaks_at("kept");
+    assert!(judged.leak("kept").stopped_with_its_work && judged.leak("kept").seconds_until_full.is_none());
+}
+
+#[test]
+fn a_free_list_under_rising_traffic_is_not_called_a_leak() {
+    let (mut run, random, mut blocks) = (Run::loaded(), Random::new(2), 0);
+    run.serve(2000, |run, request| {
+        while blocks < random.between(1, 3 + request / 100) {
+            blocks += 1;
+            run.alloc("free list", MIB);
+        }
+    });
+    let judged = run.exit();
+    assert_eq!((judged.growing(), judged.has(NoLeaks)), (vec![], false));
+}
+
+#[test]
+fn a_failed_run_is_not_cleared_and_its_leak_is_still_found() {
+    let mut loading = Run::new();
+    for _tensor in 0..200 {
+        loading.alloc("weights", 64 * MIB);
+    }
+    assert_eq!(loading.exit_with(1).kinds(), [RunFailed, Peak]);
+
+    let serving = |leaks: bool, code| {
+        let mut run = Run::loaded();
+        run.serve(200, |run, _| _ = leaks.then(|| run.alloc("kept", MIB)));
+        run.exit_with(code).kinds()
+    };
+    assert_eq!(serving(false, 1), [RunFailed, Peak]);
+    assert_eq!(serving(true, 1), [Leak, RunFailed, Peak]);
+    assert_eq!(serving(false, 130), [NoLeaks, Peak]);
+}
+
+#[test]
+fn no_leaks_needs_work_after_the_last_gain() {
+    let with_requests_after = |requests| {
+        let mut run = Run::loaded();
+        run.serve_cleanly(200);
+        run.alloc("late", GIB);
+        run.serve_cleanly(requests);
+        run.exit()
+    };
+    assert_eq!(with_requests_after(0).lines_in(Inconclusive), ["late"]);
+    with_requests_after(20).assert_all_clear();
+}
+
+#[test]
+fn two_requests_that_each_keep_a_block_are_not_cleared() {
+    let mut run = Run::loaded();
+    for _request in 0..2 {
+        run.alloc("kept", GIB);
+        run.serve_cleanly(32);
+    }
+    run.exit().assert_in_doubt("kept", Doubt::TooFewSteps);
+}
+
+#[test]
+fn no_leaks_needs_readings() {
+    let mut run = Run::with_nvml(Nvml::Nothing);
+    run.serve_cleanly(200);
+    assert_eq!(run.exit().kinds(), [Inconclusive, Peak]);
+}
