@@ -29,7 +29,7 @@ macro_rules! cases {
 }
 
 cases! {
-    shadowed_variable "24GiB": "no_leaks", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
+    shadowed_variable "24GiB": "inconclusive", ["peaked at 12.00 GiB", "4.00 GiB {shadowed} in shadowed_variable"];
     kv_sized_for_the_whole_context: "out_of_memory",
         ["a model that does not fit", "largest holder was {full kv}", "blocks averaging 160.00 MiB"];
     quadratic_prefill: "no_leaks", ["4.29 GiB of the peak was in short-lived blocks", "the blocks from {scores} smaller"];
@@ -41,11 +41,11 @@ cases! {
     one_cached_slab: "only_slabs_visible", ["Only slabs are visible for 80.00 MiB", "cubecl's memory pool takes large blocks"];
     cached_segments: "only_slabs_visible", ["Only slabs are visible for 1.00 GiB", "PyTorch's caching allocator"];
     BFCArena_extends: "out_of_memory", ["{arena} asked for 4.00 GiB", "largest holder was {arena}", "ONNX Runtime's arena"];
-    cumsum_triangle: "no_leaks", ["Not a leak", "kept 2.88 GiB reserved but idle on GPU 0, beside 0 B of live", "{triangle} made the pool grow", "No leaks"];
+    cumsum_triangle: "idle_pool", ["Not a leak", "kept 2.88 GiB reserved but idle on GPU 0, beside 0 B of live", "{triangle} made the pool grow", "too short to show a leak"];
     frees_without_a_context: "failed_frees",
         ["8 frees failed at {unload} with CUDA_ERROR_INVALID_CONTEXT, on thread http", "left 4.00 GiB allocated", "no current context"];
-    context_after_unload: "no_leaks", ["the CUDA context and libraries still took 256.00 MiB"];
-    retired_memory_in_two_pools: "no_leaks",
+    context_after_unload: "context_remains", ["the CUDA context and libraries still took 256.00 MiB"];
+    retired_memory_in_two_pools: "idle_pool",
         ["the memory pool kept 3.00 GiB reserved but idle on GPU 0", "graph memory kept 3.00 GiB reserved but idle on GPU 0",
          "up to 2 graph executables at once, mostly from {instantiate}"];
     pool_starves_a_plain_allocation: "out_of_memory", ["an idle pool, which had reserved 7.00 GiB"];

@@ -186,7 +186,7 @@ fn steps_sharpen_the_verdicts() {
     let leak = &report_of("leak-then-other-work")["devices"][0]["leaks"][0];
     assert_eq!(
         json!([leak["doubt"], leak["line"], leak["per_step"][0]["bytes"]]),
-        json!(["steps_stopped", line_of(SOURCE, "kept"), 5000])
+        json!([null, line_of(SOURCE, "kept"), 5000])
     );
 }
 

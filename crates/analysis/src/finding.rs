@@ -300,6 +300,14 @@ impl Finding {
         }
     }
 
+    /// Its place in a report. That a run was short matters less than what its memory did.
+    pub fn rank(&self) -> (FindingKind, bool) {
+        match self.fact {
+            Fact::Unproven(Lack::Repetition) => (FindingKind::ContextRemains, true),
+            _ => (self.kind(), false),
+        }
+    }
+
     /// Whether it is about something that failed or grows.
     pub fn is_urgent(&self) -> bool {
         self.kind() <= FindingKind::HostGrowth
@@ -312,7 +320,7 @@ impl Finding {
             Fact::NoRoomForObject { site, .. }
             | Fact::ObjectGrowth { site, .. }
             | Fact::UnidentifiedModules { site, .. } => Some(site),
-            Fact::Unproven(Lack::RepetitionSince(site)) => Some(site),
+            Fact::Unproven(Lack::RepetitionSince(site, _)) => Some(site),
             Fact::FailedFrees(failed) => Some(&failed.site),
             Fact::SiteGrowth(growth) | Fact::UnreleasedHandles(growth) => Some(&growth.leader.site),
             Fact::ObjectsInDoubt { site, .. } => Some(site),

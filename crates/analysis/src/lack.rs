@@ -1,13 +1,15 @@
 //! What a recording lacks for "No leaks" to be said of it.
 
+use vramtrace_format::Bytes;
+
 use crate::Site;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lack {
     /// The program did not repeat its cycle often enough.
     Repetition,
-    /// It did not after this site last kept memory.
-    RepetitionSince(Site),
+    /// It did not after this site kept this much.
+    RepetitionSince(Site, Bytes),
     /// NVML gave too few readings to rule out growth that no call shows.
     Readings { has_any: bool },
 }

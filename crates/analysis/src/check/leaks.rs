@@ -50,11 +50,14 @@ impl Gate<'_> {
     fn of_lack(&self, lack: Lack) -> Outcome {
         let is_suppressed = match &lack {
             Lack::Repetition => false,
-            Lack::RepetitionSince(site) => self.suppressions.cover(Kind::Leak, Some(site)),
+            Lack::RepetitionSince(site, _) => self.suppressions.cover(Kind::Leak, Some(site)),
             Lack::Readings { .. } => self.suppressions.cover(Kind::Unexplained, None),
         };
+        let line = match &lack {
+            Lack::RepetitionSince(site, bytes) => Some(Culprit { site: site.clone(), bytes: Some(*bytes) }),
+            _ => None,
+        };
         let finding = Finding { heap: None, fact: Fact::Unproven(lack) };
-        let line = finding.site().map(|site| Culprit { site: site.clone(), bytes: None });
         let status = if is_suppressed { Status::Suppressed } else { Status::Undecided };
         Outcome::new(Check::Leaks, status, Reason::Finding(Box::new(finding))).naming(line)
     }

@@ -43,7 +43,7 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
         findings.extend(no_leaks::conclude(recording, report, &findings).map(of_process));
     }
     findings.extend(report.logs.iter().filter_map(logs::growth).map(of_process));
-    findings.sort_by_key(Finding::kind);
+    findings.sort_by_key(Finding::rank);
     findings
 }
 

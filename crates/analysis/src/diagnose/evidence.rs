@@ -27,7 +27,7 @@ pub fn lacks(recording: &Recording, report: &Report) -> Vec<Lack> {
     let of_work = heaps.find_map(|held| match &held.verdicts.repetition {
         Repetition::Enough => None,
         Repetition::TooLittle => Some(Lack::Repetition),
-        Repetition::TooLittleSince(site) => Some(Lack::RepetitionSince(site.clone())),
+        Repetition::TooLittleSince(site, bytes) => Some(Lack::RepetitionSince(site.clone(), *bytes)),
     });
     let mut used = recording.gpus().map(|(_, place)| place).filter(|place| place.allocated.count > 0);
     let unread = used.find(|place| recording.coverage.sees_driver && !can_cross_check(place));

@@ -31,7 +31,7 @@ pub fn fold(recording: &Recording, findings: &mut Vec<Finding>, sites: &SiteInde
     let all = findings.clone();
     let folded = findings.extract_if(.., |finding| all.iter().any(|other| covers(other, finding)));
     let proofs = folded.filter(|finding| matches!(finding.fact, Fact::ObjectGrowth { .. })).collect();
-    findings.sort_by_key(Finding::kind);
+    findings.sort_by_key(Finding::rank);
     proofs
 }
 

@@ -79,8 +79,11 @@ impl Circumstances<'_> {
         let of_loop = self.loops.begun_at(span.from, self.slack()).map(|work| work.to);
         let died_away = |to| pace::died_away(self.clock, self.gains, Span { to, ..span });
         // A loader that converts each tensor has a loop of its own, which ends with it.
+        let is_its_own =
+            |phase: Span| phase.from >= span.from - self.slack() && phase.to <= span.to + self.slack();
         let is_one_pass = self.repeats <= MAX_LAYERS
-            && self.own_phase().is_some_and(|phase| phase.to <= span.to + self.slack())
+            && self.own_phase().is_some_and(is_its_own)
+            && span.to + self.slack() < whole
             && !self.has_inner_loop(INNER_RUNS);
         is_one_pass || of_run.into_iter().chain(of_loop).any(died_away)
     }

@@ -60,7 +60,7 @@ impl Kept {
     fn of_stack(clock: &Clock<'_>, stack: &StackSummary) -> Option<Self> {
         let known = stack.lifetimes.iter().filter(|life| usize::from(life.born) < clock.windows.len());
         let (mut alive, freed): (Vec<Lifetime>, Vec<_>) =
-            known.partition(|life| is_alive(life, clock.shutdown));
+            known.clone().partition(|life| is_alive(life, clock.shutdown));
         let like = *alive.last()?;
         if only_accumulates(stack) && freed.is_empty() {
             // Its youngest blocks may have gone at shutdown, too soon to be listed.
@@ -75,7 +75,18 @@ impl Kept {
             }
             return Some(Self { lifetimes: alive, horizon: clock.end_of_work, ..Self::default() });
         }
-        let youngest = |standard| youngest_kept(clock, &alive, &freed, standard);
+        // Shutdown did not begin for this stack until its blocks began to go.
+        let held_at = |window| -> Bytes {
+            let old = alive
+                .iter()
+                .filter(|life| usize::from(life.born) + 2 <= clock.shutdown && is_alive(life, window));
+            old.map(|life| life.blocks.bytes).sum()
+        };
+        let most = held_at(clock.shutdown).0;
+        let shutdown =
+            (clock.shutdown..=clock.last_working).rfind(|window| held_at(*window).0 >= most - most / 10)?;
+        let (mut alive, freed): (Vec<Lifetime>, Vec<_>) = known.partition(|life| is_alive(life, shutdown));
+        let youngest = |standard| youngest_kept(clock, shutdown, &alive, &freed, standard);
         let (youngest, is_only_suspected) = youngest(&PROOF)
             .map(|born| (born, false))
             .or_else(|| Some((SUSPICIONS.iter().find_map(youngest)?, true)))?;
@@ -87,6 +98,7 @@ impl Kept {
 /// The last window whose survivors count as kept.
 fn youngest_kept(
     clock: &Clock<'_>,
+    shutdown: usize,
     alive: &[Lifetime],
     freed: &[Lifetime],
     standard: &Standard,
@@ -96,7 +108,7 @@ fn youngest_kept(
         let count = &mut survivors[usize::from(life.born)];
         *count = count.saturating_add(life.blocks.count);
     }
-    let age = |born: usize| (clock.start(clock.shutdown) - clock.end(born)).max(1.0);
+    let age = |born: usize| (clock.start(shutdown) - clock.end(born)).max(1.0);
     let length = |life: &Lifetime| {
         life.ended.map_or(0.0, |end| clock.end(end.window.into()) - clock.start(life.born.into()))
     };
@@ -104,7 +116,7 @@ fn youngest_kept(
     lives.sort_by(|a, b| b.0.total_cmp(&a.0));
     let mut outliving: f64 = lives.iter().map(|(_, count)| count).sum();
     // Lives of under two windows are not listed, so younger blocks may be ordinary too.
-    let youngest = (0..clock.shutdown.saturating_sub(1)).rfind(|born| {
+    let youngest = (0..shutdown.saturating_sub(1)).rfind(|born| {
         while let Some((_, count)) = lives.pop_if(|(length, _)| *length < age(*born)) {
             outliving -= count;
         }

@@ -136,10 +136,9 @@ impl Loops {
             && self.most_steps >= MIN_REPEATS;
         let is_cycle = |company: Company| {
             // The forward and the backward pass of one step each loop over the layers, one after the other.
-            let others = self.churning.iter().filter(|runs| runs.during(rest) >= 1.0);
-            let is_one_of_several =
-                others.map(|runs| runs.count as f64 * (1.0 - runs.span.share_in(company.span))).sum::<f64>()
-                    > company.count as f64 / 2.0;
+            let is_other_pass =
+                |runs: &Runs| runs.count == company.count && runs.span.share_in(company.span) < 0.5;
+            let is_one_of_several = self.churning.iter().any(is_other_pass);
             company.runs >= MIN_REPEATS as f64
                 && !self.is_number_of_layers(company.count, company.span.from)
                 && (company.count > MAX_LAYERS || !is_one_of_several)

@@ -57,8 +57,8 @@ pub enum Repetition {
     Enough,
     #[default]
     TooLittle,
-    /// It had, until this site kept some memory.
-    TooLittleSince(Site),
+    /// It had, until this site kept this much.
+    TooLittleSince(Site, Bytes),
 }
 
 /// A site that holds memory and has stopped growing.

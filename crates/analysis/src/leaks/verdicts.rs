@@ -17,8 +17,8 @@ use crate::{Recording, Site};
 
 /// Sites grow together if this share of their gains fall within a window of each other's.
 const TOGETHER_SHARE: f64 = 0.9;
-/// A stack that keeps no more than one part in this many of the peak, once, needs no work after it.
-const TRIFLE_DIVISOR: u64 = 1000;
+/// A stack that keeps less, such as a result or a loss, needs no work after it.
+const MIN_NOTABLE_GAIN: Bytes = Bytes(1 << 20);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdicts {
@@ -84,12 +84,11 @@ impl Verdicts {
             stacks.sort_by_cached_key(|stack| Reverse((gained(stack), stack.most)));
             if judgement.gains.is_empty() {
                 let site = sites.of(stacks[0].stack).0;
-                let is_notable = |stack: &&&StackSummary| {
-                    let is_trifle = gained(stack).0 <= place.peak.bytes.0 / TRIFLE_DIVISOR;
-                    only_accumulates(stack) && !is_trifle
-                };
-                let last_tick = stacks.iter().filter(is_notable).map(|stack| stack.last_tick).max();
-                last_gains.extend(last_tick.map(|tick| (tick, site.clone())));
+                let keeping = stacks
+                    .iter()
+                    .filter(|stack| only_accumulates(stack) && gained(stack) >= MIN_NOTABLE_GAIN);
+                let last = keeping.max_by_key(|stack| stack.last_tick);
+                last_gains.extend(last.map(|stack| (stack.last_tick, site.clone(), gained(stack))));
                 settled.push(Settled { site, verdict: judgement.verdict, holding: judgement.held });
             } else {
                 let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
@@ -124,11 +123,13 @@ impl Verdicts {
     }
 }
 
-fn repetition(loops: &Loops, last_gains: Vec<(u64, Site)>) -> Repetition {
-    match last_gains.into_iter().max_by_key(|(tick, _)| *tick) {
-        Some((tick, _)) if loops.has_repeated_since(tick as f64) => Repetition::Enough,
+fn repetition(loops: &Loops, last_gains: Vec<(u64, Site, Bytes)>) -> Repetition {
+    match last_gains.into_iter().max_by_key(|(tick, ..)| *tick) {
+        Some((tick, ..)) if loops.has_repeated_since(tick as f64) => Repetition::Enough,
         _ if !loops.has_repeated_since(0.0) => Repetition::TooLittle,
-        Some((tick, site)) if loops.has_repeated_until(tick as f64) => Repetition::TooLittleSince(site),
+        Some((tick, site, bytes)) if loops.has_repeated_until(tick as f64) => {
+            Repetition::TooLittleSince(site, bytes)
+        }
         Some(_) => Repetition::TooLittle,
         None => Repetition::Enough,
     }

@@ -83,3 +83,16 @@ fn blocks_that_go_by_the_usual_free_may_be_one_request() {
     judge(healthy::last_request_is_the_longest, 1).assert_in_doubt("page", Doubt::LikeOneRequest);
     judge(healthy::kv_paged_within_requests, 1).assert_all_clear();
 }
+
+#[test]
+fn growth_that_just_began_in_a_light_loop_is_not_taken_for_loading() {
+    let mut run = Run::loaded();
+    for request in 0..300 {
+        let scratch = run.alloc("scratch", 64 * MIB);
+        run.free("scratch freed", scratch);
+        if request >= 275 {
+            run.alloc("kept", MIB);
+        }
+    }
+    run.exit().assert_in_doubt("kept", Doubt::JustBegan);
+}

@@ -15,7 +15,7 @@ use vramtrace_analysis::FindingKind::{Leak, NoLeaks};
 use self::world::{Cycle, World};
 use crate::support::Judged;
 
-const DEFAULT_SEEDS: Range<u32> = 0..104;
+const DEFAULT_SEEDS: Range<u32> = 0..312;
 const MIN_DECIDED_SHARE: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,7 @@
 //! Why the report neither finds a leak nor rules one out.
 
 use vramtrace_analysis::{Failure, Lack};
+use vramtrace_text::words::bytes;
 
 use super::Wording;
 
@@ -9,9 +10,9 @@ pub fn lack(lack: &Lack) -> Wording {
         Lack::Repetition => Wording::new("The run is too short to show a leak: the program did not repeat its work often enough.".to_owned())
             .with(["The layers of one pass through a model do not count as repetitions.".to_owned()])
             .next("Record at least 8 requests or training steps, and better a few dozen."),
-        Lack::RepetitionSince(site) => Wording::new(format!(
-            "Too early to rule out a leak: {} kept memory near the end of the run, and too little work came after that.",
-            site.label()
+        Lack::RepetitionSince(site, kept) => Wording::new(format!(
+            "Too early to rule out a leak: {} kept {} near the end of the run, and too little work came after that.",
+            site.label(), bytes(*kept)
         ))
         .next("Record at least 8 more requests or training steps after that line has run."),
         Lack::Readings { has_any } => Wording::new(format!(
