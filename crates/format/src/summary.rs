@@ -35,7 +35,7 @@ pub struct Summary {
     pub mark_counts: MarkCounts,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub estimates: Vec<TagEstimate>,
-    pub code: Code,
+    pub code: Box<Code>,
 }
 
 /// Some blocks, counted and added up.

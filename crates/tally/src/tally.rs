@@ -51,7 +51,7 @@ impl Tally {
             steps: StepTally::restore(summary.steps, &live),
             marks: MarkTally::restore(summary.marks, summary.mark_counts),
             estimates: summary.estimates,
-            code: CodeTally::restore(summary.code),
+            code: CodeTally::restore(*summary.code),
             events: summary.events,
             time: summary.time,
             work: summary.work,
@@ -170,7 +170,7 @@ impl Tally {
             marks: self.marks.states.clone(),
             mark_counts: self.marks.counts.clone(),
             estimates: self.estimates.clone(),
-            code: self.code.summary(),
+            code: Box::new(self.code.summary()),
         }
     }
 

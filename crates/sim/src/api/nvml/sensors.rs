@@ -38,7 +38,7 @@ fn utilisation(machine: &Machine, device: &Device) -> Option<u32> {
 fn throttle_reasons(device: &Device) -> Option<u64> {
     static QUERIES: AtomicU64 = AtomicU64::new(0);
     let is_changing = Habit::ClockChanges.is_on()
-        && QUERIES.fetch_add(1, Ordering::Relaxed) % QUERIES_PER_CLOCK_CHANGE == 0;
+        && QUERIES.fetch_add(1, Ordering::Relaxed).is_multiple_of(QUERIES_PER_CLOCK_CHANGE);
     device
         .conditions
         .throttle_reasons
