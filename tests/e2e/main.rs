@@ -21,6 +21,7 @@ mod launcher;
 mod ledger;
 mod library;
 mod linked;
+mod objects;
 mod reading;
 mod report;
 mod rest_of_driver;

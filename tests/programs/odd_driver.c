@@ -27,7 +27,8 @@ int cuMemFree_v2(Pointer pointer) {
 
 /* There is no cuMemGetAddressRange_v2, so the size of an import cannot be asked. */
 int cuIpcOpenMemHandle_v2(Pointer *out, IpcHandle handle, unsigned flags) {
-    *out = BASE + 8192;
+    static int opened;
+    *out = BASE + 8192 * ++opened;
     return 0;
 }
 

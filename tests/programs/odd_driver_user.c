@@ -40,6 +40,17 @@ int main(int count, char **arguments) {
         OK(FROM(library, cuIpcOpenMemHandle_v2)(&other, (IpcHandle){0}, 1));
         OK(FROM(library, cuIpcCloseMemHandle)(other));
     }
+    if (strstr(arguments[1], "-imports")) {
+        REPEAT(request, 200) {
+            OK(FROM(library, cuIpcOpenMemHandle_v2)(&other, (IpcHandle){0}, 1));
+            if (*arguments[1] == 'c') OK(FROM(library, cuIpcCloseMemHandle)(other));
+            REPEAT(layer, 4) {
+                OK(FROM(library, cuIpcOpenMemHandle_v2)(&other, (IpcHandle){0}, 1));
+                OK(FROM(library, cuIpcCloseMemHandle)(other));
+            }
+            rest(1);
+        }
+    }
     if (!strcmp(arguments[1], "unknown-variant")) {
         OK(FROM(library, cuGetProcAddress_v2)("cuMemFree", &function, 99000, 0, NULL));
     }

@@ -14,6 +14,7 @@ mod dry_run;
 pub mod explore;
 mod failures;
 pub mod finding;
+mod imports;
 pub mod job;
 mod lack;
 mod leaks;

@@ -12,7 +12,7 @@ use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
     ManagedReport, ObjectReport, OpenSlabs, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline,
-    UnknownSizes, Verdicts, When, diagnose, failures, shortage, steps, tags,
+    UnknownSizes, Verdicts, When, diagnose, failures, imports, shortage, steps, tags,
 };
 
 impl Report {
@@ -64,6 +64,9 @@ impl Report {
             let heap = recording.heap(place.place);
             match (place.place, &heap.name) {
                 _ if !was_used(&heap, place) => {}
+                // Nearly every handle is unmapped a moment before it is released.
+                (Place::Objects(ObjectKind::UnmappedHandle), _)
+                    if place.peak.count <= 1 && place.live.count == 0 => {}
                 (Place::Objects(kind), _) => report.objects.push(builder.objects(kind, place)),
                 (_, HeapName::Gpu(_) | HeapName::UnknownDevice) => {
                     report.devices.push(builder.heap(heap, place))
@@ -75,6 +78,7 @@ impl Report {
                 }
             }
         }
+        report.objects.extend(builder.counted_imports(&report));
         report.blame_imports();
         report.blame_the_card();
         // A framework's own frames come with all the names that they will ever have.
@@ -292,6 +296,14 @@ impl Builder<'_> {
                 moment.readings.iter().find(|reading| Place::Device(reading.sample.device) == place),
             ),
         }
+    }
+
+    /// Imports whose bytes are not all known are judged as objects are.
+    fn counted_imports(&self, report: &Report) -> Option<ObjectReport> {
+        report.imported.as_ref()?.unknown_sizes.as_ref()?.live_sites.as_ref()?;
+        let counted =
+            self.objects(ObjectKind::Import, &imports::by_count(self.recording.place(Place::Imported)?));
+        Some(ObjectReport { failures: Vec::new(), ..counted })
     }
 
     fn objects(&self, kind: ObjectKind, place: &PlaceSummary) -> ObjectReport {

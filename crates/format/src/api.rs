@@ -83,6 +83,10 @@ apis! {
     CubeclTensor = 46, "cubecl's memory pool";
     GgmlTensor = 47, "ggml's allocator";
     OnnxRuntimeBlock = 48, "ONNX Runtime's arena";
+    EventCreate = 49, "cuEventCreate";
+    EventDestroy = 50, "cuEventDestroy";
+    GreenCtxCreate = 51, "cuGreenCtxCreate";
+    GreenCtxDestroy = 52, "cuGreenCtxDestroy";
     MemAllocFromManagedPool = 64, "cuMemAllocFromPoolAsync";
 }
 

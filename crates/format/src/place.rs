@@ -65,8 +65,25 @@ pub enum ObjectKind {
     GraphExecutable,
     Stream,
     Module,
+    Event,
+    GreenContext,
+    /// A virtual memory handle that has been unmapped, and not released.
+    UnmappedHandle,
+    /// No event has this kind. It stands for imported blocks where they can only be counted.
+    Import,
 }
 
 impl ObjectKind {
-    pub const ALL: [Self; 4] = [Self::Context, Self::GraphExecutable, Self::Stream, Self::Module];
+    /// Those that events have.
+    pub const ALL: [Self; 7] = [
+        Self::Context,
+        Self::GraphExecutable,
+        Self::Stream,
+        Self::Module,
+        Self::Event,
+        Self::GreenContext,
+        Self::UnmappedHandle,
+    ];
+    /// Those that a reading counts.
+    pub const IN_READINGS: [Self; 4] = [Self::Context, Self::GraphExecutable, Self::Stream, Self::Module];
 }

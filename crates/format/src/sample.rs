@@ -114,7 +114,7 @@ pub struct Reading {
     /// The part of its managed memory that is on the card. `process` leaves that out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub managed_on_card: Option<Bytes>,
-    /// By `ObjectKind`, on all devices.
+    /// Those of `ObjectKind::IN_READINGS`, on all devices.
     pub live_objects: [u64; 4],
 }
 

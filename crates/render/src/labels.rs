@@ -71,6 +71,10 @@ fixed_labels! {
         GraphExecutable => "graph executable",
         Stream => "stream",
         Module => "module",
+        Event => "event",
+        GreenContext => "green context",
+        UnmappedHandle => "unmapped handle",
+        Import => "import",
     }
     Status {
         Suppressed => "suppressed",

@@ -289,7 +289,7 @@ impl Tally {
     }
 
     fn sample(&mut self, place: Place, sample: DeviceSample) -> Change {
-        let live_objects = ObjectKind::ALL
+        let live_objects = ObjectKind::IN_READINGS
             .map(|kind| self.find_place(Place::Objects(kind)).map_or(0, |place| place.live().count));
         let modules = live_objects[ObjectKind::Module as usize];
         let code_pieces = sample

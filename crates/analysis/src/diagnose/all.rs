@@ -28,7 +28,7 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
                 .flat_map(|of_kind| objects::growth(recording, of_kind, sites))
                 .map(of_process),
         );
-        one_cause::drop_shadows(&mut findings);
+        one_cause::drop_shadows(report, &mut findings);
         findings.extend(contexts::spare(recording, report).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
     }

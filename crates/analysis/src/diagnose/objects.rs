@@ -8,6 +8,8 @@ use crate::{Leak, ObjectReport, Recording};
 
 /// As many gains as prove any other leak.
 const MIN_SURPLUS_COPIES: u64 = 4;
+/// Frameworks keep a few spare events for each stream.
+const MIN_EVENTS_IN_DOUBT: u64 = 64;
 
 pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'_>) -> Vec<Fact> {
     // An object is a block of size one.
@@ -15,7 +17,18 @@ pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'
         ObjectKind::Module => of_modules(recording, leak, sites),
         kind => Some(Fact::ObjectGrowth { kind, site: leak.site.clone(), count: leak.bytes.0 }),
     };
-    objects.verdicts.growing().filter_map(fact).collect()
+    // Programs keep pools of the other kinds, which they fill as they start.
+    let is_notable = |leak: &&Leak| match objects.kind {
+        ObjectKind::Event => leak.bytes.0 >= MIN_EVENTS_IN_DOUBT,
+        kind => matches!(kind, ObjectKind::GreenContext | ObjectKind::Import),
+    };
+    let in_doubt = objects.verdicts.leaks.iter().filter(|leak| leak.doubt.is_some()).filter(is_notable);
+    let in_doubt = in_doubt.map(|leak| Fact::ObjectsInDoubt {
+        kind: objects.kind,
+        site: leak.site.clone(),
+        count: leak.bytes.0,
+    });
+    objects.verdicts.growing().filter_map(fact).chain(in_doubt).collect()
 }
 
 /// Programs load code as they first need it, for minutes. It is a leak only if it is the same code again.

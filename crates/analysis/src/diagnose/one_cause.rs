@@ -5,18 +5,24 @@ use vramtrace_format::{Bytes, ObjectKind};
 use crate::contexts::{self, ContextPile};
 use crate::finding::Fact;
 use crate::site_index::SiteIndex;
-use crate::{Cause, Entry, Finding, Recording};
+use crate::{Cause, Entry, Finding, Recording, Report, Site};
 
+/// cudarc keeps two events with each block. This leaves as much again to spare.
+const EVENTS_PER_BLOCK: u64 = 4;
 /// Contexts are why there is no room for an object if they take one part in this many of the card.
 const PILE_DIVISOR: u64 = 10;
 
 /// Drops what would pass for a leak, and is only another finding's or a verdict's shadow.
-pub fn drop_shadows(findings: &mut Vec<Finding>) {
+pub fn drop_shadows(report: &Report, findings: &mut Vec<Finding>) {
     let explains_pool = |finding: &&Finding| {
         matches!(finding.fact, Fact::FreesOnAnotherStream { .. } | Fact::FragmentedPool { .. })
     };
     let explained: Vec<_> = findings.iter().filter(explains_pool).map(Finding::place).collect();
     findings.retain(|finding| match &finding.fact {
+        Fact::ObjectGrowth { kind: ObjectKind::Event, site, count }
+        | Fact::ObjectsInDoubt { kind: ObjectKind::Event, site, count } => {
+            *count > most_blocks(report, site).saturating_mul(EVENTS_PER_BLOCK)
+        }
         Fact::UnexplainedGrowth(growth) => {
             growth.entry != Entry::PoolIdle || !explained.contains(&finding.place())
         }
@@ -27,6 +33,7 @@ pub fn drop_shadows(findings: &mut Vec<Finding>) {
 
 /// Takes out the findings that another one covers. Returns those of them that prove a leak.
 pub fn fold(recording: &Recording, findings: &mut Vec<Finding>, sites: &SiteIndex<'_>) -> Vec<Finding> {
+    name_unmapped_handles(findings);
     findings.extend(pile_of_contexts(recording, findings, sites).map(|fact| Finding { heap: None, fact }));
     let all = findings.clone();
     let folded = findings.extract_if(.., |finding| all.iter().any(|other| covers(other, finding)));
@@ -52,13 +59,21 @@ fn covers(whole: &Finding, part: &Finding) -> bool {
         }
         (Fact::ContextsPileUp { refused, .. }, Fact::NoRoomForObject { .. }) => refused.is_some(),
         (Fact::ContextsPileUp { .. }, fact) => is_about_contexts(fact),
+        (
+            Fact::UnreleasedHandles(growth),
+            Fact::ObjectGrowth { kind: ObjectKind::UnmappedHandle, site, .. },
+        ) => growth.members.iter().any(|(member, _)| member.key() == site.key()),
+        (Fact::ObjectGrowth { kind: ObjectKind::GreenContext, .. }, Fact::UnexplainedGrowth(growth)) => {
+            growth.entry == Entry::Contexts
+        }
         (Fact::UnexplainedGrowth(growth), Fact::ObjectGrowth { kind, site, .. }) => {
             let mut creators = growth
                 .objects
                 .iter()
                 .filter(|climb| climb.kind == *kind)
                 .flat_map(|climb| &climb.top_creator);
-            !matches!(kind, ObjectKind::Context) && creators.any(|creator| creator.key() == site.key())
+            !matches!(kind, ObjectKind::Context | ObjectKind::GreenContext)
+                && creators.any(|creator| creator.key() == site.key())
         }
         _ => false,
     }
@@ -92,4 +107,27 @@ fn pile_of_contexts(recording: &Recording, findings: &[Finding], sites: &SiteInd
         _ => None,
     });
     (is_growing || refused.is_some()).then_some(Fact::ContextsPileUp { pile, refused })
+}
+
+fn name_unmapped_handles(findings: &mut [Finding]) {
+    let unmapped = findings.iter().filter_map(|finding| match &finding.fact {
+        Fact::ObjectGrowth { kind: ObjectKind::UnmappedHandle, site, .. } => Some(site.key()),
+        _ => None,
+    });
+    let unmapped: Vec<_> = unmapped.collect();
+    for finding in findings {
+        if let Fact::SiteGrowth(growth) = &finding.fact
+            && growth.leader.doubt.is_none()
+            && unmapped.contains(&growth.leader.site.key())
+        {
+            finding.fact = Fact::UnreleasedHandles(growth.clone());
+        }
+    }
+}
+
+/// How many blocks a line held at its heaps' peaks, or at the end.
+fn most_blocks(report: &Report, site: &Site) -> u64 {
+    let held = report.own_heaps().flat_map(|memory| &memory.held);
+    let shares = held.flat_map(|held| held.peak_sites.iter().chain(&held.live_sites));
+    shares.filter(|share| share.site.key() == site.key()).map(|share| share.holding.count).max().unwrap_or(0)
 }

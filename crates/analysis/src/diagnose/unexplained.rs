@@ -1,6 +1,6 @@
 //! Growth that NVML shows and no allocation accounts for.
 
-use vramtrace_format::{Bytes, History, ObjectKind, PlaceSummary, ProcessMemory, Reading};
+use vramtrace_format::{Bytes, History, ObjectKind, Place, PlaceSummary, ProcessMemory, Reading};
 
 use crate::finding::{Fact, ObjectClimb, UnexplainedGrowth};
 use crate::trend::{self, Climb, FLAT_SHARE};
@@ -22,7 +22,7 @@ pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> O
     // Code has a line of its own, so modules explain nothing that is left.
     let objects =
         report.objects.iter().filter(|objects| objects.kind != ObjectKind::Module).filter_map(|objects| {
-            let [before, after] = [first, last].map(|reading| reading.live_objects[objects.kind as usize]);
+            let [before, after] = [first, last].map(|reading| live_objects(recording, objects.kind, reading));
             let top_creator = objects.peak_sites.first().map(|creator| creator.site.clone());
             (after > before.saturating_add(1)).then_some(ObjectClimb {
                 kind: objects.kind,
@@ -66,6 +66,19 @@ fn unidentified_code(report: &Report, first: &Reading, last: &Reading) -> Option
 fn modules_gained(first: &Reading, last: &Reading) -> u64 {
     let [before, after] = [first, last].map(|reading| reading.live_objects[ObjectKind::Module as usize]);
     after.saturating_sub(before)
+}
+
+fn live_objects(recording: &Recording, kind: ObjectKind, reading: &Reading) -> u64 {
+    reading.live_objects.get(kind as usize).copied().unwrap_or_else(|| {
+        let Some(History { width_log2, buckets }) =
+            recording.place(Place::Objects(kind)).map(|place| &place.history)
+        else {
+            return 0;
+        };
+        // An object is a block of size one, and the floor leaves out those that only come and go.
+        let bucket = buckets.get(reading.time.0.checked_shr((*width_log2).into()).unwrap_or(0) as usize);
+        bucket.map(|bucket| bucket.low).or(buckets.last().map(|bucket| bucket.last)).unwrap_or_default().0
+    })
 }
 
 /// With the ledger line that climbed most.

@@ -16,6 +16,8 @@ impl CUresult {
     pub const SUCCESS: Self = Self(0);
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_FOUND: Self = Self(500);
+    pub const NOT_PERMITTED: Self = Self(800);
+    pub const NOT_SUPPORTED: Self = Self(801);
     pub const CAPTURE_INVALIDATED: Self = Self(901);
     /// Not one of the driver's results. The recorder stores it for a release that left the context alive.
     pub const STILL_RETAINED: Self = Self(0xffff);
@@ -23,6 +25,11 @@ impl CUresult {
     /// The driver accepted the arguments.
     pub fn looked_for_memory(self) -> bool {
         self.succeeded() || self == Self::OUT_OF_MEMORY
+    }
+
+    /// The driver read the arguments, and does not offer what they ask for.
+    pub fn declined(self) -> bool {
+        self == Self::NOT_PERMITTED || self == Self::NOT_SUPPORTED
     }
 
     pub fn succeeded(self) -> bool {
@@ -58,6 +65,8 @@ handles!(
     CUmodule,
     CUfunction,
     CUevent,
+    CUgreenCtx,
+    CUdevResourceDesc,
     CUlibrary,
     CUgraph,
     CUgraphExec,
@@ -115,6 +124,10 @@ pub struct LongFlags(u64);
 #[repr(C)]
 pub struct CUipcMemHandle([u8; 64]);
 
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CUipcEventHandle([u8; 64]);
+
 impl CUmemGenericAllocationHandle {
     pub fn key(self) -> Address {
         HandleKind::VirtualMemory.key(self.0)
@@ -163,6 +176,19 @@ pub struct CUDA_MEM_ALLOC_NODE_PARAMS {
     access: [usize; 2],
     pub size: usize,
     pub pointer: CUdeviceptr,
+}
+
+/// The leading fields only. A node that frees has its pointer where `allocation` begins.
+#[repr(C)]
+pub struct CUgraphNodeParams {
+    pub kind: c_uint,
+    reserved: [c_int; 3],
+    pub allocation: CUDA_MEM_ALLOC_NODE_PARAMS,
+}
+
+impl CUgraphNodeParams {
+    pub const ALLOCATES: c_uint = 10;
+    pub const FREES: c_uint = 11;
 }
 
 impl CUmemLocation {

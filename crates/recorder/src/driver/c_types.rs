@@ -29,7 +29,8 @@ c_types! {
     CUjit_option, CUlibraryOption, CUgraphExecUpdateResult, CUexecAffinityParam, CUctxCreateParams, CUgraphEdgeData,
     CUmemPoolPtrExportData, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, CUDA_GRAPH_INSTANTIATE_PARAMS, CUgraphExecUpdateResultInfo,
     CUipcMemHandle, CUmemAllocationProp, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR,
-    CUfunction, CUevent, CUlaunchConfig, CUmemLocation, CUmemAllocationType
+    CUfunction, CUevent, CUgreenCtx, CUdevResourceDesc, CUipcEventHandle, CUgraphNodeParams,
+    CUlaunchConfig, CUmemLocation, CUmemAllocationType
 }
 
 impl<T: CType> CType for *mut T {

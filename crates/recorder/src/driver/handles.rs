@@ -15,10 +15,17 @@ pub enum HandleKind {
     Array,
     RegisteredHostMemory,
     SubAllocation,
+    Event,
+    UnmappedHandle,
 }
 
 impl HandleKind {
     pub fn key(self, handle: usize) -> Address {
         Address(handle as u64 ^ (self as u64) << 60)
+    }
+
+    /// The inverse of `key`.
+    pub fn handle(self, key: Address) -> usize {
+        self.key(key.0 as usize).0 as usize
     }
 }

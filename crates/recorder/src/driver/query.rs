@@ -28,6 +28,10 @@ function_table! {
     cuCtxPushCurrent_v2(context: CUcontext);
     cuCtxPopCurrent_v2(out: *mut CUcontext);
     cuStreamGetCtx(stream: CUstream, out: *mut CUcontext);
+    cuStreamGetCtx_v2(stream: CUstream, out: *mut CUcontext, green: *mut CUgreenCtx);
+    cuCtxFromGreenCtx(out: *mut CUcontext, green: CUgreenCtx);
+    cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: c_int);
+    cuDevicePrimaryCtxRelease_v2(device: c_int);
     cuPointerGetAttribute(out: *mut c_void, attribute: CUpointer_attribute, pointer: CUdeviceptr);
     cuDeviceGetCount(out: *mut c_int);
     cuDeviceGetName(out: *mut c_char, length: c_int, device: c_int);
@@ -109,21 +113,54 @@ impl Driver {
     ///
     /// `handle` must be a live stream.
     pub unsafe fn stream_context(&self, handle: u64) -> (Address, Place) {
-        // SAFETY: Each query writes one handle, and the push is undone by the pop.
+        let stream = CUstream(handle as usize);
+        // SAFETY: Each query writes only handles. Some drivers refuse the first for a green context's stream.
         unsafe {
-            let Some(context) = ask(|out| self.functions.cuStreamGetCtx(CUstream(handle as usize), out))
-            else {
-                return Default::default();
-            };
-            let mut found = self.current_context();
-            if found.0 != HandleKind::Context.key(context.0) {
-                if !self.functions.cuCtxPushCurrent_v2(context).succeeded() {
-                    return Default::default();
-                }
-                found = self.current_context();
+            ask(|out| self.functions.cuStreamGetCtx(stream, out))
+                .or_else(|| {
+                    ask(|out| self.functions.cuStreamGetCtx_v2(stream, out, &mut CUgreenCtx::default()))
+                })
+                .and_then(|context| self.locate(context))
+                .unwrap_or_default()
+        }
+    }
+
+    /// The context that stands for a green one, and its device.
+    ///
+    /// # Safety
+    ///
+    /// `green` must be live or null.
+    pub unsafe fn green_context(&self, green: CUgreenCtx) -> Option<(Address, Place)> {
+        // SAFETY: Writes one handle, which is live while `green` is.
+        unsafe { self.locate(ask(|out| self.functions.cuCtxFromGreenCtx(out, green))?) }
+    }
+
+    /// # Safety
+    ///
+    /// Something must retain the primary context during the call, or asking for it would create it.
+    pub unsafe fn active_primary(&self, device: c_int) -> Option<Address> {
+        // SAFETY: Writes one handle, and the release undoes the retain.
+        unsafe {
+            let context = ask(|out| self.functions.cuDevicePrimaryCtxRetain(out, device))?;
+            self.functions.cuDevicePrimaryCtxRelease_v2(device);
+            Some(HandleKind::Context.key(context.0))
+        }
+    }
+
+    /// A live context's key and device.
+    #[inline]
+    unsafe fn locate(&self, context: CUcontext) -> Option<(Address, Place)> {
+        let (key, current) = (HandleKind::Context.key(context.0), self.current_context());
+        if current.0 == key {
+            return Some(current);
+        }
+        // SAFETY: The context is live, and the push is undone by the pop.
+        unsafe {
+            self.functions.cuCtxPushCurrent_v2(context).succeeded().then(|| {
+                let (_, place) = self.current_context();
                 ask(|out| self.functions.cuCtxPopCurrent_v2(out));
-            }
-            found
+                (key, place)
+            })
         }
     }
 

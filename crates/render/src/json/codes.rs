@@ -107,6 +107,10 @@ codes! {
         GraphExecutable => "graph_executable",
         Stream => "stream",
         Module => "module",
+        Event => "event",
+        GreenContext => "green_context",
+        UnmappedHandle => "unmapped_handle",
+        Import => "import",
     }
     Status {
         Suppressed => "suppressed",

@@ -316,6 +316,10 @@ impl Memory {
                     ObjectKind::GraphExecutable => (Api::GraphInstantiate, Api::GraphExecDestroy),
                     ObjectKind::Stream => (Api::StreamCreate, Api::StreamDestroy),
                     ObjectKind::Module => (Api::ModuleLoad, Api::ModuleUnload),
+                    ObjectKind::Event => (Api::EventCreate, Api::EventDestroy),
+                    ObjectKind::GreenContext => (Api::GreenCtxCreate, Api::GreenCtxDestroy),
+                    ObjectKind::UnmappedHandle => (Api::MemUnmap, Api::MemRelease),
+                    ObjectKind::Import => (Api::IpcOpenMemHandle, Api::IpcCloseMemHandle),
                 };
                 (Place::Objects(kind), create, destroy)
             }

@@ -164,6 +164,12 @@ hooks! {
     cuGraphAddMemFreeNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
         pointer: CUdeviceptr)
         => |call| call.add_free_node(graph, pointer);
+    cuGraphAddNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
+        parameters: *mut CUgraphNodeParams)
+        => |call| call.add_node(graph, parameters);
+    cuGraphAddNode_v2(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, parameters: *mut CUgraphNodeParams)
+        => |call| call.add_node(graph, parameters);
     cuGraphInstantiate(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
         length: usize)
         => |call| call.instantiate(out, graph);
@@ -266,6 +272,17 @@ hooks! {
     cuStreamSynchronize(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
     cuStreamSynchronize_ptsz(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
     cuEventSynchronize(event: CUevent) => |call| call.work(WorkKind::Synchronisation);
+
+    cuGreenCtxCreate(out: *mut CUgreenCtx, resources: CUdevResourceDesc, device: c_int, flags: c_uint)
+        => |call| call.create_green_context(out, device);
+    cuGreenCtxDestroy(green: CUgreenCtx) => |call| call.destroy_green_context(green);
+    cuGreenCtxStreamCreate(out: *mut CUstream, green: CUgreenCtx, flags: c_uint, priority: c_int)
+        => |call| call.create_green_stream(out, green);
+
+    cuEventCreate(out: *mut CUevent, flags: c_uint) => |call| call.create_event(out);
+    cuIpcOpenEventHandle(out: *mut CUevent, handle: CUipcEventHandle) => |call| call.create_event(out);
+    cuEventDestroy(event: CUevent) => |call| call.destroy_event(event);
+    cuEventDestroy_v2(event: CUevent) => |call| call.destroy_event(event);
 
     cuStreamCreate(out: *mut CUstream, flags: c_uint) => |call| call.create_stream(out.cast());
     cuStreamCreateWithPriority(out: *mut CUstream, flags: c_uint, priority: c_int)

@@ -2,6 +2,7 @@
 //! that they do not name, or name one without ending it.
 
 mod tensors;
+mod virtual_memory;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -26,12 +27,16 @@ pub struct Interpreter {
     unwritten: PackedRun,
     empty_blocks: EmptyBlocks,
     contexts: BTreeMap<Address, Context>,
+    /// The primary context that each green context is a part of.
+    green_contexts: BTreeMap<Address, Address>,
     /// The context of each block that goes when its context does.
     owners: HashMap<Address, Address>,
     /// For virtual memory and imports: the references and mappings beyond the first.
     extra_references: HashMap<Address, u64>,
     /// The handle that is mapped at each address.
     mappings: BTreeMap<Address, Address>,
+    /// At how many addresses each handle is mapped.
+    mapping_counts: HashMap<Address, u64>,
     /// The allocations and frees in each graph, and in each executable made from one.
     nodes: HashMap<Address, Vec<Call>>,
     driver_blocks: DriverBlocks,
@@ -72,6 +77,10 @@ impl Interpreter {
             let device = Place::Device(sample.device);
             sample.contexts =
                 self.contexts.values().filter(|context| context.device == device).count() as u32;
+            let is_on_device = |primary: &&Address| {
+                self.contexts.get(primary).is_some_and(|primary| primary.device == device)
+            };
+            sample.green_contexts = self.green_contexts.values().filter(is_on_device).count() as u32;
         }
         self.emit(&Event::Note(self.in_order(time), Box::new(note)));
     }
@@ -113,6 +122,11 @@ impl Interpreter {
                 self.allocate(call);
             }
             _ => {
+                // What is made in a green context belongs to the primary one.
+                let related = self.green_contexts.get(&related).copied().unwrap_or(related);
+                if call.api == Api::GreenCtxCreate {
+                    self.green_contexts.insert(call.address, related);
+                }
                 if related != Address(0) {
                     // The CUDA runtime gets its context through a private table, past the hooks.
                     if !self.contexts.contains_key(&related) {
@@ -170,19 +184,8 @@ impl Interpreter {
                     .into_iter()
                     .for_each(|address| self.free(Call { address, stack: StackId::UNKNOWN, ..call }));
             }
-            Api::MemUnmap => {
-                let range = call.address..Address(call.address.0.saturating_add(call.size.0));
-                for (address, handle) in self
-                    .mappings
-                    .range(range)
-                    .map(|(address, handle)| (*address, *handle))
-                    .collect::<Vec<_>>()
-                {
-                    self.return_slab(address, &call);
-                    self.mappings.remove(&address);
-                    self.drop_reference(Call { address: handle, ..call });
-                }
-            }
+            Api::MemUnmap => self.unmap(call),
+            Api::MemRelease => self.release_handle(call),
             _ => {
                 self.nodes.remove(&call.address);
                 self.drop_reference(call);
@@ -251,15 +254,6 @@ impl Interpreter {
         }
     }
 
-    fn map(&mut self, call: Call, handle: Address) {
-        // A handle that was not created here was imported, and only now shows its size.
-        if self.tally.block(handle).is_none() {
-            self.allocate(Call { address: handle, place: Place::Imported, ..call });
-        }
-        self.mappings.insert(call.address, handle);
-        *self.extra_references.entry(handle).or_default() += 1;
-    }
-
     /// Ignores objects whose creation was not seen, such as the CUDA runtime's own modules.
     fn drop_reference(&mut self, call: Call) {
         match self.extra_references.remove(&call.address) {
@@ -323,6 +317,9 @@ impl Interpreter {
         (call.tags, call.step) = (TagSetId::NONE, StepId::NONE);
         if call.result.succeeded() {
             self.owners.remove(&call.address);
+            if call.place == Place::Objects(ObjectKind::GreenContext) {
+                self.green_contexts.remove(&call.address);
+            }
             if self.driver_blocks.is_kept() && matches!(call.place, Place::Device(_)) {
                 self.driver_blocks.remove(call.address);
                 self.return_slab(call.address, &call);

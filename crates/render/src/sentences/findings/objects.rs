@@ -16,8 +16,26 @@ const RELEASE_HANDLES: &str = "Call cuMemRelease on each handle. cuMemUnmap alon
 
 pub fn growth(kind: ObjectKind, site: &Site, live: u64) -> Wording {
     let (noun, site) = (kind.label(), site.label());
-    Wording::new(format!("{site} keeps creating {noun}s and not destroying them: {} so far.", count(live)))
-        .next(format!("Destroy each {noun} once it is no longer needed, or limit the cache that holds them."))
+    match kind {
+        ObjectKind::Import => Wording::new(format!(
+            "{site} keeps importing memory and not closing it: {} so far.",
+            counted(live, "import")
+        ))
+        .with([format!("{IMPORTS_KEEP_MEMORY} The driver did not tell the sizes.")])
+        .next(CLOSE_IMPORTS),
+        ObjectKind::UnmappedHandle => Wording::new(format!(
+            "Handles from {site} keep being unmapped and not released: {} so far.",
+            count(live)
+        ))
+        .next(RELEASE_HANDLES),
+        _ => Wording::new(format!(
+            "{site} keeps creating {noun}s and not destroying them: {} so far.",
+            count(live)
+        ))
+        .next(format!(
+            "Destroy each {noun} once it is no longer needed, or limit the cache that holds them."
+        )),
+    }
 }
 
 pub fn in_doubt(kind: ObjectKind, site: &Site, gained: u64) -> Wording {
@@ -64,7 +82,7 @@ pub fn pile(ContextPile { count, spare_bytes, creator }: &ContextPile) -> String
 }
 
 pub fn no_room(kind: ObjectKind, site: &Site, attempts: u64) -> Wording {
-    let article = "a";
+    let article = if kind == ObjectKind::Event { "an" } else { "a" };
     let (noun, attempts) = (kind.label(), counted(attempts, "attempt"));
     Wording::new(format!("There was no room for {article} {noun} at {} ({attempts}).", site.label()))
         .next("See the ledger for what is on the card.")

@@ -45,6 +45,25 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         })
     }
 
+    /// Only the nodes that allocate and free are recorded.
+    pub unsafe fn add_node(self, graph: CUgraph, parameters: *const CUgraphNodeParams) -> CUresult {
+        let (Self { driver, registers, real }, added) = (self, || CUresult::SUCCESS);
+        let result = real();
+        if result.succeeded() {
+            let call = Intercepted { driver, registers, real: added };
+            // SAFETY: The driver has just read the parameters, and filled in an allocation's address.
+            unsafe {
+                let node = &raw const (*parameters).allocation;
+                match (*parameters).kind {
+                    CUgraphNodeParams::ALLOCATES => _ = call.add_allocation_node(graph, node),
+                    CUgraphNodeParams::FREES => _ = call.add_free_node(graph, *node.cast()),
+                    _ => {}
+                }
+            }
+        }
+        result
+    }
+
     pub fn add_free_node(self, graph: CUgraph, pointer: CUdeviceptr) -> CUresult {
         self.involving(
             graph,

@@ -142,9 +142,11 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     ) -> CUresult {
         let (related, context_place) = self.driver.current_context();
         self.acquire(Footprint::Changes, |_, result| {
+            // NCCL asks for a fabric handle first, and falls back if the driver declines.
+            let were_read = result.looked_for_memory() || result.declined();
             // SAFETY: Passed on from the caller.
             let (handle, properties) =
-                unsafe { (written(result, out), result.looked_for_memory().then(|| &*properties)) };
+                unsafe { (written(result, out), were_read.then(|| properties.as_ref()).flatten()) };
             let place = properties.map_or(Place::Unknown, |properties| properties.location.place());
             Some(RawCall {
                 related,

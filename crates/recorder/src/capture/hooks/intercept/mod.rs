@@ -7,7 +7,9 @@
 mod call;
 mod code;
 mod devices;
+mod events;
 mod graphs;
+mod green;
 mod init;
 mod memory;
 mod objects;
