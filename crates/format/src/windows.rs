@@ -9,10 +9,11 @@ use crate::{Holding, Nanos, StackId, TagSetId, Work};
 #[serde(default)]
 pub struct Windows {
     pub list: Vec<Window>,
-    /// The last window closes after this many calls, or this much time or work.
+    /// The last window closes after this many calls, this much time, or this many launches, copies
+    /// and synchronisations.
     pub max_calls: u64,
     pub max_time: Nanos,
-    pub max_work_ticks: u64,
+    pub max_gpu_calls: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ pub fn advance(windows: &mut Windows, time: Nanos, work: &Work) -> bool {
     if let Some(last) = windows.list.last_mut() {
         let is_full = calls(last) >= windows.max_calls
             || time - last.start >= windows.max_time
-            || work.ticks().saturating_sub(last.work_at_start.ticks()) > windows.max_work_ticks;
+            || work.gpu.calls().saturating_sub(last.work_at_start.gpu.calls()) > windows.max_gpu_calls;
         // Calls at one time share a window, so that a block's time tells its window.
         if !is_full || time == last.end {
             (last.end, last.work_at_end) = (time, *work);
@@ -34,8 +34,8 @@ fn begin(windows: &mut Windows, time: Nanos, work: &Work) -> bool {
         windows.max_calls = windows.list.iter().map(calls).fold(0, u64::saturating_add) / count;
         // Twice the mean, so that time and work rule only where calls have become rare.
         windows.max_time = Nanos((time - windows.list[0].start).0 / count * 2);
-        let ticks = work.ticks().saturating_sub(windows.list[0].work_at_start.ticks());
-        windows.max_work_ticks = (ticks / count + 1) * 2;
+        let gpu_calls = work.gpu.calls().saturating_sub(windows.list[0].work_at_start.gpu.calls());
+        windows.max_gpu_calls = (gpu_calls / count + 1) * 2;
     }
     windows.list.push(Window {
         start: time,

@@ -24,7 +24,6 @@ pub fn fill_in(summary: &mut Summary) {
         work
     };
     for place in summary.places.iter_mut().take(MAX_HEAPS) {
-        place.windows.max_work_ticks = u64::MAX;
         for stack in &mut place.stacks {
             let tick = |time| until(time + Nanos(1)).ticks();
             (stack.first_tick, stack.last_tick) = (tick(stack.first_allocation), tick(stack.last_allocation));

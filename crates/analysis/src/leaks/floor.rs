@@ -83,7 +83,8 @@ fn backlog(clock: &Clock<'_>, stacks: &[&StackSummary], floor: &[Holding]) -> Op
     for (index, quarter) in bounds.windows(2).enumerate() {
         let (from, to) = (quarter[0], quarter[1]);
         live[index] = trend::median(&floor[from..to], |low| low.count as f64);
-        let arrivals = (allocations_before(stacks, to) - allocations_before(stacks, from)).max(1.0);
+        let arrivals =
+            (allocations_before(clock, stacks, to) - allocations_before(clock, stacks, from)).max(1.0);
         waits[index] = live[index] * (clock.start(to) - clock.start(from)) / arrivals;
     }
     // Under rising traffic, lives that are as long in seconds are ever longer in work.
@@ -100,8 +101,10 @@ fn backlog(clock: &Clock<'_>, stacks: &[&StackSummary], floor: &[Holding]) -> Op
         by_work >= BACKLOG_WAIT && by_time >= BACKLOG_WAIT_IN_TIME && waits[2] >= STILL_RISING * waits[1];
     let is_smooth =
         floor.windows(2).all(|pair| pair[0].count.saturating_sub(pair[1].count) as f64 <= live[2] / 8.0);
+    // A checkpoint from release 1 does not say when the blocks came.
+    let has_counts = stacks.iter().flat_map(|stack| &stack.levels).all(|level| level.allocations > 0);
     let doubt = match pace {
-        Pace::Steady(_) if is_clear && is_backlog && is_smooth => None,
+        Pace::Steady(_) if is_clear && is_backlog && is_smooth && has_counts => None,
         _ if is_clear && by_work >= SUSPICIOUS_WAIT => Some(Doubt::LikeLoad),
         _ if is_likely && by_work.min(by_time) >= SUSPICIOUS_WAIT => Some(Doubt::LikeLoad),
         // Load comes and goes.
@@ -198,13 +201,19 @@ pub fn drawdown(lows: &[Holding]) -> Bytes {
     falls.max().unwrap_or_default()
 }
 
-fn allocations_before(stacks: &[&StackSummary], window: usize) -> f64 {
+/// A window in which a stack's level did not move has no count, so it is taken from those around it.
+fn allocations_before(clock: &Clock<'_>, stacks: &[&StackSummary], window: usize) -> f64 {
+    let tick = clock.start(window);
     let of_stack = |stack: &&StackSummary| {
-        stack
-            .levels
-            .iter()
-            .rfind(|level| usize::from(level.window) < window)
-            .map(|level| level.allocations as f64)
+        let levels = stack.levels.iter().filter(|level| level.allocations > 0);
+        let counts = levels.map(|level| (clock.end(level.window.into()), level.allocations as f64));
+        let (from, earlier) =
+            counts.clone().rfind(|(end, _)| *end <= tick).unwrap_or((stack.first_tick as f64, 0.0));
+        let (to, later) = counts
+            .into_iter()
+            .find(|(end, _)| *end > tick)
+            .unwrap_or((stack.last_tick as f64, stack.allocated.count as f64));
+        earlier + (later - earlier) * ((tick - from) / (to - from).max(1.0)).clamp(0.0, 1.0)
     };
-    stacks.iter().filter_map(of_stack).sum()
+    stacks.iter().map(of_stack).sum()
 }

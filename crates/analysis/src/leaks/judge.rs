@@ -218,7 +218,7 @@ impl<'a> Judge<'a> {
     ) -> Option<Verdict> {
         let is_pure = stacks.iter().all(|stack| only_accumulates(stack));
         let late = &lows[lows.len() / 2..lows.len() - 1];
-        let mostly_stays = 4 * late.iter().filter(|low| low.count > 0).count() >= 3 * late.len().max(1);
+        let mostly_stays = 10 * late.iter().filter(|low| low.count > 0).count() >= 9 * late.len().max(1);
         if held.count == 0 || kept.gains.is_empty() && !mostly_stays {
             return None;
         }
