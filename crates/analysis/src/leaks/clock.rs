@@ -45,7 +45,7 @@ pub struct Clock<'a> {
     pub windows: &'a [Window],
     /// The window in which shutdown began. It is past the last if the heap had no call by then.
     pub shutdown: usize,
-    /// The same for the end of the work.
+    /// The last window with an allocation.
     pub last_working: usize,
     /// Where the work ended.
     pub end_of_work: f64,
@@ -63,7 +63,7 @@ impl<'a> Clock<'a> {
         Self {
             windows,
             shutdown: reaching(1.0 - SHUTDOWN_SHARE),
-            last_working: reaching(1.0),
+            last_working: windows.iter().rposition(|window| window.allocated.count > 0).unwrap_or(0),
             end_of_work: last.map_or(work, |window| window.work_at_end).ticks() as f64,
             duration,
         }

@@ -75,7 +75,7 @@ impl Evidence<'_> {
             from_seconds: from.as_seconds(),
             to_seconds: to.as_seconds(),
             rises: gains.len(),
-            windows: self.judge.clock.last_working.min(windows.len() - 1).max(last) + 1 - first,
+            windows: self.judge.clock.last_working.max(last) + 1 - first,
             held_by: final_free.flatten().map(|stack| self.free_site(stack)),
             never_freed: (final_free == Some(None)).then(|| Ages {
                 oldest_seconds: (duration - from).as_seconds(),

@@ -218,8 +218,11 @@ impl<'a> Judge<'a> {
     ) -> Option<Verdict> {
         let is_pure = stacks.iter().all(|stack| only_accumulates(stack));
         let late = &lows[lows.len() / 2..lows.len() - 1];
-        let mostly_stays = 10 * late.iter().filter(|low| low.count > 0).count() >= 9 * late.len().max(1);
-        if held.count == 0 || kept.gains.is_empty() && !mostly_stays {
+        // A workspace is gone for a moment when it is regrown, and comes back larger.
+        let gone = late.iter().filter(|low| low.count == 0).count();
+        let stays =
+            !late.is_empty() && (gone == 0 || 10 * gone <= late.len() && floor::drawdown(late) < held.bytes);
+        if held.count == 0 || kept.gains.is_empty() && !stays {
             return None;
         }
         let filled_while_working =

@@ -83,8 +83,8 @@ impl Kept {
             old.map(|life| life.blocks.bytes).sum()
         };
         let most = held_at(clock.shutdown).0;
-        let shutdown =
-            (clock.shutdown..=clock.last_working).rfind(|window| held_at(*window).0 >= most - most / 10)?;
+        let last = clock.last_working.max(clock.shutdown);
+        let shutdown = (clock.shutdown..=last).rfind(|window| held_at(*window).0 >= most - most / 10)?;
         let (mut alive, freed): (Vec<Lifetime>, Vec<_>) = known.partition(|life| is_alive(life, shutdown));
         let youngest = |standard| youngest_kept(clock, shutdown, &alive, &freed, standard);
         let (youngest, is_only_suspected) = youngest(&PROOF)
