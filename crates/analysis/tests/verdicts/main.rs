@@ -3,6 +3,7 @@
 //! A test writes down a program's calls, replays them, and looks at the report. Time is virtual and
 //! chance is seeded, so a test gives the same answer on every machine.
 
+mod card;
 mod cycles;
 mod doubts;
 mod evidence;

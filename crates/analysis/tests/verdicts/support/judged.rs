@@ -1,5 +1,6 @@
 //! Replays a run, and answers questions about its report. Only this file knows the report's layout.
 
+use vramtrace_analysis::finding::Fact;
 use vramtrace_analysis::{
     Doubt, FindingKind, HeapReport, Held, Leak, OutOfMemoryReport, OwnershipRules, Replay, Report, Site,
     Verdict,
@@ -30,6 +31,10 @@ impl Judged {
     pub fn warnings(&self) -> Vec<FindingKind> {
         let is_routine = |kind: &FindingKind| matches!(kind, FindingKind::Peak | FindingKind::NoLeaks);
         self.kinds().into_iter().filter(|kind| !is_routine(kind)).collect()
+    }
+
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.0.findings.iter().map(|finding| &finding.fact)
     }
 
     pub fn has(&self, kind: FindingKind) -> bool {

@@ -2,8 +2,8 @@
 
 use vramtrace_format::{
     Address, Api, Bytes, Call, CallResult, Chunk, Definitions, Device, DeviceIndex, End, Event, EventIndex,
-    EventRun, GpuWork, HostSample, Nanos, Note, ObjectKind, Place, StepId, StepStart, SubAllocatorId, Tag,
-    TagSetId,
+    EventRun, Fingerprint, GpuWork, HostSample, Nanos, Note, ObjectKind, Place, StepId, StepStart,
+    SubAllocatorId, Tag, TagSetId,
 };
 
 use super::card::{CARD_BYTES, Card, Nvml, PAGE_BYTES};
@@ -122,6 +122,13 @@ impl Run {
 
     pub fn create(&mut self, line: Line, kind: ObjectKind) -> Block {
         self.alloc_in(Memory::Object(kind), line, 1)
+    }
+
+    /// A module whose code is the same as that of any other with this `fingerprint`.
+    pub fn load_code(&mut self, line: Line, fingerprint: u64) -> Block {
+        let module = self.create(line, ObjectKind::Module);
+        self.note(Note::CodeLoaded { module: module.call.address, fingerprint: Fingerprint(fingerprint) });
+        module
     }
 
     /// `None` if there is no room. The refusal is recorded.
