@@ -126,7 +126,7 @@ fn imports_that_are_never_closed_leak_and_keep_the_exporters_freed_memory_on_the
         let lab = Lab::with("objects");
         let card = "--gpu-memory 8GiB";
         lab.sh(&format!(
-            "export VRAMTRACE_SIM_MACHINE=machine; mkfifo asks; vramtrace simulate {card} -- ./objects exporter < asks |
+            "export VRAMTRACE_SIM_MACHINE=machine; mkfifo asks; vramtrace record --simulate {card} -o exporter.vram -- ./objects exporter < asks |
              vramtrace record --simulate {card} -- sh -c 'exec ./objects importer {mode} > asks'"
         ))
         .succeeded();
@@ -138,6 +138,8 @@ fn imports_that_are_never_closed_leak_and_keep_the_exporters_freed_memory_on_the
 
     let (lab, report) = import("leak");
     assert_eq!(finding_kinds(&report), ["out_of_memory", "leak", "peak"], "{}", lab.text("run.vram"));
+    let of_exporter = lab.report("exporter.vram");
+    assert!(!of_exporter["findings"].to_string().contains("unexplained"), "{}", lab.text("exporter.vram"));
     let (leak, shortage) = (&report["imported"][0]["leaks"][0], &report["devices"][0]["out_of_memory"][0]);
     assert_eq!([&leak["verdict"], &shortage["cause"]], ["growing", "leak"]);
     assert_eq!([&leak["line"], &shortage["cause_site"]["line"]], [line_of(SOURCE, "import"); 2]);

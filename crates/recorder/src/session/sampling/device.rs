@@ -19,8 +19,8 @@ pub struct DeviceSampler {
     device: &'static WatchedDevice,
     gpu: Option<Gpu<'static>>,
     may_ask_driver: bool,
-    /// The latest listing, and the figures with which it was taken.
-    listed: Option<(Figures, Listing)>,
+    /// The latest listing, and what it was taken with.
+    listed: Option<(Look, Listing)>,
     lister: Lister,
 }
 
@@ -36,7 +36,7 @@ struct Figures {
 }
 
 /// Figures, and the quiet mark at which they held still, if they did.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Look {
     figures: Figures,
     mark: Option<u64>,
@@ -76,9 +76,10 @@ impl DeviceSampler {
         }
         let listing = match self.listed {
             _ if look.mark.is_none() => None,
-            // If the card's total has not moved, no process's share is likely to have.
+            // If the card's total has not moved, no process's share is likely to have. But this process's own
+            // calls count: freeing a block that another has imported leaves the total as it was.
             Some((listed_with, listing))
-                if listed_with == look.figures && look.figures.card.is_some() && !is_demanded =>
+                if listed_with == look && look.figures.card.is_some() && !is_demanded =>
             {
                 Some(listing)
             }
@@ -137,7 +138,7 @@ impl DeviceSampler {
         };
         let own = |look: &Look| (look.mark, Figures { card: None, ..look.figures });
         let listing = (fits && own(look) == own(&before)).then_some(listing);
-        self.listed = listing.filter(|_| is_unmoved).map(|listing| (look.figures, listing));
+        self.listed = listing.filter(|_| is_unmoved).map(|listing| (*look, listing));
         listing
     }
 
