@@ -146,7 +146,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             let were_read = result.looked_for_memory() || result.declined();
             // SAFETY: Passed on from the caller.
             let (handle, properties) =
-                unsafe { (written(result, out), were_read.then(|| properties.as_ref()).flatten()) };
+                unsafe { (written(result, out), if were_read { properties.as_ref() } else { None }) };
             let place = properties.map_or(Place::Unknown, |properties| properties.location.place());
             Some(RawCall {
                 related,
