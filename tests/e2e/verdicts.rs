@@ -93,11 +93,11 @@ fn a_run_that_is_too_short_says_what_would_settle_it() {
 fn launches_are_work_so_a_program_that_never_frees_can_pass() {
     let lab = Lab::with("in_place");
     lab.record("./in_place").succeeded();
-    let summaries = lab
+    let mut summaries = lab
         .chunks("run.vram")
         .into_iter()
         .filter_map(|chunk| if let Chunk::Checkpoint(last) = chunk { Some(last.summary) } else { None });
-    let counted = summaries.last().unwrap().work.gpu;
+    let counted = summaries.next_back().unwrap().work.gpu;
     assert_eq!(counted, GpuWork { launches: 250 * 24 * 3, copies: 250 * 24, synchronisations: 250 });
 
     let report = lab.report("run.vram");

@@ -148,6 +148,8 @@ pub struct HostReading {
     pub sample: HostSample,
     /// The live bytes on all devices.
     pub device_bytes: Bytes,
+    /// The process's [work](crate::Work::ticks) so far. Zero in a checkpoint from release 1.
+    pub work_ticks: u64,
 }
 
 /// A bounded, even selection from a sequence of any length.

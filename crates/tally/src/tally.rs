@@ -256,6 +256,7 @@ impl Tally {
                 let reading = HostReading {
                     time: self.time,
                     sample: *sample,
+                    work_ticks: self.work.ticks(),
                     device_bytes: on_devices.map(|place| place.live().bytes).sum(),
                 };
                 readings::append(&mut self.host, reading);

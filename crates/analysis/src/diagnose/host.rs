@@ -17,9 +17,11 @@ pub fn growth(recording: &Recording, report: &Report, so_far: &[Finding]) -> Opt
     let anonymous = |reading: &HostReading| (reading.sample.anonymous - reading.sample.recorders).0 as f64;
     let readings = &recording.summary.host.kept;
     let at_work = at_work_since(recording);
-    let readings = &readings[readings.partition_point(|reading| reading.time < at_work)..];
+    let mut readings = readings[readings.partition_point(|reading| reading.time < at_work)..].to_vec();
+    // What grows while the GPU waits, as Python does over a late import, is one step and no climb.
+    readings.dedup_by(|later, earlier| later.work_ticks == earlier.work_ticks && later.work_ticks > 0);
     let climb =
-        trend::climb(readings, |reading| reading.time, anonymous, MIN_CLIMB_BYTES, recording.busy_until())?;
+        trend::climb(&readings, |reading| reading.time, anonymous, MIN_CLIMB_BYTES, recording.busy_until())?;
     let (first, last) = (climb.samples.first()?, climb.samples.last()?);
     // Pinned memory is resident too.
     let mut pinned = report.pinned_host.iter().flat_map(|pinned| &pinned.held);

@@ -135,22 +135,44 @@ impl Circumstances<'_> {
         let is_many_stacks = self.is_from_many_stacks();
         let has_freed = self.windows().iter().any(|window| window.freed.count > 0);
         let was_cut_short = ending == Ending::WithAnError || ending == Ending::OutOfMemory && !has_freed;
+        // Converting each tensor takes more temporaries than a quiet load has.
+        let may_be_converting = is_many_stacks
+            && !self.has_inner_loop(INNER_RUNS)
+            && (was_cut_short || self.has_slowed_in_time());
         let most = match () {
-            _ if pace::is_ever_larger(self.gains) => 0,
-            // Converting each tensor takes more temporaries than that.
-            _ if !self.is_quiet()
-                && !(is_many_stacks
-                    && !self.has_inner_loop(INNER_RUNS)
-                    && (was_cut_short || self.has_slowed_in_time())) =>
-            {
-                0
-            }
-            _ if was_cut_short => MAX_TENSORS,
+            _ if pace::is_ever_larger(self.gains) || !self.is_quiet() && !may_be_converting => 0,
+            _ if self.only_copies() => u64::MAX,
+            _ if was_cut_short || self.has_many_sizes() => MAX_TENSORS,
             _ if self.has_slowed_in_time() => 2 * MAX_LAYERS,
             _ if is_many_stacks => MAX_LAYERS,
             _ => FEW_LOADED_BLOCKS,
         };
         self.repeats <= most
+    }
+
+    /// Each block was copied to, and no kernel ran.
+    fn only_copies(&self) -> bool {
+        let [before, after] =
+            [self.windows()[0].work_at_start.gpu, self.windows()[self.windows().len() - 1].work_at_end.gpu];
+        after.launches == before.launches
+            && after.copies.saturating_sub(before.copies) >= total(self.gains).count.div_ceil(2)
+    }
+
+    /// As a model's matrices and vectors have.
+    fn has_many_sizes(&self) -> bool {
+        let sizes = self.gains.iter().map(|gain| gain.blocks.bytes.0 / gain.blocks.count.max(1));
+        sizes.clone().max().zip(sizes.min()).is_some_and(|(largest, least)| largest / 2 > least)
+    }
+
+    /// For gains that have ended: whether they came with a loop that ended with them, as a backward pass
+    /// does, or that had not run before, as an optimiser's first pass has not.
+    pub fn may_have_been_one_pass(&self) -> bool {
+        let (span, slack) = (self.span(), self.slack());
+        let is_first_work = turnover(self.windows()[0].work_at_start) < self.turnover() / 2.0;
+        let is_new =
+            |phase: Span| phase.from >= span.from - slack && !self.has_inner_loop(INNER_RUNS_OF_LAST_PHASE);
+        let is_pass = |phase: Span| phase.to <= span.to + slack || is_new(phase);
+        self.repeats <= MAX_TENSORS && !is_first_work && self.own_phase().is_some_and(is_pass)
     }
 
     fn may_be_one_pass(&self) -> bool {

@@ -17,6 +17,8 @@ use crate::Recording;
 const FAILURES_OF_A_FULL_CARD: u64 = 3;
 /// Growth that ended within this share of the work before the end has only just stopped.
 const JUST_SHARE: f64 = 0.1;
+/// Fewer stacks that each keep one block are workspaces and tables, made at their first use.
+const MIN_PATHS_OF_A_LEAK: usize = 8;
 
 pub struct Judge<'a> {
     place: &'a PlaceSummary,
@@ -151,6 +153,7 @@ impl<'a> Judge<'a> {
             Pace::Unsure(doubt, _) => {
                 found(own_doubt().or_else(|| around.doubt(self.ending)).or(Some(doubt)))
             }
+            Pace::Ended if around.may_have_been_one_pass() => found(Some(Doubt::LikeOnePass)),
             Pace::Ended if kept.horizon - self.clock.span(gains).to < JUST_SHARE * self.clock.end_of_work => {
                 found(Some(Doubt::JustStopped))
             }
@@ -158,23 +161,21 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Leaves out the stacks that had made all their blocks before the one that gained last made any,
-    /// such as those that load weights from the same line.
+    /// The stacks that kept blocks, without those that did so only in warm-up. One line may load weights
+    /// and leak too.
     fn without_warm_up<'s>(&self, stacks: &[&'s StackSummary]) -> Vec<&'s StackSummary> {
-        let keeping = stacks.iter().map(|stack| (*stack, Kept::new(&self.clock, &[stack]).gains));
-        let keeping: Vec<_> = keeping.filter(|(_, gains)| !gains.is_empty()).collect();
-        let latest = keeping
-            .iter()
-            .map(|(stack, _)| stack)
-            .max_by_key(|stack| stack.last_tick)
-            .map_or(0, |stack| stack.first_tick);
-        let is_over = |(stack, gains): &(&StackSummary, Vec<WindowGain>)| {
-            stack.last_tick < latest
-                && (stack.allocated.count > 1
-                    || self.clock.start(gains[0].window) < JUST_SHARE * self.clock.end_of_work)
-                && self.circumstances(&[stack], gains).is_warm_up()
+        let keeping = stacks.iter().map(|stack| (*stack, Kept::new(&self.clock, &[stack])));
+        let keeping: Vec<_> = keeping.filter(|(_, kept)| !kept.gains.is_empty()).collect();
+        // A leak may come by a new path each time.
+        let is_single = |kept: &Kept| total(&kept.gains).count == 1;
+        let is_late = |kept: &Kept| self.clock.span(&kept.gains).from >= JUST_SHARE * self.clock.end_of_work;
+        let late_singles = keeping.iter().filter(|(_, kept)| is_single(kept) && is_late(kept)).count();
+        let is_over = |stack: &StackSummary, kept: &Kept| {
+            (late_singles < MIN_PATHS_OF_A_LEAK || !is_single(kept) || !is_late(kept))
+                && matches!(pace::classify(&self.clock, &kept.gains, kept.horizon, false), Pace::Ended)
+                && self.circumstances(&[stack], &kept.gains).is_warm_up()
         };
-        keeping.iter().filter(|each| !is_over(each)).map(|(stack, _)| *stack).collect()
+        keeping.iter().filter(|(stack, kept)| !is_over(stack, kept)).map(|(stack, _)| *stack).collect()
     }
 
     fn circumstances<'s>(

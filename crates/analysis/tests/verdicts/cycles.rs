@@ -242,3 +242,38 @@ fn no_leaks_needs_readings() {
     run.serve_cleanly(200);
     assert_eq!(run.exit().kinds(), [Inconclusive, Peak]);
 }
+
+#[test]
+fn a_model_that_one_line_loads_just_before_the_exit_is_no_leak() {
+    let mut run = Run::new();
+    for tensor in 0..700 {
+        run.alloc("weights", if tensor % 40 < 20 { 16 * MIB } else { 4 * KIB });
+    }
+    run.exit().assert_in_doubt("weights", Doubt::LikeLoading);
+}
+
+#[test]
+fn state_from_the_first_step_does_not_hide_a_leak_on_the_same_line() {
+    let mut run = Run::loaded();
+    run.serve(30, |run, step| {
+        run.alloc("step", MIB);
+        run.enter("optimiser");
+        (0..if step == 0 { 8 } else { 0 }).for_each(|_| _ = run.alloc("step", MIB));
+        run.leave();
+    });
+    let judged = run.exit();
+    judged.assert_leaks_at("step");
+    assert_eq!(judged.leak("step").count, Some(30));
+}
+
+#[test]
+fn a_late_import_is_no_host_growth() {
+    let mut run = Run::loaded();
+    run.serve_cleanly(20);
+    for _module in 0..600 {
+        run.heap_bytes += MIB;
+        run.wait_micros(10_000);
+    }
+    run.serve_cleanly(20);
+    run.exit().assert_all_clear();
+}

@@ -196,7 +196,7 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
         ),
         Doubt::Stopped => (
             "then it stopped, and none of that memory has been freed or replaced since",
-            "Unless that is a cache which has filled up, find what the program did in that period. It will leak again when it does the same.",
+            "Unless that is a full cache or state that is set up once, find what the program did in that period.",
         ),
         Doubt::LikeOnePass => (
             "this may be one pass over a model's layers, or blocks that replace others",
@@ -211,7 +211,7 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
             "Record for longer under steady traffic, to see whether the memory levels off.",
         ),
         Doubt::LikeOneRequest => (
-            "this looks like the KV cache of one long request",
+            "all of that may belong to one long request",
             "Record several requests, to see whether the memory is freed between them.",
         ),
     };
