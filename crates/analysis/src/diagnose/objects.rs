@@ -4,12 +4,13 @@ use vramtrace_format::{Holding, ObjectKind};
 
 use crate::finding::Fact;
 use crate::site_index::SiteIndex;
-use crate::{Leak, ObjectReport, Recording};
+use crate::{Doubt, Leak, ObjectReport, Recording};
 
 /// As many gains as prove any other leak.
 const MIN_SURPLUS_COPIES: u64 = 4;
 /// Frameworks keep a few spare events for each stream.
 const MIN_EVENTS_IN_DOUBT: u64 = 64;
+const MIN_OTHERS_IN_DOUBT: u64 = 16;
 
 pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'_>) -> Vec<Fact> {
     // An object is a block of size one.
@@ -17,10 +18,12 @@ pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'
         ObjectKind::Module => of_modules(recording, leak, sites),
         kind => Some(Fact::ObjectGrowth { kind, site: leak.site.clone(), count: leak.bytes.0 }),
     };
-    // Programs keep pools of the other kinds, which they fill as they start.
     let is_notable = |leak: &&Leak| match objects.kind {
+        ObjectKind::GreenContext | ObjectKind::Import => true,
+        ObjectKind::Module => matches!(of_modules(recording, leak, sites), Some(Fact::ObjectGrowth { .. })),
         ObjectKind::Event => leak.bytes.0 >= MIN_EVENTS_IN_DOUBT,
-        kind => matches!(kind, ObjectKind::GreenContext | ObjectKind::Import),
+        // Programs keep pools of the other kinds, which they fill as they start.
+        _ => leak.bytes.0 >= MIN_OTHERS_IN_DOUBT && leak.doubt != Some(Doubt::LikeLoading),
     };
     let in_doubt = objects.verdicts.leaks.iter().filter(|leak| leak.doubt.is_some()).filter(is_notable);
     let in_doubt = in_doubt.map(|leak| Fact::ObjectsInDoubt {

@@ -58,11 +58,20 @@ pub fn rise(clock: &Clock<'_>, stacks: &[&StackSummary]) -> Option<Rise> {
     let levels = || stacks.iter().map(|stack| &*stack.levels);
     let floor = until_shutdown(clock, lows(clock.windows.len() + 1, levels()));
     let blocks = floor.iter().map(|low| low.count).max()?;
+    let sizes = stacks.iter().map(|stack| stack.allocated.count).fold(0, u64::saturating_add);
     let of_backlog = (blocks > FEW_BLOCKS).then(|| backlog(clock, stacks, &floor)).flatten();
-    of_backlog.or_else(|| regrowth(clock, &floor)).or_else(|| {
+    // A history is copied into its successor. A buffer that goes first may be one size in a sweep.
+    let goes_first =
+        lows(floor.len(), levels()).iter().zip(&floor).filter(|(low, filled)| low != filled).count()
+            >= MIN_REGROWTHS;
+    let of_regrowth = || {
+        regrowth(clock, &floor, sizes)
+            .map(|rise| Rise { doubt: rise.doubt.or(goes_first.then_some(Doubt::LikeOneRequest)), ..rise })
+    };
+    of_backlog.or_else(of_regrowth).or_else(|| {
         // A buffer that is freed before its successor is made has no floor, and nor has a temporary.
         let held = until_shutdown(clock, summed(clock.windows.len() + 1, levels(), |level| level.last));
-        let rise = regrowth(clock, &held)
+        let rise = regrowth(clock, &held, sizes)
             .filter(|rise| rise.gains.len() >= MIN_REGROWTHS && stands_out(&held, &rise.gains))?;
         Some(Rise { doubt: Some(Doubt::LikeOneRequest), ..rise })
     })
@@ -117,8 +126,8 @@ fn backlog(clock: &Clock<'_>, stacks: &[&StackSummary], floor: &[Holding]) -> Op
     Some(Rise { doubt, gains: gains.to_vec(), blocks_gained: Some(blocks_gained) })
 }
 
-/// The same number of blocks, ever larger.
-fn regrowth(clock: &Clock<'_>, floor: &[Holding]) -> Option<Rise> {
+/// The same number of blocks, ever larger. The stacks have allocated `sizes` times.
+fn regrowth(clock: &Clock<'_>, floor: &[Holding], sizes: u64) -> Option<Rise> {
     let (rises, horizon) = (rises(floor), clock.start(floor.len()));
     let (last, middle) = (floor.last()?, floor[(rises.first()?.window + floor.len()) / 2]);
     if last.count > middle.count.saturating_add(middle.count / 4) {
@@ -131,11 +140,20 @@ fn regrowth(clock: &Clock<'_>, floor: &[Holding]) -> Option<Rise> {
     let has_multiplied = after_warm_up
         .first()
         .is_some_and(|first| size(last) / SUSPICIOUS_GROWTH >= size(&floor[first.window]));
+    let keeps_up = |times| doubles_with_the_work(clock, &rises, times, horizon);
     let (doubt, gains) = match pace::classify(clock, &rises, horizon, false) {
-        Pace::Ended => return None,
+        Pace::Ended if !keeps_up(2) => return None,
         Pace::Steady(gains) if gains.len() >= MIN_REGROWTHS && stands_out(floor, gains) => (None, gains),
         _ if drawdown(floor).0 > last.bytes.0 / 2 => return None,
-        _ if doubles_with_the_work(clock, &rises) => (None, &rises[..]),
+        _ if keeps_up(MIN_DOUBLINGS) || keeps_up(MIN_DOUBLINGS - 1) && sizes > 2 * MIN_DOUBLINGS as u64 => {
+            (None, &rises[..])
+        }
+        _ if keeps_up(2)
+            && last.bytes.0 / SUSPICIOUS_GROWTH.pow(2)
+                >= (last.bytes - total(&rises[rises.len() - 3..]).bytes).0 =>
+        {
+            (Some(Doubt::TooFewSteps), &rises[..])
+        }
         _ if has_multiplied && after_warm_up.len() > 1 => (Some(Doubt::TooFewSteps), after_warm_up),
         _ => return None,
     };
@@ -143,9 +161,9 @@ fn regrowth(clock: &Clock<'_>, floor: &[Holding]) -> Option<Rise> {
     Some(Rise { doubt, gains: gains.to_vec(), blocks_gained: None })
 }
 
-/// Each of the last rises is larger than the one before, and lasted as much longer.
-fn doubles_with_the_work(clock: &Clock<'_>, rises: &[WindowGain]) -> bool {
-    let Some(last) = rises.last_chunk::<{ MIN_DOUBLINGS + 1 }>() else { return false };
+/// Each of the last rises is larger than the one before, and lasted as much longer. The next is not overdue.
+fn doubles_with_the_work(clock: &Clock<'_>, rises: &[WindowGain], times: usize, horizon: f64) -> bool {
+    let Some(last) = rises.len().checked_sub(times + 1).map(|first| &rises[first..]) else { return false };
     let (mut least, mut most) = (0.0, f64::MAX);
     for pair in last.windows(2) {
         let [from, to] = [pair[0].window, pair[1].window];
@@ -153,7 +171,10 @@ fn doubles_with_the_work(clock: &Clock<'_>, rises: &[WindowGain]) -> bool {
         least = f64::max(least, bytes / (clock.end(to) - clock.start(from)).max(1.0));
         most = f64::min(most, bytes / (clock.start(to) - clock.end(from)).max(1.0));
     }
-    least <= DOUBLING_FACTOR * most
+    let is_overdue =
+        (horizon - clock.end(last[times].window)) * least > 2.0 * last[times].blocks.bytes.0 as f64;
+    !is_overdue
+        && least <= DOUBLING_FACTOR * most
         && last
             .windows(2)
             .all(|pair| pair[1].blocks.bytes.0 as f64 >= DOUBLING_FACTOR * pair[0].blocks.bytes.0 as f64)

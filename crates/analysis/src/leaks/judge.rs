@@ -2,13 +2,16 @@
 //! the work, did they come with the program's cycle, and did the floor rise all the same?
 //! `docs/leaks.md` gives the method.
 
+use std::cmp::Reverse;
+
 use vramtrace_format::{Holding, Lifetime, PlaceSummary, StackSummary};
 
+use super::circumstances::Circumstances;
 use super::clock::{Clock, WindowGain, total};
-use super::cycle::{Circumstances, Ending};
+use super::cycle::Ending;
 use super::floor::{self, FEW_BLOCKS};
 use super::kept::{Kept, is_alive, only_accumulates};
-use super::loops::Loops;
+use super::loops::{self, Loops};
 use super::pace::{self, Pace};
 use super::{Doubt, Verdict};
 use crate::Recording;
@@ -23,6 +26,7 @@ const MIN_PATHS_OF_A_LEAK: usize = 8;
 pub struct Judge<'a> {
     place: &'a PlaceSummary,
     loops: &'a Loops,
+    givers: Vec<&'a StackSummary>,
     pub clock: Clock<'a>,
     ending: Ending,
 }
@@ -67,9 +71,14 @@ impl<'a> Judge<'a> {
             Some(_) => Ending::WithAnError,
             None => Ending::Normally,
         };
+        let has_given_back = |stack: &&StackSummary| stack.lifetimes.iter().any(|life| life.ended.is_some());
+        let mut givers: Vec<_> = place.stacks.iter().filter(has_given_back).collect();
+        givers.sort_by_key(|stack| Reverse(stack.most));
+        givers.truncate(loops::MAX_STACKS);
         Self {
             place,
             loops,
+            givers,
             clock: Clock::new(&place.windows.list, recording.summary.work, recording.duration),
             ending,
         }
@@ -88,6 +97,7 @@ impl<'a> Judge<'a> {
         Some(Self {
             clock: Clock::new(windows, windows.last()?.work_at_end, first.call.time),
             ending: Ending::OutOfMemory,
+            givers: self.givers.clone(),
             ..*self
         })
     }
@@ -126,7 +136,27 @@ impl<'a> Judge<'a> {
     }
 
     fn by_kept_blocks(&self, all_stacks: &[&StackSummary], lows: &[Holding]) -> Option<Judgement> {
-        let stacks = &self.without_warm_up(all_stacks);
+        let mut stacks = self.without_warm_up(all_stacks);
+        let together = self.by_kept_blocks_of(&stacks, lows)?;
+        // The phases of one pass may follow each other so evenly that together they look steady.
+        stacks.sort_by_key(|stack| Reverse(stack.live.count.max(stack.lifetimes.len() as u64)));
+        let is_a_phase = |stack: &&StackSummary| {
+            let alone = self.by_kept_blocks_of(&[stack], lows).map(|found| found.doubt);
+            let is_brief = loops::span_of(stack).length() < self.clock.span(&together.gains).length() / 2.0;
+            alone.is_none_or(|doubt| doubt.is_some_and(|doubt| is_brief || doubt.explains_growth()))
+        };
+        let are_phases = together.doubt.is_none()
+            && stacks.len() > 1
+            && stacks[0].allocated.count >= MIN_PATHS_OF_A_LEAK as u64
+            && stacks.iter().take(MIN_PATHS_OF_A_LEAK).all(is_a_phase);
+        Some(if are_phases {
+            Judgement { verdict: Verdict::Inconclusive, doubt: Some(Doubt::LikeOnePass), ..together }
+        } else {
+            together
+        })
+    }
+
+    fn by_kept_blocks_of(&self, stacks: &[&StackSummary], lows: &[Holding]) -> Option<Judgement> {
         let kept = Kept::new(&self.clock, stacks);
         let late_gains = Some(pace::without_warm_up(&kept.gains)).filter(|gains| !gains.is_empty())?;
         let pace = pace::classify(&self.clock, &kept.gains, kept.horizon, kept.are_exceptions);
@@ -155,6 +185,9 @@ impl<'a> Judge<'a> {
             }
             Pace::Ended if around.may_have_been_one_pass() => found(Some(Doubt::LikeOnePass)),
             Pace::Ended if kept.horizon - self.clock.span(gains).to < JUST_SHARE * self.clock.end_of_work => {
+                found(Some(Doubt::JustStopped))
+            }
+            Pace::Ended if !self.loops.has_repeated_since(around.span().to) => {
                 found(Some(Doubt::JustStopped))
             }
             Pace::Ended => found(Some(Doubt::Stopped)),
@@ -190,7 +223,15 @@ impl<'a> Judge<'a> {
             stack.lifetimes.iter().filter(is_kept).map(|life| life.blocks.count).fold(0, u64::saturating_add)
         };
         let repeats = stacks.iter().map(kept_by).max().unwrap_or(0);
-        Circumstances { clock: &self.clock, loops: self.loops, place: self.place, stacks, gains, repeats }
+        Circumstances {
+            clock: &self.clock,
+            loops: self.loops,
+            place: self.place,
+            givers: &self.givers,
+            stacks,
+            gains,
+            repeats,
+        }
     }
 
     fn by_floor(&self, stacks: &[&StackSummary]) -> Option<Judgement> {

@@ -21,7 +21,7 @@ const MIN_TURNOVER: u64 = 2;
 const MIN_REPEATS: u64 = 8;
 const MIN_CALLS_WITHOUT_FREES: f64 = 32.0;
 /// The busiest stacks are enough to tell the loops by.
-const MAX_STACKS: usize = 1024;
+pub const MAX_STACKS: usize = 1024;
 
 /// The allocations of one stack, taken to be spread evenly over their span.
 #[derive(Clone, Copy)]
@@ -116,8 +116,21 @@ impl Loops {
             loaded == count
                 || TENSORS_PER_LAYER.contains(&(loaded / count)) && loaded % count <= OTHER_TENSORS
         };
-        (MIN_LAYERS..=MAX_LAYERS).contains(&count)
-            && self.accumulating.iter().any(|runs| runs.span.to <= tick && fits(runs.count))
+        (MIN_LAYERS..=MAX_LAYERS).contains(&count) && self.loaded_counts(tick).any(fits)
+    }
+
+    /// Whether one stack loaded just `count` blocks before `tick`.
+    pub fn is_number_loaded(&self, count: u64, tick: f64) -> bool {
+        count >= MIN_LAYERS && self.loaded_counts(tick).any(|loaded| loaded == count)
+    }
+
+    /// The most blocks that one stack loaded before `tick`, if they are enough for a model.
+    pub fn most_loaded(&self, tick: f64) -> u64 {
+        self.loaded_counts(tick).filter(|count| *count >= MIN_LAYERS).max().unwrap_or(0)
+    }
+
+    fn loaded_counts(&self, tick: f64) -> impl Iterator<Item = u64> {
+        self.accumulating.iter().filter(move |runs| runs.span.to <= tick).map(|runs| runs.count)
     }
 
     /// Whether more than loading went on before `tick`.

@@ -1,6 +1,7 @@
 //! A verdict for each site that holds memory, with the evidence for those that grow.
 
 mod by_steps;
+mod circumstances;
 mod clock;
 mod cycle;
 mod evidence;

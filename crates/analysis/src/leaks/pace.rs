@@ -7,7 +7,7 @@ use super::clock::{Clock, Span, WindowGain, total};
 /// Growth has ended once it has been quiet for this many times its longest pause.
 pub const PAUSES_TO_END: f64 = 2.5;
 /// Growth must have lasted this share of the work.
-const MIN_SPAN: f64 = 0.15;
+pub const MIN_SPAN: f64 = 0.15;
 /// It must have come on this many occasions if they are alike and evenly spaced, and else on this many.
 const MIN_REGULAR_OCCASIONS: usize = 4;
 const MIN_OCCASIONS: usize = 8;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use vramtrace_analysis::FindingKind::*;
 use vramtrace_analysis::{Doubt, Verdict};
+use vramtrace_format::ObjectKind;
 
 use crate::support::*;
 
@@ -173,10 +174,7 @@ fn a_buffer_that_doubles_for_ever_is_a_leak() {
 fn a_leak_that_stopped_because_its_work_did_is_a_leak() {
     let mut run = Run::loaded();
     run.serve_and_keep(400, MIB);
-    for _batch in 0..8000 {
-        let block = run.alloc("other work", MIB);
-        run.free("other work done", block);
-    }
+    other_work(&mut run);
     let judged = run.exit();
     judged.assert_leaks_at("kept");
     assert!(judged.leak("kept").stopped_with_its_work && judged.leak("kept").seconds_until_full.is_none());
@@ -276,4 +274,107 @@ fn a_late_import_is_no_host_growth() {
     }
     run.serve_cleanly(20);
     run.exit().assert_all_clear();
+}
+
+fn other_work(run: &mut Run) {
+    for _batch in 0..8000 {
+        let block = run.alloc("other work", MIB);
+        run.free("other work done", block);
+    }
+}
+
+#[test]
+fn light_or_few_requests_that_kept_blocks_before_other_work_are_not_cleared() {
+    for (requests, temporaries) in [(3000, 1), (500, 1), (60, 8)] {
+        let mut run = Run::loaded();
+        for _request in 0..requests {
+            for _ in 0..temporaries {
+                let block = launched(&mut run, "scratch", 20 * MIB);
+                run.free("used", block);
+            }
+            run.alloc("kept", 8 * MIB);
+        }
+        other_work(&mut run);
+        let judged = run.exit();
+        assert_eq!(judged.suspects(), [("kept", (requests < 3000).then_some(Doubt::Stopped))]);
+    }
+}
+
+#[test]
+fn a_load_in_the_middle_is_a_finding_unless_it_replaces_one() {
+    let reloading = |frees_the_old: bool| {
+        let mut run = Run::new();
+        let old: Vec<_> = (0..40).map(|_| run.alloc("weights", 64 * MIB)).collect();
+        run.serve_cleanly(400);
+        (0..40).for_each(|_| _ = run.alloc("new weights", 64 * MIB));
+        run.free_all("unloaded", old.into_iter().filter(|_| frees_the_old));
+        run.serve_cleanly(400);
+        run.exit()
+    };
+    reloading(false).assert_in_doubt("new weights", Doubt::Stopped);
+    assert_eq!(reloading(true).kinds()[0], NoLeaks);
+}
+
+#[test]
+fn a_pool_of_events_is_set_up_and_a_spell_of_streams_is_not() {
+    let mut run = Run::loaded();
+    (0..2000).for_each(|_| _ = run.create("pool", ObjectKind::Event));
+    run.serve_cleanly(300);
+    run.exit().assert_all_clear();
+
+    let mut run = Run::loaded();
+    run.serve(900, |run, request| {
+        _ = (300..500).contains(&request).then(|| run.create("stream", ObjectKind::Stream))
+    });
+    assert_eq!(run.exit().lines_in(Inconclusive), ["stream"]);
+}
+
+#[test]
+fn running_out_of_memory_in_the_first_pass_is_no_leak() {
+    let mut run = with_model();
+    loop {
+        let block = launched(&mut run, "scratch", 100 * MIB);
+        if run.try_alloc_in(Memory::Pool, "activation", 2 * GIB).is_none() {
+            break;
+        }
+        run.free("used", block);
+    }
+    run.exit().assert_in_doubt("activation", Doubt::LikeOnePass);
+}
+
+#[test]
+fn a_sweep_over_sizes_is_no_leak_and_a_buffer_that_quadruples_is_not_cleared() {
+    let mut run = Run::loaded();
+    for size in 1..=20 {
+        let buffer = run.alloc("buffer", size * 64 * MIB);
+        run.serve_cleanly(30);
+        run.free("measured", buffer);
+    }
+    assert_eq!(run.exit().growing(), []);
+
+    let (mut run, mut buffer) = (Run::loaded(), None);
+    run.serve(3500, |run, request| {
+        if request.is_power_of_two() && request.ilog2() % 2 == 0 {
+            let outgrown = buffer.replace(run.alloc("history", 4 * request * MIB));
+            run.free_all("outgrown", outgrown);
+        }
+    });
+    assert_eq!(run.exit().suspects().len(), 1);
+}
+
+#[test]
+fn the_phases_of_one_step_on_one_line_are_no_leak_together() {
+    let mut run = with_model();
+    for phase in ["backward", "first moments", "second moments"] {
+        run.enter(phase);
+        for _tensor in 0..150 {
+            for _ in 0..2 {
+                let block = launched(&mut run, "temporary", 8 * MIB);
+                run.free("used", block);
+            }
+            run.alloc("step", 8 * MIB);
+        }
+        run.leave();
+    }
+    run.exit().assert_in_doubt("step", Doubt::LikeOnePass);
 }

@@ -269,6 +269,7 @@ hooks! {
     cuMemcpyDtoDAsync_v2_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
         => |call| call.work(WorkKind::Copy);
     cuCtxSynchronize() => |call| call.work(WorkKind::Synchronisation);
+    cuCtxSynchronize_v2(context: CUcontext) => |call| call.work(WorkKind::Synchronisation);
     cuStreamSynchronize(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
     cuStreamSynchronize_ptsz(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
     cuEventSynchronize(event: CUevent) => |call| call.work(WorkKind::Synchronisation);

@@ -63,7 +63,7 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> String {
         Cause::StrandedBuffers => format!("{amount} of stranded buffers"),
         Cause::Burst => format!("a burst of short-lived blocks, which held {amount}"),
         Cause::StillGrowing => {
-            format!("{amount} at lines that were still growing: either a leak, or a model that does not fit")
+            format!("{amount} that lines gained during the run and kept: either a leak, or a model that does not fit")
         }
         Cause::Contexts => "contexts that pile up".to_owned(),
         Cause::IdlePool => format!("an idle pool, which had reserved {amount} that this call could not use"),

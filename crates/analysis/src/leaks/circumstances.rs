@@ -1,0 +1,206 @@
+//! What else the program did while a site gained.
+
+use vramtrace_format::{Bytes, GpuWork, Holding, PlaceSummary, StackSummary, Window, Work};
+
+use super::clock::{Clock, MIN_TIMED_SECONDS, Span, WindowGain, total};
+use super::floor;
+use super::kept::only_accumulates;
+use super::loops::{self, Company, Loops, MAX_LAYERS};
+use super::pace::PAUSES_TO_END;
+
+/// Loading frees and launches at most this much for each block and byte that it keeps.
+const LOADING_TURNOVER: f64 = 2.5;
+/// Without staging, a tensor takes an allocation, a copy and a synchronisation.
+const TICKS_PER_LOADED_BLOCK: f64 = 3.0;
+/// A model is loaded from at least this many stacks, or else from one.
+const STACKS_OF_A_MODEL: usize = 4;
+/// Work that begins within this share of the run of a first gain began with it.
+pub const SAME_START_SHARE: f64 = 0.02;
+/// A shorter pause may be the scheduler's, or the exit's.
+const MIN_IDLE_SECONDS: f64 = 0.05;
+
+pub struct Circumstances<'a> {
+    pub clock: &'a Clock<'a>,
+    pub loops: &'a Loops,
+    pub place: &'a PlaceSummary,
+    /// The heap's stacks that freed blocks after holding them for a while.
+    pub givers: &'a [&'a StackSummary],
+    pub stacks: &'a [&'a StackSummary],
+    pub gains: &'a [WindowGain],
+    /// The most of those blocks that one stack made.
+    pub repeats: u64,
+}
+
+impl Circumstances<'_> {
+    /// Little else was done while the gains were made.
+    pub fn is_quiet(&self) -> bool {
+        let exact = self.exact_span();
+        let blocks = |span| self.loops.accumulating_during(span).1.max(total(self.gains).count as f64);
+        if exact.is_some_and(|span| {
+            self.windows().len() <= 3 && span.length() <= TICKS_PER_LOADED_BLOCK * blocks(span)
+        }) {
+            return true;
+        }
+        // The windows at either end have other work in them too.
+        let windows = match self.windows() {
+            [_, inner @ .., _] if !inner.is_empty() => inner,
+            all => all,
+        };
+        let (before, after) = (windows[0].work_at_start, windows[windows.len() - 1].work_at_end);
+        let kept_blocks = (after.allocations as f64 - after.frees as f64)
+            - (before.allocations as f64 - before.frees as f64)
+            + 1.0;
+        let (mut kept, mut freed) = <(Holding, Holding)>::default();
+        for window in windows {
+            kept += window.allocated;
+            freed += window.freed;
+        }
+        // Loading comes before the program's loop or interrupts it, however light that loop is.
+        let goes_on = |work: Span| work.share_in(self.span()) < 0.75;
+        let has_freed = after.frees as f64 - before.frees as f64 >= kept_blocks / 2.0;
+        let is_in_a_loop = has_freed && self.own_phase().is_some_and(goes_on)
+            || self.repeats > MAX_LAYERS
+                && self.loops.begun_at(self.span().from, self.span().length() / 8.0).is_some_and(goes_on);
+        let frees_little = freed.bytes.0 as f64 <= LOADING_TURNOVER * (kept.bytes - freed.bytes).0 as f64;
+        turnover(after) - turnover(before) <= LOADING_TURNOVER * kept_blocks
+            && (self.is_from_many_stacks() || frees_little && !is_in_a_loop)
+    }
+
+    pub fn is_from_many_stacks(&self) -> bool {
+        self.loops.accumulating_during(self.span()).0 >= STACKS_OF_A_MODEL
+    }
+
+    /// As a model's matrices and vectors have.
+    pub fn has_many_sizes(&self) -> bool {
+        let sizes = self.gains.iter().map(|gain| gain.blocks.bytes.0 / gain.blocks.count.max(1));
+        sizes.clone().max().zip(sizes.min()).is_some_and(|(largest, least)| largest / 2 > least)
+    }
+
+    /// Stacks that had stopped allocating gave back at least half as much, little by little, as
+    /// activations make way for gradients.
+    pub fn replaces_other_blocks(&self) -> bool {
+        let (first, last) = (self.gains[0].window, self.gains[self.gains.len() - 1].window);
+        let lows = self.lows_of_finished(self.clock.end(first), last + 1);
+        let gone = |from: usize, to: usize| (lows[from].bytes - lows[to].bytes).0;
+        let (middle, last) = ((first + last) / 2, last.min(self.clock.shutdown.saturating_sub(1)).max(first));
+        let gained = total(self.gains).bytes;
+        let start = (first + 1).min(last);
+        gained > Bytes(0) && gone(start, middle).min(gone(middle, last)) >= gained.0.div_ceil(8)
+    }
+
+    /// By the wall clock, the gains ended or grew rare. A recording from release 1 counts no launches, so
+    /// the program may have been working all the while.
+    pub fn has_slowed_in_time(&self) -> bool {
+        let time = |gain: &WindowGain| self.clock.windows[gain.window].end;
+        let since = |index: usize| (self.clock.duration - time(&self.gains[index])).as_seconds();
+        let longest =
+            self.gains.windows(2).map(|pair| time(&pair[1]) - time(&pair[0])).max().unwrap_or_default();
+        let (all, last) = (since(0), self.gains.len() - 1);
+        let has_ended = since(last) > (PAUSES_TO_END * longest.as_seconds()).max(all / 10.0);
+        let has_slowed = since(last * 3 / 4) > all * 0.6 || since(last.div_ceil(8)) > all * 0.96;
+        has_ended && since(last) > MIN_IDLE_SECONDS || has_slowed && all > 2.0 * MIN_TIMED_SECONDS
+    }
+
+    pub fn has_inner_loop(&self, min_runs: f64) -> bool {
+        let launches = self.gpu_work().launches;
+        loops::has_inner_loop(self.company(), launches, self.repeats.saturating_sub(1).max(1), min_runs)
+    }
+
+    /// The span of the loop that ran beside the gains.
+    pub fn own_phase(&self) -> Option<Span> {
+        Some(self.company()?.span)
+    }
+
+    pub fn span(&self) -> Span {
+        let windows = self.clock.span(self.gains);
+        let within = |exact: Span| Span { from: windows.from.max(exact.from), to: windows.to.min(exact.to) };
+        self.exact_span().map_or(windows, within)
+    }
+
+    /// Of all that the stacks allocated, if they kept it all.
+    fn exact_span(&self) -> Option<Span> {
+        let spans = self.stacks.iter().map(|stack| loops::span_of(stack));
+        let all = spans.reduce(|a, b| Span { from: a.from.min(b.from), to: a.to.max(b.to) });
+        all.filter(|_| self.stacks.iter().all(|stack| only_accumulates(stack)))
+    }
+
+    /// How far apart two things may be that happened together.
+    pub fn slack(&self) -> f64 {
+        let first = self.gains[0].window;
+        let usual_pause = self.span().length() / self.repeats.max(MAX_LAYERS / 4) as f64;
+        (SAME_START_SHARE * self.clock.end_of_work)
+            .max(self.clock.end(first) - self.clock.start(first))
+            .max(PAUSES_TO_END * usual_pause)
+    }
+
+    fn company(&self) -> Option<Company> {
+        self.loops.during(self.span())
+    }
+
+    /// No model had been loaded before, so these may be its weights.
+    pub fn is_first_load(&self) -> bool {
+        self.loops.loaded_before(self.first_tick()) == 0.0
+            && self.held_before(self.gains[0].window).0 < total(self.gains).bytes.0 / 8
+    }
+
+    /// Stacks that had stopped allocating gave back at least half as much just then, as in a reload.
+    pub fn took_the_place_of_others(&self) -> bool {
+        let Span { from, to } = self.span();
+        let window = |tick: f64| {
+            self.clock.windows.partition_point(|window| (window.work_at_end.ticks() as f64) < tick)
+        };
+        let (before, after) = (window(from - self.slack()), window(to + self.slack()) + 1);
+        let lows = self.lows_of_finished(from, after + 1);
+        let most = lows[before..].iter().map(|low| low.bytes).max().unwrap_or_default();
+        (most - lows[after].bytes).0 >= total(self.gains).bytes.0.div_ceil(2)
+    }
+
+    fn lows_of_finished(&self, tick: f64, windows: usize) -> Vec<Holding> {
+        let finished = self.givers.iter().filter(|stack| stack.last_tick as f64 <= tick);
+        floor::lows(windows, finished.map(|stack| &*stack.levels))
+    }
+
+    /// The first of the gains, as exactly as it is known.
+    pub fn first_tick(&self) -> f64 {
+        let pure = self.stacks.iter().filter(|stack| only_accumulates(stack));
+        pure.map(|stack| stack.first_tick as f64).reduce(f64::min).unwrap_or(0.0).max(self.span().from)
+    }
+
+    /// The work that left nothing behind, before the gains and during them.
+    pub fn turnover(&self) -> (f64, f64) {
+        let (before, after) = self.work();
+        (turnover(before), turnover(after) - turnover(before))
+    }
+
+    pub fn gpu_work(&self) -> GpuWork {
+        let (Work { gpu: before, .. }, Work { gpu: after, .. }) = self.work();
+        GpuWork {
+            launches: after.launches.saturating_sub(before.launches),
+            copies: after.copies.saturating_sub(before.copies),
+            synchronisations: after.synchronisations.saturating_sub(before.synchronisations),
+        }
+    }
+
+    /// In this heap.
+    pub fn freed(&self) -> Bytes {
+        self.windows().iter().map(|window| window.freed.bytes).sum()
+    }
+
+    fn held_before(&self, window: usize) -> Bytes {
+        let earlier = || self.clock.windows.iter().take(window);
+        earlier().map(|window| window.allocated.bytes).sum::<Bytes>()
+            - earlier().map(|window| window.freed.bytes).sum()
+    }
+
+    fn work(&self) -> (Work, Work) {
+        (self.windows()[0].work_at_start, self.windows()[self.windows().len() - 1].work_at_end)
+    }
+
+    fn windows(&self) -> &[Window] {
+        &self.clock.windows[self.gains[0].window..=self.gains[self.gains.len() - 1].window]
+    }
+}
+
+fn turnover(work: Work) -> f64 {
+    work.frees as f64 + work.gpu.launches as f64
+}
