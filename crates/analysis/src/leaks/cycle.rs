@@ -122,8 +122,8 @@ impl Circumstances<'_> {
     fn is_no_more_than_a_model(&self) -> bool {
         self.is_first_load() && self.repeats <= MAX_TENSORS
             || self.is_uploading()
-            || self.has_many_sizes() && self.repeats <= MAX_TENSORS
-            || self.repeats <= 2 * MAX_LAYERS
+            || self.repeats <= MAX_LAYERS
+            || self.repeats <= MAX_TENSORS && self.freed().0 < total(self.gains).bytes.0 / 16
             || self.turnover().1 < self.repeats as f64 / 8.0
     }
 
@@ -187,10 +187,14 @@ impl Circumstances<'_> {
             only_accumulates(stack) && (with_a_loop || first - self.loops.loaded_before(first) <= at_once)
         };
         let middle = windows.start.midpoint(windows.end);
-        !pace::is_regular(self.clock, self.gains)
-            && self.stacks.iter().any(began_at_once)
-            && (self.clock.traffic_rise(windows.start..middle, middle..windows.end) >= RISEN_TRAFFIC
-                || pace::leans_early(self.clock, self.gains, self.clock.end_of_work, 0.5))
+        let has_risen = self.clock.traffic_rise(windows.start..middle, middle..windows.end) >= RISEN_TRAFFIC;
+        let leans_early = pace::leans_early(self.clock, self.gains, self.clock.end_of_work, 0.5);
+        let has_signs = if pace::is_regular(self.clock, self.gains) {
+            has_risen && leans_early
+        } else {
+            has_risen || leans_early
+        };
+        has_signs && self.stacks.iter().any(began_at_once)
     }
 
     /// The loop beside the gains had not run before them.
