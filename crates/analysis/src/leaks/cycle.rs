@@ -180,7 +180,7 @@ impl Circumstances<'_> {
         const RISEN_TRAFFIC: f64 = 1.25;
         let (span, windows) =
             (self.span(), self.gains[0].window..self.gains[self.gains.len() - 1].window + 1);
-        let at_once = AT_ONCE_SHARE * span.length() / self.gains.len() as f64;
+        let at_once = (AT_ONCE_SHARE / self.gains.len() as f64).max(SAME_START_SHARE / 2.0) * span.length();
         let began_at_once = |stack: &&StackSummary| {
             let first = stack.first_tick as f64;
             let with_a_loop = self.loops.begun_at(first, at_once).is_some_and(|work| work.to >= span.to);
@@ -188,11 +188,10 @@ impl Circumstances<'_> {
         };
         let middle = windows.start.midpoint(windows.end);
         let has_risen = self.clock.traffic_rise(windows.start..middle, middle..windows.end) >= RISEN_TRAFFIC;
-        let leans_early = pace::leans_early(self.clock, self.gains, self.clock.end_of_work, 0.5);
-        let has_signs = if pace::is_regular(self.clock, self.gains) {
-            has_risen && leans_early
-        } else {
-            has_risen || leans_early
+        let leans_early = |sigmas| pace::leans_early(self.clock, self.gains, self.clock.end_of_work, sigmas);
+        let has_signs = match pace::is_regular(self.clock, self.gains) {
+            true => has_risen && leans_early(1.0),
+            false => has_risen || leans_early(0.5),
         };
         has_signs && self.stacks.iter().any(began_at_once)
     }

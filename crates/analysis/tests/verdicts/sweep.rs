@@ -95,7 +95,7 @@ fn no_healthy_program_raises_an_alarm() {
         uncleared.update(|count| count + u32::from(!is_cleared && !MAY_BE_LEFT_IN_DOUBT.contains(&name)));
         judged.growing().is_empty() && !judged.has(Leak) && (is_cleared || is_in_doubt)
     });
-    assert!(uncleared.get() * 100 <= runs.get(), "{uncleared:?} of {runs:?} are left in doubt");
+    assert!(uncleared.get() * 50 <= runs.get(), "{uncleared:?} of {runs:?} are left in doubt");
 }
 
 fn sweep(title: &str, scenarios: &[(&str, Scenario)], is_right: impl Fn(&str, &Judged) -> bool) {

@@ -8,9 +8,7 @@ use super::world::{Part, World};
 pub const ALL: &[(&str, Maker)] = &[
     ("every_request", |_| in_requests(0.0, 1.0, 1.0)),
     ("some_requests", |world| in_requests(0.0, 1.0, rare(world))),
-    ("starting_late", |world| {
-        in_requests(world.random.real(0.2, 0.8), 1.0, world.random.magnitude(0.2, 1.0))
-    }),
+    ("starting_late", starting_late),
     ("incident", incident),
     ("error_path", error_path),
     ("forgotten_sessions", |world| parts::sessions(world, "leak", rare(world))),
@@ -34,6 +32,13 @@ fn in_requests(from: f64, to: f64, share: f64) -> Part {
     Box::new(move |world| {
         world.keep_if((from..=to).contains(&world.progress()) && world.random.chance(share))
     })
+}
+
+/// One or two blocks are no leak to anyone, so about eight at least.
+fn starting_late(world: &World) -> Part {
+    let from = world.random.real(0.2, 0.8);
+    let least_share = 8.0 / ((1.0 - from) * world.requests as f64);
+    in_requests(from, 1.0, world.random.magnitude(0.2, 1.0).max(least_share))
 }
 
 /// A bad spell, after which the program is healthy again.
