@@ -180,7 +180,8 @@ impl Circumstances<'_> {
         const RISEN_TRAFFIC: f64 = 1.25;
         let (span, windows) =
             (self.span(), self.gains[0].window..self.gains[self.gains.len() - 1].window + 1);
-        let at_once = (AT_ONCE_SHARE / self.gains.len() as f64).max(SAME_START_SHARE / 2.0) * span.length();
+        let at_once = (AT_ONCE_SHARE * span.length() / self.gains.len() as f64)
+            .max(SAME_START_SHARE / 2.0 * self.clock.end_of_work);
         let began_at_once = |stack: &&StackSummary| {
             let first = stack.first_tick as f64;
             let with_a_loop = self.loops.begun_at(first, at_once).is_some_and(|work| work.to >= span.to);

@@ -71,9 +71,13 @@ pub fn rise(clock: &Clock<'_>, stacks: &[&StackSummary]) -> Option<Rise> {
     of_backlog.or_else(of_regrowth).or_else(|| {
         // A buffer that is freed before its successor is made has no floor, and nor has a temporary.
         let held = until_shutdown(clock, summed(clock.windows.len() + 1, levels(), |level| level.last));
-        let rise = regrowth(clock, &held, sizes)
-            .filter(|rise| rise.gains.len() >= MIN_REGROWTHS && stands_out(&held, &rise.gains))?;
-        Some(Rise { doubt: Some(Doubt::LikeOneRequest), ..rise })
+        let rise = regrowth(clock, &held, sizes)?;
+        let is_no_temporary = sizes <= 2 * MIN_REGROWTHS as u64 && drawdown(&held) == Bytes(0);
+        let is_clear = rise.gains.len() >= MIN_REGROWTHS && stands_out(&held, &rise.gains);
+        match () {
+            _ if is_no_temporary && !goes_first => Some(rise),
+            _ => (is_clear || is_no_temporary).then_some(Rise { doubt: Some(Doubt::LikeOneRequest), ..rise }),
+        }
     })
 }
 

@@ -23,7 +23,7 @@ const PROOF: Standard = Standard { kept_per_freed: 50, min_log_odds: 9.0 };
 const SUSPICIONS: [Standard; 3] = [
     Standard { kept_per_freed: 50, min_log_odds: 3.0 },
     Standard { kept_per_freed: 4, min_log_odds: 3.5 },
-    Standard { kept_per_freed: 1, min_log_odds: 6.0 },
+    Standard { kept_per_freed: 2, min_log_odds: 5.0 },
 ];
 
 #[derive(Default)]

@@ -44,7 +44,7 @@ pub fn classify<'g>(
     let longest = (0..pauses.len()).max_by(|a, b| pauses[*a].total_cmp(&pauses[*b]));
     // One long pause, as between warm-up and a leak that starts late, hides the rhythm after it.
     match (&whole, longest.map(|index| of(&gains[index + 1..]))) {
-        (Pace::Unsure(..), Some(Pace::Steady(late))) if late.len() >= MIN_DENSE_WINDOWS => Pace::Steady(late),
+        (Pace::Unsure(..), Some(Pace::Steady(late))) if is_dense(clock, late, 0.5) => Pace::Steady(late),
         _ => whole,
     }
 }
