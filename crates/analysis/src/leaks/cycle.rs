@@ -96,12 +96,14 @@ impl Circumstances<'_> {
             let is_conversion = self.is_first_load()
                 && (self.repeats <= MAX_LAYERS || self.is_uploading())
                 && !self.has_inner_loop(LONG_INNER_RUNS);
+            let is_first_pass =
+                !self.has_inner_loop(INNER_RUNS) && self.loops.may_be_layers(self.repeats, self.first_tick());
             let is_reload = !self.has_inner_loop(INNER_RUNS)
                 && self.repeats <= MAX_LAYERS
                 && self.took_the_place_of_others();
             return self.has_a_new_loop()
                 && span.to + self.slack() < whole
-                && (is_slight || is_conversion || is_reload);
+                && (is_slight || is_conversion || is_first_pass || is_reload);
         }
         // A cache takes its first block within its first few requests.
         let at_once = (LONG_INNER_RUNS * span.length() / self.repeats.max(1) as f64).min(self.slack());
@@ -128,7 +130,9 @@ impl Circumstances<'_> {
     }
 
     fn may_be_loading(&self, ending: Ending) -> bool {
-        let is_staged = self.is_first_load() && self.freed().0 >= total(self.gains).bytes.0 / 2;
+        let is_staged = self.is_first_load()
+            && self.stacks.iter().all(|stack| only_accumulates(stack))
+            && self.freed().0 >= total(self.gains).bytes.0 / 2;
         let was_cut_short = ending == Ending::WithAnError
             || ending == Ending::OutOfMemory && (self.freed() == Bytes(0) || is_staged);
         // Converting each tensor takes more temporaries than a quiet load has.

@@ -119,6 +119,12 @@ impl Loops {
         (MIN_LAYERS..=MAX_LAYERS).contains(&count) && self.loaded_counts(tick).any(fits)
     }
 
+    /// Whether some stack loaded as many blocks for each of `count` layers, before `tick`.
+    pub fn may_be_layers(&self, count: u64, tick: f64) -> bool {
+        (1..=MAX_LAYERS).contains(&count) && self.loaded_counts(tick).any(|loaded| loaded % count == 0)
+            || self.is_number_of_layers(count, tick)
+    }
+
     /// Whether one stack loaded just `count` blocks before `tick`.
     pub fn is_number_loaded(&self, count: u64, tick: f64) -> bool {
         count >= MIN_LAYERS && self.loaded_counts(tick).any(|loaded| loaded == count)

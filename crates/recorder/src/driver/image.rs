@@ -1,11 +1,15 @@
 //! Tells one module's code from another's.
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::fs;
 use std::hash::BuildHasher;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use foldhash::quality::FixedState;
 use vramtrace_format::{Address, Fingerprint};
+
+use crate::os;
 
 const ELF_64: [u8; 5] = *b"\x7fELF\x02";
 const FATBIN: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
@@ -40,13 +44,20 @@ impl Image {
             Self::File(path) if !path.is_null() => {
                 // SAFETY: The driver has read the path as a C string.
                 let path = OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes());
-                // A compiler may write one kernel after another to the same path.
-                let file = std::fs::metadata(path).ok().map(|file| (file.len(), file.modified().ok()));
-                hasher.hash_one((path, file))
+                // A compiler may write other code to the same path, or the same code to another.
+                beginning(path).map_or_else(|| hasher.hash_one(path), |file| hasher.hash_one(file))
             }
             _ => hasher.hash_one(()),
         })
     }
+}
+
+/// A file's length and first bytes. A pipe is not opened, as that could block.
+fn beginning(path: &OsStr) -> Option<(u64, Vec<u8>)> {
+    let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
+    let (_no_cancel, mut bytes) = (os::NoCancel::new(), Vec::new());
+    fs::File::open(path).ok()?.take(2 * MAX_END_BYTES as u64).read_to_end(&mut bytes).ok()?;
+    Some((length, bytes))
 }
 
 /// The bytes that identify an image. No call says how long it is, so its own header has to.
@@ -100,5 +111,18 @@ mod tests {
             assert_ne!(of(&image, 1), of(&other, 1));
             assert_ne!(of(&image, 1), of(&image, 2), "each context needs a copy of its own");
         }
+    }
+
+    #[test]
+    fn a_file_is_known_by_its_contents_and_not_by_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let written = |name: &str, code: &str| {
+            fs::write(dir.path().join(name), code).unwrap();
+            let path = std::ffi::CString::new(dir.path().join(name).as_os_str().as_bytes()).unwrap();
+            // SAFETY: The path is a C string.
+            unsafe { Image::File(path.as_ptr()).fingerprint(Address(1)) }
+        };
+        assert_eq!(written("a.ptx", ".entry add"), written("b.ptx", ".entry add"));
+        assert_ne!(written("a.ptx", ".entry add"), written("a.ptx", ".entry sub"));
     }
 }
