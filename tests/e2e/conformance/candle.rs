@@ -117,3 +117,18 @@ fn a_program_that_fails_while_loading_is_not_judged() {
         "{kinds:?}"
     );
 }
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn the_idle_pool_of_varied_batches_is_the_ledgers() {
+    let report = serve(&Lab::new(), "bert 8 40");
+    assert_eq!(finding_kinds(&report)[..2], ["no_leaks", "idle_pool"]);
+    let line = |index: usize| report["devices"][0]["end_ledger"]["lines"][index]["bytes"].as_u64().unwrap();
+    let [live, idle] =
+        [line(0), line(2)].map(|size| vramtrace_text::words::bytes(vramtrace_format::Bytes(size)));
+    let text = report["findings"][1]["text"].as_str().unwrap();
+    assert!(
+        text.contains(&format!("kept {idle} reserved but idle on GPU 0, beside {live} of live")),
+        "{text}"
+    );
+}

@@ -130,9 +130,10 @@ impl Circumstances<'_> {
     }
 
     fn may_be_loading(&self, ending: Ending) -> bool {
+        // A staging buffer is at least as large as the tensor that is made from it.
         let is_staged = self.is_first_load()
             && self.stacks.iter().all(|stack| only_accumulates(stack))
-            && self.freed().0 >= total(self.gains).bytes.0 / 2;
+            && self.freed().0 >= total(self.gains).bytes.0 / 10 * 9;
         let was_cut_short = ending == Ending::WithAnError
             || ending == Ending::OutOfMemory && (self.freed() == Bytes(0) || is_staged);
         // Converting each tensor takes more temporaries than a quiet load has.
