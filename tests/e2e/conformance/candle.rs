@@ -88,10 +88,10 @@ fn serve(lab: &Lab, arguments: &str) -> Value {
 #[ignore = "needs candle: the conformance suite runs it"]
 fn a_mask_for_each_length_leaks_inside_the_library() {
     let report = serve(&Lab::new(), "llama 2048 60");
-    assert_eq!(
-        finding_kinds(&report).iter().filter(|kind| **kind != "idle_pool").collect::<Vec<_>>(),
-        [&"leak", &"peak"]
-    );
+    // The simulator keeps each uploaded mask in host memory, which a slow run shows as host growth.
+    let kinds =
+        finding_kinds(&report).into_iter().filter(|kind| !["idle_pool", "host_growth"].contains(kind));
+    assert_eq!(Vec::from_iter(kinds), ["leak", "peak"]);
     let path = format!("requests.rs:{} → llama.rs:", line_of(REQUESTS, "forward"));
     assert!(report["findings"][0].to_string().contains(&path), "{:#}", report["findings"]);
 }
