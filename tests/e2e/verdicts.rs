@@ -98,7 +98,10 @@ fn launches_are_work_so_a_program_that_never_frees_can_pass() {
         .into_iter()
         .filter_map(|chunk| if let Chunk::Checkpoint(last) = chunk { Some(last.summary) } else { None });
     let counted = summaries.next_back().unwrap().work.gpu;
-    assert_eq!(counted, GpuWork { launches: 250 * 24 * 3, copies: 250 * 24, synchronisations: 250 });
+    assert_eq!(
+        counted,
+        GpuWork { graph_launches: 0, launches: 250 * 24 * 3, copies: 250 * 24, synchronisations: 250 }
+    );
 
     let report = lab.report("run.vram");
     let pool = &report["devices"][0]["settled"][0];

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct GpuWork {
     /// Of kernels and graphs.
     pub launches: u64,
+    /// Those of graphs alone.
+    pub graph_launches: u64,
     pub copies: u64,
     pub synchronisations: u64,
 }
@@ -21,7 +23,7 @@ impl GpuWork {
 
 /// A process's calls since it began, in all its heaps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "[u64; 5]", into = "[u64; 5]")]
+#[serde(from = "[u64; 6]", into = "[u64; 6]")]
 pub struct Work {
     pub allocations: u64,
     pub frees: u64,
@@ -36,14 +38,14 @@ impl Work {
     }
 }
 
-impl From<[u64; 5]> for Work {
-    fn from([allocations, frees, launches, copies, synchronisations]: [u64; 5]) -> Self {
-        Self { allocations, frees, gpu: GpuWork { launches, copies, synchronisations } }
+impl From<[u64; 6]> for Work {
+    fn from([allocations, frees, launches, graph_launches, copies, synchronisations]: [u64; 6]) -> Self {
+        Self { allocations, frees, gpu: GpuWork { launches, graph_launches, copies, synchronisations } }
     }
 }
 
-impl From<Work> for [u64; 5] {
+impl From<Work> for [u64; 6] {
     fn from(Work { allocations, frees, gpu }: Work) -> Self {
-        [allocations, frees, gpu.launches, gpu.copies, gpu.synchronisations]
+        [allocations, frees, gpu.launches, gpu.graph_launches, gpu.copies, gpu.synchronisations]
     }
 }

@@ -34,6 +34,9 @@ pub struct Circumstances<'a> {
 impl Circumstances<'_> {
     /// Little else was done while the gains were made.
     pub fn is_quiet(&self) -> bool {
+        if self.replays_graphs() {
+            return false;
+        }
         let exact = self.exact_span();
         let blocks = |span| self.loops.accumulating_during(span).1.max(total(self.gains).count as f64);
         if exact.is_some_and(|span| {
@@ -103,7 +106,13 @@ impl Circumstances<'_> {
 
     pub fn has_inner_loop(&self, min_runs: f64) -> bool {
         let launches = self.gpu_work().launches;
-        loops::has_inner_loop(self.company(), launches, self.repeats.saturating_sub(1).max(1), min_runs)
+        self.replays_graphs()
+            || loops::has_inner_loop(
+                self.company(),
+                launches,
+                self.repeats.saturating_sub(1).max(1),
+                min_runs,
+            )
     }
 
     /// The span of the loop that ran beside the gains.
@@ -176,6 +185,7 @@ impl Circumstances<'_> {
         let (Work { gpu: before, .. }, Work { gpu: after, .. }) = self.work();
         GpuWork {
             launches: after.launches.saturating_sub(before.launches),
+            graph_launches: after.graph_launches.saturating_sub(before.graph_launches),
             copies: after.copies.saturating_sub(before.copies),
             synchronisations: after.synchronisations.saturating_sub(before.synchronisations),
         }
@@ -184,6 +194,11 @@ impl Circumstances<'_> {
     /// In this heap.
     pub fn freed(&self) -> Bytes {
         self.windows().iter().map(|window| window.freed.bytes).sum()
+    }
+
+    /// A graph is a whole request or step in one launch. The count is too coarse for a brief span.
+    fn replays_graphs(&self) -> bool {
+        self.windows().len() > 3 && self.gpu_work().graph_launches > self.repeats / 2
     }
 
     fn held_before(&self, window: usize) -> Bytes {

@@ -378,3 +378,18 @@ fn the_phases_of_one_step_on_one_line_are_no_leak_together() {
     }
     run.exit().assert_in_doubt("step", Doubt::LikeOnePass);
 }
+
+#[test]
+fn a_block_for_each_replay_of_a_graph_is_a_leak() {
+    let with_each = |work: fn(&mut Run)| {
+        let mut run = Run::loaded();
+        for _request in 0..100 {
+            work(&mut run);
+            run.alloc("kept", MIB);
+        }
+        run.wait_micros(1_000_000);
+        run.exit()
+    };
+    with_each(Run::launch_graph).assert_leaks_at("kept");
+    with_each(|run| run.launch(1)).assert_in_doubt("kept", Doubt::LikeLoading);
+}

@@ -107,6 +107,11 @@ impl Run {
         }
     }
 
+    pub fn launch_graph(&mut self) {
+        self.work.graph_launches += 1;
+        self.launch(1);
+    }
+
     pub fn seconds(&self) -> f64 {
         self.now.as_seconds()
     }

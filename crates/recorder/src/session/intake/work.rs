@@ -11,6 +11,7 @@ const NOTES_PER_DOUBLING_LOG2: u32 = 6;
 #[derive(Clone, Copy)]
 pub enum WorkKind {
     Launch,
+    GraphLaunch,
     Copy,
     Synchronisation,
 }
@@ -21,7 +22,7 @@ pub struct WorkCounter([Lane; 1 << LANES_LOG2]);
 
 #[derive(Default)]
 #[repr(align(128))]
-struct Lane([AtomicU64; 3]);
+struct Lane([AtomicU64; 4]);
 
 impl WorkCounter {
     /// True if the totals are due to be noted.
@@ -35,10 +36,12 @@ impl WorkCounter {
     }
 
     pub fn totals(&self) -> GpuWork {
-        let total =
-            |kind: WorkKind| self.0.iter().map(|lane| lane.0[kind as usize].load(Ordering::Relaxed)).sum();
+        let total = |kind: WorkKind| {
+            self.0.iter().map(|lane| lane.0[kind as usize].load(Ordering::Relaxed)).sum::<u64>()
+        };
         GpuWork {
-            launches: total(WorkKind::Launch),
+            launches: total(WorkKind::Launch) + total(WorkKind::GraphLaunch),
+            graph_launches: total(WorkKind::GraphLaunch),
             copies: total(WorkKind::Copy),
             synchronisations: total(WorkKind::Synchronisation),
         }
@@ -57,6 +60,6 @@ mod tests {
             (0..3).for_each(|_| _ = scope.spawn(|| notes(WorkKind::Launch)));
         });
         assert!((600..1400).contains(&notes(WorkKind::Copy)));
-        assert_eq!(counter.totals(), GpuWork { launches: 3 << 16, copies: 1 << 16, synchronisations: 0 });
+        assert_eq!(counter.totals(), GpuWork { launches: 3 << 16, copies: 1 << 16, ..GpuWork::default() });
     }
 }

@@ -90,7 +90,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     }
 
     pub fn launch(self, executable: CUgraphExec, stream: Stream) -> CUresult {
-        work::count(WorkKind::Launch);
+        work::count(WorkKind::GraphLaunch);
         let launch =
             raw(Api::GraphLaunch, HandleKind::GraphExecutable.key(executable.0), 0, Place::Unknown, stream);
         self.acquire(Footprint::Stays, |_, result| result.succeeded().then_some(launch))
