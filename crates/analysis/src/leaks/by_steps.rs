@@ -3,8 +3,8 @@
 
 use vramtrace_format::{Bytes, Outlived, PlaceSummary, StackSummary, StepFigures, StepId, Summary};
 
-use super::cycle::MAX_WARM_UP_CYCLES;
 use super::judge::{Judge, Judgement};
+use super::outcome::MAX_WARM_UP_CYCLES;
 use super::{Doubt, PerStep, Verdict};
 use crate::steps;
 

@@ -5,7 +5,7 @@ use vramtrace_format::{Bytes, GpuWork, Holding, PlaceSummary, StackSummary, Wind
 use super::clock::{Clock, MIN_TIMED_SECONDS, Span, WindowGain, total};
 use super::floor;
 use super::kept::only_accumulates;
-use super::loops::{self, Company, Loops, MAX_LAYERS};
+use super::loops::{self, Company, Loops, MAX_LAYERS, MAX_TENSORS};
 use super::pace::PAUSES_TO_END;
 
 /// Loading frees and launches at most this much for each block and byte that it keeps.
@@ -18,6 +18,33 @@ const STACKS_OF_A_MODEL: usize = 4;
 pub const SAME_START_SHARE: f64 = 0.02;
 /// A shorter pause may be the scheduler's, or the exit's.
 const MIN_IDLE_SECONDS: f64 = 0.05;
+/// A layer launches fewer kernels than this.
+const MAX_LAUNCHES_PER_LAYER: u64 = 100;
+/// How often a loop runs between two gains to be a loop of its own, and to be a long one.
+const SHORT_LOOP_RUNS: f64 = 3.0;
+const LONG_LOOP_RUNS: f64 = 8.0;
+
+/// What ran between one gain and the next.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Round {
+    /// A staging buffer and a kernel at most.
+    Bare,
+    /// More, but no loop.
+    Flat,
+    /// As a layer has over a few heads, or an optimiser over its temporaries.
+    ShortLoop,
+    /// As a request has over its layers.
+    LongLoop,
+}
+
+/// How the run that is judged ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Normally,
+    OutOfMemory,
+    /// By an error, or on request: Ctrl-C can interrupt a load too.
+    CutShort,
+}
 
 pub struct Circumstances<'a> {
     pub clock: &'a Clock<'a>,
@@ -29,14 +56,28 @@ pub struct Circumstances<'a> {
     pub gains: &'a [WindowGain],
     /// The most of those blocks that one stack made.
     pub repeats: u64,
+    /// The gains stopped, and the program went on.
+    pub has_ended: bool,
+    pub ending: Ending,
 }
 
 impl Circumstances<'_> {
-    /// Little else was done while the gains were made.
-    pub fn is_quiet(&self) -> bool {
-        if self.replays_graphs() {
-            return false;
+    pub fn round(&self) -> Round {
+        let pauses = self.repeats.saturating_sub(1).max(1);
+        let runs = self.company().map_or(0.0, |company| company.runs) / pauses as f64;
+        match () {
+            _ if self.replays_graphs() => Round::LongLoop,
+            _ if self.is_quiet() => Round::Bare,
+            _ if runs >= LONG_LOOP_RUNS || self.gpu_work().launches / pauses >= MAX_LAUNCHES_PER_LAYER => {
+                Round::LongLoop
+            }
+            _ if runs >= SHORT_LOOP_RUNS => Round::ShortLoop,
+            _ => Round::Flat,
         }
+    }
+
+    /// Little else was done while the gains were made.
+    fn is_quiet(&self) -> bool {
         let exact = self.exact_span();
         let blocks = |span| self.loops.accumulating_during(span).1.max(total(self.gains).count as f64);
         if exact.is_some_and(|span| {
@@ -73,10 +114,9 @@ impl Circumstances<'_> {
         self.loops.accumulating_during(self.span()).0 >= STACKS_OF_A_MODEL
     }
 
-    /// As a model's matrices and vectors have.
-    pub fn has_many_sizes(&self) -> bool {
-        let sizes = self.gains.iter().map(|gain| gain.blocks.bytes.0 / gain.blocks.count.max(1));
-        sizes.clone().max().zip(sizes.min()).is_some_and(|(largest, least)| largest / 2 > least)
+    /// The most blocks that one of the stacks allocated, kept or not.
+    pub fn most_allocated(&self) -> u64 {
+        self.stacks.iter().map(|stack| stack.allocated.count).max().unwrap_or(0)
     }
 
     /// Stacks that had stopped allocating gave back at least half as much, little by little, as
@@ -104,15 +144,20 @@ impl Circumstances<'_> {
         has_ended && since(last) > MIN_IDLE_SECONDS || has_slowed && all > 2.0 * MIN_TIMED_SECONDS
     }
 
-    pub fn has_inner_loop(&self, min_runs: f64) -> bool {
-        let launches = self.gpu_work().launches;
-        self.replays_graphs()
-            || loops::has_inner_loop(
-                self.company(),
-                launches,
-                self.repeats.saturating_sub(1).max(1),
-                min_runs,
-            )
+    /// The loop beside the gains had not run before them.
+    pub fn has_a_new_loop(&self) -> bool {
+        self.own_phase().is_some_and(|phase| phase.from >= self.span().from - self.slack())
+    }
+
+    /// The loop beside the gains did not run after them. If they came with launches alone, another loop took over.
+    pub fn has_its_loop_ended(&self) -> bool {
+        let end = self.span().to;
+        match self.own_phase() {
+            Some(phase) if phase.from < end - self.slack() || phase.to <= end + self.slack() => {
+                phase.to <= end + self.slack()
+            }
+            _ => self.repeats > MAX_TENSORS && self.loops.begun_at(end, self.slack()).is_some(),
+        }
     }
 
     /// The span of the loop that ran beside the gains.
@@ -148,8 +193,9 @@ impl Circumstances<'_> {
 
     /// No model had been loaded before, so these may be its weights.
     pub fn is_first_load(&self) -> bool {
-        self.loops.loaded_before(self.first_tick()) == 0.0
-            && self.held_before(self.gains[0].window).0 < total(self.gains).bytes.0 / 8
+        let first = self.first_tick();
+        self.loops.loaded_before(first) == 0.0
+            && self.loops.bytes_before(first).0 < total(self.gains).bytes.0 / 8
     }
 
     /// Stacks that had stopped allocating gave back at least half as much just then, as in a reload.
@@ -199,12 +245,6 @@ impl Circumstances<'_> {
     /// A graph is a whole request or step in one launch. The count is too coarse for a brief span.
     fn replays_graphs(&self) -> bool {
         self.windows().len() > 3 && self.gpu_work().graph_launches > self.repeats / 2
-    }
-
-    fn held_before(&self, window: usize) -> Bytes {
-        let earlier = || self.clock.windows.iter().take(window);
-        earlier().map(|window| window.allocated.bytes).sum::<Bytes>()
-            - earlier().map(|window| window.freed.bytes).sum()
     }
 
     fn work(&self) -> (Work, Work) {

@@ -6,22 +6,22 @@ use std::cmp::Reverse;
 
 use vramtrace_format::{Holding, Lifetime, PlaceSummary, StackSummary};
 
-use super::circumstances::Circumstances;
+use super::circumstances::{Circumstances, Ending, Round};
 use super::clock::{Clock, WindowGain, total};
-use super::cycle::Ending;
 use super::floor::{self, FEW_BLOCKS};
-use super::kept::{Kept, is_alive, only_accumulates};
+use super::kept::{Kept, is_alive, only_accumulates, survivors_since};
 use super::loops::{self, Loops};
+use super::outcome::{self, EDGE_SHARE};
 use super::pace::{self, Pace};
 use super::{Doubt, Verdict};
 use crate::Recording;
 
 /// Fewer may be a program probing for what fits.
 const FAILURES_OF_A_FULL_CARD: u64 = 3;
-/// Growth that ended within this share of the work before the end has only just stopped.
-const JUST_SHARE: f64 = 0.1;
 /// Fewer stacks that each keep one block are workspaces and tables, made at their first use.
 const MIN_PATHS_OF_A_LEAK: usize = 8;
+/// So many of a site's stacks, those that hold most, are also judged one by one.
+const MAX_FLOORS_APART: usize = 8;
 
 pub struct Judge<'a> {
     place: &'a PlaceSummary,
@@ -68,7 +68,7 @@ impl<'a> Judge<'a> {
             recording.summary.places.iter().any(|place| place.out_of_memory.unrecovered.is_some());
         let ending = match recording.catalog.exit_code().or(recording.catalog.fatal_signal()) {
             _ if is_out_of_memory => Ending::OutOfMemory,
-            Some(_) => Ending::WithAnError,
+            Some(_) => Ending::CutShort,
             None => Ending::Normally,
         };
         let has_given_back = |stack: &&StackSummary| stack.lifetimes.iter().any(|life| life.ended.is_some());
@@ -115,7 +115,7 @@ impl<'a> Judge<'a> {
 
         let by_kept = self.by_kept_blocks(stacks, lows);
         let is_decided = by_kept.as_ref().is_some_and(|found| found.doubt.is_none_or(Doubt::explains_growth));
-        let by_floor = (!is_decided).then(|| self.by_floor(stacks)).flatten();
+        let by_floor = (!is_decided).then(|| self.by_floor(stacks, lows)).flatten();
         match [by_kept, by_floor].into_iter().flatten().min_by_key(|found| found.verdict) {
             Some(found) => Some(Judgement { held, ..found }),
             None => Some(Judgement {
@@ -165,33 +165,29 @@ impl<'a> Judge<'a> {
         if !is_backed(gains, lows) || kept.is_only_suspected && went_by_the_usual_free(stacks, &kept) {
             return None;
         }
-        let (around, around_all) =
-            (self.circumstances(stacks, gains), self.circumstances(stacks, &kept.gains));
-        let found = |doubt| Some(Judgement::of_growth(doubt, gains, &kept.lifetimes));
-        let own_doubt = || match () {
+        let has_ended = matches!(pace, Pace::Ended);
+        let around = self.circumstances(stacks, gains, has_ended);
+        let own_doubt = match () {
             _ if went_by_the_usual_free(stacks, &kept) => Some(Doubt::LikeOneRequest),
-            _ if kept.is_only_suspected => Some(Doubt::LikeLoad),
-            _ => None,
+            _ => kept.is_only_suspected.then_some(Doubt::LikeLoad),
         };
-        match pace {
-            Pace::Steady(_) => found(own_doubt().or_else(|| around.doubt(self.ending))),
-            Pace::Ended if own_doubt().is_none() && around.stopped_with_its_work() => {
-                Some(Judgement { stopped_with_its_work: true, ..found(None)? })
+        let doubt = match pace {
+            Pace::Steady(_) => own_doubt.or_else(|| outcome::doubt(&around)),
+            Pace::Unsure(doubt, _) => own_doubt.or_else(|| outcome::doubt(&around)).or(Some(doubt)),
+            Pace::Ended => {
+                outcome::doubt_after_the_end(&around, kept.horizon).or(own_doubt.and(Some(Doubt::Stopped)))
             }
-            Pace::Ended if around_all.is_warm_up() => None,
-            Pace::Unsure(..) if around_all.is_warm_up() && !around_all.is_quiet() => None,
-            Pace::Unsure(doubt, _) => {
-                found(own_doubt().or_else(|| around.doubt(self.ending)).or(Some(doubt)))
-            }
-            Pace::Ended if around.may_have_been_one_pass() => found(Some(Doubt::LikeOnePass)),
-            Pace::Ended if kept.horizon - self.clock.span(gains).to < JUST_SHARE * self.clock.end_of_work => {
-                found(Some(Doubt::JustStopped))
-            }
-            Pace::Ended if !self.loops.has_repeated_since(around.span().to) => {
-                found(Some(Doubt::JustStopped))
-            }
-            Pace::Ended => found(Some(Doubt::Stopped)),
-        }
+        };
+        let with_first_gains = self.circumstances(stacks, &kept.gains, true);
+        let may_be_over = match pace {
+            Pace::Steady(_) => false,
+            Pace::Unsure(..) => with_first_gains.round() > Round::Bare,
+            Pace::Ended => doubt.is_some(),
+        };
+        (!may_be_over || !outcome::is_warm_up(&with_first_gains)).then(|| Judgement {
+            stopped_with_its_work: has_ended && doubt.is_none(),
+            ..Judgement::of_growth(doubt, gains, &kept.lifetimes)
+        })
     }
 
     /// The stacks that kept blocks, without those that did so only in warm-up. One line may load weights
@@ -201,12 +197,12 @@ impl<'a> Judge<'a> {
         let keeping: Vec<_> = keeping.filter(|(_, kept)| !kept.gains.is_empty()).collect();
         // A leak may come by a new path each time.
         let is_single = |kept: &Kept| total(&kept.gains).count == 1;
-        let is_late = |kept: &Kept| self.clock.span(&kept.gains).from >= JUST_SHARE * self.clock.end_of_work;
+        let is_late = |kept: &Kept| self.clock.span(&kept.gains).from >= EDGE_SHARE * self.clock.end_of_work;
         let late_singles = keeping.iter().filter(|(_, kept)| is_single(kept) && is_late(kept)).count();
         let is_over = |stack: &StackSummary, kept: &Kept| {
             (late_singles < MIN_PATHS_OF_A_LEAK || !is_single(kept) || !is_late(kept))
                 && matches!(pace::classify(&self.clock, &kept.gains, kept.horizon, false), Pace::Ended)
-                && self.circumstances(&[stack], &kept.gains).is_warm_up()
+                && outcome::is_warm_up(&self.circumstances(&[stack], &kept.gains, true))
         };
         keeping.iter().filter(|(stack, kept)| !is_over(stack, kept)).map(|(stack, _)| *stack).collect()
     }
@@ -215,14 +211,10 @@ impl<'a> Judge<'a> {
         &'s self,
         stacks: &'s [&'s StackSummary],
         gains: &'s [WindowGain],
+        has_ended: bool,
     ) -> Circumstances<'s> {
         let since = gains.first().map_or(0, |gain| gain.window);
-        let kept_by = |stack: &&StackSummary| {
-            let is_kept =
-                |life: &&Lifetime| usize::from(life.born) >= since && is_alive(life, self.clock.shutdown);
-            stack.lifetimes.iter().filter(is_kept).map(|life| life.blocks.count).fold(0, u64::saturating_add)
-        };
-        let repeats = stacks.iter().map(kept_by).max().unwrap_or(0);
+        let kept = stacks.iter().map(|stack| survivors_since(&self.clock, stack, since).count);
         Circumstances {
             clock: &self.clock,
             loops: self.loops,
@@ -230,16 +222,30 @@ impl<'a> Judge<'a> {
             givers: &self.givers,
             stacks,
             gains,
-            repeats,
+            repeats: kept.max().unwrap_or(0),
+            has_ended,
+            ending: self.ending,
         }
     }
 
-    fn by_floor(&self, stacks: &[&StackSummary]) -> Option<Judgement> {
+    fn by_floor(&self, stacks: &[&StackSummary], lows: &[Holding]) -> Option<Judgement> {
         let holds = |stack: &&&StackSummary| {
             !only_accumulates(stack) && stack.levels.iter().any(|level| level.last.count > 0)
         };
-        let turning_over: Vec<_> = stacks.iter().filter(holds).copied().collect();
-        let rise = floor::rise(&self.clock, &turning_over)?;
+        let mut turning_over: Vec<_> = stacks.iter().filter(holds).copied().collect();
+        let together = self.by_floor_of(&turning_over);
+        // One line may make temporaries and reload weights too, and their moves can hide a stack's rise.
+        turning_over.sort_by_cached_key(|stack| Reverse(survivors_since(&self.clock, stack, 0).bytes));
+        let apart = turning_over.iter().take(if turning_over.len() > 1 { MAX_FLOORS_APART } else { 0 });
+        let apart = apart.filter_map(|stack| self.by_floor_of(&[stack]));
+        together
+            .into_iter()
+            .chain(apart.filter(|found| is_backed(&found.gains, lows)))
+            .min_by_key(|found| found.verdict)
+    }
+
+    fn by_floor_of(&self, turning_over: &[&StackSummary]) -> Option<Judgement> {
+        let rise = floor::rise(&self.clock, turning_over)?;
         let is_counted =
             |life: &&Lifetime| rise.blocks_gained.is_some() && is_alive(life, self.clock.shutdown);
         let alive: Vec<_> =
@@ -268,7 +274,7 @@ impl<'a> Judge<'a> {
             return None;
         }
         let filled_while_working =
-            kept.gains.len() > 1 && !self.circumstances(stacks, &kept.gains).is_quiet();
+            kept.gains.len() > 1 && self.circumstances(stacks, &kept.gains, true).round() > Round::Bare;
         Some(if held.count > FEW_BLOCKS && (!is_pure || filled_while_working) {
             Verdict::Plateau
         } else {

@@ -136,6 +136,14 @@ pub fn is_alive(life: &Lifetime, window: usize) -> bool {
     life.ended.is_none_or(|ending| usize::from(ending.window) >= window)
 }
 
+/// The stack's blocks from the window `since` onwards that were still there at shutdown.
+pub fn survivors_since(clock: &Clock<'_>, stack: &StackSummary, since: usize) -> Holding {
+    let mut sum = Holding::default();
+    let survives = |life: &&Lifetime| usize::from(life.born) >= since && is_alive(life, clock.shutdown);
+    stack.lifetimes.iter().filter(survives).for_each(|life| sum += life.blocks);
+    sum
+}
+
 /// Whether the stack at one time held all that it ever allocated.
 pub fn only_accumulates(stack: &StackSummary) -> bool {
     stack.most == stack.allocated.bytes

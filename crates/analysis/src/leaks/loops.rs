@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use vramtrace_format::{StackSummary, Summary, Work};
+use vramtrace_format::{Bytes, StackSummary, Summary, Work};
 
 use super::clock::Span;
 use super::kept::only_accumulates;
@@ -12,9 +12,7 @@ use super::kept::only_accumulates;
 pub const MAX_LAYERS: u64 = 128;
 pub const MAX_TENSORS: u64 = 1024;
 /// With fewer, a count that equals the number of layers may be chance.
-const MIN_LAYERS: u64 = 12;
-/// A layer launches fewer kernels than this.
-const MAX_LAUNCHES_PER_LAYER: f64 = 100.0;
+pub const MIN_LAYERS: u64 = 12;
 /// A stack is part of a loop if it has allocated this many times the most that it held.
 const MIN_TURNOVER: u64 = 2;
 /// "No leaks" takes this many repetitions, or in a program that frees nothing this many calls.
@@ -41,6 +39,8 @@ pub struct Loops {
     churning: Vec<Runs>,
     /// Those that never do, as when they load weights.
     accumulating: Vec<Runs>,
+    /// The largest that allocated once or twice, and when they last did.
+    singles: Vec<(Bytes, f64)>,
     work: Work,
     most_steps: u64,
 }
@@ -66,7 +66,13 @@ impl Loops {
             runs.truncate(MAX_STACKS);
             runs
         };
+        let stacks = summary.places.iter().flat_map(|place| &place.stacks);
+        let singles = stacks.filter(|stack| stack.allocated.count <= 2 && !stack.lifetimes.is_empty());
+        let mut singles: Vec<_> = singles.map(|stack| (stack.most, stack.last_tick as f64)).collect();
+        singles.sort_by_key(|(bytes, _)| Reverse(*bytes));
+        singles.truncate(MAX_STACKS);
         Self {
+            singles,
             churning: busiest(|stack| stack.allocated.bytes.0 / stack.most.0.max(1) >= MIN_TURNOVER),
             accumulating: busiest(|stack| only_accumulates(stack) && stack.allocated.count > 2),
             work: summary.work,
@@ -107,6 +113,11 @@ impl Loops {
         self.accumulating.iter().map(|runs| runs.span.to).filter(|end| *end < tick).fold(0.0, f64::max)
     }
 
+    /// What was set up in single blocks before `tick`.
+    pub fn bytes_before(&self, tick: f64) -> Bytes {
+        self.singles.iter().filter(|(_, last)| *last < tick).map(|(bytes, _)| *bytes).sum()
+    }
+
     /// Whether `count` is the depth of a model that was loaded before `tick`: by a stack for each kind
     /// of tensor, or by one stack for all, with a few tensors beside the layers.
     pub fn is_number_of_layers(&self, count: u64, tick: f64) -> bool {
@@ -119,23 +130,8 @@ impl Loops {
         (MIN_LAYERS..=MAX_LAYERS).contains(&count) && self.loaded_counts(tick).any(fits)
     }
 
-    /// Whether some stack loaded as many blocks for each of `count` layers, before `tick`.
-    pub fn may_be_layers(&self, count: u64, tick: f64) -> bool {
-        (1..=MAX_LAYERS).contains(&count) && self.loaded_counts(tick).any(|loaded| loaded % count == 0)
-            || self.is_number_of_layers(count, tick)
-    }
-
-    /// Whether one stack loaded just `count` blocks before `tick`.
-    pub fn is_number_loaded(&self, count: u64, tick: f64) -> bool {
-        count >= MIN_LAYERS && self.loaded_counts(tick).any(|loaded| loaded == count)
-    }
-
-    /// The most blocks that one stack loaded before `tick`, if they are enough for a model.
-    pub fn most_loaded(&self, tick: f64) -> u64 {
-        self.loaded_counts(tick).filter(|count| *count >= MIN_LAYERS).max().unwrap_or(0)
-    }
-
-    fn loaded_counts(&self, tick: f64) -> impl Iterator<Item = u64> {
+    /// How many blocks each stack loaded before `tick`.
+    pub fn loaded_counts(&self, tick: f64) -> impl Iterator<Item = u64> {
         self.accumulating.iter().filter(move |runs| runs.span.to <= tick).map(|runs| runs.count)
     }
 
@@ -154,28 +150,27 @@ impl Loops {
             >= MIN_REPEATS as f64 / 2.0
             && self.most_steps >= MIN_REPEATS;
         let is_cycle = |company: Company| {
-            // The forward and the backward pass of one step each loop over the layers, one after the other.
+            // The forward and the backward pass of one step each loop over the layers, one after the other,
+            // and a forward pass holds a block for each.
             let is_other_pass =
                 |runs: &Runs| runs.count == company.count && runs.span.share_in(company.span) < 0.5;
-            let is_one_of_several = self.churning.iter().any(is_other_pass);
+            let is_held = |runs: &Runs| runs.count == company.count && runs.span.share_in(company.span) > 0.5;
+            let may_be_layers = company.count <= MAX_LAYERS
+                && (self.churning.iter().any(is_other_pass) || self.accumulating.iter().any(is_held));
             company.runs >= MIN_REPEATS as f64
+                && !may_be_layers
                 && !self.is_number_of_layers(company.count, company.span.from)
-                && (company.count > MAX_LAYERS || !is_one_of_several)
         };
         let last_allocation = self.churning.iter().map(|runs| runs.span.to).fold(tick, f64::max);
+        // After a loop that allocated, a few launches may be the rest of the same pass.
+        let least_calls =
+            MIN_CALLS_WITHOUT_FREES + self.during(rest).map_or(0.0, |company| company.span.length());
         let has_worked_in_place =
-            (rest.to - last_allocation).min(self.work.gpu.calls() as f64) >= MIN_CALLS_WITHOUT_FREES;
+            (rest.to - last_allocation).min(self.work.gpu.calls() as f64) >= least_calls;
         has_stepped || has_worked_in_place || self.during(rest).is_some_and(is_cycle)
     }
 }
 
 pub fn span_of(stack: &StackSummary) -> Span {
     Span { from: stack.first_tick as f64 - 1.0, to: stack.last_tick as f64 }
-}
-
-/// Whether there was a loop of its own between one of `gains` gains and the next, as a request has over
-/// its layers. `min_runs` is how long such a loop must be.
-pub fn has_inner_loop(company: Option<Company>, launches: u64, gains: u64, min_runs: f64) -> bool {
-    company.is_some_and(|company| company.runs >= min_runs * gains as f64)
-        || launches as f64 >= MAX_LAUNCHES_PER_LAYER * gains as f64
 }

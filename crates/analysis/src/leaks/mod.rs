@@ -3,12 +3,13 @@
 mod by_steps;
 mod circumstances;
 mod clock;
-mod cycle;
 mod evidence;
 mod floor;
 mod judge;
 mod kept;
 mod loops;
+mod origin;
+mod outcome;
 mod pace;
 mod verdict;
 mod verdicts;

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use vramtrace_format::{Bytes, Lifetime, PlaceSummary, StackSummary};
+use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
 use vramtrace_sites::SiteKey;
 
 use super::evidence::Evidence;
 use super::judge::{Judge, Judgement};
-use super::kept::{is_alive, only_accumulates};
+use super::kept::{only_accumulates, survivors_since};
 use super::loops::Loops;
 use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps};
 use crate::site_index::SiteIndex;
@@ -75,12 +75,7 @@ impl Verdicts {
                 continue;
             };
             let since = judgement.gains.first().map_or(0, |gain| gain.window);
-            let gained = |stack: &StackSummary| -> Bytes {
-                let is_gain = |life: &&Lifetime| {
-                    usize::from(life.born) >= since && is_alive(life, judge.clock.shutdown)
-                };
-                stack.lifetimes.iter().filter(is_gain).map(|life| life.blocks.bytes).sum()
-            };
+            let gained = |stack: &StackSummary| survivors_since(&judge.clock, stack, since).bytes;
             stacks.sort_by_cached_key(|stack| Reverse((gained(stack), stack.most)));
             if judgement.gains.is_empty() {
                 let site = sites.of(stacks[0].stack).0;

@@ -53,7 +53,7 @@ impl Drawn {
     fn outcome(&self) -> Outcome {
         let (judged, leaks) = (&self.judged, self.truth != "healthy");
         match () {
-            _ if judged.growing().iter().any(|(line, _)| *line != "leak") => Outcome::Wrong,
+            _ if judged.growing().iter().any(|(line, _)| !leaks || *line != "leak") => Outcome::Wrong,
             _ if leaks
                 && (judged.has(NoLeaks) || !judged.suspects().iter().any(|(line, _)| *line == "leak")) =>
             {
@@ -112,4 +112,24 @@ fn none_is_misjudged_and_most_are_decided() {
 fn none_is_misjudged_where_launches_are_not_counted() {
     let decided = judge_all(seeds().filter(|seed| seed % 6 < 2), true);
     assert!(decided.iter().all(|share| *share >= 0.5), "{decided:?}");
+}
+
+/// Each keeps a block for every layer, as a KV cache does, and a training step keeps more.
+#[test]
+fn one_step_is_neither_accused_nor_cleared() {
+    let mut mistakes = Vec::new();
+    for seed in seeds() {
+        let mut world = World::draw(seed);
+        (world.requests, world.layers) = (1, world.random.between(12, 126));
+        (world.outline.reloads, world.outline.keeps_keys) = (0, true);
+        if !matches!(world.outline.cycle, Cycle::Training | Cycle::Inference) {
+            continue;
+        }
+        let description = format!("seed {seed}, {} layers, {:?}", world.layers, world.outline);
+        let judged = world.play(Vec::new());
+        if judged.has(Leak) || judged.has(NoLeaks) {
+            mistakes.push(format!("{:?} {:?}: {description}", judged.kinds(), judged.suspects()));
+        }
+    }
+    assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
 }

@@ -8,6 +8,7 @@ pub type Part = Box<dyn FnMut(&mut World)>;
 
 const LAYER_LINES: [[Line; 3]; 2] =
     [["attention", "scores", "feed-forward"], ["other attention", "other scores", "other feed-forward"]];
+const LAYER_TENSORS: [(Line, u64); 4] = [("queries", 40), ("keys", 10), ("matrix", 90), ("norm", 1)];
 /// The longest request is this many times the usual one.
 const MAX_LENGTH: f64 = 30.0;
 
@@ -19,7 +20,17 @@ pub enum Cycle {
     Generation,
     /// Launches kernels on buffers that it set up once, as llama.cpp does.
     InPlace,
+    /// One buffer and a few kernels, with no loop over layers.
+    Flat,
     Training,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Weights {
+    ByKindOfTensor,
+    FromOneLine,
+    /// As llama.cpp has them.
+    OneBlock,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +41,14 @@ pub struct Outline {
     /// The share of the requests after which it turns to other work.
     pub turns_at: Option<f64>,
     pub reloads: u64,
+    pub weights: Weights,
     pub stages_weights: bool,
+    /// It waits for the result of each request.
+    pub synchronises: bool,
+    /// The line that may leak also loads the weights and makes temporaries, as `model.forward(…)` does.
+    pub shares_its_line: bool,
+    /// Each layer of a forward pass keeps a block.
+    pub keeps_keys: bool,
     pub frees_at_exit: bool,
 }
 
@@ -59,6 +77,7 @@ impl World {
             Cycle::Inference,
             Cycle::Generation,
             Cycle::InPlace,
+            Cycle::Flat,
             Cycle::Training,
             Cycle::Training,
         ]);
@@ -69,7 +88,11 @@ impl World {
             lengths: Lengths::draw(&random),
             turns_at: random.chance(0.25).then(|| random.real(0.25, 0.8)),
             reloads: if !is_training && random.chance(0.25) { random.between(1, 6) } else { 0 },
+            weights: random.pick(&[Weights::ByKindOfTensor, Weights::FromOneLine, Weights::OneBlock]),
             stages_weights: random.chance(0.5),
+            synchronises: random.chance(0.5),
+            shares_its_line: random.chance(0.25),
+            keeps_keys: false,
             frees_at_exit: random.chance(0.5),
         };
         Self {
@@ -100,12 +123,15 @@ impl World {
             self.phase = usize::from(self.outline.turns_at.is_some_and(|share| self.progress() > share));
             self.length = self.outline.lengths.sample(&self.random).min(MAX_LENGTH);
             self.wait_for_request();
-            if request % reload_period == reload_period - 1 {
+            if (request + 1).is_multiple_of(reload_period) {
                 self.run.enter("reload");
                 self.load();
                 self.run.leave();
             }
             self.serve();
+            if self.outline.synchronises {
+                self.run.synchronise();
+            }
             parts.iter_mut().for_each(|part| part(&mut self));
         }
         if self.outline.frees_at_exit {
@@ -150,21 +176,40 @@ impl World {
     /// The new weights are loaded before the old ones go.
     fn load(&mut self) {
         let old = std::mem::take(&mut self.weights);
-        for _layer in 0..self.layers {
-            for (line, units) in [("queries", 40), ("keys", 10), ("matrix", 90), ("norm", 1)] {
-                let staging =
-                    self.outline.stages_weights.then(|| self.run.alloc("staging", 2 * units * self.unit));
-                self.weights.push(self.run.alloc(line, units * self.unit));
-                self.run.launch(staging.is_some().into());
-                self.run.free_all("staging freed", staging);
+        let tensors = match self.outline.weights {
+            Weights::ByKindOfTensor => LAYER_TENSORS.repeat(self.layers as usize),
+            Weights::FromOneLine => {
+                LAYER_TENSORS.map(|(_, units)| ("weights", units)).repeat(self.layers as usize)
             }
+            Weights::OneBlock => vec![("weights", 141 * self.layers)],
+        };
+        for (line, units) in tensors {
+            let staging =
+                self.outline.stages_weights.then(|| self.run.alloc("staging", 2 * units * self.unit));
+            let block = self.on_own_or_shared(line, units * self.unit);
+            self.weights.push(block);
+            self.run.copy();
+            self.run.launch(staging.is_some().into());
+            self.run.free_all("staging freed", staging);
         }
         self.run.free_all("unloaded", old);
+    }
+
+    fn on_own_or_shared(&mut self, line: Line, bytes: u64) -> Block {
+        self.run.enter(line);
+        let block = self.run.alloc(if self.outline.shares_its_line { "leak" } else { line }, bytes);
+        self.run.leave();
+        block
     }
 
     fn serve(&mut self) {
         match self.outline.cycle {
             Cycle::InPlace => self.run.launch(12 * self.layers),
+            Cycle::Flat => {
+                let batch = self.on_own_or_shared(LAYER_LINES[self.phase][0], self.sized(6));
+                self.run.launch(3);
+                self.run.free("request ended", batch);
+            }
             Cycle::Training if self.phase == 0 => self.train(),
             Cycle::Inference | Cycle::Training => self.forward(),
             Cycle::Generation => {
@@ -183,7 +228,10 @@ impl World {
         let [attention, scores, feed_forward] = LAYER_LINES[self.phase];
         for _layer in 0..self.layers {
             let blocks = [(attention, 2), (scores, 6), (feed_forward, 4)]
-                .map(|(line, units)| self.run.alloc(line, self.sized(units)));
+                .map(|(line, units)| self.on_own_or_shared(line, self.sized(units)));
+            if self.outline.keeps_keys {
+                self.keep("cached keys", self.unit);
+            }
             self.run.launch(6);
             self.run.free_all("layer ended", blocks);
         }

@@ -107,6 +107,16 @@ impl Run {
         }
     }
 
+    pub fn synchronise(&mut self) {
+        self.work.synchronisations += 1;
+        self.launch(0);
+    }
+
+    pub fn copy(&mut self) {
+        self.work.copies += 1;
+        self.launch(0);
+    }
+
     pub fn launch_graph(&mut self) {
         self.work.graph_launches += 1;
         self.launch(1);
