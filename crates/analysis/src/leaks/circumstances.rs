@@ -107,7 +107,7 @@ impl Circumstances<'_> {
                 && self.loops.begun_at(self.span().from, self.span().length() / 8.0).is_some_and(goes_on);
         let frees_little = freed.bytes.0 as f64 <= LOADING_TURNOVER * (kept.bytes - freed.bytes).0 as f64;
         turnover(after) - turnover(before) <= LOADING_TURNOVER * kept_blocks
-            && (self.is_from_many_stacks() || frees_little && !is_in_a_loop)
+            && (self.is_from_many_stacks() || (frees_little || !has_freed) && !is_in_a_loop)
     }
 
     pub fn is_from_many_stacks(&self) -> bool {
@@ -131,7 +131,7 @@ impl Circumstances<'_> {
         gained > Bytes(0) && gone(start, middle).min(gone(middle, last)) >= gained.0.div_ceil(8)
     }
 
-    /// By the wall clock, the gains ended or grew rare. A recording from release 1 counts no launches, so
+    /// By the wall clock, the gains paused, ended or grew rare. A recording from release 1 counts no launches, so
     /// the program may have been working all the while.
     pub fn has_slowed_in_time(&self) -> bool {
         let time = |gain: &WindowGain| self.clock.windows[gain.window].end;
@@ -141,7 +141,10 @@ impl Circumstances<'_> {
         let (all, last) = (since(0), self.gains.len() - 1);
         let has_ended = since(last) > (PAUSES_TO_END * longest.as_seconds()).max(all / 10.0);
         let has_slowed = since(last * 3 / 4) > all * 0.6 || since(last.div_ceil(8)) > all * 0.96;
-        has_ended && since(last) > MIN_IDLE_SECONDS || has_slowed && all > 2.0 * MIN_TIMED_SECONDS
+        let has_paused = longest.as_seconds() > (all / 8.0).max(MIN_TIMED_SECONDS);
+        has_paused
+            || has_ended && since(last) > MIN_IDLE_SECONDS
+            || has_slowed && all > 2.0 * MIN_TIMED_SECONDS
     }
 
     /// The loop beside the gains had not run before them.
@@ -224,7 +227,13 @@ impl Circumstances<'_> {
     /// The work that left nothing behind, before the gains and during them.
     pub fn turnover(&self) -> (f64, f64) {
         let (before, after) = self.work();
-        (turnover(before), turnover(after) - turnover(before))
+        // Launches close no window, so the first one may hold much work from before the first gain.
+        let first = self.windows()[0];
+        let whole = Span { from: before.ticks() as f64, to: first.work_at_end.ticks() as f64 };
+        let share = whole.share_in(Span { from: 0.0, to: self.span().from });
+        let launches = first.work_at_end.gpu.launches.saturating_sub(before.gpu.launches);
+        let before = turnover(before) + share * launches as f64;
+        (before, turnover(after) - before)
     }
 
     pub fn gpu_work(&self) -> GpuWork {

@@ -163,8 +163,8 @@ impl Loops {
         };
         let last_allocation = self.churning.iter().map(|runs| runs.span.to).fold(tick, f64::max);
         // After a loop that allocated, a few launches may be the rest of the same pass.
-        let least_calls =
-            MIN_CALLS_WITHOUT_FREES + self.during(rest).map_or(0.0, |company| company.span.length());
+        let least_calls = MIN_CALLS_WITHOUT_FREES
+            + self.during(Span { from: 0.0, ..rest }).map_or(0.0, |company| company.span.length());
         let has_worked_in_place =
             (rest.to - last_allocation).min(self.work.gpu.calls() as f64) >= least_calls;
         has_stepped || has_worked_in_place || self.during(rest).is_some_and(is_cycle)

@@ -107,7 +107,8 @@ fn is_one_for_each_tensor(it: &Circumstances<'_>) -> bool {
 /// It came with a loop that had not run before, after as much other work, as a backward pass does.
 fn is_a_later_phase(it: &Circumstances<'_>) -> bool {
     let (before, during) = it.turnover();
-    before >= during.max(it.repeats as f64) && (it.own_phase().is_none() || it.has_a_new_loop())
+    before >= during.max(it.repeats as f64)
+        && (it.has_a_new_loop() || it.own_phase().is_none() && !it.has_ended)
 }
 
 /// A staging buffer is at least as large as the tensor that is made from it.

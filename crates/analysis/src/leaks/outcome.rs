@@ -5,7 +5,7 @@ use vramtrace_format::StackSummary;
 use super::circumstances::{Circumstances, Round, SAME_START_SHARE};
 use super::clock::{Span, total};
 use super::kept::only_accumulates;
-use super::loops::MAX_TENSORS;
+use super::loops::{MAX_LAYERS, MAX_TENSORS};
 use super::origin::{self, FEW_LOADED_BLOCKS, Origin};
 use super::{Doubt, pace};
 
@@ -64,7 +64,9 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
     match origin::of(it) {
         _ if span.to <= SAME_START_SHARE * whole && it.repeats <= MAX_WARM_UP_CYCLES => true,
         Origin::Loading => is_early || is_few || is_for_new_work() || it.took_the_place_of_others(),
-        Origin::OnePass if is_own_phase => is_early || it.took_the_place_of_others(),
+        Origin::OnePass if is_own_phase && it.repeats <= MAX_LAYERS => {
+            is_early || it.took_the_place_of_others()
+        }
         // Nothing shows that more of that work would have kept less.
         _ if it.has_its_loop_ended() => {
             is_own_phase && is_few && total(it.gains).bytes.0 <= it.place.peak.bytes.0 / 20
