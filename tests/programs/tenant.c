@@ -3,6 +3,16 @@
 #include <poll.h>
 #include <sys/prctl.h>
 
+/* A launch brings it to the card. */
+static void use_managed_memory(void) {
+    Handle module, kernel;
+    Pointer table;
+    OK(cuMemAllocManaged(&table, 4 * GIB, 1));
+    OK(cuModuleLoadData(&module, "code"));
+    OK(cuModuleGetFunction(&kernel, module, "kernel"));
+    OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+}
+
 int main(int count, char **arguments) {
     const char *habit = count > 2 ? arguments[2] : "";
     if (!strcmp(habit, "delegates") && fork()) return wait(NULL) < 0;
@@ -11,6 +21,7 @@ int main(int count, char **arguments) {
     if (!strcmp(habit, "orphans") && fork()) _exit(0);
     if (!strcmp(habit, "orphans") && count > 3 && fork()) return wait(NULL) < 0;
     if (!strcmp(habit, "renames")) prctl(PR_SET_NAME, arguments[3]);
+    if (!strcmp(habit, "manages")) use_managed_memory();
     puts("ready");
     fflush(stdout);
     while (!poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 20)) {

@@ -102,6 +102,19 @@ fn the_desktops_memory_is_no_problem_under_wsl2() {
 }
 
 #[test]
+fn a_running_programs_managed_memory_is_no_problem() {
+    let rig = Rig::new();
+    let tenant = rig.start(0, "./tenant 1000 manages");
+    let result = rig.json("doctor --wait 0");
+    assert_eq!(kinds(&result), ["managed_memory 0"]);
+    assert_eq!(result["diagnoses"][0]["processes"][0]["pid"], tenant.pid());
+    for environment in ["", "VRAMTRACE_SIM_NVML=host-pids"] {
+        let text = one_line(&rig.sh(&format!("{environment} vramtrace doctor --wait 0")).succeeded().stdout);
+        assert!(text.contains("4.00 GiB in use beyond") && !text.contains("reset"), "{text}");
+    }
+}
+
+#[test]
 fn memory_without_an_owner_is_traced_to_an_orphan_which_is_left_alive() {
     let rig = Rig::new();
     let [parent, unlisted, _listed] =

@@ -1,5 +1,6 @@
 //! Finds who has the memory that NVML's lists do not account for.
 
+use vramtrace_device::ProcessKind;
 use vramtrace_format::Bytes;
 use vramtrace_text::words::{bytes, count, counted};
 
@@ -30,6 +31,9 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
     let of_ghosts: Bytes = ghosts.iter().filter(|_| !are_elsewhere).filter_map(|ghost| ghost.used).sum();
     let ownerless =
         history.iter().map(|gpu| unlisted_bytes(gpu)).min().flatten().unwrap_or_default() + of_ghosts;
+    // In a container, the listed processes themselves are among the suspects.
+    let has_lead = of_ghosts.0 > 0 || suspects.iter().any(|suspect| suspect.is_orphan || !are_elsewhere);
+    let runs_cuda = gpu.processes().iter().any(|process| process.kind != ProcessKind::Graphics);
 
     let diagnosis = if ownerless.0 > 0 && procfs::is_under_wsl() {
         let text = format!(
@@ -38,6 +42,8 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
         );
         let note = Diagnosis::note(Kind::HiddenProcesses, text);
         return Some(note.advise("To see which they are, open Windows's Task Manager."));
+    } else if ownerless.0 > 0 && runs_cuda && !has_lead {
+        return Some(may_be_managed(gpu, ownerless, holders));
     } else if ownerless.0 > 0 {
         let gone = ghosts.first().filter(|_| of_ghosts.0 > 0).map_or(String::new(), |ghost| {
             format!(" NVML lists process {}, which no longer exists.", ghost.pid)
@@ -71,6 +77,31 @@ pub fn examine(history: &[&Gpu], holders: &Holders) -> Option<Diagnosis> {
         return None;
     };
     Some(Diagnosis { processes: suspects, ..diagnosis })
+}
+
+/// NVML counts managed memory for the card alone, and nothing tells from outside who has any.
+fn may_be_managed(gpu: &Gpu, unlisted: Bytes, holders: &Holders) -> Diagnosis {
+    let text = format!(
+        "GPU {} has {} in use beyond its processes' own figures. That is usual if one of them has managed memory, which NVML does not charge to any process.",
+        gpu.status.index,
+        bytes(unlisted)
+    );
+    let of_cuda = gpu.processes().iter().filter(|process| process.kind != ProcessKind::Graphics);
+    let processes: Vec<_> = of_cuda.filter_map(Holder::listed).collect();
+    let mut note = Diagnosis::note(Kind::ManagedMemory, text).advise(
+        "`vramtrace record` shows a program's managed memory. If the memory stays after these processes end, run this again.",
+    );
+    note.advice.extend(blind_spots(holders));
+    Diagnosis { processes, ..note }
+}
+
+/// Where an owner could be that was not found.
+fn blind_spots(holders: &Holders) -> impl Iterator<Item = String> {
+    let closed = (holders.closed > 0).then(|| {
+        format!("You do not have permission to inspect {} of this machine's processes. Run this as root to check them too.", count(holders.closed))
+    });
+    let outside = "The owner may be outside this container: run this on the host.";
+    closed.into_iter().chain(procfs::is_in_container().then(|| outside.to_owned()))
 }
 
 fn needs_permission(index: u32) -> Diagnosis {
@@ -107,12 +138,12 @@ fn advise_on_owners(mut diagnosis: Diagnosis, suspects: &[Holder], holders: &Hol
         (orphans.is_empty() && !suspects.is_empty(), "Having the GPU open does not prove that a process owns the memory. If one of these should not be running, send SIGTERM first: kill PID".to_owned()),
         (!suspects.is_empty(), "Use SIGKILL only if the process is still there half a minute later.".to_owned()),
         (!is_root && suspects.iter().any(|holder| holder.identity.user_id != own_id), "To end another user's process, you must be that user or root.".to_owned()),
-        (holders.closed > 0, format!("You do not have permission to inspect {} of this machine's processes. Run this as root to check them too.", count(holders.closed))),
-        (procfs::is_in_container(), "The owner may be outside this container: run this on the host.".to_owned()),
-        (suspects.is_empty(), "This may be managed memory, which NVML does not charge to any process. If nothing is using the GPU, only `nvidia-smi --gpu-reset` or a reboot frees the memory.".to_owned()),
     ];
     diagnosis
         .advice
         .extend(sentences.into_iter().filter(|(applies, _)| *applies).map(|(_, sentence)| sentence));
+    diagnosis.advice.extend(blind_spots(holders));
+    let reset = "If nothing is using the GPU, only `nvidia-smi --gpu-reset` or a reboot frees the memory.";
+    diagnosis.advice.extend(suspects.is_empty().then(|| reset.to_owned()));
     diagnosis
 }
