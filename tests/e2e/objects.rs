@@ -1,4 +1,4 @@
-//! What can leak beside plain blocks: events, green contexts, virtual memory handles, graph nodes and imports.
+//! What can leak beside plain blocks: events, green contexts, pools, virtual memory handles, graph nodes and imports.
 
 use serde_json::{Value, json};
 
@@ -67,6 +67,17 @@ fn green_contexts_leak_only_if_they_are_not_destroyed() {
 }
 
 #[test]
+fn pools_leak_only_if_they_are_not_destroyed() {
+    let (lab, report) = record("pools");
+    assert_eq!(counts(&report, "memory_pool"), json!([120, 0]));
+    assert_clean(&lab, &report);
+
+    let (lab, report) = record("pools leak");
+    assert_eq!(counts(&report, "memory_pool"), json!([120, 120]));
+    assert!(assert_one_leak(&lab, &report, "object_growth", "pool").contains("creating memory pools"));
+}
+
+#[test]
 fn green_contexts_are_parts_of_the_primary_context_and_the_last_takes_it_along() {
     let (lab, report) = record("green_partitions leak");
     assert_eq!(
@@ -100,7 +111,7 @@ fn a_handle_that_is_unmapped_and_never_released_is_named_as_that() {
 fn the_memory_nodes_of_the_generic_call_are_counted() {
     let (lab, report) = record("graph_nodes");
     let device = &report["devices"][0];
-    assert_eq!([&device["peak_bytes"], &device["live_bytes"]], [4u64 << 30, 3 << 30]);
+    assert_eq!([&device["peak_bytes"], &device["live_bytes"]], [4098u64 << 20, 3074 << 20]);
     assert_eq!(device["live_sites"][0]["line"], line_of(SOURCE, "node"));
     assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
 }

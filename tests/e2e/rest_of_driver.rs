@@ -26,7 +26,15 @@ fn a_context_takes_its_memory_and_objects_with_it() {
     let objects = list(&report["recordings"][0]["objects"]);
     let counts: Vec<_> =
         objects.iter().map(|objects| json!([objects["kind"], objects["created"], objects["live"]])).collect();
-    assert_eq!(counts, [json!(["context", 4, 1]), json!(["stream", 4, 2]), json!(["module", 1, 0])]);
+    assert_eq!(
+        counts,
+        [
+            json!(["context", 4, 1]),
+            json!(["stream", 4, 2]),
+            json!(["module", 1, 0]),
+            json!(["memory_pool", 1, 0])
+        ]
+    );
     assert_eq!(objects[1]["live_sites"][0]["line"], line_of("rest_of_driver.c", "streams"));
 }
 

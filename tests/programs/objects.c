@@ -27,6 +27,7 @@ int cuCtxFromGreenCtx(Handle *, Handle);
 int cuGraphCreate(Handle *, unsigned);
 int cuGraphAddNode(Handle *, Handle, const Handle *, size_t, Node *);
 int cuGraphAddNode_v2(Handle *, Handle, const Handle *, const void *, size_t, Node *);
+int cuGraphAddNode_v3(Handle *, Handle, const Handle *, const void *, size_t, Node *);
 
 enum { REQUESTS = 120, ALLOCATION_NODE = 10, FREE_NODE = 11, POSIX_HANDLE = 1, FABRIC_HANDLE = 8, NOT_PERMITTED = 800 };
 static const Properties on_gpu = {1, 0, ON_DEVICE, 0};
@@ -122,14 +123,30 @@ static void handles(void) {
     }
 }
 
+static void pools(void) {
+    Handle pool;
+    Pointer block;
+    load();
+    REPEAT(request, REQUESTS) {
+        OK(cuMemPoolCreate(&pool, &on_gpu)); /* site: pool */
+        OK(cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &(uint64_t){-1}));
+        OK(cuMemAllocFromPoolAsync(&block, 30 * MIB, pool, NULL));
+        FREE(block);
+        if (!leaks) OK(cuMemPoolDestroy(pool));
+        serve();
+    }
+}
+
 static void graph_nodes(void) {
     Handle graph, node, executable;
-    Node scratch = {ALLOCATION_NODE, .allocate = {on_gpu, .size = GIB}}, kept = scratch;
+    Node scratch = {ALLOCATION_NODE, .allocate = {on_gpu, .size = GIB}}, kept = scratch, small = scratch;
     kept.allocate.size = 3 * GIB;
+    small.allocate.size = 2 * MIB;
     use_device(0);
     OK(cuGraphCreate(&graph, 0));
     OK(cuGraphAddNode(&node, graph, NULL, 0, &scratch));
     OK(cuGraphAddNode_v2(&node, graph, NULL, NULL, 0, &kept)); /* site: node */
+    OK(cuGraphAddNode_v3(&node, graph, NULL, NULL, 0, &small));
     OK(cuGraphAddNode(&node, graph, NULL, 0, &(Node){FREE_NODE, .free = scratch.allocate.address}));
     OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
     OK(cuGraphLaunch(executable, NULL));
@@ -179,6 +196,6 @@ static void importer(void) {
 int main(int count, char **arguments) {
     leaks = count > 2 && !strcmp(arguments[2], "leak");
     SCENARIO(events); SCENARIO(tracked_blocks); SCENARIO(green_contexts); SCENARIO(green_partitions); SCENARIO(handles);
-    SCENARIO(graph_nodes); SCENARIO(fabric_probe); SCENARIO(exporter); SCENARIO(importer);
+    SCENARIO(pools); SCENARIO(graph_nodes); SCENARIO(fabric_probe); SCENARIO(exporter); SCENARIO(importer);
     return count;
 }

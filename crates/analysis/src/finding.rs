@@ -4,7 +4,7 @@ use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKi
 
 use crate::log::{Growth, ProcessLog, Track};
 use crate::{
-    CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Failure, Heap, Lack, Leak,
+    CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Failure, Heap, Lack, Leak, ObjectPile,
     OtherStream, PerStep, Pinner, Site, SiteShare, TagShare,
 };
 
@@ -23,6 +23,8 @@ pub enum Fact {
         kind: ObjectKind,
         site: Site,
         attempts: u64,
+        /// If objects of that kind had been piling up.
+        pile: Option<ObjectPile>,
     },
     FailedFrees(Box<FailedCalls>),
     /// A leak, or what may be one.
@@ -160,6 +162,8 @@ pub struct OutOfMemory {
     pub free: Option<Bytes>,
     /// How often the program got past a shortage. `None` if it did not get past this one.
     pub recoveries: Option<u64>,
+    /// For one that it did not get past: how many shortages with the same cause it had survived.
+    pub earlier_recoveries: u64,
     /// The failures that followed before any recovery.
     pub fallout: u64,
     pub cause: Cause,

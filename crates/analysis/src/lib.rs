@@ -53,7 +53,7 @@ pub use report::{
     Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, OpenSlabs, Report,
     UnknownSizes,
 };
-pub use shortage::{Cause, Culprit, OutOfMemoryReport};
+pub use shortage::{Cause, Culprit, ObjectPile, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};
 pub use steps::{OutlivedSite, StepReport};
 pub use tags::{TagReport, TagShare};

@@ -80,6 +80,7 @@ impl Report {
         }
         report.objects.extend(builder.counted_imports(&report));
         report.blame_imports();
+        report.blame_objects();
         report.blame_the_card();
         // A framework's own frames come with all the names that they will ever have.
         report.lacks_lines = recording.coverage.sees_driver && report.lacks_lines();
@@ -94,6 +95,13 @@ impl Report {
         };
         let shortages = self.devices.iter_mut().flat_map(|device| &mut device.out_of_memory);
         shortages.for_each(|shortage| shortage.consider_imports(&imports.verdicts));
+    }
+
+    fn blame_objects(&mut self) {
+        for pile in self.objects.iter().filter_map(ObjectReport::pile) {
+            let shortages = self.devices.iter_mut().flat_map(|device| &mut device.out_of_memory);
+            shortages.for_each(|shortage| shortage.consider_objects(&pile));
+        }
     }
 
     /// A framework knows only its own slabs. Where the driver's refusal shows what else filled the card, that is the cause.

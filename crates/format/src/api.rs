@@ -87,6 +87,8 @@ apis! {
     EventDestroy = 50, "cuEventDestroy";
     GreenCtxCreate = 51, "cuGreenCtxCreate";
     GreenCtxDestroy = 52, "cuGreenCtxDestroy";
+    MemPoolCreate = 53, "cuMemPoolCreate";
+    MemPoolDestroy = 54, "cuMemPoolDestroy";
     MemAllocFromManagedPool = 64, "cuMemAllocFromPoolAsync";
 }
 

@@ -69,13 +69,15 @@ pub enum ObjectKind {
     GreenContext,
     /// A virtual memory handle that has been unmapped, and not released.
     UnmappedHandle,
+    /// One that the program created. A device's default pool is not counted.
+    MemoryPool,
     /// No event has this kind. It stands for imported blocks where they can only be counted.
     Import,
 }
 
 impl ObjectKind {
     /// Those that events have.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Context,
         Self::GraphExecutable,
         Self::Stream,
@@ -83,6 +85,7 @@ impl ObjectKind {
         Self::Event,
         Self::GreenContext,
         Self::UnmappedHandle,
+        Self::MemoryPool,
     ];
     /// Those that a reading counts.
     pub const IN_READINGS: [Self; 4] = [Self::Context, Self::GraphExecutable, Self::Stream, Self::Module];

@@ -73,6 +73,7 @@ fixed_labels! {
         Module => "module",
         Event => "event",
         GreenContext => "green context",
+        MemoryPool => "memory pool",
         UnmappedHandle => "unmapped handle",
         Import => "import",
     }

@@ -3,9 +3,10 @@
 use vramtrace_format::{Bytes, ObjectKind};
 
 use crate::contexts::{self, ContextPile};
-use crate::finding::Fact;
+use crate::finding::{Fact, OutOfMemory, SiteGrowth};
+use crate::shortage::is_one_pass;
 use crate::site_index::SiteIndex;
-use crate::{Cause, Entry, Finding, Recording, Report, Site};
+use crate::{Cause, Culprit, Entry, Finding, FindingKind, ObjectPile, Recording, Report, Site};
 
 /// cudarc keeps two events with each block. This leaves as much again to spare.
 const EVENTS_PER_BLOCK: u64 = 4;
@@ -31,32 +32,31 @@ pub fn drop_shadows(report: &Report, findings: &mut Vec<Finding>) {
     });
 }
 
-/// Takes out the findings that another one covers. Returns those of them that prove a leak.
+/// Takes out the findings that another one covers. Returns those of them that `check` or a script needs.
 pub fn fold(recording: &Recording, findings: &mut Vec<Finding>, sites: &SiteIndex<'_>) -> Vec<Finding> {
     name_unmapped_handles(findings);
     findings.extend(pile_of_contexts(recording, findings, sites).map(|fact| Finding { heap: None, fact }));
     let all = findings.clone();
     let folded = findings.extract_if(.., |finding| all.iter().any(|other| covers(other, finding)));
-    let proofs = folded.filter(|finding| matches!(finding.fact, Fact::ObjectGrowth { .. })).collect();
+    let proofs = folded.filter(is_evidence).collect();
     findings.sort_by_key(Finding::rank);
     proofs
 }
 
+/// A late rise counts, because it may be more than the objects that cover it, which can be suppressed.
+fn is_evidence(finding: &Finding) -> bool {
+    matches!(finding.fact, Fact::ObjectGrowth { .. } | Fact::LateRise { .. })
+        || finding.kind() == FindingKind::Leak
+}
+
 fn covers(whole: &Finding, part: &Finding) -> bool {
-    let is_same_heap = whole.place() == part.place();
     match (&whole.fact, &part.fact) {
-        (Fact::OutOfMemory(shortage), fact) if shortage.recoveries.is_none() => {
-            match (shortage.cause, fact) {
-                (Cause::Contexts, Fact::ContextsPileUp { .. }) => true,
-                (Cause::Contexts, fact) => is_about_contexts(fact),
-                (Cause::IdlePool, Fact::IdlePool { .. })
-                | (Cause::Fragmentation, Fact::FragmentedPool { .. } | Fact::IdlePool { .. })
-                | (Cause::OtherStream, Fact::FreesOnAnotherStream { .. } | Fact::IdlePool { .. })
-                | (Cause::GraphMemory, Fact::IdleGraphMemory { .. }) => whole.device() == part.device(),
-                (Cause::Fragmentation, Fact::IdleCache { .. }) => is_same_heap,
-                _ => false,
-            }
+        (Fact::OutOfMemory(shortage), _) if shortage.recoveries.is_none() => {
+            is_told_by(shortage, whole, part)
         }
+        (Fact::NoRoomForObject { pile: Some(pile), .. }, fact) => is_about(pile, fact),
+        (Fact::ObjectGrowth { kind: ObjectKind::MemoryPool, .. }, fact) => is_about_idle_pools(fact),
+        (Fact::ObjectGrowth { kind: ObjectKind::GraphExecutable, .. }, Fact::LateRise { .. }) => true,
         (Fact::ContextsPileUp { refused, .. }, Fact::NoRoomForObject { .. }) => refused.is_some(),
         (Fact::ContextsPileUp { .. }, fact) => is_about_contexts(fact),
         (
@@ -72,10 +72,61 @@ fn covers(whole: &Finding, part: &Finding) -> bool {
                 .iter()
                 .filter(|climb| climb.kind == *kind)
                 .flat_map(|climb| &climb.top_creator);
-            !matches!(kind, ObjectKind::Context | ObjectKind::GreenContext)
+            !matches!(kind, ObjectKind::Context | ObjectKind::GreenContext | ObjectKind::MemoryPool)
                 && creators.any(|creator| creator.key() == site.key())
         }
         _ => false,
+    }
+}
+
+/// `shortage` is the fact of `whole`.
+fn is_told_by(shortage: &OutOfMemory, whole: &Finding, part: &Finding) -> bool {
+    let (is_same_heap, is_same_gpu) = (whole.place() == part.place(), whole.device() == part.device());
+    match (shortage.cause, &part.fact) {
+        (_, Fact::ContextRemains { .. }) if is_same_gpu => true,
+        (_, Fact::SiteGrowth(growth)) => is_same_heap && repeats_the_cause(shortage, growth),
+        (_, fact) if matches!(&shortage.culprit, Some(Culprit::Objects(pile)) if is_about(pile, fact)) => {
+            true
+        }
+        (Cause::Contexts, Fact::ContextsPileUp { .. }) => true,
+        (Cause::Contexts, fact) => is_about_contexts(fact),
+        (Cause::IdlePool, Fact::IdlePool { .. })
+        | (Cause::Fragmentation, Fact::FragmentedPool { .. } | Fact::IdlePool { .. })
+        | (Cause::OtherStream, Fact::FreesOnAnotherStream { .. } | Fact::IdlePool { .. })
+        | (Cause::GraphMemory, Fact::IdleGraphMemory { .. }) => is_same_gpu,
+        (Cause::Fragmentation, Fact::IdleCache { .. }) => is_same_heap,
+        _ => false,
+    }
+}
+
+fn repeats_the_cause(shortage: &OutOfMemory, growth: &SiteGrowth) -> bool {
+    let leads = |site: &Site| growth.leader.site.key() == site.key();
+    match (&shortage.culprit, growth.leader.doubt) {
+        // A leak's own finding has the evidence, which only stranded buffers can do without.
+        (Some(Culprit::EverLarger(share)), None) => leads(&share.site) && growth.members.len() == 1,
+        (_, None) => false,
+        (Some(Culprit::EverLarger(share)), _) => leads(&share.site),
+        (Some(Culprit::Gainer { site, .. }), _) => leads(site),
+        (Some(Culprit::Burst { holders, .. }), _) => holders.iter().any(|share| leads(&share.site)),
+        (_, Some(doubt)) => shortage.cause == Cause::WorkingSet && is_one_pass(doubt),
+    }
+}
+
+/// Whether it tells only of those objects, or of the memory that they take.
+fn is_about(pile: &ObjectPile, fact: &Fact) -> bool {
+    match fact {
+        Fact::ObjectGrowth { kind, site, .. } => *kind == pile.kind && site.key() == pile.creator.key(),
+        _ if pile.kind == ObjectKind::MemoryPool => is_about_idle_pools(fact),
+        Fact::UnexplainedGrowth(growth) => growth.entry == Entry::Unexplained,
+        Fact::LateRise { .. } => true,
+        _ => false,
+    }
+}
+
+fn is_about_idle_pools(fact: &Fact) -> bool {
+    match fact {
+        Fact::UnexplainedGrowth(growth) => growth.entry == Entry::PoolIdle,
+        _ => matches!(fact, Fact::IdlePool { .. }),
     }
 }
 

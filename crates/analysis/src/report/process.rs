@@ -2,7 +2,7 @@
 
 use vramtrace_format::{Bytes, ObjectKind};
 
-use crate::{FailedCalls, Site, Verdicts};
+use crate::{FailedCalls, ObjectPile, Site, Verdicts};
 
 /// A process's driver objects of one kind.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,15 @@ pub struct ObjectReport {
     pub live_sites: Vec<Creator>,
     pub verdicts: Verdicts,
     pub failures: Vec<FailedCalls>,
+}
+
+impl ObjectReport {
+    /// The worst of the lines that are proven to leak them.
+    pub(crate) fn pile(&self) -> Option<ObjectPile> {
+        let leak = self.verdicts.growing().next()?;
+        // An object is a block of size one.
+        Some(ObjectPile { kind: self.kind, count: leak.bytes.0, creator: leak.site.clone() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

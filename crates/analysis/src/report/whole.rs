@@ -3,7 +3,7 @@
 use vramtrace_format::{Bytes, Clock, MarkCounts, Provenance, Source};
 
 use super::{HeapReport, HostReport, LogReport, ObjectReport};
-use crate::{FailedCalls, Finding, Flaw, HeapName};
+use crate::{FailedCalls, Finding, FindingKind, Flaw, HeapName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
@@ -37,7 +37,7 @@ pub struct Report {
     pub host: Option<HostReport>,
     /// Most urgent first.
     pub findings: Vec<Finding>,
-    /// Those that prove a leak, and that one of the `findings` tells as part of its cause.
+    /// Those that prove or suggest a leak, and that one of the `findings` tells as part of its cause.
     pub folded_findings: Vec<Finding>,
     /// The outermost heap on each GPU, and last the calls that had no device.
     pub devices: Vec<HeapReport>,
@@ -51,6 +51,14 @@ pub struct Report {
 }
 
 impl Report {
+    /// Scripts look for the kind `leak`, so they get one even where another finding tells of it.
+    pub fn findings_for_scripts(&self) -> Vec<&Finding> {
+        let leaks = self.folded_findings.iter().filter(|finding| finding.kind() == FindingKind::Leak);
+        let mut findings: Vec<_> = self.findings.iter().chain(leaks).collect();
+        findings.sort_by_key(|finding| finding.rank());
+        findings
+    }
+
     /// The heaps whose leaks are this process's own.
     pub fn own_heaps(&self) -> impl Iterator<Item = &HeapReport> {
         self.tensors().chain(&self.devices).chain(self.programs_sub_allocators()).chain(&self.pinned_host)

@@ -1,6 +1,8 @@
 //! Finds the short-lived blocks that took a heap far above its usual level.
 
-use vramtrace_format::{Bytes, History, Nanos};
+use std::collections::BTreeMap;
+
+use vramtrace_format::{Bytes, History, Holding, Lifetime, Nanos};
 
 use super::cause::{Cause, Culprit, Suspect};
 use super::scene::Scene;
@@ -14,15 +16,18 @@ const RECENT_DIVISOR: usize = 8;
 pub fn find(scene: &Scene<'_>) -> Option<Suspect> {
     let usual = usual_level(&scene.place.history, scene.shortage.call.time)?;
     let allocated = scene.sites.shares(scene.place.stacks.iter().map(|stack| (stack.stack, stack.allocated)));
-    let is_short_lived = |held: &&SiteShare| {
-        let all = allocated.iter().find(|all| all.site.key() == held.site.key());
-        let gone = all.map_or(0, |all| all.holding.count.saturating_sub(held.holding.count));
-        gone >= MIN_EARLIER_BLOCKS.max(held.holding.count)
+    let count_in = |shares: &[SiteShare], line: &SiteShare| {
+        shares.iter().find(|share| share.site.key() == line.site.key()).map_or(0, |share| share.holding.count)
+    };
+    let is_short_lived = |recent: &SiteShare| {
+        let held = count_in(&scene.plain, recent);
+        let gone = count_in(&allocated, recent).saturating_sub(held);
+        held > 0 && gone >= MIN_EARLIER_BLOCKS.max(recent.holding.count)
     };
     let is_leaking =
-        |held: &&SiteShare| scene.verdicts.growing().any(|leak| leak.site.key() == held.site.key());
-    let holders: Vec<_> =
-        scene.plain.iter().filter(is_short_lived).filter(|held| !is_leaking(held)).cloned().collect();
+        |recent: &SiteShare| scene.verdicts.growing().any(|leak| leak.site.key() == recent.site.key());
+    let mut holders = recent_holders(scene);
+    holders.retain(|recent| is_short_lived(recent) && !is_leaking(recent));
     let passing: Bytes = holders.iter().map(|held| held.holding.bytes).sum();
     let live: Bytes = scene.shortage.holders.iter().map(|(_, holding)| holding.bytes).sum();
     let bytes = passing.min(live - usual);
@@ -32,6 +37,31 @@ pub fn find(scene: &Scene<'_>) -> Option<Suspect> {
         bytes,
         culprit: Some(Culprit::Burst { usual, holders }),
     })
+}
+
+/// Without the blocks that are part of the usual level, as weights are on a line that has temporaries too.
+/// A stack that has held far more before is only doing its usual work.
+fn recent_holders(scene: &Scene<'_>) -> Vec<SiteShare> {
+    let (windows, failure) = (&scene.place.windows.list, scene.shortage.call.time);
+    let run = failure - windows.first().map_or(failure, |first| first.start);
+    let of_late = failure - Nanos(run.0 / RECENT_DIVISOR as u64);
+    let is_before =
+        |window: u8, time| windows.get(usize::from(window)).is_some_and(|window| window.end < time);
+    let stands = |life: &&Lifetime| {
+        is_before(life.born, of_late) && !life.ended.is_some_and(|ended| is_before(ended.window, failure))
+    };
+    let holders: BTreeMap<_, _> = scene.shortage.holders.iter().copied().collect();
+    let recent = scene.place.stacks.iter().filter_map(|stack| {
+        let held = holders.get(&stack.stack)?;
+        let mut standing = Holding::default();
+        stack.lifetimes.iter().filter(stands).for_each(|life| standing += life.blocks);
+        let recent =
+            Holding { bytes: held.bytes - standing.bytes, count: held.count.saturating_sub(standing.count) };
+        let mut earlier = stack.levels.iter().filter(|level| is_before(level.window, of_late));
+        let had_far_more = earlier.any(|level| level.last.bytes.0 / 4 * 3 > held.bytes.0);
+        (recent.bytes.0 > 0 && !had_far_more).then_some((stack.stack, recent))
+    });
+    scene.sites.shares(recent)
 }
 
 /// The median of the heap's floor until `time`, or its floor of late if that is higher.

@@ -1,6 +1,6 @@
 //! What a shortage can be put down to.
 
-use vramtrace_format::Bytes;
+use vramtrace_format::{Bytes, ObjectKind};
 
 use crate::contexts::ContextPile;
 use crate::pools::{OtherStream, Pinner};
@@ -46,18 +46,35 @@ pub enum Culprit {
         usual: Bytes,
         holders: Vec<SiteShare>,
     },
+    /// Of the lines that may have been leaking, it gained most.
+    Gainer {
+        site: Site,
+        bytes: Bytes,
+        from_seconds: f64,
+        to_seconds: f64,
+    },
     Contexts(ContextPile),
+    Objects(ObjectPile),
     Pinner(Pinner),
     OtherStream(OtherStream),
+}
+
+/// Driver objects that one line kept creating.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectPile {
+    pub kind: ObjectKind,
+    pub count: u64,
+    pub creator: Site,
 }
 
 impl Culprit {
     pub fn site(&self) -> Option<&Site> {
         match self {
-            Self::Leak(site) | Self::Importer(site) => Some(site),
+            Self::Leak(site) | Self::Importer(site) | Self::Gainer { site, .. } => Some(site),
             Self::EverLarger(share) => Some(&share.site),
             Self::Burst { holders, .. } => holders.first().map(|share| &share.site),
             Self::Contexts(pile) => Some(&pile.creator),
+            Self::Objects(pile) => Some(&pile.creator),
             Self::Pinner(pinner) => Some(&pinner.site),
             Self::OtherStream(frees) => Some(&frees.site),
         }

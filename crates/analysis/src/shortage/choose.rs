@@ -5,6 +5,7 @@ use vramtrace_format::Bytes;
 use super::cause::{Cause, Culprit, Suspect};
 use super::scene::Scene;
 use super::suspects;
+use crate::Doubt;
 
 /// Something is a cause only if it takes at least one part in this many of the card.
 const CAUSE_DIVISOR: u64 = 10;
@@ -60,12 +61,33 @@ fn is_enough(suspect: &Suspect, shortfall: Bytes, room: Bytes) -> bool {
 
 /// For a program that may have needed all that it held.
 fn needed(scene: &Scene<'_>, room: Bytes, capacity: Option<Bytes>) -> Suspect {
-    let in_doubt: Bytes = scene.verdicts.leaks.iter().map(|leak| suspects::gained(scene, leak)).sum();
     if scene.request().0 >= room.0 / HUGE_DIVISOR {
-        Suspect::new(Cause::HugeRequest, scene.request())
-    } else if capacity.is_some_and(|capacity| in_doubt.0 >= capacity.0 / 2) {
-        Suspect::new(Cause::StillGrowing, in_doubt)
-    } else {
-        Suspect::new(Cause::WorkingSet, scene.plain_bytes())
+        return Suspect::new(Cause::HugeRequest, scene.request());
     }
+    let fills_half = |suspect: &Suspect| capacity.is_some_and(|capacity| suspect.bytes.0 >= capacity.0 / 2);
+    still_growing(scene).filter(fills_half).unwrap_or(Suspect::new(Cause::WorkingSet, scene.plain_bytes()))
+}
+
+/// The most that lines gained together. Those that gained one after another are the stages of a step.
+fn still_growing(scene: &Scene<'_>) -> Option<Suspect> {
+    let leaks = &scene.verdicts.leaks;
+    let was_in_a_pass = leaks.iter().any(|leak| leak.doubt.is_some_and(is_one_pass));
+    // The weights were all there by the time that a pass began.
+    let is_needed = |doubt| is_one_pass(doubt) || doubt == Doubt::LikeLoading && was_in_a_pass;
+    let gains: Vec<_> = leaks
+        .iter()
+        .filter(|leak| !leak.doubt.is_some_and(is_needed))
+        .map(|leak| (leak, suspects::gained(scene, leak)))
+        .collect();
+    let of_group =
+        |group| gains.iter().filter(|(leak, _)| leak.group == group).map(|(_, bytes)| *bytes).sum::<Bytes>();
+    let (leak, bytes) = *gains.iter().max_by_key(|(leak, bytes)| (of_group(leak.group), *bytes))?;
+    let (site, from_seconds, to_seconds) = (leak.site.clone(), leak.from_seconds, leak.to_seconds);
+    let culprit = Some(Culprit::Gainer { site, bytes, from_seconds, to_seconds });
+    Some(Suspect { cause: Cause::StillGrowing, bytes: of_group(leak.group), culprit })
+}
+
+/// What one pass or step gains is the memory that it needs, however much that is.
+pub fn is_one_pass(doubt: Doubt) -> bool {
+    matches!(doubt, Doubt::LikeOnePass | Doubt::WithinOneStep)
 }

@@ -7,5 +7,6 @@ mod report;
 mod scene;
 mod suspects;
 
-pub use cause::{Cause, Culprit};
+pub use cause::{Cause, Culprit, ObjectPile};
+pub(crate) use choose::is_one_pass;
 pub use report::{OutOfMemoryReport, reports};

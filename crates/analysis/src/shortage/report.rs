@@ -1,12 +1,17 @@
 //! The figures of a heap's shortages.
 
-use vramtrace_format::{Bytes, PlaceSummary, Shortage};
+use vramtrace_format::{Bytes, ObjectKind, PlaceSummary, Shortage};
 
-use super::cause::{Cause, Culprit, Suspect};
+use super::cause::{Cause, Culprit, ObjectPile, Suspect};
 use super::choose;
 use super::scene::Scene;
 use crate::site_index::SiteIndex;
 use crate::{Heap, Ledger, Owner, Recording, Site, SiteShare, Verdicts};
+
+/// A graph executable is taken to hold no more than this.
+const MAX_EXECUTABLE_BYTES: u64 = 64 << 20;
+/// The same for a stream.
+const MAX_STREAM_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutOfMemoryReport {
@@ -52,6 +57,20 @@ impl OutOfMemoryReport {
         {
             (self.cause, self.cause_bytes) = (of_driver.cause, of_driver.cause_bytes);
             (self.culprit, self.ledger) = (of_driver.culprit.clone(), of_driver.ledger.clone());
+        }
+    }
+
+    /// Leaked objects have no size of their own, and show in the ledger line that their kind goes to.
+    pub(crate) fn consider_objects(&mut self, pile: &ObjectPile) {
+        let could_take_it = |each: u64| pile.count.saturating_mul(each) >= self.cause_bytes.0;
+        let is_theirs = match (self.cause, pile.kind) {
+            (Cause::Unexplained, ObjectKind::GraphExecutable) => could_take_it(MAX_EXECUTABLE_BYTES),
+            (Cause::Unexplained, ObjectKind::Stream) => could_take_it(MAX_STREAM_BYTES),
+            (Cause::IdlePool, ObjectKind::MemoryPool) => true,
+            _ => false,
+        };
+        if is_theirs && self.culprit.is_none() {
+            self.culprit = Some(Culprit::Objects(pile.clone()));
         }
     }
 

@@ -10,6 +10,7 @@ mod evidence;
 mod findings;
 mod generated;
 mod nvml;
+mod one_cause;
 mod out_of_memory;
 mod programs;
 mod steps;

@@ -1,8 +1,8 @@
 //! The cause that is given for running out of memory. `Fragmentation` is missing because it needs a
 //! caching allocator's figures, which driver calls do not have.
 
-use vramtrace_analysis::Cause;
 use vramtrace_analysis::FindingKind::{OutOfMemory, RecoveredOutOfMemory};
+use vramtrace_analysis::{Cause, Culprit};
 use vramtrace_format::{Bytes, ObjectKind};
 
 use crate::support::*;
@@ -72,6 +72,86 @@ fn lines_that_were_still_growing() {
         run.alloc("weights", GIB);
     }
     assert_eq!(cause_of_refusing(run, GIB), (Cause::StillGrowing, 79 * GIB));
+}
+
+/// Keeps each layer's activations until the card is full.
+fn forward(run: &mut Run) {
+    loop {
+        let Some(scratch) = run.try_alloc_in(Memory::Plain, "scratch", 256 * MIB) else { return };
+        run.launch(1);
+        let Some(_) = run.try_alloc_in(Memory::Plain, "activations", 1536 * MIB) else { return };
+        run.free("scratch freed", scratch);
+    }
+}
+
+#[test]
+fn the_first_pass_is_the_working_set_whether_it_or_the_weights_take_most() {
+    for (weights, declares_steps) in [(8, false), (48, false), (8, true), (48, true)] {
+        let mut run = Run::new();
+        (0..64).for_each(|_| _ = run.alloc("weights", weights * GIB / 64));
+        if declares_steps {
+            run.unfinished_step("train", forward);
+        } else {
+            forward(&mut run);
+        }
+        let judged = run.exit();
+        assert_eq!(
+            (judged.shortages()[0].cause, judged.warnings()),
+            (Cause::WorkingSet, vec![OutOfMemory]),
+            "{weights} GiB, {declares_steps}"
+        );
+    }
+}
+
+fn layers(run: &mut Run, line: Line, count: u64, each: u64) -> Vec<Block> {
+    let layer = |_| {
+        run.launch(1);
+        run.alloc_in(Memory::Plain, line, each)
+    };
+    (0..count).map(layer).collect()
+}
+
+#[test]
+fn the_stages_of_the_first_step_do_not_add_up_to_a_leak() {
+    let mut run = Run::new();
+    layers(&mut run, "weights", 40, 550 * MIB);
+    for activation in layers(&mut run, "activations", 40, 250 * MIB) {
+        layers(&mut run, "gradients", 1, 550 * MIB);
+        run.free("backward", activation);
+    }
+    layers(&mut run, "optimiser", 33, 1100 * MIB);
+    assert_eq!(cause_of_refusing(run, 1200 * MIB).0, Cause::WorkingSet);
+}
+
+#[test]
+fn activations_that_fitted_in_the_first_step_are_no_burst_in_the_second() {
+    let mut run = Run::new();
+    layers(&mut run, "weights", 40, 500 * MIB);
+    let activations = layers(&mut run, "activations", 40, 750 * MIB);
+    run.free_all("backward", activations);
+    layers(&mut run, "optimiser", 40, 1000 * MIB);
+    run.wait_micros(2000);
+    layers(&mut run, "activations", 27, 750 * MIB);
+    assert_ne!(cause_of_refusing(run, 1500 * MIB).0, Cause::Burst);
+}
+
+#[test]
+fn a_burst_leaves_out_the_weights_of_its_line() {
+    let mut run = Run::new();
+    (0..300).for_each(|_| _ = run.alloc_in(Memory::Plain, "tensor", 100 * MIB));
+    run.serve(200, |run, _| {
+        let result = run.alloc_in(Memory::Plain, "tensor", 8 * MIB);
+        run.free("tensor freed", result);
+    });
+    (0..24).for_each(|_| _ = run.alloc_in(Memory::Plain, "tensor", 2 * GIB));
+    be_refused(&mut run, "tensor", 4 * GIB);
+    let judged = run.exit();
+    let Some(Culprit::Burst { holders, .. }) = &judged.shortages()[0].culprit else {
+        panic!("{:?}", judged.shortages()[0].cause)
+    };
+    let holders = holders.iter().map(|share| (line_of(&share.site), share.holding.bytes.0));
+    assert_eq!(Vec::from_iter(holders), [("tensor", 48 * GIB)]);
+    assert_eq!(judged.warnings(), [OutOfMemory]);
 }
 
 #[test]

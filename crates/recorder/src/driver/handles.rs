@@ -17,6 +17,7 @@ pub enum HandleKind {
     SubAllocation,
     Event,
     UnmappedHandle,
+    MemoryPool,
 }
 
 impl HandleKind {

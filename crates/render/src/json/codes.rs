@@ -110,6 +110,7 @@ codes! {
         Event => "event",
         GreenContext => "green_context",
         UnmappedHandle => "unmapped_handle",
+        MemoryPool => "memory_pool",
         Import => "import",
     }
     Status {

@@ -48,7 +48,10 @@ pub fn report<'a>(
         report.logs.iter().map(move |gpu| Device::Logged(Box::new(LoggedGpu::new(index, gpu))))
     });
     let findings = reports().enumerate().flat_map(|(index, report)| {
-        report.findings.iter().map(move |finding| Finding::new(index, finding, report.clock))
+        report
+            .findings_for_scripts()
+            .into_iter()
+            .map(move |finding| Finding::new(index, finding, report.clock))
     });
     Document {
         schema: SCHEMA,

@@ -97,6 +97,9 @@ exports! {
     fn cuGraphAddNode_v2(out: Out<Handle>, graph: Handle, _after: usize, _edges: usize, _count: usize, node: Option<&mut AnyNode>) |sim| {
         out.set_with(|| add_node(sim, graph, node))
     }
+    fn cuGraphAddNode_v3(out: Out<Handle>, graph: Handle, _after: usize, _edges: usize, _count: usize, node: Option<&mut AnyNode>) |sim| {
+        out.set_with(|| add_node(sim, graph, node))
+    }
     fn cuGraphAddMemFreeNode(out: Out<Handle>, graph: Handle, _after: usize, _count: usize, address: u64) |sim| {
         sim.add_free_node(graph, address).and_then(|()| out.set(sim.new_handle()))
     }

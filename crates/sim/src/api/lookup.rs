@@ -19,6 +19,7 @@ fn introduced_in(name: &str) -> i32 {
         "cuCtxCreate_v4" | "cuStreamGetCtx_v2" => 12050,
         "cuEventElapsedTime_v2" => 12080,
         "cuCtxSynchronize_v2" => 13000,
+        "cuGraphAddNode_v3" => 13040,
         _ if name.ends_with("_v2") => 3020,
         _ => 0,
     }

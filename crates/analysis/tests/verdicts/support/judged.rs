@@ -27,6 +27,16 @@ impl Judged {
         self.0.findings.iter().map(|finding| finding.kind()).collect()
     }
 
+    /// As the JSON has them.
+    pub fn kinds_for_scripts(&self) -> Vec<FindingKind> {
+        self.0.findings_for_scripts().into_iter().map(|finding| finding.kind()).collect()
+    }
+
+    /// The findings that others cover, and that `check` still goes by.
+    pub fn folded_kinds(&self) -> Vec<FindingKind> {
+        self.0.folded_findings.iter().map(|finding| finding.kind()).collect()
+    }
+
     /// The findings that call for attention: all but the peak and the all-clear.
     pub fn warnings(&self) -> Vec<FindingKind> {
         let is_routine = |kind: &FindingKind| matches!(kind, FindingKind::Peak | FindingKind::NoLeaks);
@@ -90,7 +100,12 @@ impl Judged {
         assert_eq!((leak.verdict, leak.doubt), (Verdict::Inconclusive, Some(doubt)));
         assert_eq!(leak.seconds_until_full, None);
         assert_eq!(self.growing(), []);
-        assert!(self.has(FindingKind::Inconclusive), "{:?}", self.kinds());
+        // Running out of memory takes in the doubt about its cause.
+        assert!(
+            self.has(FindingKind::Inconclusive) || self.has(FindingKind::OutOfMemory),
+            "{:?}",
+            self.kinds()
+        );
         assert!(!self.has(FindingKind::Leak) && !self.has(FindingKind::NoLeaks), "{:?}", self.kinds());
     }
 

@@ -331,6 +331,7 @@ impl Memory {
                     ObjectKind::Event => (Api::EventCreate, Api::EventDestroy),
                     ObjectKind::GreenContext => (Api::GreenCtxCreate, Api::GreenCtxDestroy),
                     ObjectKind::UnmappedHandle => (Api::MemUnmap, Api::MemRelease),
+                    ObjectKind::MemoryPool => (Api::MemPoolCreate, Api::MemPoolDestroy),
                     ObjectKind::Import => (Api::IpcOpenMemHandle, Api::IpcCloseMemHandle),
                 };
                 (Place::Objects(kind), create, destroy)

@@ -15,6 +15,8 @@ fn every_signature_agrees_with_cuda_h() {
     // The first line makes the header declare every variant under its own name.
     let mut code =
         String::from("#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <stddef.h>\n");
+    // CUDA 13.4 adds this variant. cudarc's bindings give it the signature of the one before.
+    code.push_str("#if CUDA_VERSION < 13040\n#define cuGraphAddNode_v3 cuGraphAddNode_v2\n#endif\n");
     let mut require =
         |condition: String| writeln!(code, "_Static_assert({condition}, \"{condition}\");").unwrap();
     let hooked = Hooked::ALL.map(|function| (function.name(), function.parameters()));

@@ -103,15 +103,15 @@ hooks! {
         => |call| call.destroy(Api::MemHostUnregister, HandleKind::RegisteredHostMemory, pointer as usize);
 
     cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps)
-        => |call| call.learn_pool(out, true, || ((*properties).location, (*properties).allocation_type));
+        => |call| call.create_pool(out, properties);
     cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, false, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
+        => |call| call.learn_pool(out, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
     cuDeviceGetMemPool(out: *mut CUmemoryPool, device: c_int)
-        => |call| call.learn_pool(out, false, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
+        => |call| call.learn_pool(out, || (CUmemLocation::device(device), CUmemAllocationType::PINNED));
     cuMemGetDefaultMemPool(out: *mut CUmemoryPool, location: *mut CUmemLocation, kind: CUmemAllocationType)
-        => |call| call.learn_pool(out, false, || (*location, kind));
+        => |call| call.learn_pool(out, || (*location, kind));
     cuMemGetMemPool(out: *mut CUmemoryPool, location: *mut CUmemLocation, kind: CUmemAllocationType)
-        => |call| call.learn_pool(out, false, || (*location, kind));
+        => |call| call.learn_pool(out, || (*location, kind));
     cuMemPoolDestroy(pool: CUmemoryPool) => |call| call.destroy_pool(pool);
 
     cuMemCreate(out: *mut CUmemGenericAllocationHandle, size: usize, properties: *const CUmemAllocationProp,
@@ -168,6 +168,9 @@ hooks! {
         parameters: *mut CUgraphNodeParams)
         => |call| call.add_node(graph, parameters);
     cuGraphAddNode_v2(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode,
+        edges: *const CUgraphEdgeData, count: usize, parameters: *mut CUgraphNodeParams)
+        => |call| call.add_node(graph, parameters);
+    cuGraphAddNode_v3(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode,
         edges: *const CUgraphEdgeData, count: usize, parameters: *mut CUgraphNodeParams)
         => |call| call.add_node(graph, parameters);
     cuGraphInstantiate(out: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,

@@ -14,7 +14,9 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
     let has_ledger = finding.heap.as_ref().is_some_and(|heap| heap.has_ledger());
     match &finding.fact {
         Fact::OutOfMemory(shortage) => out_of_memory::shortage(shortage, heap, owner, clock),
-        Fact::NoRoomForObject { kind, site, attempts } => objects::no_room(*kind, site, *attempts),
+        Fact::NoRoomForObject { kind, site, attempts, pile } => {
+            objects::no_room(*kind, site, *attempts, pile.as_ref())
+        }
         Fact::FailedFrees(failed) => failures::frees(failed),
         Fact::SiteGrowth(growth) if *heap == HeapName::Imported && growth.leader.doubt.is_none() => {
             objects::of_imports(growth::of_sites(growth, heap, has_ledger, clock))

@@ -1,6 +1,6 @@
 //! Driver objects, imports and handles that pile up.
 
-use vramtrace_analysis::{ContextPile, Site};
+use vramtrace_analysis::{ContextPile, ObjectPile, Site};
 use vramtrace_format::ObjectKind;
 use vramtrace_text::words::{bytes, count, counted};
 
@@ -12,6 +12,7 @@ pub const REUSE_A_CONTEXT: &str =
 pub const CLOSE_IMPORTS: &str = "Close each import once it is no longer needed, as with cuIpcCloseMemHandle.";
 const IMPORTS_KEEP_MEMORY: &str =
     "An open import keeps its memory on the card, even after its owner has freed it.";
+const POOLS_KEEP_MEMORY: &str = "What one pool keeps idle, no other can use. The ledger has the total.";
 const RELEASE_HANDLES: &str = "Call cuMemRelease on each handle. cuMemUnmap alone does not free its memory.";
 
 pub fn growth(kind: ObjectKind, site: &Site, live: u64) -> Wording {
@@ -32,10 +33,28 @@ pub fn growth(kind: ObjectKind, site: &Site, live: u64) -> Wording {
             "{site} keeps creating {noun}s and not destroying them: {} so far.",
             count(live)
         ))
-        .next(format!(
-            "Destroy each {noun} once it is no longer needed, or limit the cache that holds them."
-        )),
+        .with((kind == ObjectKind::MemoryPool).then(|| POOLS_KEEP_MEMORY.to_owned()))
+        .next(destroy_each(kind)),
     }
+}
+
+pub fn destroy_each(kind: ObjectKind) -> String {
+    match kind {
+        ObjectKind::MemoryPool => "Make one pool and reuse it, or call cuMemPoolDestroy on each.".to_owned(),
+        _ => format!(
+            "Destroy each {} once it is no longer needed, or limit the cache that holds them.",
+            kind.label()
+        ),
+    }
+}
+
+pub fn leaked(ObjectPile { kind, count, creator }: &ObjectPile) -> String {
+    format!(
+        "{} kept creating {}s, and left {} undestroyed.",
+        creator.label(),
+        kind.label(),
+        self::count(*count)
+    )
 }
 
 pub fn in_doubt(kind: ObjectKind, site: &Site, gained: u64) -> Wording {
@@ -81,9 +100,10 @@ pub fn pile(ContextPile { count, spare_bytes, creator }: &ContextPile) -> String
     )
 }
 
-pub fn no_room(kind: ObjectKind, site: &Site, attempts: u64) -> Wording {
+pub fn no_room(kind: ObjectKind, site: &Site, attempts: u64, pile: Option<&ObjectPile>) -> Wording {
     let article = if kind == ObjectKind::Event { "an" } else { "a" };
     let (noun, attempts) = (kind.label(), counted(attempts, "attempt"));
     Wording::new(format!("There was no room for {article} {noun} at {} ({attempts}).", site.label()))
-        .next("See the ledger for what is on the card.")
+        .with(pile.map(leaked))
+        .next(pile.map_or("See the ledger for what is on the card.".to_owned(), |_| destroy_each(kind)))
 }

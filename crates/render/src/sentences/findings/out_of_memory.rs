@@ -15,6 +15,9 @@ const NAMED_SITES: usize = 3;
 pub fn shortage(shortage: &OutOfMemory, heap: &HeapName, owner: Owner, clock: Clock) -> Wording {
     let free = shortage.free.map_or(String::new(), |free| format!(", with {} free", bytes(free)));
     let recovery = match shortage.recoveries {
+        None if shortage.earlier_recoveries > 0 => {
+            format!(" It had recovered from {}.", counted(shortage.earlier_recoveries, "earlier failure"))
+        }
         None => String::new(),
         Some(..=1) => " The program recovered and went on.".to_owned(),
         Some(times) => {
@@ -38,8 +41,9 @@ pub fn shortage(shortage: &OutOfMemory, heap: &HeapName, owner: Owner, clock: Cl
         shortage.site.label(),
         bytes(shortage.request),
     );
-    // A culprit says more, and the report lists every holder further down.
-    let holder = shortage.largest_holder.as_ref().filter(|_| shortage.culprit.is_none()).map(|top| {
+    // A culprit that is certain says more, and the report lists every holder further down.
+    let is_open = matches!(shortage.culprit, None | Some(Culprit::Gainer { .. }));
+    let holder = shortage.largest_holder.as_ref().filter(|_| is_open).map(|top| {
         let of = if shortage.managed_holders.is_empty() { "" } else { " of plain memory" };
         let (site, size) = (top.site.label(), bytes(top.holding.bytes));
         format!("The largest holder{of} was {site}: {size} in {}.", blocks(top.holding))
@@ -48,7 +52,7 @@ pub fn shortage(shortage: &OutOfMemory, heap: &HeapName, owner: Owner, clock: Cl
         .then(|| format!("{} failed afterwards.", counted(shortage.fallout, "more allocation")));
     Wording::new(text)
         .with([format!("The likely cause is {}.", cause(shortage, owner))])
-        .with(shortage.culprit.as_ref().map(culprit))
+        .with(shortage.culprit.as_ref().map(|found| culprit(found, clock)))
         .with(holder)
         .with(managed(&shortage.managed_holders))
         .with(fallout)
@@ -57,6 +61,9 @@ pub fn shortage(shortage: &OutOfMemory, heap: &HeapName, owner: Owner, clock: Cl
 
 fn cause(shortage: &OutOfMemory, owner: Owner) -> String {
     let amount = bytes(shortage.cause_bytes);
+    if let Some(Culprit::Objects(pile)) = &shortage.culprit {
+        return format!("{}s that pile up, which took up to {amount}", pile.kind.label());
+    }
     match shortage.cause {
         Cause::HugeRequest => format!("one huge request, of {amount}"),
         Cause::Leak => format!("a leak, which held {amount}"),
@@ -92,7 +99,7 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> String {
     }
 }
 
-fn culprit(culprit: &Culprit) -> String {
+fn culprit(culprit: &Culprit, clock: Clock) -> String {
     match culprit {
         Culprit::Leak(site) => format!("Most of the leak is at {}.", site.label()),
         Culprit::EverLarger(SiteShare { site, holding, .. }) => format!(
@@ -110,6 +117,14 @@ fn culprit(culprit: &Culprit) -> String {
         Culprit::Burst { usual, holders } => {
             format!("They were from {}. The usual level before that was {}.", listed(holders), bytes(*usual))
         }
+        Culprit::Gainer { site, bytes: gain, from_seconds, to_seconds } => format!(
+            "{} gained most: {} between {} and {}.",
+            site.label(),
+            bytes(*gain),
+            clock.moment(*from_seconds),
+            clock.moment(*to_seconds)
+        ),
+        Culprit::Objects(pile) => objects::leaked(pile),
         Culprit::Contexts(pile) => objects::pile(pile),
         Culprit::Pinner(pinner) => pools::pinned(pinner),
         Culprit::OtherStream(frees) => pools::crossed(frees),
@@ -141,8 +156,9 @@ fn listed(holders: &[SiteShare]) -> String {
     }
 }
 
-fn advice(shortage: &OutOfMemory, owner: Owner) -> &'static str {
-    match (shortage.cause, &shortage.culprit) {
+fn advice(shortage: &OutOfMemory, owner: Owner) -> String {
+    let advice = match (shortage.cause, &shortage.culprit) {
+        (_, Some(Culprit::Objects(pile))) => return objects::destroy_each(pile.kind),
         (_, Some(Culprit::EverLarger(_))) => {
             "Free each buffer when a larger one takes its place, or allocate the largest size once."
         }
@@ -159,7 +175,7 @@ fn advice(shortage: &OutOfMemory, owner: Owner) -> &'static str {
             "Limit the size of one input or batch, or work on it in pieces. Freeing each temporary sooner helps too."
         }
         (Cause::StillGrowing, _) => {
-            "If the program was still loading, use less memory or a larger card. Otherwise look at the largest holders."
+            "If the program was still loading, use less memory or a larger card. Otherwise find what keeps the gained blocks."
         }
         (Cause::Contexts, _) => objects::REUSE_A_CONTEXT,
         (Cause::IdlePool, _) => {
@@ -188,5 +204,6 @@ fn advice(shortage: &OutOfMemory, owner: Owner) -> &'static str {
         }
         (Cause::Unknown, _) if shortage.free.is_some() => "See the ledger for what was on the card.",
         (Cause::Unknown, _) => "Record again where NVML is available.",
-    }
+    };
+    advice.to_owned()
 }

@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering;
 
 use vramtrace_format::{Address, Api, Place, Stream};
 
-use super::call::{Footprint, Intercepted, aside, raw, written};
+use super::call::{Footprint, Intercepted, raw, written};
 use super::devices;
 use crate::driver::HandleKind;
 use crate::driver::abi::*;
 use crate::lifecycle;
-use crate::session::{Pool, RawCall};
+use crate::session::RawCall;
 
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub unsafe fn allocate_in_context(self, api: Api, out: *mut CUdeviceptr, size: usize) -> CUresult {
@@ -178,41 +178,6 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
             Footprint::Changes,
             raw(Api::MemUnmap, Address(pointer.0), size, Place::Unknown, Stream::NONE),
         )
-    }
-
-    /// Remembers where a pool is, so that even its failed allocations have a device.
-    pub unsafe fn learn_pool(
-        self,
-        out: *mut CUmemoryPool,
-        was_created: bool,
-        describe: impl FnOnce() -> (CUmemLocation, CUmemAllocationType),
-    ) -> CUresult {
-        let result = (self.real)();
-        if result.succeeded() {
-            // SAFETY: Passed on from the caller.
-            let handle = unsafe { written(result, out) }.0;
-            aside(|session| {
-                let is_new = was_created || !session.watch().pools().contains_key(&handle);
-                is_new.then(|| {
-                    let (location, kind) = describe();
-                    let is_managed = kind == CUmemAllocationType::MANAGED;
-                    session
-                        .watch()
-                        .set_pool(handle, Some(Pool { place: location.place(), was_created, is_managed }))
-                })
-            });
-        }
-        result
-    }
-
-    /// The sampler must stop using the pool before the driver destroys it.
-    pub fn destroy_pool(self, handle: CUmemoryPool) -> CUresult {
-        let forgotten = aside(|session| session.watch().set_pool(handle.0, None)).flatten();
-        let result = (self.real)();
-        if !result.succeeded() {
-            aside(|session| session.watch().set_pool(handle.0, forgotten));
-        }
-        result
     }
 
     /// For a block that is freed when the current context is destroyed. The block is on that context's

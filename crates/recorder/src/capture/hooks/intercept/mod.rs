@@ -13,6 +13,7 @@ mod green;
 mod init;
 mod memory;
 mod objects;
+mod pools;
 mod work;
 
 pub use call::Intercepted;
