@@ -108,3 +108,23 @@ fn graph_executables_explain_a_late_rise() {
     });
     assert_eq!(run.exit().warnings(), [ObjectGrowth]);
 }
+
+#[test]
+fn pools_that_pile_up_are_a_leak_and_not_idle_memory() {
+    let leaking_pools = || {
+        let mut run = Run::loaded();
+        run.serve(600, |run, request| {
+            run.create("new pool", ObjectKind::MemoryPool);
+            // The card has one pool, which stands for them all.
+            let block = run.alloc("result", (request + 1) * 128 * MIB);
+            run.free("result freed", block);
+        });
+        run
+    };
+    let judged = leaking_pools().exit();
+    assert_eq!((judged.warnings(), judged.lines_in(ObjectGrowth)), (vec![ObjectGrowth], vec!["new pool"]));
+
+    let judged = be_refused(leaking_pools(), 4 * GIB);
+    assert_eq!(blamed(&judged), (Cause::IdlePool, Some("new pool")));
+    assert_eq!((judged.warnings(), judged.folded_kinds()), (vec![OutOfMemory], vec![ObjectGrowth]));
+}

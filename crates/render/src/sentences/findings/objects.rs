@@ -12,7 +12,7 @@ pub const REUSE_A_CONTEXT: &str =
 pub const CLOSE_IMPORTS: &str = "Close each import once it is no longer needed, as with cuIpcCloseMemHandle.";
 const IMPORTS_KEEP_MEMORY: &str =
     "An open import keeps its memory on the card, even after its owner has freed it.";
-const POOLS_KEEP_MEMORY: &str = "What one pool keeps idle, no other can use. The ledger has the total.";
+const POOLS_KEEP_MEMORY: &str = "Each pool keeps its own idle memory. The ledger has the total.";
 const RELEASE_HANDLES: &str = "Call cuMemRelease on each handle. cuMemUnmap alone does not free its memory.";
 
 pub fn growth(kind: ObjectKind, site: &Site, live: u64) -> Wording {
