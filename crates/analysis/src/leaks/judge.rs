@@ -88,10 +88,12 @@ impl<'a> Judge<'a> {
     /// there for want of room, which would otherwise pass for a plateau.
     pub fn until_shortage(&self) -> Option<Self> {
         let state = &self.place.out_of_memory;
-        let first = state
-            .first
-            .as_ref()
-            .filter(|first| state.recoveries.saturating_add(first.fallout) >= FAILURES_OF_A_FULL_CARD)?;
+        let first = state.first.as_ref()?;
+        let last = state.unrecovered.as_ref().filter(|_| state.recoveries > 0);
+        let later_failures = [state.recoveries, first.fallout, last.map_or(0, |last| last.fallout)];
+        if later_failures.into_iter().fold(0, u64::saturating_add) < FAILURES_OF_A_FULL_CARD {
+            return None;
+        }
         let windows = &self.clock.windows
             [..self.clock.windows.partition_point(|window| window.start <= first.call.time)];
         Some(Self {

@@ -393,3 +393,44 @@ fn a_block_for_each_replay_of_a_graph_is_a_leak() {
     with_each(Run::launch_graph).assert_leaks_at("kept");
     with_each(|run| run.launch(1)).assert_in_doubt("kept", Doubt::LikeLoading);
 }
+
+#[test]
+fn a_flat_loop_is_one_pass_unless_each_round_waits_for_its_result() {
+    let rounds = |count, waits: bool| {
+        let mut run = Run::new();
+        run.alloc("weights", 4 * GIB);
+        for _ in 0..count {
+            let scratch = launched(&mut run, "scratch", 80 * MIB);
+            run.alloc("kept", 50 * MIB);
+            run.free("used", scratch);
+            waits.then(|| run.synchronise());
+        }
+        run.exit()
+    };
+    rounds(32, false).assert_in_doubt("kept", Doubt::LikeOnePass);
+    rounds(32, true).assert_leaks_at("kept");
+    rounds(200, false).assert_leaks_at("kept");
+}
+
+#[test]
+fn a_spell_after_long_work_in_place_is_no_warm_up() {
+    let mut run = Run::loaded();
+    for request in 0..1500 {
+        run.launch(140);
+        (450..650).contains(&request).then(|| run.alloc("kept", MIB));
+    }
+    run.exit().assert_in_doubt("kept", Doubt::Stopped);
+}
+
+#[test]
+fn a_leak_that_fills_the_card_is_found_after_two_recoveries() {
+    let mut run = Run::loaded();
+    let mut spares: Vec<_> = (0..2).map(|_| run.alloc("spare", GIB)).collect();
+    for _request in 0..400 {
+        run.launch(200);
+        if run.try_alloc_in(Memory::Plain, "kept", GIB / 2).is_none() {
+            run.free_all("made room", spares.pop());
+        }
+    }
+    assert_eq!(run.exit().leak("kept").verdict, Verdict::Growing);
+}
