@@ -54,10 +54,32 @@ fn each_process_that_uses_cuda_gets_a_file() {
 
 #[test]
 fn a_wrapper_may_overwrite_ld_preload() {
-    let lab = Lab::with("hold");
+    let lab = Lab::new();
+    let early = "__attribute__((constructor)) static void early(void) { use_device(0); FREE(ALLOC(900)); }";
+    lab.write("early.c", format!("#include \"driver.h\"\n{early}"));
+    lab.build("early.c", "early.so", "-shared -fPIC");
+    lab.build("hold.c", "hold", "-Wl,--no-as-needed ./early.so");
     lab.record("sh -c 'LD_PRELOAD=libm.so.6 exec ./hold 5'").succeeded();
     let report = lab.report("run.vram");
-    assert_eq!((&report["complete"], &report["devices"][0]["live_bytes"]), (&json!(true), &json!(5)));
+    assert_eq!(
+        json!([report["recordings"][0]["flaws"], report["devices"][0]["peak_bytes"]]),
+        json!([[], 900])
+    );
+    assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
+}
+
+#[test]
+fn a_program_keeps_its_name_and_arguments_when_ld_preload_is_put_back() {
+    let lab = Lab::new();
+    lab.write(
+        "script",
+        "#!/bin/sh -e\nread name < /proc/$$/comm; echo \"$name $0 $# $1 ${LD_PRELOAD%%:/*}\"",
+    );
+    lab.sh("chmod +x script; ln -s /bin/sh link").succeeded();
+    for (program, name) in [("./script", "script"), ("./link ./script", "link")] {
+        let outcome = lab.record(&format!("env LD_PRELOAD=libm.so.6 {program} ./script ''")).succeeded();
+        assert_eq!(outcome.stdout, format!("{name} ./script 2 ./script libm.so.6\n"));
+    }
 }
 
 #[test]

@@ -56,6 +56,14 @@ impl Lab {
         self.compile(source, output, &format!("{flags} -L'{}' -lcuda", *SIMULATOR_DIR));
     }
 
+    /// Builds a test program that records itself to `run.vram`, as if it had called `vramtrace::start`.
+    pub fn build_with_recorder(&self, source: &str, output: &str, flags: &str) {
+        let starter = vramtrace_tests::program("test_program_starter").display();
+        // Reading its debug information would take most of the time.
+        self.sh(&format!("[ -e starter.so ] || strip --strip-debug '{starter}' -o starter.so")).succeeded();
+        self.build(source, output, &format!("{flags} -Wl,--no-as-needed ./starter.so"));
+    }
+
     /// Copies a test program's source here, unless it is here already, and compiles it.
     pub fn compile(&self, source: &str, output: &str, flags: &str) {
         for file in [source, "driver.h", "waiting.h"].into_iter().filter(|file| !self.path(file).exists()) {

@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
+mod heap;
+
 use std::ffi::{CStr, c_char, c_long, c_uint};
 
 use vramtrace_recorder::launch::{self, LinkMap};
@@ -10,6 +12,7 @@ use vramtrace_recorder::launch::{self, LinkMap};
 /// Only the first version of the interface is needed.
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_supported: c_uint) -> c_uint {
+    launch::auditing_begins();
     1
 }
 

@@ -17,7 +17,7 @@ use crate::settings::{BadSetting, Settings};
 use crate::{handover, lifecycle};
 
 pub use crate::handover::OUTPUT_VARIABLE;
-pub use crate::os::LinkMap;
+pub use crate::os::{LinkMap, OwnHeap};
 
 /// Holds the folder of the simulator's libraries, when the program is to use those in place of NVIDIA's.
 pub const SIMULATOR_VARIABLE: &str = "VRAMTRACE_SIM_LIBRARIES";
@@ -36,6 +36,16 @@ pub fn check_variables() -> Result<(), BadSetting> {
 /// True if this recorder now only passes calls on.
 pub fn stand_down() -> bool {
     lifecycle::stand_down()
+}
+
+/// To be called from `la_version`. If a wrapper has overwritten `LD_PRELOAD`, the twin would be missing
+/// while constructors run, and they use CUDA.
+pub fn auditing_begins() {
+    os::contain_panic(|| {
+        if let (Some((own_name, _)), Some(_)) = (os::own_module(), std::env::var_os(OUTPUT_VARIABLE)) {
+            os::require_preload(own_name);
+        }
+    });
 }
 
 /// To be called from `la_objopen`.
@@ -94,7 +104,8 @@ pub fn object_closed(map: &LinkMap) {
     }
 }
 
-/// To be called from `la_preinit`. Loads the twin if a wrapper script overwrote `LD_PRELOAD`.
+/// To be called from `la_preinit`. Loads the twin late, if it is missing and the program could not be
+/// started again with it.
 pub fn program_starting() {
     os::contain_panic(|| {
         let Some((own_name, _)) = os::own_module().filter(|_| TWIN.get().is_none()) else { return };

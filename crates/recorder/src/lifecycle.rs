@@ -2,6 +2,9 @@
 //!
 //! Everything global here is atomic, because a forked child inherits locks but not the threads that
 //! hold them.
+//!
+//! `exit` may be called by a signal handler that has interrupted `malloc` or a hook. So on the way out, the
+//! exiting thread takes no lock and allocates nothing, and each of its waits is bounded.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};
@@ -9,8 +12,8 @@ use std::time::{Duration, Instant};
 use vramtrace_format::Place;
 
 use crate::handover;
-use crate::os::{self, LeakedSlot, SavedErrno};
-use crate::session::{Plan, Session, WatchedDevice, listen_for_signals};
+use crate::os::{self, Inherited, LeakedSlot, SavedErrno};
+use crate::session::{CatchUp, EmptyRecording, Plan, Session, WatchedDevice, listen_for_signals};
 
 /// How long a call waits for another thread to begin the session.
 const MAX_START_WAIT: Duration = Duration::from_secs(5);
@@ -25,13 +28,16 @@ static PHASE: AtomicU8 = AtomicU8::new(READY);
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
 static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
-static BEFORE_FINISH: LeakedSlot<fn()> = LeakedSlot::empty();
+static EMPTY_RECORDING: LeakedSlot<EmptyRecording> = LeakedSlot::empty();
+static CATCH_UP: CatchUp = CatchUp::none();
 
 /// Makes the next CUDA call begin a session. No thread starts before then: a program may rely on
 /// being single-threaded while it sets itself up.
 pub fn arm(plan: Plan) {
     watch_process();
     listen_for_signals(&plan.settings);
+    let empty = plan.own_file().and_then(|_| EmptyRecording::new(&plan).ok());
+    EMPTY_RECORDING.set(empty.map(|empty| &*Box::leak(Box::new(empty))));
     PLAN.set(Some(Box::leak(Box::new(plan))));
     SESSION.set(None);
     PHASE.store(READY, Ordering::Release);
@@ -86,29 +92,49 @@ pub fn latest() -> Option<&'static Session> {
 }
 
 pub fn before_finish(work: fn()) {
-    BEFORE_FINISH.set(Some(Box::leak(Box::new(work))));
+    CATCH_UP.set(work);
 }
 
-/// Completes the file, with a bounded wait.
+/// Completes the file at the program's request, with a bounded wait.
 pub fn finish() {
     if running().is_some_and(Session::belongs_to_this_process) {
-        BEFORE_FINISH.get().map(os::contain_panic);
+        CATCH_UP.run_here();
     }
     // A file that `start` made gets a valid recording, even an empty one.
-    let promised = PLAN.get().is_some_and(|plan| plan.own_file().is_some());
-    let session = SESSION.get().or_else(|| promised.then(begin)?);
-    let was_running = PHASE.swap(OFF, Ordering::AcqRel) == RUNNING;
-    if let Some(session) = session.filter(|session| was_running && session.belongs_to_this_process()) {
-        session.finish();
+    if PLAN.get().is_some_and(|plan| plan.own_file().is_some()) {
+        session();
     }
+    end();
 }
 
 /// For a process that ends without running its exit handlers. The child of a `vfork` shares its parent's
 /// memory, so it must change nothing here.
 pub fn finish_own_session() {
     if SESSION.get().is_some_and(Session::belongs_to_this_process) {
-        finish();
+        exit();
     }
+}
+
+fn exit() {
+    if running().is_some_and(Session::belongs_to_this_process) {
+        CATCH_UP.run_on_another_thread();
+    }
+    if end() == READY
+        && let Some((plan, empty)) = PLAN.get().zip(EMPTY_RECORDING.get())
+    {
+        empty.write(plan);
+    }
+}
+
+/// Returns the phase that has ended.
+fn end() -> u8 {
+    let phase = PHASE.swap(OFF, Ordering::AcqRel);
+    if let Some(session) =
+        SESSION.get().filter(|session| phase == RUNNING && session.belongs_to_this_process())
+    {
+        session.finish();
+    }
+    phase
 }
 
 #[cold]
@@ -117,6 +143,8 @@ fn begin() -> Option<&'static Session> {
         return SESSION.get();
     }
     let _unchanged = (SavedErrno::new(), os::NoCancel::new());
+    // This comes first, or a child that is forked meanwhile would be left starting.
+    watch_process();
     let mut waiting_since = None;
     loop {
         match PHASE.compare_exchange(READY, STARTING, Ordering::AcqRel, Ordering::Acquire) {
@@ -127,12 +155,17 @@ fn begin() -> Option<&'static Session> {
             Err(_) => return SESSION.get(),
         }
     }
+    let _undisturbed = os::Undisturbed::new();
     let session = os::contain_panic(|| {
+        static STOP: fn() = || _ = SESSION.get().inspect(|session| session.stop_for_lack_of_memory());
+        if !os::watch_memory(&STOP) {
+            os::say("not recording: the process has too little host memory left. The program keeps running");
+            return None;
+        }
         let plan = PLAN.get().or_else(|| Some(Box::leak(Box::new(handover::plan(false)?))))?;
         if PLAN.get().is_none() {
             listen_for_signals(&plan.settings);
         }
-        watch_process();
         Some(Session::start(plan))
     });
     SESSION.set(session.flatten());
@@ -141,14 +174,13 @@ fn begin() -> Option<&'static Session> {
 }
 
 fn watch_process() {
-    static IN_CHILD: fn() = || {
+    static IN_CHILD: fn(Inherited) = |inherited| {
         SESSION.set(None);
         IS_FORKED_CHILD.store(true, Ordering::Relaxed);
-        if PHASE.load(Ordering::Acquire) != OFF {
-            PHASE.store(READY, Ordering::Release);
-        }
+        let may_record = PHASE.load(Ordering::Acquire) != OFF && inherited == Inherited::Sound;
+        PHASE.store(if may_record { READY } else { OFF }, Ordering::Release);
     };
-    static AT_EXIT: fn() = finish;
+    static AT_EXIT: fn() = exit;
     os::on_fork(&IN_CHILD);
     os::on_exit(&AT_EXIT);
 }

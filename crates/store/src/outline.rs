@@ -99,6 +99,11 @@ impl Outline {
         self.size_from(self.cut_for(limit))
     }
 
+    /// The offset of the first event or checkpoint that the copy for `limit` keeps.
+    pub fn kept_from(&self, limit: Bytes) -> u64 {
+        self.cut_for(limit).map_or(0, |cut| cut.offset)
+    }
+
     /// Writes the state, and as many of the newest events as fit in `limit`. `input` is the file that
     /// was outlined.
     pub fn copy(&self, mut input: impl Read + Seek, limit: Bytes, mut out: impl Write) -> io::Result<()> {
@@ -112,7 +117,7 @@ impl Outline {
         out.write_all(&front)?;
         out.write_all(&self.preamble)?;
 
-        let offset = input.seek(SeekFrom::Start(cut.map_or(0, |cut| cut.offset)))?;
+        let offset = input.seek(SeekFrom::Start(self.kept_from(limit)))?;
         let mut reader =
             Reader::resume(input.take(self.end_offset.saturating_sub(offset)), offset)?.only(&[]);
         while let Some(stored) = reader.next_stored()? {

@@ -128,7 +128,8 @@ impl Annotator {
             Some(Item::Chunk(_, Chunk::Trimmed(trimmed))) => Some(trimmed),
             _ => None,
         };
-        if std::mem::replace(&mut self.trimmed, trimmed) != trimmed {
+        // A file that is trimmed in place says so before it has become shorter.
+        if std::mem::replace(&mut self.trimmed, trimmed) != trimmed || file.metadata()?.len() < self.offset {
             // Names that were added while it was being rewritten went to the old file.
             (self.offset, self.seen) = (after_process, HashSet::new());
         }

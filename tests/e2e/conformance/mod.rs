@@ -2,6 +2,7 @@
 
 mod candle;
 mod candle_estimates;
+mod exits;
 mod exports;
 mod frameworks;
 mod hosts;

@@ -14,11 +14,7 @@ fn assert_clean(lab: &Lab, program: &str) {
 }
 
 fn build_with_recorder(lab: &Lab, name: &str, flags: &str) {
-    let starter = vramtrace_tests::program("test_program_starter");
-    // Reading its debug information would take most of the time.
-    lab.sh(&format!("[ -e starter.so ] || strip --strip-debug '{}' -o starter.so", starter.display()))
-        .succeeded();
-    lab.build(&format!("{name}.c"), name, &format!("{flags} -Wl,--no-as-needed ./starter.so"));
+    lab.build_with_recorder(&format!("{name}.c"), name, flags);
 }
 
 #[test]

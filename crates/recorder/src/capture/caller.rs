@@ -74,7 +74,7 @@ impl Caller {
 
     #[cold]
     fn new(session: &'static Session) -> Self {
-        let _no_cancel = os::NoCancel::new();
+        let _undisturbed = os::Undisturbed::new();
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = session.stacks().take_cache();
         let caller =

@@ -4,9 +4,12 @@ use std::ffi::{c_int, c_void};
 
 use super::leaked::LeakedSlot;
 use super::panic::contain_panic;
+use super::undisturbed::Undisturbed;
 
 /// Runs `handler` at exit, before the handlers that an initialised driver has registered.
 pub fn before_driver_exits(handler: extern "C" fn()) {
+    // `exit` needs the lock that this takes.
+    let _undisturbed = Undisturbed::new();
     // SAFETY: The handler's module is never unloaded.
     unsafe { libc::atexit(handler) };
 }
@@ -34,7 +37,7 @@ static FINALISER: extern "C" fn() = {
         AT_EXIT.get().and_then(contain_panic);
     }
     // Libraries are finalised inside one exit handler. A handler registered from within it runs
-    // when all of them are done.
+    // when all of them are done, and takes a slot that has just become free, so libc allocates nothing.
     extern "C" fn finalise() {
         let null = std::ptr::null_mut();
         // SAFETY: `run` ignores its argument, and this module stays loaded once `AT_EXIT` is set.

@@ -6,36 +6,43 @@ mod cpu;
 mod elf;
 mod exit;
 mod fork;
-#[cfg(feature = "symbols")]
-mod heap;
 mod leaked;
+mod limits;
 mod loader;
+mod memory;
 mod panic;
 mod restart;
 mod signal;
 mod slot;
 mod stderr;
 mod thread;
+mod undisturbed;
 mod vtable;
+mod wait;
+mod worker;
 
 pub use cpu::{prefetch, prefetch_once, process_started, since_boot};
 pub use elf::{LinkMap, LoadedObject};
 pub use exit::{before_driver_exits, on_exit};
-pub use fork::{ForkBlocker, on_fork};
-#[cfg(feature = "symbols")]
-pub use heap::trim_heaps;
+pub use fork::{ForkBlocker, Inherited, on_fork};
 pub use leaked::LeakedSlot;
+#[cfg(feature = "symbols")]
+pub use limits::memory_left;
+pub use limits::{has_free_descriptor, max_file_bytes};
 pub use loader::{
     find_symbol, for_each_object, load_among_program_libraries, load_count, load_library, own_module,
     pin_own_module, unload_count,
 };
+#[cfg(feature = "symbols")]
+pub use memory::trim_heaps;
+pub use memory::{OwnHeap, is_short_of_memory, memory_suffices, memory_suffices_to_grow, watch_memory};
 pub use panic::{contain_panic, lock};
-pub use restart::require_static_tls;
+pub use restart::{require_preload, require_static_tls};
 pub use signal::{listen_for, take_signal};
 pub use slot::ThreadSlot;
 pub use stderr::say;
-pub use thread::{
-    NoCancel, SavedErrno, only_own_threads_remain, spawn_without_signals, stack_bounds, thread_id,
-    thread_name,
-};
+pub use thread::{NoCancel, SavedErrno, stack_bounds, thread_id, thread_name};
+pub use undisturbed::Undisturbed;
 pub use vtable::{VirtualTable, find_text};
+pub use wait::{poll_until, sleep_while, wake};
+pub use worker::{Worker, only_own_threads_remain};

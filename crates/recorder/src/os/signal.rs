@@ -1,9 +1,41 @@
-//! Listens for a signal that the program has no use for.
+//! Holds signals back from a thread, and listens for one that the program has no use for.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 static WAS_SIGNALLED: AtomicBool = AtomicBool::new(false);
+
+/// Signals that arrive for this thread are delivered when it is dropped.
+pub(super) struct HeldSignals(libc::sigset_t);
+
+impl HeldSignals {
+    pub fn all() -> Self {
+        Self::all_but(&[])
+    }
+
+    /// A fault that is held back ends the process, where the program might have handled it.
+    pub fn all_but_faults() -> Self {
+        Self::all_but(&[libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS])
+    }
+
+    fn all_but(exempt: &[c_int]) -> Self {
+        // SAFETY: All zeros are a valid set, and the calls only read and write these two.
+        unsafe {
+            let (mut held, mut previous) = std::mem::zeroed();
+            libc::sigfillset(&mut held);
+            exempt.iter().for_each(|signal| _ = libc::sigdelset(&mut held, *signal));
+            libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut previous);
+            Self(previous)
+        }
+    }
+}
+
+impl Drop for HeldSignals {
+    fn drop(&mut self) {
+        // SAFETY: Reads one set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
+}
 
 /// False if the program has a handler of its own, which then stays.
 pub fn listen_for(signal: c_int) -> bool {

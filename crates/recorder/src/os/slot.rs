@@ -8,6 +8,8 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
+use super::undisturbed::Undisturbed;
+
 pub struct ThreadSlot<T> {
     key: OnceLock<Option<libc::pthread_key_t>>,
     value: PhantomData<fn() -> T>,
@@ -35,12 +37,17 @@ impl<T: Default> ThreadSlot<T> {
         }
         // SAFETY: The slot holds null or this thread's box, which lives until the thread ends.
         unsafe {
-            let key = (*self.key.get_or_init(|| {
+            let create = || {
                 let mut key = 0;
                 (libc::pthread_key_create(&mut key, Some(destroy::<T>)) == 0).then_some(key)
+            };
+            let key = (*self.key.get().unwrap_or_else(|| {
+                let _undisturbed = Undisturbed::new();
+                self.key.get_or_init(create)
             }))?;
             let stored = || libc::pthread_getspecific(key).cast::<RefCell<T>>().as_ref();
             stored().or_else(|| {
+                let _undisturbed = Undisturbed::new();
                 libc::pthread_setspecific(key, Box::into_raw(Box::<RefCell<T>>::default()).cast());
                 stored()
             })

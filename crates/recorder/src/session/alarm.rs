@@ -1,25 +1,38 @@
-//! Wakes one of the recorder's threads early.
+//! Wakes one of the recorder's threads early. Ringing takes no lock, so it works in a signal handler.
 
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::time::{Duration, Instant};
 
 use crate::os;
 
+const SILENT: u32 = 0;
+const HAS_A_SLEEPER: u32 = 1;
+const HAS_RUNG: u32 = 2;
+
 #[derive(Default)]
-pub struct Alarm {
-    has_rung: Mutex<bool>,
-    changed: Condvar,
-}
+pub struct Alarm(AtomicU32);
 
 impl Alarm {
-    pub fn ring(&self) {
-        *os::lock(&self.has_rung) = true;
-        self.changed.notify_one();
+    pub const fn new() -> Self {
+        Self(AtomicU32::new(SILENT))
     }
 
-    /// Returns at once if the alarm has rung since the last sleep.
+    pub fn ring(&self) {
+        if self.0.swap(HAS_RUNG, AcqRel) == HAS_A_SLEEPER {
+            os::wake(&self.0);
+        }
+    }
+
+    /// For one thread at a time. Returns at once if the alarm has rung since the last sleep.
     pub fn sleep(&self, limit: Duration) {
-        let woken = self.changed.wait_timeout_while(os::lock(&self.has_rung), limit, |has_rung| !*has_rung);
-        *woken.unwrap_or_else(PoisonError::into_inner).0 = false;
+        let since = Instant::now();
+        let _ = self.0.compare_exchange(SILENT, HAS_A_SLEEPER, AcqRel, Acquire);
+        while self.0.load(Acquire) == HAS_A_SLEEPER
+            && let Some(left) = limit.checked_sub(since.elapsed())
+        {
+            os::sleep_while(&self.0, HAS_A_SLEEPER, left);
+        }
+        self.0.swap(SILENT, AcqRel);
     }
 }

@@ -9,6 +9,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `running` | The `Session`, which owns the parts below, and starts and ends their threads |
+//! | `catch_up`, `empty` | What the end needs besides: an adapter's last reports, and a file for no calls at all |
 //! | `snapshots` | Copies of the recording so far, on demand and at a trigger |
 //! | `naming` | Stores function names and lines in the file |
 //! | `sampling` | Reads NVML, the pools and host memory |
@@ -19,6 +20,8 @@
 //! Each imports only from the rows below its own, and from `plan`, `threads` and `alarm`.
 
 mod alarm;
+mod catch_up;
+mod empty;
 mod intake;
 mod interpret;
 #[cfg(feature = "symbols")]
@@ -30,6 +33,8 @@ mod sampling;
 mod snapshots;
 mod threads;
 
+pub use catch_up::CatchUp;
+pub use empty::EmptyRecording;
 pub use intake::{RawCall, WorkKind};
 pub use plan::{Origin, Plan};
 pub use running::Session;

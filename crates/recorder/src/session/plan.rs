@@ -3,7 +3,9 @@
 use std::io;
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use vramtrace_format::Process;
 use vramtrace_store::write::{Cap, Output};
 
 use crate::os;
@@ -27,6 +29,19 @@ pub enum Origin {
 }
 
 impl Plan {
+    /// This process, as of now.
+    pub(super) fn process(&self) -> Process {
+        let program = std::fs::read_link("/proc/thread-self/exe").ok();
+        Process {
+            pid: std::process::id(),
+            program: program.map(|path| path.to_string_lossy().into_owned()),
+            started_unix_ns: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+                as u64,
+            recorder_version: env!("CARGO_PKG_VERSION").to_owned(),
+            max_size: self.cap().map(|cap| cap.total),
+        }
+    }
+
     pub(super) fn cap(&self) -> Option<Cap> {
         let total = self.settings.output.as_ref().and(self.settings.max_size)?;
         Some(Cap { total, has_automatic_snapshots: !self.settings.triggers.is_empty() })

@@ -20,16 +20,22 @@ use super::sampling::{Changing, Sampler, Watch};
 use super::snapshots::{Triggers, take_snapshot};
 use super::threads;
 use crate::answers::NoFigures;
-use crate::os;
+use crate::os::{self, Worker};
 use crate::stack::SharedStacks;
 
 /// How long a failed allocation may wait to reach the file.
 const MAX_FAILURE_WAIT: Duration = Duration::from_millis(250);
+/// How long the end may wait for the last events to reach the file.
+const MAX_FINISH_WAIT: Duration = Duration::from_secs(10);
+/// The same when memory has run out, and a thread may be waiting for some.
+const MAX_FINISH_WAIT_IN_SHORTAGE: Duration = Duration::from_millis(250);
 
 pub struct Session {
     plan: &'static Plan,
     stacks: SharedStacks,
     pipeline: Pipeline,
+    collector: Worker,
+    writer: Worker,
     sampler: Sampler,
     triggers: Triggers,
     #[cfg(feature = "symbols")]
@@ -44,6 +50,8 @@ impl Session {
             plan,
             stacks: SharedStacks::default(),
             pipeline: Pipeline::new(plan),
+            collector: Worker::new(),
+            writer: Worker::new(),
             sampler: Sampler::default(),
             triggers: Triggers::default(),
             #[cfg(feature = "symbols")]
@@ -53,29 +61,44 @@ impl Session {
         let writer_ended = || disk.writer_ended();
         match &plan.settings.output {
             Some(path)
-                if !threads::spawn(intake, c"vramtrace-disk", move || session.write(path), writer_ended) =>
+                if !threads::spawn(
+                    &session.writer,
+                    intake,
+                    c"vramtrace-disk",
+                    move || session.write(path),
+                    writer_ended,
+                ) =>
             {
                 return session;
             }
             Some(_) => {}
             None => writer_ended(),
         }
-        threads::spawn(intake, c"vramtrace", move || Collector::run(pipeline), || disk.no_more_batches());
+        let collect = move || Collector::run(pipeline);
+        threads::spawn(&session.collector, intake, c"vramtrace", collect, || pipeline.collector_ended());
         session.triggers.start(plan, pipeline, &session.sampler);
         session
     }
 
-    /// Completes the file, with a bounded wait.
+    /// Completes the file. The caller may be a signal handler that has interrupted `malloc` or a hook. So
+    /// the session's threads do the work, and the caller only sets flags and waits, within bounds.
     pub fn finish(&self) {
-        self.triggers.finish();
+        let (disk, workers) = (&self.pipeline.disk, [&self.collector, &self.writer]);
         if !self.intake().is_closed() {
-            self.intake().note_work();
+            self.triggers.finish();
             self.stop_sampling();
         }
         self.intake().close();
-        self.pipeline.disk.wait_until_finished();
+        let limit = if os::is_short_of_memory() { MAX_FINISH_WAIT_IN_SHORTAGE } else { MAX_FINISH_WAIT };
+        Worker::wait_for(&workers, limit, || !self.writer.is_running() || disk.is_hung());
+        if self.writer.is_running() {
+            if !self.intake().is_abandoned() {
+                disk.say_that_the_end_is_lost();
+            }
+            return;
+        }
         #[cfg(feature = "symbols")]
-        self.naming.finish(&self.pipeline);
+        self.naming.finish();
     }
 
     /// False in a child that was made without the fork handlers, which has the session and not its threads.
@@ -92,6 +115,10 @@ impl Session {
         self.sampler.stop();
     }
 
+    pub fn stop_for_lack_of_memory(&self) {
+        self.pipeline.stop_for_lack_of_memory();
+    }
+
     /// The disk thread.
     fn write(&'static self, path: &Path) {
         let give_up = |problem: Arguments<'_>| match self.plan.origin {
@@ -101,8 +128,9 @@ impl Session {
                 "stopped writing the recording: {problem}. The program keeps running, and its live figures still work"
             )),
         };
-        let mut output = match self.plan.open(path) {
-            Ok(output) => output,
+        let mut output = match self.pipeline.disk.open(path, || self.plan.open(path)) {
+            Ok(Some(output)) => output,
+            Ok(None) => return,
             Err(error) => return give_up(format_args!("cannot create {path:?}: {error}")),
         };
         #[cfg(feature = "symbols")]

@@ -3,17 +3,19 @@
 use std::ffi::CStr;
 
 use super::intake::Intake;
-use crate::{os, reentry};
+use crate::os::{self, Worker};
+use crate::reentry;
 
-/// Runs `work` on a thread of the recorder's own. `afterwards` runs even if `work` panics or the thread
-/// cannot be started. False in that last case.
+/// Runs `work` on `worker`. `afterwards` runs even if `work` panics or the thread cannot be started. False
+/// in that last case.
 pub fn spawn(
+    worker: &'static Worker,
     intake: &'static Intake,
     name: &'static CStr,
     work: impl FnOnce() + Send + 'static,
     afterwards: impl Fn() + Copy + Send + 'static,
 ) -> bool {
-    let spawned = os::spawn_without_signals(name, move || {
+    let spawned = worker.spawn(name, move || {
         // The thread never leaves, so its calls to the driver are not recorded.
         reentry::enter();
         if os::contain_panic(work).is_none() {

@@ -127,7 +127,7 @@ impl StackCache {
         table: &Mutex<StackTable>,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
+        let _undisturbed = os::Undisturbed::new();
         layouts::prepare();
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();

@@ -9,7 +9,7 @@ use vramtrace_format::{Definitions, StackId};
 
 use super::reference::MAX_DEPTH;
 use super::table::StackTable;
-use crate::os::{self, ForkBlocker};
+use crate::os;
 use crate::python::{self, Frames};
 
 const MAX_KNOWN: usize = 1 << 16;
@@ -44,7 +44,7 @@ impl PythonStacks {
 
 #[cold]
 fn capture_slowly(frames: &Frames, table: &Mutex<StackTable>, definitions: &Mutex<Definitions>) -> StackId {
-    let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
+    let _undisturbed = os::Undisturbed::new();
     let (items, truncated) = (frames.items(MAX_DEPTH).collect(), frames.keys().nth(MAX_DEPTH).is_some());
     os::lock(table).of_python(items, truncated, definitions)
 }

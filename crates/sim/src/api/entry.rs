@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::error::{Error, Result};
-use crate::model::Simulator;
+use crate::model::{Books, Simulator};
 
 static SIMULATOR: OnceLock<Result<Mutex<Simulator>>> = OnceLock::new();
 
@@ -55,6 +55,10 @@ pub fn simulator() -> Result<MutexGuard<'static, Simulator>> {
 #[unsafe(link_section = ".fini_array")]
 static PUBLISH_BOOKS: extern "C" fn() = {
     extern "C" fn publish() {
+        // A signal handler may be exiting while its thread holds the simulator's lock.
+        if !Books::are_wanted() {
+            return;
+        }
         call("exit", || {
             simulator()?.publish_books(super::nvml::LISTINGS.load(Ordering::Relaxed)).map_err(|error| {
                 eprintln!("vramtrace simulator: cannot write the books: {error}");

@@ -54,6 +54,12 @@ struct Ledger {
     unexplained: u64,
 }
 
+impl Books {
+    pub fn are_wanted() -> bool {
+        std::env::var_os(FOLDER_VARIABLE).is_some()
+    }
+}
+
 impl Simulator {
     /// Writes `PID.json`, if the environment names a folder for it.
     pub fn publish_books(&self, nvml_listings: u64) -> std::io::Result<()> {

@@ -7,6 +7,7 @@
 
 use std::ffi::c_int;
 use std::fs::File;
+use std::io;
 use std::os::fd::AsRawFd;
 
 /// On a file system without locks, no file appears to be in use.
@@ -18,9 +19,12 @@ pub fn is_marked_in_use(file: &File) -> bool {
     lock_request(file, libc::F_OFD_GETLK).is_some_and(|lock| c_int::from(lock.l_type) != libc::F_UNLCK)
 }
 
-pub fn clear_nonblocking(file: &File) {
+/// Makes writes block, and go to the end of the file or else to their own offset.
+pub fn set_appending(file: &File, appends: bool) -> io::Result<()> {
     // SAFETY: Changes only the status flags of a descriptor that `file` owns.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) };
+    let outcome =
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, if appends { libc::O_APPEND } else { 0 }) };
+    if outcome == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 fn lock_request(file: &File, command: c_int) -> Option<libc::flock> {

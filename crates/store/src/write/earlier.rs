@@ -22,11 +22,11 @@ struct Run {
 }
 
 /// Trims and deletes earlier runs as needed, and returns how many other processes are recording beside
-/// `path`. `own` is the device and inode of this process's file.
-pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 {
+/// `path`. `own` is the device and inode of this process's file. `None` if the folder cannot be listed.
+pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> Option<u64> {
     let (mut running, mut ended) = (0, Vec::new());
     let is_other = |member: &Member| (member.metadata.dev(), member.metadata.ino()) != own;
-    for member in family::members(path).into_iter().filter(is_other) {
+    for member in family::try_members(path).ok()?.into_iter().filter(is_other) {
         match (member.kin, family::is_in_use(&member.path)) {
             (Kin::Rolling, false) => _ = fs::remove_file(&member.path),
             (Kin::Run(_) | Kin::SetAside(_), true) => running += 1,
@@ -39,7 +39,7 @@ pub fn tidy(path: &Path, own: (u64, u64), cap: Cap, progress: &dyn Fn()) -> u64 
     if ended.iter().map(|run| run.size).sum::<Bytes>() > cap.for_earlier_runs() {
         shrink(ended, cap.for_earlier_runs(), progress);
     }
-    running
+    Some(running)
 }
 
 /// The process that the file describes, if the file was recorded under a cap.

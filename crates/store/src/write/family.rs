@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use vramtrace_format::Bytes;
 
 use super::descriptor;
+use super::obstacle::Obstacle;
 
 const ROLLING: &str = ".rolling";
 /// A larger number is probably a date, on a copy that somebody made.
@@ -62,15 +63,19 @@ pub fn in_blocks(length: Bytes) -> Bytes {
     Bytes(length.0.div_ceil(BLOCK_BYTES).saturating_mul(BLOCK_BYTES))
 }
 
-/// The regular files that go with `path`.
+/// The regular files that go with `path`, as far as they can be found.
 pub fn members(path: &Path) -> Vec<Member> {
+    try_members(path).unwrap_or_default()
+}
+
+pub fn try_members(path: &Path) -> io::Result<Vec<Member>> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
     let member = |entry: fs::DirEntry| {
         let kin = kin(path, entry.file_name().as_encoded_bytes())?;
         let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
         Some(Member { path: path.with_file_name(entry.file_name()), kin, metadata })
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(member).collect()
+    Ok(fs::read_dir(folder)?.flatten().filter_map(member).collect())
 }
 
 /// Renames an earlier recording at `path` to `path.1`, or the number after the highest, and returns
@@ -97,9 +102,10 @@ pub fn set_aside_unless_in_use(path: &Path) -> io::Result<Option<PathBuf>> {
     if is_in_use(path) { Ok(None) } else { set_aside(path) }
 }
 
-/// Whether a running process is recording to `path`.
+/// Whether a running process is recording to `path`. True if there is no descriptor to find out with.
 pub fn is_in_use(path: &Path) -> bool {
-    path.is_file() && File::open(path).is_ok_and(|file| descriptor::is_marked_in_use(&file))
+    let cannot_tell = |error| Obstacle::of(&error) == Some(Obstacle::NoDescriptor);
+    path.is_file() && File::open(path).map_or_else(cannot_tell, |file| descriptor::is_marked_in_use(&file))
 }
 
 /// Whether `name` is what a further process would call its file, beside the one at `path`.

@@ -13,6 +13,8 @@ mod earlier;
 #[cfg(target_os = "linux")]
 mod family;
 #[cfg(target_os = "linux")]
+mod obstacle;
+#[cfg(target_os = "linux")]
 mod output;
 #[cfg(target_os = "linux")]
 mod revive;
@@ -30,6 +32,7 @@ pub use append::{append, append_definitions};
 pub use {
     cap::Cap,
     family::{SnapshotReason, is_in_use, set_aside},
+    obstacle::Obstacle,
     output::{Output, follow_links},
     revive::revive,
     roller::Roller,

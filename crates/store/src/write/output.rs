@@ -104,13 +104,20 @@ impl Output {
         [self.path.clone()].into_iter().chain(renamed).find(is_ours)
     }
 
+    /// The file has been cut short on purpose.
+    pub(super) fn forget_length(&mut self) {
+        self.length = 0;
+    }
+
     /// Takes the place of the file at `path` in one step.
     pub(super) fn rename(&mut self, path: &Path) -> io::Result<()> {
         fs::rename(&self.path, path).map(|()| self.path = path.to_owned())
     }
 
     pub(super) fn create(path: &Path) -> io::Result<Self> {
-        Self::new(path, File::options().read(true).append(true).create_new(true).mode(MODE).open(path)?)
+        let file = File::options().read(true).append(true).create_new(true).mode(MODE).open(path)?;
+        // An empty file would take the name from the next try.
+        Self::new(path, file).inspect_err(|_| _ = fs::remove_file(path))
     }
 
     fn reopen(path: &Path) -> io::Result<Self> {
@@ -120,14 +127,14 @@ impl Output {
             .append(true)
             .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
             .open(path)?;
-        descriptor::clear_nonblocking(&file);
+        descriptor::set_appending(&file, true)?;
         Self::new(path, file)
     }
 
     fn new(path: &Path, file: File) -> io::Result<Self> {
         // A cloned descriptor is numbered 3 or above, so a program that has closed its stdio cannot
         // print into the file.
-        let file = file.try_clone()?;
+        let file = if file.as_raw_fd() <= libc::STDERR_FILENO { file.try_clone()? } else { file };
         descriptor::mark_in_use(&file);
         Ok(Self { path: path.to_owned(), inode: inode(&file)?, file: Some(file), length: 0 })
     }

@@ -3,6 +3,7 @@
 //! During a roll-over the old and the new file are both on the disk, and the share covers both.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,9 @@ use vramtrace_text::words;
 
 use super::cap::{Cap, sixteenths};
 use super::earlier;
+use super::obstacle::Obstacle;
 use super::output::Output;
-use super::rewrite::{Watched, rewrite};
+use super::rewrite::{Watched, rewrite, rewrite_in_place};
 use crate::outline::Outline;
 
 /// A survey looks at the other files under the same cap, and takes at most one part in
@@ -53,8 +55,9 @@ impl Roller {
         let is_full = |allowance| Bytes(metadata.len()) + needed > sixteenths(allowance, 10);
         let started = Instant::now();
         if started >= self.next_survey || is_full(self.allowance) {
-            let others_running = earlier::tidy(&self.path, output.inode(), self.cap, progress);
-            self.allowance = self.cap.allowance(1 + others_running);
+            if let Some(others_running) = earlier::tidy(&self.path, output.inode(), self.cap, progress) {
+                self.allowance = self.cap.allowance(1 + others_running);
+            }
             let pause = (started.elapsed() * SURVEY_DUTY).clamp(MIN_SURVEY_INTERVAL, MAX_SURVEY_INTERVAL);
             self.next_survey = started + pause;
         }
@@ -78,9 +81,23 @@ impl Roller {
         if outline.size_within(limit) >= outline.size_within(Bytes(u64::MAX)) {
             return Ok(());
         }
-        // If the file was deleted meanwhile, this creates it again with all its figures.
-        let path = found.map_or_else(|| Output::claim(&self.path).map(|new| new.path().to_owned()), Ok)?;
-        *output = rewrite(&outline, file, limit, &path, progress)?;
+        let path = match found {
+            Some(path) => Ok(path),
+            // This creates a deleted file again, with all its figures.
+            None if file.metadata()?.nlink() == 0 => {
+                Output::claim(&self.path).map(|new| new.path().to_owned())
+            }
+            // The process may no longer look into the folder, or has changed its root.
+            None => Err(io::ErrorKind::PermissionDenied.into()),
+        };
+        match path.and_then(|path| rewrite(&outline, file, limit, &path, progress)) {
+            Ok(next) => *output = next,
+            Err(error) if Obstacle::of(&error) == Some(Obstacle::NoSpace) => return Err(error),
+            Err(_) => {
+                rewrite_in_place(&outline, file, limit, progress)?;
+                output.forget_length();
+            }
+        }
         Ok(())
     }
 }

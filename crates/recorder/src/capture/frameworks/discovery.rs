@@ -6,7 +6,7 @@ use vramtrace_format::Framework;
 
 use super::patch::NotHooked;
 use super::{ggml, onnxruntime, python};
-use crate::os::{self, ForkBlocker, SavedErrno};
+use crate::os;
 use crate::{hook_status, lifecycle};
 
 type Install = fn() -> Result<(), NotHooked>;
@@ -31,13 +31,12 @@ pub enum Discovery {
 
 #[cold]
 pub fn discover() -> Discovery {
-    let _undisturbed = (SavedErrno::new(), os::NoCancel::new());
     let found_python = lifecycle::is_recording() && os::contain_panic(look).unwrap_or(false);
     if found_python { Discovery::Python } else { Discovery::NoChangeToStacks }
 }
 
 fn look() -> bool {
-    let _no_fork = ForkBlocker::new();
+    let _undisturbed = os::Undisturbed::new();
     let (mut settled_at, loads) = (os::lock(&SETTLED_AT), os::load_count());
     if settled_at.replace(loads) == Some(loads) {
         return false;

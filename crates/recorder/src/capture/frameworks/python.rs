@@ -12,7 +12,7 @@ pub fn install() -> bool {
     let is_new = unsafe { python::attach(find) };
     if is_new {
         // `multiprocessing` ends its workers with `os._exit`, and after Ctrl-C Python ends by `kill`. Only Python's
-        // own calls are sent here: others may come from a signal handler, where the recording cannot be completed.
+        // own calls are sent here: whoever else calls `_exit` wants no delay.
         let hooks = [
             ("_exit", finish_and_exit as *const () as usize),
             ("kill", finish_and_kill as *const () as usize),

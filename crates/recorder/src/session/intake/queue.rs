@@ -84,6 +84,11 @@ impl Intake {
         }
     }
 
+    /// For the collector, at the end: the last totals.
+    pub fn work_note(&self) -> Option<Note> {
+        Some(self.work.totals()).filter(|totals| totals.calls() > 0).map(Note::Work)
+    }
+
     /// For the collector, when it comes to a note's entry.
     pub fn take_note(&self, position: Position) -> Option<Note> {
         os::lock(&self.notes).remove(&position)

@@ -75,7 +75,7 @@ impl Collector {
         self.send(Position::default(), EventIndex(0));
 
         let (mut last_flush, mut last_roll_call) = (Instant::now(), Instant::now());
-        while !intake.is_closed() {
+        while !intake.is_closed() && pipeline.memory_suffices() {
             // The recorder's threads must not keep a process alive.
             if last_roll_call.elapsed() >= ROLL_CALL_INTERVAL {
                 last_roll_call = Instant::now();
@@ -96,9 +96,15 @@ impl Collector {
             intake.collector_alarm.sleep(if caught_up { until_flush } else { SHORT_PAUSE });
         }
 
+        if !pipeline.memory_suffices() {
+            return Ok(());
+        }
         let (end, closed_at) = (intake.ring.end(), Instant::now());
         while !self.drain(end)? && closed_at.elapsed() < CLOSING_GRACE {
             std::thread::sleep(SHORT_PAUSE);
+        }
+        if let Some(work) = intake.work_note() {
+            os::lock(&pipeline.drain).interpreter().note(intake.now(), work);
         }
         self.flush(Flush::Last)
     }

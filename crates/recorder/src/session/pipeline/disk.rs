@@ -1,14 +1,14 @@
 //! The bounded queue in front of the file, and the one thread that may block on it.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use vramtrace_format::{Bytes, EventIndex};
-use vramtrace_store::write::{Output, Roller, revive};
+use vramtrace_store::write::{Obstacle, Output, Roller, revive};
 
 use crate::os;
 use crate::session::intake::Position;
@@ -16,8 +16,9 @@ use crate::session::intake::Position;
 const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// A disk that has finished no write for this long is not waited for.
 const STALL_TIME: Duration = Duration::from_secs(1);
-const MAX_FINISH_WAIT: Duration = Duration::from_secs(10);
-const FULL_DISK_RETRY: Duration = Duration::from_millis(500);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Finding that a disk is still full may take a whole roll-over.
+const FULL_DISK_RETRY_PAUSE: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct Batch {
@@ -33,6 +34,7 @@ pub struct Disk {
     allowance: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
+    has_warned: AtomicBool,
 }
 
 #[derive(Default)]
@@ -44,28 +46,26 @@ struct State {
     events_written: EventIndex,
     /// When the write in progress began.
     busy_since: Option<Instant>,
-    is_full: bool,
+    /// The last write met an [`Obstacle`], and will be tried again.
+    is_held_up: bool,
     /// One caller has already timed out waiting for the write in progress, so further callers do not wait.
     kept_a_caller_waiting: bool,
-    has_warned: bool,
     no_more_batches: bool,
     writer_ended: bool,
 }
 
 impl State {
     fn is_stuck(&self) -> bool {
-        self.writer_ended || self.is_full || self.busy_since.is_some_and(|since| since.elapsed() > STALL_TIME)
-    }
-
-    fn first_warning(&mut self) -> bool {
-        !std::mem::replace(&mut self.has_warned, true)
+        self.writer_ended
+            || self.is_held_up
+            || self.busy_since.is_some_and(|since| since.elapsed() > STALL_TIME)
     }
 }
 
 impl Disk {
     pub fn new(allowance: Option<Bytes>) -> Self {
         let allowance = AtomicU64::new(allowance.map_or(u64::MAX, |allowance| allowance.0));
-        Self { allowance, state: Mutex::default(), changed: Condvar::new() }
+        Self { allowance, state: Mutex::default(), changed: Condvar::new(), has_warned: false.into() }
     }
 
     pub fn allowance(&self) -> Bytes {
@@ -89,9 +89,9 @@ impl Disk {
     /// Waits for as long as the disk makes progress. False if the next batch has to be dropped.
     pub fn wait_for_room(&self) -> bool {
         let has_room = |state: &State| state.queued_bytes < MAX_QUEUED_BYTES && !state.writer_ended;
-        let mut state = self.wait(Duration::MAX, |state| has_room(state) || state.is_stuck());
+        let state = self.wait(Duration::MAX, |state| has_room(state) || state.is_stuck());
         let has_room = has_room(&state);
-        if !has_room && !state.writer_ended && state.first_warning() {
+        if !has_room && !state.writer_ended && self.is_first_warning() {
             drop(state);
             os::say(
                 "the disk is not responding: events are dropped until it recovers. The program keeps running",
@@ -130,18 +130,38 @@ impl Disk {
         self.update(|state| (state.writer_ended, state.queue) = (true, VecDeque::new()));
     }
 
-    /// Waits, within bounds, for the last batch to be written.
-    pub fn wait_until_finished(&self) {
-        // A full disk gets one more try, after which the writer ends.
-        let is_hung = |state: &State| !state.is_full && state.is_stuck();
-        let mut state = self.wait(MAX_FINISH_WAIT, |state| state.writer_ended || is_hung(state));
-        if !state.writer_ended && state.first_warning() {
-            drop(state);
-            os::say("the disk is not responding: the end of the recording is lost");
+    /// Whether it is no use waiting for the last batch. Takes no lock.
+    pub fn is_hung(&self) -> bool {
+        // A write that is held up gets one more try, after which the writer ends.
+        self.state.try_lock().is_ok_and(|state| !state.is_held_up && !state.writer_ended && state.is_stuck())
+    }
+
+    pub fn say_that_the_end_is_lost(&self) {
+        if self.is_first_warning() {
+            let cause = if self.is_hung() {
+                "the disk is not responding"
+            } else {
+                "the recorder's threads are held up"
+            };
+            os::say(format_args!("{cause}: the end of the recording is lost"));
         }
     }
 
-    /// The disk thread's loop. After an error nothing more is written.
+    /// For the disk thread: calls `open` until it works. `None` if the recording ends first.
+    pub fn open(&self, path: &Path, open: impl Fn() -> io::Result<Output>) -> io::Result<Option<Output>> {
+        loop {
+            let is_last_try = os::lock(&self.state).no_more_batches;
+            match open() {
+                Ok(output) => return Ok(Some(output)),
+                Err(error) => self.wait_out(error, path)?,
+            }
+            if is_last_try {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// The disk thread's loop. After an error that is no [`Obstacle`], nothing more is written.
     pub fn write_all(&self, output: &mut Output, path: &Path, mut roller: Option<Roller>) -> io::Result<()> {
         let progress = || os::lock(&self.state).busy_since = Some(Instant::now());
         let mut may_revive = true;
@@ -153,10 +173,17 @@ impl Disk {
             let is_last_try = state.no_more_batches;
             state.busy_since = Some(Instant::now());
             drop(state);
+            // A roll-over allocates.
+            if roller.is_some() && !os::memory_suffices() {
+                return Ok(());
+            }
 
             // If the file cannot be created again, as when its folder is gone, live figures and
             // snapshots still work.
-            if may_revive && let Err(error) = revive(output, path, &progress) {
+            if may_revive
+                && let Err(error) = revive(output, path, &progress)
+                && Obstacle::of(&error) != Some(Obstacle::NoDescriptor)
+            {
                 may_revive = false;
                 os::say(format_args!("{path:?} was deleted, and cannot be made again: {error}"));
             }
@@ -170,28 +197,41 @@ impl Disk {
                     state.path = Some(output.path().to_owned());
                     state.queued_bytes -= batch.bytes.len();
                     (state.written_until, state.events_written) = (batch.covers_until, batch.events);
-                    (state.busy_since, state.is_full, state.kept_a_caller_waiting) = (None, false, false);
+                    (state.busy_since, state.is_held_up, state.kept_a_caller_waiting) = (None, false, false);
                 }),
-                Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-                    let first_warning = self.update(|state| {
-                        state.queue.push_front(batch);
-                        state.is_full = true;
-                        state.first_warning()
-                    });
-                    if first_warning {
-                        os::say(format_args!(
-                            "cannot write {:?}: {error}. The program keeps running, and recording resumes once there is free space",
-                            output.path()
-                        ));
-                    }
+                Err(error) => {
+                    self.update(|state| state.queue.push_front(batch));
+                    self.wait_out(error, output.path())?;
                     if is_last_try {
                         return Ok(());
                     }
-                    drop(self.wait(FULL_DISK_RETRY, |state| state.no_more_batches));
                 }
-                Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Pauses before the next try, unless `error` is one that will not pass. Meanwhile the queue fills, and
+    /// then events are dropped until a checkpoint can be written.
+    fn wait_out(&self, error: io::Error, path: &Path) -> io::Result<()> {
+        let Some(obstacle) = Obstacle::of(&error) else { return Err(error) };
+        self.update(|state| state.is_held_up = true);
+        if self.is_first_warning() {
+            let once = match obstacle {
+                Obstacle::NoSpace => "there is free space",
+                Obstacle::NoDescriptor => "a file descriptor is free",
+                Obstacle::NoPermission => "the process may write there",
+            };
+            os::say(format_args!(
+                "cannot write {path:?}: {error}. The program keeps running, and recording resumes once {once}"
+            ));
+        }
+        let pause = if obstacle == Obstacle::NoSpace { FULL_DISK_RETRY_PAUSE } else { RETRY_PAUSE };
+        drop(self.wait(pause, |state| state.no_more_batches));
+        Ok(())
+    }
+
+    fn is_first_warning(&self) -> bool {
+        !self.has_warned.swap(true, Ordering::Relaxed)
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {

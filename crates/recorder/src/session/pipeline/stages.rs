@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use vramtrace_format::{Definitions, Process};
 use vramtrace_tally::Tally;
@@ -32,17 +32,8 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(plan: &Plan) -> Self {
-        let program = std::fs::read_link("/proc/thread-self/exe").ok();
-        let process = Process {
-            pid: std::process::id(),
-            program: program.map(|path| path.to_string_lossy().into_owned()),
-            started_unix_ns: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
-                as u64,
-            recorder_version: env!("CARGO_PKG_VERSION").to_owned(),
-            max_size: plan.cap().map(|cap| cap.total),
-        };
         Self {
-            process,
+            process: plan.process(),
             intake: Intake::new(),
             definitions: DefinitionLog::new(Definitions {
                 started_late: plan.started_late,
@@ -83,6 +74,27 @@ impl Pipeline {
         self.flush_wanted.store(true, Ordering::Release);
         self.intake.wake_collector();
         self.disk.wait_until_written(position, limit)
+    }
+
+    /// For the collector. If false, recording has stopped, and nothing more may be tallied or encoded.
+    pub(super) fn memory_suffices(&self) -> bool {
+        const BYTES_PER_ENTRY: u64 = 128;
+        let entries = || os::lock(&self.drain).interpreter().tally().checkpoint_entries();
+        os::memory_suffices_to_grow(|| entries() as u64 * BYTES_PER_ENTRY)
+    }
+
+    /// For when the collector has ended.
+    pub fn collector_ended(&self) {
+        if os::is_short_of_memory() {
+            self.stop_for_lack_of_memory();
+            // The program gets the tally's memory.
+            *os::lock(&self.drain) = Drain::default();
+        }
+        self.disk.no_more_batches();
+    }
+
+    pub fn stop_for_lack_of_memory(&self) {
+        self.intake.abandon("the process is running out of host memory");
     }
 
     /// Under a small cap, a chunk has to be small too.

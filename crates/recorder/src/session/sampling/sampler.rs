@@ -4,7 +4,7 @@
 //! mark. And it runs in the relaxed capture mode, so it breaks no graph capture.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -14,7 +14,8 @@ use vramtrace_format::{DeviceIndex, Note};
 use super::device::DeviceSampler;
 use super::host::{HostMemory, OwnMemory};
 use super::watch::Watch;
-use crate::os;
+use crate::os::{self, Worker};
+use crate::reentry;
 use crate::session::alarm::Alarm;
 use crate::session::pipeline::Pipeline;
 use crate::session::threads;
@@ -30,15 +31,21 @@ const FREE_DEMANDS: u32 = 32;
 const FREE_REFUSALS: u32 = 8;
 /// How long a call may wait for a sample.
 const MAX_WAIT: Duration = Duration::from_millis(250);
-/// How long the exit may. A short program can end before NVML has started, and would have no reading at all.
-const MAX_EXIT_WAIT: Duration = Duration::from_secs(1);
+/// NVML takes a while to start, and a short program would have no reading at all. So until the first
+/// reading, the exit also waits out this much time from the start of sampling.
+const MAX_START_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Sampler {
     pub watch: Watch,
     pub own_memory: OwnMemory,
     is_started: AtomicBool,
+    started_at: OnceLock<Instant>,
+    has_sampled: AtomicBool,
+    /// The next sample is the last.
+    is_stopping: AtomicBool,
     is_stopped: AtomicBool,
+    worker: Worker,
     alarm: Alarm,
     demands: Mutex<Demands>,
     served: Condvar,
@@ -59,18 +66,21 @@ impl Sampler {
     pub fn start(&'static self, pipeline: &'static Pipeline) -> bool {
         let is_first = !self.is_started.swap(true, Ordering::AcqRel);
         if is_first {
+            let _undisturbed = os::Undisturbed::new();
+            self.started_at.get_or_init(Instant::now);
             let ended = || self.is_stopped.store(true, Ordering::Release);
-            threads::spawn(&pipeline.intake, c"vramtrace-nvml", move || self.run(pipeline), ended);
+            threads::spawn(
+                &self.worker,
+                &pipeline.intake,
+                c"vramtrace-nvml",
+                move || self.run(pipeline),
+                ended,
+            );
         }
         is_first
     }
 
-    /// Has every device sampled before the caller goes on, within a bounded wait.
-    pub fn demand(&self) {
-        self.demand_within(MAX_WAIT);
-    }
-
-    /// The same for an allocation that found no room, whose report needs the card as it is now.
+    /// As [`Self::demand`], for an allocation that found no room, whose report needs the card as it is now.
     pub fn demand_for_refusal(&self) {
         let mut demands = os::lock(&self.demands);
         if demands.refusals < FREE_REFUSALS {
@@ -81,7 +91,8 @@ impl Sampler {
         self.demand();
     }
 
-    fn demand_within(&self, max_wait: Duration) {
+    /// Has every device sampled before the caller goes on, within a bounded wait.
+    pub fn demand(&self) {
         if !self.is_started.load(Ordering::Acquire) || self.is_stopped.load(Ordering::Acquire) {
             return;
         }
@@ -92,30 +103,51 @@ impl Sampler {
         demands.made += 1;
         let number = demands.made;
         self.alarm.ring();
-        let waited = self.served.wait_timeout_while(demands, max_wait, |demands| demands.served < number);
+        let waited = self.served.wait_timeout_while(demands, MAX_WAIT, |demands| demands.served < number);
         let (mut demands, outcome) = waited.unwrap_or_else(PoisonError::into_inner);
         demands.is_stuck = outcome.timed_out();
         demands.next_allowed = (number >= FREE_DEMANDS).then(|| asked + asked.elapsed() * DEMANDED_DUTY);
     }
 
-    /// Takes a last sample. The driver must not be called while it is being torn down.
+    /// Has a last sample taken, without taking a lock. The driver must not be called while it is being torn
+    /// down.
     pub fn stop(&self) {
-        let mut demands = os::lock(&self.demands);
-        (demands.next_allowed, demands.is_stuck) = (None, false);
-        drop(demands);
-        self.demand_within(MAX_EXIT_WAIT);
-        self.is_stopped.store(true, Ordering::Release);
+        let Some(started_at) = self.started_at.get() else { return };
+        // If a signal handler exits from within a hook, this thread may hold the driver's own lock.
+        let flag = if reentry::is_inside() { &self.is_stopped } else { &self.is_stopping };
+        if self.is_stopped.load(Ordering::Acquire) {
+            return;
+        }
+        flag.store(true, Ordering::Release);
         self.alarm.ring();
+        let is_starting = !self.has_sampled.load(Ordering::Acquire) && !reentry::is_inside();
+        let to_start = MAX_START_TIME.saturating_sub(started_at.elapsed());
+        os::poll_until(if is_starting { to_start.max(MAX_WAIT) } else { MAX_WAIT }, || {
+            !self.worker.is_running()
+        });
+        self.is_stopped.store(true, Ordering::Release);
+    }
+
+    fn goes_on(&self, pipeline: &Pipeline) -> bool {
+        !self.is_stopped.load(Ordering::Acquire) && !pipeline.intake.is_closed() && os::memory_suffices()
     }
 
     fn run(&'static self, pipeline: &'static Pipeline) {
+        // A failure to load NVML is for good.
+        while !os::has_free_descriptor() && self.goes_on(pipeline) {
+            self.alarm.sleep(MIN_INTERVAL);
+        }
+        if !self.goes_on(pipeline) {
+            return;
+        }
         let nvml = Nvml::load()
             .map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error.to_string()));
         // Shutting NVML down could disturb a program that uses it too.
         let nvml = nvml.ok().map(|nvml| &*Box::leak(Box::new(nvml)));
         let host = HostMemory::find();
         let mut devices = HashMap::<DeviceIndex, DeviceSampler>::default();
-        while !self.is_stopped.load(Ordering::Acquire) && !pipeline.intake.is_closed() {
+        while self.goes_on(pipeline) {
+            let is_last = self.is_stopping.load(Ordering::Acquire);
             let (made, is_demanded) = {
                 let demands = os::lock(&self.demands);
                 (demands.made, demands.made > demands.served)
@@ -124,7 +156,7 @@ impl Sampler {
                 devices
                     .entry(device.index)
                     .or_insert_with(|| DeviceSampler::new(pipeline, &self.watch, device, nvml))
-                    .sample(is_demanded);
+                    .sample(is_demanded || is_last);
             }
             if let Some(sample) = self.own_memory.sample(&host) {
                 pipeline.intake.note(|| Note::HostSample(sample));
@@ -133,6 +165,10 @@ impl Sampler {
             (demands.served, demands.is_stuck) = (made, false);
             drop(demands);
             self.served.notify_all();
+            self.has_sampled.store(true, Ordering::Release);
+            if is_last {
+                return;
+            }
             let run_so_far = Duration::from_nanos(pipeline.intake.now().0);
             self.alarm.sleep((run_so_far / SAMPLES_PER_RUN).clamp(MIN_INTERVAL, MAX_INTERVAL));
         }

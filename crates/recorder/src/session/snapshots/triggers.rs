@@ -1,7 +1,7 @@
 //! The thread that takes snapshots by itself: at a signal, at a threshold, and when memory runs out.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -9,7 +9,7 @@ use vramtrace_format::{Bytes, DeviceIndex, Place};
 use vramtrace_store::write::{SnapshotReason, write_automatic_snapshot};
 
 use super::contents::take_snapshot;
-use crate::os;
+use crate::os::{self, Worker};
 use crate::session::alarm::Alarm;
 use crate::session::pipeline::Pipeline;
 use crate::session::plan::Plan;
@@ -29,7 +29,7 @@ const REARM_SHARE: f64 = 0.95;
 pub struct Triggers {
     /// One for each reason.
     state: Mutex<[Requests; SnapshotReason::ALL.len()]>,
-    taken: Condvar,
+    worker: Worker,
     alarm: Alarm,
 }
 
@@ -55,6 +55,7 @@ impl Triggers {
         let settings = &plan.settings;
         if let Some(path) = settings.output.as_ref().filter(|_| !settings.triggers.is_empty()) {
             threads::spawn(
+                &self.worker,
                 &pipeline.intake,
                 c"vramtrace-snap",
                 move || self.run(plan, pipeline, sampler, path),
@@ -72,15 +73,11 @@ impl Triggers {
         }
     }
 
-    /// Waits, within bounds, for the snapshots that are due.
+    /// Waits, within bounds and for no lock, for the snapshots that are due.
     pub fn finish(&self) {
         self.alarm.ring();
-        let is_busy = |state: &mut [Requests; _]| state.iter().any(|requests| requests.is_pending);
-        drop(
-            self.taken
-                .wait_timeout_while(os::lock(&self.state), MAX_WAIT, is_busy)
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        let is_idle = || self.state.try_lock().is_ok_and(|state| state.iter().all(|due| !due.is_pending));
+        os::poll_until(MAX_WAIT, || !self.worker.is_running() || is_idle());
     }
 
     /// False if the last snapshot for this reason is too recent.
@@ -98,6 +95,9 @@ impl Triggers {
         let mut firsts: [Option<PathBuf>; SnapshotReason::ALL.len()] = Default::default();
         while !pipeline.intake.is_closed() {
             self.alarm.sleep(POLL_INTERVAL);
+            if !os::memory_suffices() {
+                return;
+            }
             was_signalled |= os::take_signal();
             was_signalled = was_signalled && !self.request(SnapshotReason::Signal, MIN_SIGNAL_INTERVAL);
             self.check_thresholds(plan, pipeline, sampler, &mut fired);
@@ -116,7 +116,6 @@ impl Triggers {
                     os::say(format_args!("cannot write a snapshot beside {path:?}: {error}"));
                 }
                 os::lock(&self.state)[reason as usize].is_pending = false;
-                self.taken.notify_all();
             }
         }
     }
