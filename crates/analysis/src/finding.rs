@@ -1,6 +1,6 @@
 //! What a report opens with, as data. `vramtrace-render` words it.
 
-use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKind, Place};
+use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKind, PeakBounds, Place};
 
 use crate::log::{Growth, ProcessLog, Track};
 use crate::{
@@ -265,6 +265,8 @@ pub struct Peak {
     pub bytes: Bytes,
     /// `None` if the recording has one state, and no calls.
     pub seconds: Option<f64>,
+    /// Where the true peak lies, if calls overlapped.
+    pub bounds: Option<PeakBounds>,
     /// The part of it that was managed memory.
     pub managed: Bytes,
     pub largest_holder: Holder,

@@ -228,6 +228,10 @@ impl Builder<'_> {
         }
         Held {
             peak: place.peak,
+            peak_bounds: place
+                .peak_bounds
+                .map(|bounds| bounds.given(place.peak.bytes))
+                .filter(|bounds| !bounds.is_exact()),
             peak_seconds: place.peak_time.as_seconds(),
             peak_sites: self.shares(place, |stack| stack.at_peak),
             peak_tags: by_tag(|tag| tag.at_peak),

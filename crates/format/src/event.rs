@@ -61,6 +61,12 @@ pub enum Note {
         module: Address,
         fingerprint: Fingerprint,
     },
+    /// Calls overlapped, so the true peak so far may be this far from the recorded one.
+    Overlap {
+        place: Place,
+        below: Bytes,
+        above: Bytes,
+    },
     #[serde(other)]
     Unknown,
 }

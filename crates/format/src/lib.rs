@@ -3,6 +3,7 @@
 //! The recorder and every reader meet only here. This crate calls no driver and computes no figure.
 
 mod api;
+mod bounds;
 mod chunk;
 mod clock;
 mod code;
@@ -28,6 +29,7 @@ mod windows;
 mod work;
 
 pub use api::Api;
+pub use bounds::PeakBounds;
 pub use chunk::{
     Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
 };

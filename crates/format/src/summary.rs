@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Backing, Bytes, Cache, Call, Code, EventIndex, Gaps, HostReading, Level, Lifetime, MarkCounts, Marks,
-    Nanos, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate, TagSetId,
-    TagSummary, Tags, Windows, Work,
+    Nanos, PeakBounds, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate,
+    TagSetId, TagSummary, Tags, Windows, Work,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.
@@ -76,6 +76,9 @@ pub struct PlaceSummary {
     /// What was live when the bytes first reached their maximum.
     pub peak: Holding,
     pub peak_time: Nanos,
+    /// As of the latest note that calls overlapped. See [`PeakBounds::given`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_bounds: Option<PeakBounds>,
     /// Successful frees of blocks whose allocation was not seen.
     pub unmatched_frees: u64,
     /// Blocks whose address was handed out again although no free was seen.

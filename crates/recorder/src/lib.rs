@@ -12,7 +12,7 @@
 //! | `stack`, `driver` | Taking a stack, and asking the driver a question |
 //! | `python`, `hook_status` | Reading a thread's Python frames, and which frameworks are hooked |
 //! | `labels`, `answers` | Tags and names as small IDs, and the types that `linked` returns |
-//! | `os`, `settings`, `reentry` | libc and the dynamic loader, configuration, and the guard against recording itself |
+//! | `os`, `settings`, `reentry`, `sync` | libc and the dynamic loader, configuration, the guard against recording itself, and atomics |
 //!
 //! Where recording is impossible (`cfg(not(can_record))`), the files in `unsupported` stand in for the
 //! modules that need Linux, so that the program still builds.
@@ -46,6 +46,8 @@ mod session;
 pub mod settings;
 #[cfg(can_record)]
 mod stack;
+#[cfg(can_record)]
+mod sync;
 
 pub use answers::{LiveFigures, NoFigures, Reach, StartFailure};
 pub use os::say;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::{
     Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Managed,
-    Nanos, Place, PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
+    Nanos, PeakBounds, Place, PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
 };
 
 use crate::backing::{self, BackingTally};
@@ -217,6 +217,11 @@ impl PlaceTally {
 
     pub(crate) fn count_unmatched_free(&mut self) {
         self.totals.unmatched_frees = self.totals.unmatched_frees.saturating_add(1);
+    }
+
+    pub(crate) fn bound_peak(&mut self, below: Bytes, above: Bytes) {
+        let peak = self.totals.peak.bytes;
+        self.totals.peak_bounds = Some(PeakBounds { peak, lower: peak - below, upper: peak + above });
     }
 
     pub(crate) fn set_cache(&mut self, cache: Cache) {

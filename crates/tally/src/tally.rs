@@ -251,6 +251,7 @@ impl Tally {
             Note::Heap { place, fact: HeapFact::SlabReturned(slab) } => {
                 return self.change_slabs(*place, |slabs| slabs.give_back(slab.address));
             }
+            Note::Overlap { place, below, above } => self.place(*place).bound_peak(*below, *above),
             Note::HostSample(sample) => {
                 let on_devices = self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
                 let reading = HostReading {

@@ -1,6 +1,6 @@
 //! How a check came out, and why.
 
-use vramtrace_format::{Bytes, Clock, DeviceIndex, Tag};
+use vramtrace_format::{Bytes, Clock, DeviceIndex, PeakBounds, Tag};
 
 use super::Allowance;
 use crate::log::{Growth, Track};
@@ -47,13 +47,15 @@ pub enum Reason {
     Gap(Gap),
     GapInBaseline(Gap),
     /// `was_refused` says that the figure includes a request that failed. `may_be_more` says that other
-    /// requests failed that might have taken it over the limit.
+    /// requests failed that might have taken it over the limit. `overlap` is set if the limit lies
+    /// between the bounds on the true peak.
     Peak {
         heap: HeapName,
         needed: Bytes,
         limit: Bytes,
         was_refused: bool,
         may_be_more: bool,
+        overlap: Option<PeakBounds>,
     },
     TagPeak {
         heap: HeapName,

@@ -39,8 +39,16 @@ impl Gate<'_> {
         let doubts: Vec<_> =
             doubts.map(|failed| Culprit { site: failed.site.clone(), bytes: failed.largest_bytes }).collect();
         let (heap, was_refused, may_be_more) = (gpu.heap.name.clone(), refusal.is_some(), !doubts.is_empty());
-        let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more };
-        let outcome = Outcome::new(Check::Peak, self.status(needed > limit, !may_be_more), reason);
+        let is_refusal_over = was_refused && needed > limit;
+        let overlap = held
+            .peak_bounds
+            .filter(|bounds| (bounds.lower..bounds.upper).contains(&limit) && !is_refusal_over);
+        let status = match overlap {
+            Some(_) => Status::Undecided,
+            None => self.status(needed > limit, !may_be_more),
+        };
+        let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap };
+        let outcome = Outcome::new(Check::Peak, status, reason);
         Some(outcome.on(gpu).naming(lines.chain(doubts)))
     }
 

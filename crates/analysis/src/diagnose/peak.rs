@@ -21,6 +21,7 @@ pub fn describe(memory: &HeapReport, held: &Held, place: &PlaceSummary) -> Optio
     let largest = passing.iter().rev().max_by_key(|(_, gone)| *gone).filter(|_| is_spike);
     Some(Fact::Peak(Box::new(Peak {
         bytes: held.peak.bytes,
+        bounds: held.peak_bounds,
         seconds: (memory.allocations > 0 || memory.frees > 0).then_some(held.peak_seconds),
         managed: held.managed.as_ref().map_or(Bytes(0), |managed| managed.at_peak_bytes),
         largest_holder: held.peak_sites.first()?.into(),

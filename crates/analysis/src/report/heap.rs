@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, Place};
+use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, PeakBounds, Place};
 use vramtrace_sites::SiteKey;
 
 use crate::{
@@ -64,6 +64,8 @@ pub struct UnknownSizes {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Held {
     pub peak: Holding,
+    /// Where the true peak lies, if calls overlapped so that it may be another.
+    pub peak_bounds: Option<PeakBounds>,
     pub peak_seconds: f64,
     pub peak_sites: Vec<SiteShare>,
     pub peak_tags: Vec<TagShare>,

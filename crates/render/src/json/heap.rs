@@ -17,6 +17,8 @@ pub struct Heap<'a> {
     name: Option<&'a str>,
     capacity_bytes: Option<Bytes>,
     peak_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_bounds: Option<PeakBounds>,
     peak_blocks: Option<u64>,
     peak_seconds: Option<f64>,
     live_bytes: Option<Bytes>,
@@ -71,6 +73,9 @@ impl<'a> Heap<'a> {
             name,
             capacity_bytes: of.capacity_bytes,
             peak_bytes: held.map(|held| held.peak.bytes),
+            peak_bounds: held
+                .and_then(|held| held.peak_bounds)
+                .map(|bounds| PeakBounds { lower_bytes: bounds.lower, upper_bytes: bounds.upper }),
             peak_blocks: held.map(|held| held.peak.count),
             peak_seconds: timed(clock, held.filter(|held| held.peak.count > 0).map(|held| held.peak_seconds)),
             live_bytes: held.map(|held| held.live.bytes),
@@ -110,6 +115,12 @@ impl<'a> Heap<'a> {
 
 fn ledger(ledger: Option<&analysis::Ledger>, clock: Clock) -> Option<Ledger> {
     ledger.map(|ledger| Ledger::new(ledger, clock))
+}
+
+#[derive(Serialize)]
+struct PeakBounds {
+    lower_bytes: Bytes,
+    upper_bytes: Bytes,
 }
 
 #[derive(Serialize)]

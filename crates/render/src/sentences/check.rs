@@ -14,7 +14,14 @@ pub fn reason(reason: &Reason, clock: Clock) -> String {
     match reason {
         Reason::Gap(missing) => gap(missing),
         Reason::GapInBaseline(missing) => format!("In the baseline: {}", gap(missing)),
-        Reason::Peak { heap, needed, limit, was_refused, may_be_more } => format!(
+        Reason::Peak { heap, limit, overlap: Some(bounds), .. } => format!(
+            "Calls of several threads overlapped at the peak {}, so it was between {} and {}. The limit of {} lies in that range.",
+            whereabouts(heap),
+            exactly(bounds.lower),
+            exactly(bounds.upper),
+            exactly(*limit),
+        ),
+        Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap: None } => format!(
             "The program {} {} {}, {}.{}",
             if *was_refused { "needed at least" } else { "peaked at" },
             exactly(*needed),

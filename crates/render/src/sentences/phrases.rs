@@ -1,7 +1,7 @@
 //! Pieces that several sentences and tables share.
 
 use vramtrace_analysis::{HeapName, Report};
-use vramtrace_format::{Bytes, Cache, Device, Holding};
+use vramtrace_format::{Bytes, Cache, Device, Holding, PeakBounds};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted};
 
@@ -36,6 +36,14 @@ pub fn card(device: &Device) -> String {
     let facts = [device.name.clone(), device.capacity.map(bytes), device.uuid.clone()];
     let facts: Vec<_> = facts.into_iter().flatten().collect();
     format!("GPU {}{}{}", device.index.0, if facts.is_empty() { "" } else { ": " }, facts.join(", "))
+}
+
+pub fn overlap(bounds: PeakBounds) -> String {
+    format!(
+        "Calls of several threads overlapped at the peak, so the true peak was between {} and {}.",
+        exactly(bounds.lower),
+        exactly(bounds.upper)
+    )
 }
 
 /// `on GPU 0`, or `in pinned host memory`.

@@ -187,6 +187,9 @@ impl Writer<'_> {
         for (label, [current, peak, allocated, freed]) in rows {
             self.page.line(format_args!("  {label:<8}{current:>14}{peak:>14}{allocated:>18}{freed:>14}"));
         }
+        if let Some(bounds) = held.and_then(|held| held.peak_bounds) {
+            self.page.hanging("  ", phrases::overlap(bounds));
+        }
         if memory.earlier_blocks > 0 {
             self.page.line("  The two totals leave out the blocks from before the trace.");
         }

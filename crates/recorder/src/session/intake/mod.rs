@@ -1,11 +1,13 @@
 //! Takes entries from the program's threads, and puts them in one order for the collector.
 
+mod position;
 mod queue;
 mod raw;
 mod ring;
 mod work;
 
+pub use position::{Moment, Position};
 pub use queue::Intake;
 pub use raw::RawCall;
-pub use ring::{Entry, Position, Taken};
+pub use ring::{Entry, Taken};
 pub use work::WorkKind;

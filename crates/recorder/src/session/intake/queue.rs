@@ -8,8 +8,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 use vramtrace_format::{CallResult, Nanos, Note, StepId};
 
+use super::position::Position;
 use super::raw::RawCall;
-use super::ring::{Entry, Position, Ring};
+use super::ring::{Entry, Ring};
 use super::work::WorkCounter;
 use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;

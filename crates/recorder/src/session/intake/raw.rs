@@ -2,6 +2,8 @@
 
 use vramtrace_format::{Address, Call, Place};
 
+use super::position::Moment;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RawCall {
     pub call: Call,
@@ -10,4 +12,6 @@ pub struct RawCall {
     pub related: Address,
     /// The device of the context in `related`.
     pub context_place: Place,
+    /// The end of the call that its entry does not mark: when an allocation began, or a free returned.
+    pub far_end: Moment,
 }

@@ -1,22 +1,17 @@
 //! Carries entries from the calling threads to the collector, in one order, without a lock.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
+use super::position::{Moment, Position};
 use super::raw::RawCall;
 use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;
 use crate::os;
+use crate::sync::{AtomicU64, RING_SLOTS as SLOTS};
 
-/// 4.5 MiB.
-const SLOTS: u64 = 1 << 16;
 const PREFETCH_SLOTS: u64 = 4;
-
-/// An entry's place in the order of the whole run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position(u64);
 
 impl Position {
     /// True four times on the way round the ring. Waking the collector then keeps the ring from filling.
@@ -47,7 +42,7 @@ pub enum Entry {
     StepEnded(Nanos, StepId),
 }
 
-/// The low bits of a slot's stamp. The rest is its position, plus one.
+/// The low bits of a slot's stamp. Then come the far end of its call, and its lap of the ring.
 mod kind {
     pub const BITS: u32 = 3;
     pub const ALLOCATION: u64 = 0;
@@ -59,6 +54,8 @@ mod kind {
     pub const STEP_BEGAN: u64 = 6;
     pub const STEP_ENDED: u64 = 7;
 }
+
+const LAP_SHIFT: u32 = kind::BITS + Moment::BITS;
 
 type Words = [u64; 8];
 
@@ -72,9 +69,17 @@ struct Slot {
 #[repr(align(128))]
 struct OwnCacheLine(AtomicU64);
 
+#[derive(Default)]
+#[repr(align(128))]
+struct Head {
+    reserved: AtomicU64,
+    /// The position of a free that returned lately.
+    freed: AtomicU64,
+}
+
 pub struct Ring {
     slots: Box<[Slot]>,
-    reserved: OwnCacheLine,
+    head: Head,
     /// The slots before this position may be written again.
     released: OwnCacheLine,
     /// No entry from this position on is taken.
@@ -92,27 +97,30 @@ pub enum Taken {
 impl Ring {
     pub fn new() -> Self {
         let slots = (0..SLOTS).map(|_| Slot::default()).collect();
-        Self {
-            slots,
-            reserved: OwnCacheLine::default(),
-            released: OwnCacheLine::default(),
-            cut_off: u64::MAX.into(),
-        }
+        Self { slots, head: Head::default(), released: OwnCacheLine::default(), cut_off: u64::MAX.into() }
     }
 
     #[inline]
     pub fn reserve(&self) -> Position {
-        Position(self.reserved.0.fetch_add(1, Relaxed))
+        Position(self.head.reserved.fetch_add(1, Relaxed))
+    }
+
+    /// For an allocation to take before its real call. The driver's own lock orders that call with the
+    /// others, and so these loads with those in `settle`.
+    #[inline]
+    pub fn moment(&self) -> Moment {
+        let Head { reserved, freed } = &self.head;
+        Moment { after_free: Position(freed.load(Relaxed)), next: Position(reserved.load(Relaxed)) }
     }
 
     /// The position after the last entry that is to be taken.
     pub fn end(&self) -> Position {
-        Position(self.reserved.0.load(Acquire).min(self.cut_off.load(Acquire)))
+        Position(self.head.reserved.load(Acquire).min(self.cut_off.load(Acquire)))
     }
 
     /// Makes the collector ignore every entry that is reserved from now on.
     pub fn cut_off(&self) {
-        self.cut_off.fetch_min(self.reserved.0.load(Acquire), AcqRel);
+        self.cut_off.fetch_min(self.head.reserved.load(Acquire), AcqRel);
     }
 
     #[inline]
@@ -122,6 +130,8 @@ impl Ring {
 
     #[inline(always)]
     pub fn publish(&self, position: Position, entry: Entry) {
+        let far_end =
+            if let Entry::Allocation(call) = &entry { call.far_end.pack_before(position) } else { 0 };
         let (kind, words) = match entry {
             Entry::Allocation(call) => (kind::ALLOCATION, pack(&call)),
             Entry::PendingFree(call) => (kind::FREE_IN_DRIVER, pack(&call)),
@@ -138,7 +148,7 @@ impl Ring {
         };
         let slot = self.slot(position);
         slot.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
-        slot.stamp.store(stamp(position, kind), Release);
+        slot.stamp.store(stamp(position, far_end, kind), Release);
         // The next atomic operation would otherwise wait for these stores to miss the cache.
         let ahead = self.slot(Position(position.0 + PREFETCH_SLOTS));
         os::prefetch(&ahead.stamp);
@@ -149,8 +159,15 @@ impl Ring {
     /// an entry of its own.
     #[inline]
     pub fn settle(&self, position: Position, succeeded: bool) -> bool {
-        let settled = stamp(position, if succeeded { kind::FREE_DONE } else { kind::FREE_DEFERRED });
-        let in_driver = stamp(position, kind::FREE_IN_DRIVER);
+        let settled = if succeeded {
+            // The collector has not got past the free, so few entries have come since.
+            let entries = self.head.reserved.load(Relaxed) - position.0;
+            self.head.freed.store(position.0, Relaxed);
+            stamp(position, entries, kind::FREE_DONE)
+        } else {
+            stamp(position, 0, kind::FREE_DEFERRED)
+        };
+        let in_driver = stamp(position, 0, kind::FREE_IN_DRIVER);
         self.slot(position).stamp.compare_exchange(in_driver, settled, AcqRel, Relaxed).is_ok() && succeeded
     }
 
@@ -162,14 +179,21 @@ impl Ring {
         os::prefetch_once(&ahead.stamp);
         os::prefetch_once(&ahead.words[7]);
         let found = slot.stamp.load(Acquire);
-        if found >> kind::BITS != position.0 + 1 {
+        if (found ^ stamp(*position, 0, 0)) >> LAP_SHIFT != 0 {
             return Taken::Empty;
         }
         let words = slot.words.each_ref().map(|word| word.load(Relaxed));
+        let far_end = (found >> kind::BITS) % (1 << Moment::BITS);
         let entry = match found % (1 << kind::BITS) {
             kind::FREE_IN_DRIVER => return Taken::InDriver,
-            kind::ALLOCATION => Entry::Allocation(unpack(words)),
-            kind::FREE_DONE => Entry::Free(unpack(words)),
+            kind::ALLOCATION => Entry::Allocation(RawCall {
+                far_end: Moment::unpack_before(*position, far_end),
+                ..unpack(words)
+            }),
+            kind::FREE_DONE => {
+                let far_end = Moment { next: Position(position.0 + far_end), after_free: *position };
+                Entry::Free(RawCall { far_end, ..unpack(words) })
+            }
             kind::FREE_DEFERRED => Entry::PendingFree(unpack(words)),
             kind::FREE_RESULT => Entry::FreeResult {
                 time: Nanos(words[0]),
@@ -200,13 +224,14 @@ impl Ring {
     }
 }
 
+/// The lap wraps round, after 2³⁷ entries.
 #[inline]
-fn stamp(position: Position, kind: u64) -> u64 {
-    (position.0 + 1) << kind::BITS | kind
+fn stamp(position: Position, far_end: u64, kind: u64) -> u64 {
+    (position.0 / SLOTS + 1) << LAP_SHIFT | far_end << kind::BITS | kind
 }
 
 #[inline]
-fn pack(RawCall { call, related, context_place }: &RawCall) -> Words {
+fn pack(RawCall { call, related, context_place, .. }: &RawCall) -> Words {
     // Each of these fits in 16 bits: no machine has 32,752 devices, and no result has more than three digits.
     let quarters = [call.api.into(), call.place.into(), u64::from(*context_place), call.result.0.into()];
     [
@@ -240,5 +265,5 @@ fn unpack(
         step: StepId(tags_and_step as u32),
         ..Call::default()
     };
-    RawCall { call, related: Address(related), context_place: context_place.into() }
+    RawCall { call, related: Address(related), context_place: context_place.into(), ..RawCall::default() }
 }

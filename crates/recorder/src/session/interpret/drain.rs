@@ -63,6 +63,7 @@ impl Drain {
             }
         };
         ring.release(self.next);
+        self.sequencer.note_overlaps();
         progress
     }
 
@@ -74,10 +75,10 @@ impl Drain {
     fn accept(&mut self, intake: &Intake, position: Position, entry: Entry) {
         let sequencer = &mut self.sequencer;
         match entry {
-            Entry::Allocation(call) => sequencer.allocation(call),
-            Entry::Free(call) => sequencer.interpreter.release(call),
+            Entry::Allocation(call) => sequencer.allocation(position, call),
+            Entry::Free(call) => sequencer.free(position, call),
             Entry::PendingFree(call) => sequencer.pending_free(position, call),
-            Entry::FreeResult { time, begun, result } => sequencer.free_result(begun, time, result),
+            Entry::FreeResult { time, begun, result } => sequencer.free_result(position, begun, time, result),
             Entry::Note(time) => {
                 if let Some(note) = intake.take_note(position) {
                     sequencer.interpreter.note(time, note);

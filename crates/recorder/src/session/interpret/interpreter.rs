@@ -16,6 +16,7 @@ use vramtrace_tally::{Tally, is_counted};
 
 use super::empty_blocks::EmptyBlocks;
 use super::observer::Observer;
+use super::overlaps::Overlaps;
 use super::slabs::DriverBlocks;
 use crate::labels::tags;
 use crate::session::intake::RawCall;
@@ -24,6 +25,7 @@ use crate::session::intake::RawCall;
 pub struct Interpreter {
     tally: Tally,
     observer: Observer,
+    pub(super) overlaps: Overlaps,
     unwritten: PackedRun,
     empty_blocks: EmptyBlocks,
     contexts: BTreeMap<Address, Context>,
@@ -87,7 +89,7 @@ impl Interpreter {
 
     /// A call that takes effect by the time that it returns.
     pub fn acquire(&mut self, raw: RawCall) {
-        let RawCall { call, related, context_place } = raw;
+        let RawCall { call, related, context_place, .. } = raw;
         if let Some(framework) = Framework::of(call.api) {
             return self.acquire_tensor(framework, raw);
         } else if !call.result.succeeded() {
@@ -308,6 +310,7 @@ impl Interpreter {
     fn allocate(&mut self, call: Call) {
         self.define_tags(call.tags, call.time);
         self.driver_blocks.add(&call);
+        self.overlaps.allocated(&call);
         self.emit(&Event::Allocation(Call { time: self.in_order(call.time), ..call }));
     }
 
@@ -325,6 +328,7 @@ impl Interpreter {
                 self.return_slab(call.address, &call);
             }
         }
+        self.overlaps.freed(&call);
         self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
     }
 

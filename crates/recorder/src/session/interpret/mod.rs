@@ -4,6 +4,7 @@ mod drain;
 mod empty_blocks;
 mod interpreter;
 mod observer;
+mod overlaps;
 mod sequencer;
 mod slabs;
 

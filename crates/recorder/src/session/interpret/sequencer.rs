@@ -3,7 +3,7 @@
 use vramtrace_format::{Call, CallResult, Nanos};
 
 use super::interpreter::Interpreter;
-use crate::session::intake::{Position, RawCall};
+use crate::session::intake::{Moment, Position, RawCall};
 
 #[derive(Default)]
 pub struct Sequencer {
@@ -15,25 +15,48 @@ pub struct Sequencer {
 
 impl Sequencer {
     #[inline]
-    pub fn allocation(&mut self, raw: RawCall) {
+    pub fn allocation(&mut self, position: Position, raw: RawCall) {
+        self.interpreter.overlaps.enter(position, raw.far_end);
         // Memory that is handed out again has been freed, whenever the free may return.
         while let Some(index) =
             self.waiting.iter().position(|(_, free)| self.interpreter.has_evidently_happened(free, &raw.call))
         {
-            self.interpreter.release(self.waiting.remove(index).1);
+            let (begun, free) = self.waiting.remove(index);
+            self.late_free(begun, free);
         }
         self.interpreter.acquire(raw);
     }
 
+    #[inline]
+    pub fn free(&mut self, position: Position, raw: RawCall) {
+        self.interpreter.overlaps.enter(position, raw.far_end);
+        self.interpreter.release(raw);
+    }
+
     pub fn pending_free(&mut self, position: Position, raw: RawCall) {
+        self.interpreter.overlaps.set_aside(position);
         self.waiting.push((position, raw));
     }
 
-    pub fn free_result(&mut self, begun: Position, time: Nanos, result: CallResult) {
+    pub fn free_result(&mut self, position: Position, begun: Position, time: Nanos, result: CallResult) {
         if let Some(index) = self.waiting.iter().position(|(position, _)| *position == begun) {
             let (_, raw) = self.waiting.remove(index);
-            self.interpreter.release(RawCall { call: Call { time, result, ..raw.call }, ..raw });
+            self.interpreter.overlaps.enter(position, Moment::default());
+            self.late_free(begun, RawCall { call: Call { time, result, ..raw.call }, ..raw });
         }
+    }
+
+    /// Once for a batch of entries, as the bounds may move with each.
+    pub fn note_overlaps(&mut self) {
+        while let Some(note) = self.interpreter.overlaps.next_note() {
+            self.interpreter.note(Nanos(0), note);
+        }
+    }
+
+    fn late_free(&mut self, begun: Position, raw: RawCall) {
+        self.interpreter.overlaps.begin_late_free(begun);
+        self.interpreter.release(raw);
+        self.interpreter.overlaps.end_late_free();
     }
 }
 
@@ -57,11 +80,11 @@ mod tests {
         let mut sequencer = Sequencer::default();
         let [first, beside, reuse] =
             [(1000, 100), (1100, 10), (1000, 50)].map(|(address, size)| raw(Api::MemAlloc, address, size));
-        sequencer.allocation(first);
-        sequencer.pending_free(Position::default(), raw(Api::MemFree, 1000, 0));
-        sequencer.allocation(beside);
-        sequencer.allocation(reuse);
-        sequencer.free_result(Position::default(), Nanos(0), CallResult::SUCCESS);
+        sequencer.allocation(0.into(), first);
+        sequencer.pending_free(1.into(), raw(Api::MemFree, 1000, 0));
+        sequencer.allocation(2.into(), beside);
+        sequencer.allocation(3.into(), reuse);
+        sequencer.free_result(4.into(), 1.into(), Nanos(0), CallResult::SUCCESS);
         let expected = [
             Event::Allocation(first.call),
             Event::Allocation(beside.call),

@@ -8,7 +8,7 @@ use vramtrace_text::words::{bytes, count, counted, hook_problem};
 
 use super::Wording;
 use crate::Label;
-use crate::sentences::phrases::{blocks, whereabouts};
+use crate::sentences::phrases::{blocks, overlap, whereabouts};
 
 pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
     let launches = if facts.launches > 0 {
@@ -53,6 +53,7 @@ pub fn peak(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
         bytes(top.holding.bytes),
         blocks(top.holding)
     ))
+    .with(peak.bounds.map(overlap))
     .with((peak.managed.0 > 0).then(|| {
         format!("{} of the peak was managed memory, which need not be on the card.", bytes(peak.managed))
     }));

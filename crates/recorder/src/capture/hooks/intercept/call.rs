@@ -48,10 +48,11 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     ) -> CUresult {
         let Some(entered) = Entered::new() else { return (self.real)() };
         let changing = (footprint == Footprint::Changes).then(|| entered.session().watch().changing());
+        let began = entered.session().intake().ring.moment();
         let result = (self.real)();
         entered.run(|session| {
             let Some(mut raw) = describe(session, result) else { return };
-            raw.call.result = result.into();
+            (raw.call.result, raw.far_end) = (result.into(), began);
             devices::watch(session, raw.call.place, self.driver);
             devices::watch(session, raw.context_place, self.driver);
             if stamp(session, &mut raw.call, self.registers) && frameworks::discover() == Discovery::Python {

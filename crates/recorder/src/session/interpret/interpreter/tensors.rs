@@ -12,7 +12,7 @@ impl Interpreter {
     pub(super) fn acquire_tensor(
         &mut self,
         framework: Framework,
-        RawCall { call, related, context_place }: RawCall,
+        RawCall { call, related, context_place, .. }: RawCall,
     ) {
         if !call.result.succeeded() {
             let neighbour = self.driver_blocks.slab_at(related, &self.tally, &self.mappings);

@@ -1,0 +1,6 @@
+//! What the lock-free parts are built from. `tests/models` compiles those parts with loom's types instead.
+
+pub use std::sync::atomic::AtomicU64;
+
+/// 4.5 MiB. The models go round a smaller ring.
+pub const RING_SLOTS: u64 = 1 << 16;
