@@ -86,7 +86,7 @@ fn a_run_that_is_too_short_says_what_would_settle_it() {
     let report = record(&lab, "three_requests", &[]);
     assert_verdict(&report["devices"][0]["leaks"], "inconclusive");
     assert!(!finding_kinds(&report).contains(&"no_leaks"));
-    assert!(lab.text("run.vram").contains("Next: Record until the line has grown at least eight times."));
+    assert!(lab.text("run.vram").contains("Next: Record for longer, until its growth is spread over"));
 }
 
 #[test]

@@ -154,7 +154,9 @@ fn pile_of_contexts(recording: &Recording, findings: &[Finding], sites: &SiteInd
         matches!(&finding.fact, Fact::ObjectGrowth { kind: ObjectKind::Context, site, .. } if site.key() == pile.creator.key())
     });
     let refused = findings.iter().find_map(|finding| match &finding.fact {
-        Fact::NoRoomForObject { kind, site, .. } if fills_the_card(&pile) => Some((*kind, site.clone())),
+        Fact::NoRoomForObject { kind, site, .. } if is_growing || fills_the_card(&pile) => {
+            Some((*kind, site.clone()))
+        }
         _ => None,
     });
     (is_growing || refused.is_some()).then_some(Fact::ContextsPileUp { pile, refused })

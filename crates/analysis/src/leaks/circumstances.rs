@@ -67,13 +67,27 @@ impl Circumstances<'_> {
         let runs = self.company().map_or(0.0, |company| company.runs) / pauses as f64;
         match () {
             _ if self.replays_graphs() => Round::LongLoop,
-            _ if self.is_quiet() => Round::Bare,
+            _ if self.is_quiet() && !self.copies_in_and_out() => Round::Bare,
             _ if runs >= LONG_LOOP_RUNS || self.gpu_work().launches / pauses >= MAX_LAUNCHES_PER_LAYER => {
                 Round::LongLoop
             }
             _ if runs >= SHORT_LOOP_RUNS => Round::ShortLoop,
             _ => Round::Flat,
         }
+    }
+
+    /// A request copies its input, computes, and copies its result. A load only uploads.
+    fn copies_in_and_out(&self) -> bool {
+        let (work, blocks) = (self.gpu_work(), self.blocks_of_all_stacks());
+        work.copies as f64 >= 1.75 * blocks
+            && work.launches as f64 >= blocks
+            && self.windows().len() > 3
+            && !self.is_first_load()
+    }
+
+    /// How many blocks were kept meanwhile, by this site or any other.
+    pub fn blocks_of_all_stacks(&self) -> f64 {
+        self.loops.accumulating_during(self.span()).1.max(total(self.gains).count as f64)
     }
 
     /// Little else was done while the gains were made.
@@ -209,7 +223,7 @@ impl Circumstances<'_> {
         };
         let (before, after) = (window(from - self.slack()), window(to + self.slack()) + 1);
         let lows = self.lows_of_finished(from, after + 1);
-        let most = lows[before..].iter().map(|low| low.bytes).max().unwrap_or_default();
+        let most = lows.iter().skip(before).map(|low| low.bytes).max().unwrap_or_default();
         (most - lows[after].bytes).0 >= total(self.gains).bytes.0.div_ceil(2)
     }
 
@@ -244,6 +258,10 @@ impl Circumstances<'_> {
             copies: after.copies.saturating_sub(before.copies),
             synchronisations: after.synchronisations.saturating_sub(before.synchronisations),
         }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        (self.windows()[self.windows().len() - 1].end - self.windows()[0].end).as_seconds()
     }
 
     /// In this heap.

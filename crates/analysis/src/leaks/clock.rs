@@ -7,6 +7,7 @@ use vramtrace_format::{Holding, Nanos, Window, Work};
 
 /// Shutdown may take this share of the work.
 const SHUTDOWN_SHARE: f64 = 0.05;
+const MAX_CALLS_PER_CLEANUP: u64 = 6;
 /// Over a shorter span, the wall clock says more of the scheduler than of the program.
 pub const MIN_TIMED_SECONDS: f64 = 0.1;
 
@@ -55,6 +56,15 @@ pub struct Clock<'a> {
 
 impl<'a> Clock<'a> {
     pub fn new(windows: &'a [Window], work: Work, duration: Nanos) -> Self {
+        let last_working = windows.iter().rposition(|window| window.allocated.count > 0).unwrap_or(0);
+        let is_cleanup = |before: &Work| {
+            let live = |work: Work| work.allocations.saturating_sub(work.frees);
+            work.ticks().saturating_sub(before.ticks()) / MAX_CALLS_PER_CLEANUP
+                < live(*before).saturating_sub(live(work))
+        };
+        // A cleanup that saves or wipes each block before it frees it is shutdown, however long it takes.
+        let work =
+            windows.get(last_working).map(|window| window.work_at_end).filter(is_cleanup).unwrap_or(work);
         // Some programs wait for the GPU before each free, so synchronisations do not delay shutdown.
         let asked = |work: Work| work.ticks().saturating_sub(work.gpu.synchronisations) as f64;
         let reaching =
@@ -63,7 +73,7 @@ impl<'a> Clock<'a> {
         Self {
             windows,
             shutdown: reaching(1.0 - SHUTDOWN_SHARE),
-            last_working: windows.iter().rposition(|window| window.allocated.count > 0).unwrap_or(0),
+            last_working,
             end_of_work: last.map_or(work, |window| window.work_at_end).ticks() as f64,
             duration,
         }

@@ -86,11 +86,10 @@ pub fn rise(clock: &Clock<'_>, stacks: &[&StackSummary]) -> Option<Rise> {
 fn backlog(clock: &Clock<'_>, stacks: &[&StackSummary], floor: &[Holding]) -> Option<Rise> {
     let first = floor.iter().position(|low| low.count > 0)?;
     let span = Span { from: clock.start(first), to: clock.start(floor.len()) };
-    let bound = |quarter: u8| {
-        (first..floor.len())
-            .find(|window| clock.start(*window) >= span.from + span.length() * f64::from(quarter) / 4.0)
+    let bound_at = |share: f64| {
+        (first..floor.len()).find(|window| clock.start(*window) >= span.from + span.length() * share)
     };
-    let bounds = [bound(1)?, bound(2)?, bound(3)?, floor.len()];
+    let bounds = [bound_at(0.25)?, bound_at(0.5)?, bound_at(0.75)?, floor.len()];
     let mut live = [0.0; 3];
     let mut waits = [0.0; 3];
     for (index, quarter) in bounds.windows(2).enumerate() {
@@ -110,8 +109,12 @@ fn backlog(clock: &Clock<'_>, stacks: &[&StackSummary], floor: &[Holding]) -> Op
     let is_clear = stands_out(floor, gains) && live[2] > FEW_BLOCKS as f64;
     let is_likely =
         live[2] - live[0] >= 2.0 * live[2].sqrt() && live[2] >= STILL_RISING * live[1] && fall < highest / 2;
-    let is_backlog =
-        by_work >= BACKLOG_WAIT && by_time >= BACKLOG_WAIT_IN_TIME && waits[2] >= STILL_RISING * waits[1];
+    // A cache that has begun to evict has stopped rising.
+    let of_late = floor[bound_at(0.9).unwrap_or(floor.len() - 1).min(floor.len().saturating_sub(2))].bytes.0;
+    let is_backlog = highest.saturating_sub(of_late) >= highest / 40
+        && by_work >= BACKLOG_WAIT
+        && by_time >= BACKLOG_WAIT_IN_TIME
+        && waits[2] >= STILL_RISING * waits[1];
     let is_smooth =
         floor.windows(2).all(|pair| pair[0].count.saturating_sub(pair[1].count) as f64 <= live[2] / 8.0);
     // A checkpoint from release 1 does not say when the blocks came.

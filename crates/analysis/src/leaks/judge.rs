@@ -4,7 +4,7 @@
 
 use std::cmp::Reverse;
 
-use vramtrace_format::{Holding, Lifetime, PlaceSummary, StackSummary};
+use vramtrace_format::{Holding, Level, Lifetime, PlaceSummary, StackSummary};
 
 use super::circumstances::{Circumstances, Ending, Round};
 use super::clock::{Clock, WindowGain, total};
@@ -119,6 +119,10 @@ impl<'a> Judge<'a> {
         let is_decided = by_kept.as_ref().is_some_and(|found| found.doubt.is_none_or(Doubt::explains_growth));
         let by_floor = (!is_decided).then(|| self.by_floor(stacks, lows)).flatten();
         match [by_kept, by_floor].into_iter().flatten().min_by_key(|found| found.verdict) {
+            Some(found) if self.ending == Ending::OutOfMemory && is_last_request(stacks, &found) => {
+                let (verdict, doubt) = (Verdict::Inconclusive, Some(Doubt::LikeOneRequest));
+                Some(Judgement { verdict, doubt, held, ..found })
+            }
             Some(found) => Some(Judgement { held, ..found }),
             None => Some(Judgement {
                 verdict: self.settled(stacks, &kept, lows, held)?,
@@ -297,4 +301,18 @@ fn is_backed(gains: &[WindowGain], lows: &[Holding]) -> bool {
 fn went_by_the_usual_free(stacks: &[&StackSummary], kept: &Kept) -> bool {
     stacks.iter().all(|stack| stack.freed_by.len() == 1 && !only_accumulates(stack))
         && kept.lifetimes.iter().all(|life| life.ended.is_some())
+}
+
+/// The stacks used to free their blocks, and then kept each one. So does a request that is too long for the card.
+fn is_last_request(stacks: &[&StackSummary], found: &Judgement) -> bool {
+    let (Some(first), Some(_)) = (found.gains.first(), found.blocks_gained) else { return false };
+    let has_stopped_freeing = |stack: &&StackSummary| {
+        let mut since = stack.levels.iter().filter(|level| usize::from(level.window) > first.window);
+        let freed = |level: &Level| level.allocations.saturating_sub(level.last.count);
+        let freed_before = since.next().map_or(0, freed);
+        // In the last window the program may have given up, and freed them all.
+        freed_before > found.blocks_gained.unwrap_or(0) / 2
+            && since.rev().skip(1).all(|level| freed(level) == freed_before)
+    };
+    stacks.iter().all(has_stopped_freeing)
 }

@@ -155,8 +155,14 @@ impl Loops {
             let is_other_pass =
                 |runs: &Runs| runs.count == company.count && runs.span.share_in(company.span) < 0.5;
             let is_held = |runs: &Runs| runs.count == company.count && runs.span.share_in(company.span) > 0.5;
+            // A program that waits for its results does so in each cycle.
+            let waits = self.work.gpu.copies.saturating_add(self.work.gpu.synchronisations);
+            let has_seldom_waited =
+                (1..MIN_REPEATS / 2).contains(&waits) && self.work.gpu.launches / 2 >= company.count;
             let may_be_layers = company.count <= MAX_LAYERS
-                && (self.churning.iter().any(is_other_pass) || self.accumulating.iter().any(is_held));
+                && (has_seldom_waited
+                    || self.churning.iter().any(is_other_pass)
+                    || self.accumulating.iter().any(is_held));
             company.runs >= MIN_REPEATS as f64
                 && !may_be_layers
                 && !self.is_number_of_layers(company.count, company.span.from)

@@ -22,7 +22,7 @@ pub enum Origin {
 type Sign = fn(&Circumstances<'_>) -> bool;
 
 /// What it is, the most that runs between two gains, the most blocks from one stack, and the sign.
-const MODEL_LOOPS: [(Origin, Round, u64, Sign); 9] = [
+const MODEL_LOOPS: [(Origin, Round, u64, Sign); 10] = [
     (Origin::Loading, Round::Bare, FEW_LOADED_BLOCKS, |_| true),
     (Origin::Loading, Round::Bare, MAX_LAYERS, |it| it.has_ended || it.is_from_many_stacks()),
     (Origin::Loading, Round::Bare, 2 * MAX_LAYERS, |it| !it.has_ended && it.has_slowed_in_time()),
@@ -32,6 +32,9 @@ const MODEL_LOOPS: [(Origin, Round, u64, Sign); 9] = [
     (Origin::OnePass, Round::Flat, MAX_LAYERS, is_one_for_each_layer),
     (Origin::OnePass, Round::Flat, MAX_LAYERS, never_waits_for_a_result),
     (Origin::OnePass, Round::ShortLoop, MAX_TENSORS, |it| is_one_for_each_tensor(it) || is_a_later_phase(it)),
+    (Origin::OnePass, Round::LongLoop, MAX_LAYERS, |it| {
+        is_one_for_each_tensor(it) && never_waits_for_a_result(it)
+    }),
 ];
 
 pub fn of(gains: &Circumstances<'_>) -> Origin {
@@ -84,10 +87,10 @@ fn converts_weights(it: &Circumstances<'_>) -> bool {
 
 /// A failed run may have got through only some of them. For gains that ended, a looser fit will do.
 fn is_one_for_each_layer(it: &Circumstances<'_>) -> bool {
-    let (blocks, loaded_by) = (it.most_allocated(), it.span().from + it.slack());
+    let (blocks, loaded_by) = (it.most_allocated(), end_of_loading(it));
     let fits = |loaded: u64| match it.ending {
         _ if it.has_ended => loaded.is_multiple_of(blocks),
-        Ending::Normally => false,
+        Ending::Normally => loaded == blocks,
         _ => loaded >= blocks.max(MIN_LAYERS),
     };
     it.loops.is_number_of_layers(blocks, loaded_by) || it.loops.loaded_counts(loaded_by).any(fits)
@@ -101,7 +104,7 @@ fn never_waits_for_a_result(it: &Circumstances<'_>) -> bool {
 
 fn is_one_for_each_tensor(it: &Circumstances<'_>) -> bool {
     let blocks = it.most_allocated();
-    blocks >= MIN_LAYERS && it.loops.loaded_counts(it.span().from + it.slack()).any(|loaded| loaded == blocks)
+    blocks >= MIN_LAYERS && it.loops.loaded_counts(end_of_loading(it)).any(|loaded| loaded == blocks)
 }
 
 /// It came with a loop that had not run before, after as much other work, as a backward pass does.
@@ -120,7 +123,11 @@ fn is_staged(it: &Circumstances<'_>) -> bool {
 
 /// About one copy for each block. A request copies its input and its result.
 fn is_uploading(it: &Circumstances<'_>) -> bool {
-    let own = total(it.gains).count as f64;
-    let all = it.loops.accumulating_during(it.span()).1.max(own);
-    (0.5 * own..=1.5 * all).contains(&(it.gpu_work().copies as f64))
+    let copies = it.gpu_work().copies as f64;
+    (0.5 * total(it.gains).count as f64..=1.5 * it.blocks_of_all_stacks()).contains(&copies)
+}
+
+/// What was loaded by this tick came before the gains, and is not these gains themselves.
+fn end_of_loading(it: &Circumstances<'_>) -> f64 {
+    it.span().from + it.slack().min(it.span().length() / 2.0)
 }

@@ -1,9 +1,9 @@
 //! What a site's gains amount to, from their pace and the loop that they came with.
 
-use vramtrace_format::StackSummary;
+use vramtrace_format::{Bytes, StackSummary};
 
-use super::circumstances::{Circumstances, Round, SAME_START_SHARE};
-use super::clock::{Span, total};
+use super::circumstances::{Circumstances, Ending, Round, SAME_START_SHARE};
+use super::clock::{MIN_TIMED_SECONDS, Span, total};
 use super::kept::only_accumulates;
 use super::loops::{MAX_LAYERS, MAX_TENSORS};
 use super::origin::{self, FEW_LOADED_BLOCKS, Origin};
@@ -13,13 +13,19 @@ use super::{Doubt, pace};
 pub const MAX_WARM_UP_CYCLES: u64 = 100;
 /// What comes within this share of the work belongs to the start, or to the end.
 pub const EDGE_SHARE: f64 = 0.1;
+const MAX_LATE_SET_UP: Bytes = Bytes(1 << 30);
 /// A cache takes its first block within this many requests.
 const FIRST_REQUESTS: f64 = 8.0;
 
 /// Why gains that went on until the end may be no leak.
 pub fn doubt(it: &Circumstances<'_>) -> Option<Doubt> {
+    // No model's tensors are ever larger. Buffers for each batch size are, but those come all at once.
+    let is_at_once = it.ending == Ending::Normally
+        && it.turnover().1 < it.repeats as f64
+        && it.seconds() < MIN_TIMED_SECONDS;
+    let is_stranding = pace::is_ever_larger(it.gains) && !is_at_once && !it.replaces_other_blocks();
     match origin::of(it) {
-        _ if pace::is_ever_larger(it.gains) && !it.replaces_other_blocks() => None,
+        _ if is_stranding => None,
         Origin::Loading => Some(Doubt::LikeLoading),
         Origin::OnePass => Some(Doubt::LikeOnePass),
         Origin::Cycle => follows_the_load(it).then_some(Doubt::LikeCache),
@@ -51,11 +57,14 @@ pub fn doubt_after_the_end(it: &Circumstances<'_>, horizon: f64) -> Option<Doubt
 pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
     let (span, whole) = (it.span(), it.clock.end_of_work);
     let is_early = it.turnover().0 <= EDGE_SHARE * whole;
+    // Once the program is under way, only a little more can count as set-up.
+    let is_slight = total(it.gains).bytes <= MAX_LATE_SET_UP.max(Bytes(it.place.peak.bytes.0 / 10))
+        || !it.loops.has_repeated_until(span.from);
     if it.repeats <= 1 && it.gains.len() == 1 {
         // Otherwise a stack that frees its blocks has missed one.
         let is_a_table =
             |stack: &&StackSummary| only_accumulates(stack) || stack.allocated.count < FEW_LOADED_BLOCKS;
-        return is_early || it.stacks.iter().all(is_a_table);
+        return is_early || is_slight && it.stacks.iter().all(is_a_table) || it.took_the_place_of_others();
     }
     let is_few = it.repeats <= FEW_LOADED_BLOCKS / 2;
     let is_own_phase = it.has_its_loop_ended() && it.has_a_new_loop() && span.to + it.slack() < whole;
@@ -63,7 +72,9 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
         || it.loops.begun_at(span.to, it.slack()).is_some_and(|work| work.to > span.to + it.slack());
     match origin::of(it) {
         _ if span.to <= SAME_START_SHARE * whole && it.repeats <= MAX_WARM_UP_CYCLES => true,
-        Origin::Loading => is_early || is_few || is_for_new_work() || it.took_the_place_of_others(),
+        Origin::Loading => {
+            is_early || is_slight && (is_few || is_for_new_work()) || it.took_the_place_of_others()
+        }
         Origin::OnePass if is_own_phase && it.repeats <= MAX_LAYERS => {
             is_early || it.took_the_place_of_others()
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Bytes, History, Holding, Lifetime, Nanos};
+use vramtrace_format::{Bytes, Holding, Level};
 
 use super::cause::{Cause, Culprit, Suspect};
 use super::scene::Scene;
@@ -10,11 +10,8 @@ use crate::SiteShare;
 
 /// A line's blocks are short-lived if it has freed this many, and more than it holds.
 const MIN_EARLIER_BLOCKS: u64 = 8;
-/// A burst has built up within the last one part in this many of the run.
-const RECENT_DIVISOR: usize = 8;
 
 pub fn find(scene: &Scene<'_>) -> Option<Suspect> {
-    let usual = usual_level(&scene.place.history, scene.shortage.call.time)?;
     let allocated = scene.sites.shares(scene.place.stacks.iter().map(|stack| (stack.stack, stack.allocated)));
     let count_in = |shares: &[SiteShare], line: &SiteShare| {
         shares.iter().find(|share| share.site.key() == line.site.key()).map_or(0, |share| share.holding.count)
@@ -28,9 +25,9 @@ pub fn find(scene: &Scene<'_>) -> Option<Suspect> {
         |recent: &SiteShare| scene.verdicts.growing().any(|leak| leak.site.key() == recent.site.key());
     let mut holders = recent_holders(scene);
     holders.retain(|recent| is_short_lived(recent) && !is_leaking(recent));
-    let passing: Bytes = holders.iter().map(|held| held.holding.bytes).sum();
+    let bytes: Bytes = holders.iter().map(|held| held.holding.bytes).sum();
     let live: Bytes = scene.shortage.holders.iter().map(|(_, holding)| holding.bytes).sum();
-    let bytes = passing.min(live - usual);
+    let usual = live - bytes;
     // Otherwise the request is most of the burst, and speaks for itself.
     (bytes.0 >= scene.request().0 / 2).then_some(Suspect {
         cause: Cause::Burst,
@@ -39,40 +36,35 @@ pub fn find(scene: &Scene<'_>) -> Option<Suspect> {
     })
 }
 
-/// Without the blocks that are part of the usual level, as weights are on a line that has temporaries too.
-/// A stack that has held far more before is only doing its usual work.
+/// What each stack has piled up since its floor last stood still or fell. That leaves out the usual level,
+/// such as weights on a line that has temporaries too.
 fn recent_holders(scene: &Scene<'_>) -> Vec<SiteShare> {
     let (windows, failure) = (&scene.place.windows.list, scene.shortage.call.time);
-    let run = failure - windows.first().map_or(failure, |first| first.start);
-    let of_late = failure - Nanos(run.0 / RECENT_DIVISOR as u64);
-    let is_before =
-        |window: u8, time| windows.get(usize::from(window)).is_some_and(|window| window.end < time);
-    let stands = |life: &&Lifetime| {
-        is_before(life.born, of_late) && !life.ended.is_some_and(|ended| is_before(ended.window, failure))
-    };
+    let is_over =
+        |level: &Level| windows.get(usize::from(level.window)).is_some_and(|window| window.end < failure);
     let holders: BTreeMap<_, _> = scene.shortage.holders.iter().copied().collect();
     let recent = scene.place.stacks.iter().filter_map(|stack| {
         let held = holders.get(&stack.stack)?;
-        let mut standing = Holding::default();
-        stack.lifetimes.iter().filter(stands).for_each(|life| standing += life.blocks);
+        let levels = &stack.levels[..stack.levels.partition_point(is_over)];
+        let rising = levels.windows(2).rev().take_while(|pair| pair[0].low.bytes < pair[1].low.bytes).count();
+        let before = &levels[..levels.len() - rising];
+        // A stack that was piling up from its start has no usual level, and its own verdict speaks for it.
+        if rising > 1 && before.len() < 2 {
+            return None;
+        }
+        // A window in which a stack held still has no level, so one that went quiet holds what it last did.
+        let is_current = |level: &Level| {
+            windows.get(usize::from(level.window) + 2).is_none_or(|later| later.end >= failure)
+        };
+        let usual = match levels.last() {
+            Some(last) if !is_current(last) => last.last,
+            _ => before.last().map_or(Holding::default(), |level| level.low),
+        };
         let recent =
-            Holding { bytes: held.bytes - standing.bytes, count: held.count.saturating_sub(standing.count) };
-        let mut earlier = stack.levels.iter().filter(|level| is_before(level.window, of_late));
-        let had_far_more = earlier.any(|level| level.last.bytes.0 / 4 * 3 > held.bytes.0);
+            Holding { bytes: held.bytes - usual.bytes, count: held.count.saturating_sub(usual.count) };
+        // A stack that has held far more before is only doing its usual work.
+        let had_far_more = before.iter().any(|level| level.last.bytes.0 / 4 * 3 > held.bytes.0);
         (recent.bytes.0 > 0 && !had_far_more).then_some((stack.stack, recent))
     });
     scene.sites.shares(recent)
-}
-
-/// The median of the heap's floor until `time`, or its floor of late if that is higher.
-fn usual_level(history: &History, time: Nanos) -> Option<Bytes> {
-    let last = time.0.checked_shr(history.width_log2.into()).unwrap_or(0) as usize;
-    let buckets =
-        history.buckets.iter().take(last.saturating_add(1)).skip_while(|bucket| bucket.high == Bytes(0));
-    let mut lows: Vec<_> = buckets.map(|bucket| bucket.low).collect();
-    // The last bucket may include what the program freed as it gave up.
-    lows.pop();
-    let of_late = *lows.iter().rev().take(lows.len().div_ceil(RECENT_DIVISOR)).min()?;
-    lows.sort();
-    Some(lows[lows.len() / 2].max(of_late))
 }

@@ -9,8 +9,8 @@ use crate::Doubt;
 
 /// Something is a cause only if it takes at least one part in this many of the card.
 const CAUSE_DIVISOR: u64 = 10;
-/// Idle memory is so easy to get back that less of it is worth naming.
-const IDLE_DIVISOR: u64 = 100;
+/// Idle and leaked memory is of no use to anyone, so less of it is worth naming.
+const WASTE_DIVISOR: u64 = 100;
 /// A request is huge from one part in this many of the card.
 const HUGE_DIVISOR: u64 = 4;
 /// This many contexts are the cause if nothing else is known to fill the card.
@@ -53,10 +53,10 @@ pub fn in_cache(scene: &Scene<'_>, reserved: Bytes, free: Bytes, capacity: Optio
 }
 
 fn is_enough(suspect: &Suspect, shortfall: Bytes, room: Bytes) -> bool {
-    use Cause::{Fragmentation, GraphMemory, IdlePool, OtherStream};
-    let is_idle = matches!(suspect.cause, IdlePool | Fragmentation | OtherStream | GraphMemory);
+    use Cause::{Fragmentation, GraphMemory, IdlePool, Leak, OtherStream};
+    let is_waste = matches!(suspect.cause, Leak | IdlePool | Fragmentation | OtherStream | GraphMemory);
     suspect.bytes >= shortfall
-        && suspect.bytes.0 >= room.0 / if is_idle { IDLE_DIVISOR } else { CAUSE_DIVISOR }
+        && suspect.bytes.0 >= room.0 / if is_waste { WASTE_DIVISOR } else { CAUSE_DIVISOR }
 }
 
 /// For a program that may have needed all that it held.

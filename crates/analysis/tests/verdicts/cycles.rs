@@ -434,3 +434,64 @@ fn a_leak_that_fills_the_card_is_found_after_two_recoveries() {
     }
     assert_eq!(run.exit().leak("kept").verdict, Verdict::Growing);
 }
+
+#[test]
+fn light_requests_that_copy_in_and_out_are_no_load() {
+    let mut run = Run::loaded();
+    for request in 0..3000 {
+        (request < 900).then(|| run.alloc("kept", 8 * MIB));
+        run.copy();
+        run.launch(2);
+        run.copy();
+    }
+    run.exit().assert_in_doubt("kept", Doubt::Stopped);
+}
+
+#[test]
+fn a_long_cleanup_hides_no_leak() {
+    let (mut run, mut map) = (Run::loaded(), Vec::new());
+    run.serve(2000, |run, _| map.push(run.alloc("kept", 4 * MIB)));
+    for block in map {
+        run.launch(2);
+        run.free("dropped", block);
+    }
+    run.exit().assert_leaks_at("kept");
+}
+
+#[test]
+fn gigabytes_that_come_after_warm_up_are_no_set_up() {
+    let mut run = Run::loaded();
+    run.serve(1000, |run, request| _ = (request == 500).then(|| run.alloc("late", 8 * GIB)));
+    run.exit().assert_in_doubt("late", Doubt::Stopped);
+}
+
+#[test]
+fn one_pass_with_a_loop_over_heads_is_no_leak() {
+    let mut run = with_model();
+    for _layer in 0..LAYERS {
+        run.alloc("keys", 64 * MIB);
+        for _head in 0..16 {
+            let scores = launched(&mut run, "scores", MIB);
+            run.free("used", scores);
+        }
+    }
+    run.copy();
+    run.exit().assert_in_doubt("keys", Doubt::LikeOnePass);
+}
+
+#[test]
+fn a_cache_that_began_to_evict_near_the_end_is_no_leak() {
+    let (mut run, mut entries) = (Run::loaded(), VecDeque::new());
+    run.serve(3000, |run, request| {
+        run.free_all("evicted", entries.pop_front_if(|_| request >= 2600));
+        entries.push_back(run.alloc("cache", 4 * MIB));
+    });
+    assert_eq!(run.exit().growing(), []);
+}
+
+#[test]
+fn buffers_for_each_batch_size_are_not_stranded() {
+    let mut run = Run::new();
+    (1..=24).for_each(|size| _ = run.alloc("buckets", size * 8 * MIB));
+    run.exit().assert_in_doubt("buckets", Doubt::LikeLoading);
+}

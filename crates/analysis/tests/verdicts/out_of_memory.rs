@@ -267,3 +267,34 @@ fn a_full_slab_is_routine_unless_a_leak_filled_it() {
     leaking.assert_leaks_at("page");
     assert_eq!((leaking.lines_in(OutOfMemory), leaking.shortages()[0].cause), (vec!["page"], Cause::Leak));
 }
+
+#[test]
+fn a_burst_does_not_raise_its_own_usual_level_however_long_it_takes() {
+    for requests in [200, 1000, 5000] {
+        let mut run = Run::loaded();
+        for request in 0..=requests {
+            let tokens = 0..if request < requests { 8 } else { u64::MAX };
+            let pages: Vec<_> = tokens
+                .map_while(|_| {
+                    run.launch(2);
+                    run.try_alloc_in(Memory::Plain, "page", 64 * MIB)
+                })
+                .collect();
+            run.free_all("request ended", pages.into_iter().filter(|_| request < requests));
+        }
+        let judged = run.exit_with(1);
+        let shortage = judged.shortages()[0];
+        assert_eq!((shortage.cause, judged.growing()), (Cause::Burst, vec![]), "{requests}");
+        assert_near(shortage.cause_bytes.0 as f64, (CARD_BYTES - WEIGHT_BYTES) as f64, 0.03);
+    }
+}
+
+#[test]
+fn a_small_leak_that_ate_the_headroom_is_the_cause() {
+    let mut run = Run::loaded();
+    run.alloc_in(Memory::Plain, "arena", CARD_BYTES - WEIGHT_BYTES - 3 * GIB);
+    while run.try_alloc_in(Memory::Plain, "kept", 4 * MIB).is_some() {
+        run.launch(200);
+    }
+    assert_eq!(run.exit_with(1).shortages()[0].cause, Cause::Leak);
+}

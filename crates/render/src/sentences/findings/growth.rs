@@ -169,8 +169,8 @@ fn freed(FreeSite { site, dropped_type, is_pythons_shutdown }: &FreeSite) -> Str
 fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
     let (why, next_step) = match doubt {
         Doubt::TooFewSteps => {
-            let why = format!("it grew too few times to tell ({} at most)", leak.rises);
-            return (why, "Record until the line has grown at least eight times.");
+            let why = format!("it grew on too few separate occasions to tell ({} at most)", leak.rises);
+            return (why, "Record for longer, until its growth is spread over at least eight occasions.");
         }
         Doubt::JustBegan => {
             ("it began to grow only near the end of the run", "Record for about twice as long.")

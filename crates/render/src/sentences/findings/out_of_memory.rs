@@ -87,7 +87,7 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> String {
         Cause::Unexplained => format!("{amount} that no allocation call explains"),
         Cause::WorkingSet => {
             let kind = if shortage.managed_holders.is_empty() { "" } else { " of plain memory" };
-            format!("the working set: {amount}{kind} was live, and none of it is a proven leak")
+            format!("the working set: {amount}{kind} was live, and little or none of it is a proven leak")
         }
         Cause::Unknown if matches!(owner, Owner::Framework(_)) || shortage.free.is_some() => {
             "unknown, as the recording does not show what filled the card".to_owned()
