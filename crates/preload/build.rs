@@ -5,6 +5,6 @@ fn main() {
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
         // Loading the system's `libgcc_s` first would keep a program from getting a newer one of its own.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
-        println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=malloc,--wrap=calloc,--wrap=free");
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free");
     }
 }

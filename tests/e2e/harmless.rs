@@ -21,6 +21,14 @@ fn the_driver_sees_no_extra_initialisation_context_or_synchronisation() {
 }
 
 #[test]
+fn the_preload_library_takes_the_place_of_none_of_the_programs_functions() {
+    let script = "vramtrace record -- sh -c 'nm --dynamic --defined-only --just-symbols $LD_PRELOAD'";
+    let exports = Lab::new().sh(script).succeeded().stdout;
+    let others: Vec<_> = exports.lines().filter(|name| !name.starts_with("la_")).collect();
+    assert_eq!(others, ["vramtrace_stand_down_v1"]);
+}
+
+#[test]
 fn a_program_with_large_thread_locals_starts() {
     let lab = Lab::with("hold");
     lab.sh("echo '__thread char big[20000]; char *get(void) { return big; }' > big.c").succeeded();

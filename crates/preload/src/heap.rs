@@ -1,6 +1,6 @@
 //! Keeps all of this library's allocations out of the program's `malloc`.
 //!
-//! zstd is C, so the linker sends its `malloc`, `calloc` and `free` here. Otherwise each thread that
+//! zstd is C, so the linker sends its `malloc` and the like here. Otherwise each thread that
 //! compresses would also get an arena from glibc, which takes 64 MiB of address space.
 
 use std::alloc::{GlobalAlloc, Layout};
@@ -23,8 +23,12 @@ static BLOCKS: [AtomicPtr<c_void>; 64] = [const { AtomicPtr::new(null_mut()) }; 
 
 unsafe extern "C" {
     safe fn __real_calloc(count: usize, size: usize) -> *mut c_void;
+    fn __real_realloc(block: *mut c_void, size: usize) -> *mut c_void;
     fn __real_free(block: *mut c_void);
 }
+
+// The program may have wrappers of the same names.
+std::arch::global_asm!(".hidden __wrap_malloc, __wrap_calloc, __wrap_realloc, __wrap_free");
 
 #[unsafe(no_mangle)]
 extern "C" fn __wrap_malloc(size: usize) -> *mut c_void {
@@ -48,6 +52,23 @@ extern "C" fn __wrap_calloc(count: usize, size: usize) -> *mut c_void {
         }
     }
     __real_calloc(count, size)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __wrap_realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: A block in the list has its layout before it. Any other is libc's.
+    unsafe {
+        if block.is_null() || !replace_in_list(block, block) {
+            return __real_realloc(block, size);
+        }
+        let moved = __wrap_malloc(size);
+        if !moved.is_null() {
+            let old = block.byte_sub(HEADER_BYTES).cast::<Layout>().read();
+            moved.copy_from_nonoverlapping(block, size.min(old.size() - HEADER_BYTES));
+            __wrap_free(block);
+        }
+        moved
+    }
 }
 
 #[unsafe(no_mangle)]
