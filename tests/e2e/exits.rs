@@ -38,8 +38,9 @@ pub fn exit_at_any_moment(lab: &Lab, command: &str, seeds: impl Iterator<Item = 
 #[test]
 fn the_exiting_thread_never_calls_malloc_and_the_file_is_whole() {
     let lab = lab();
-    for command in [LAUNCHED, LINKED] {
-        let (_, report) = run(&lab, &format!("{command} in_malloc"));
+    let scenarios = ["in_malloc", "on_a_thread_without_cuda"];
+    for command in scenarios.iter().flat_map(|name| [LAUNCHED, LINKED].map(|way| format!("{way} {name}"))) {
+        let (_, report) = run(&lab, &command);
         let device = &report["devices"][0];
         assert_eq!(
             json!([report["complete"], device["allocations"], device["live_bytes"]]),

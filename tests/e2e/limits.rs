@@ -4,11 +4,16 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Runs the scenario under `record` and with the linked recorder, and gives each outcome to `check`.
-fn on_a_frugal_driver(scenario: &str, check: impl Fn(&Lab, &str)) {
+fn lab_with_a_frugal_driver() -> Lab {
     let lab = Lab::new();
     lab.compile("frugal_driver.c", "libcuda.so.1", "-shared -fPIC -Wl,-soname,libcuda.so.1");
     lab.build("limits.c", "limits", "-w -Wl,-z,lazy");
+    lab
+}
+
+/// Runs the scenario under `record` and with the linked recorder, and gives each outcome to `check`.
+fn on_a_frugal_driver(scenario: &str, check: impl Fn(&Lab, &str)) {
+    let lab = lab_with_a_frugal_driver();
     lab.build_with_recorder("limits.c", "limits_linked", "-w -Wl,-z,lazy");
     for command in ["vramtrace record -- ./limits", "./limits_linked"] {
         let outcome = lab.sh(&format!("rm -f run.vram; LD_LIBRARY_PATH=. {command} {scenario}")).succeeded();
@@ -31,6 +36,14 @@ fn assert_stopped(lab: &Lab, said: &str) {
 #[test]
 fn a_tally_that_outgrows_the_memory_limit_stops_and_gives_its_memory_back() {
     on_a_frugal_driver("keeps_many_blocks", assert_stopped);
+}
+
+#[test]
+fn record_leaves_most_of_a_small_limit_to_the_program() {
+    let lab = lab_with_a_frugal_driver();
+    let record = "vramtrace record -- ./limits has_a_limit_from_the_start";
+    lab.sh(&format!("ulimit -s 8192; LD_LIBRARY_PATH=. {record}")).succeeded();
+    assert_eq!(lab.report("run.vram")["devices"][0]["allocations"], 1);
 }
 
 #[test]

@@ -51,6 +51,18 @@ static void in_malloc(void) {
     interrupt_malloc();
 }
 
+static void *interrupt_malloc_here(void *unused) {
+    return interrupt_malloc(), unused;
+}
+
+static void on_a_thread_without_cuda(void) {
+    pthread_t thread;
+    begin();
+    work();
+    OK(pthread_create(&thread, NULL, interrupt_malloc_here, NULL));
+    OK(pthread_join(thread, NULL));
+}
+
 /* As with MALLOC_ARENA_MAX=1: no other thread can allocate either. */
 static void in_the_only_arena(void) {
     has_one_lock = 1;
@@ -92,6 +104,7 @@ static void at_any_moment(void) {
 int main(int count, char **arguments) {
     signal(SIGALRM, leave);
     SCENARIO(in_malloc);
+    SCENARIO(on_a_thread_without_cuda);
     SCENARIO(in_the_only_arena);
     SCENARIO(before_using_cuda);
     SCENARIO(at_any_moment);

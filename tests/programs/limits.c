@@ -43,6 +43,13 @@ static void keeps_many_blocks(void) {
     EXPECT(1, mmap(NULL, 48 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
+/* Each thread that calls malloc costs 64 MiB of addresses. Only the one that asks NVML has to. */
+static void has_a_limit_from_the_start(void) {
+    leave_room(400 * MIB);
+    begin();
+    EXPECT(1, mmap(NULL, 260 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+}
+
 /* The recorder gets no warning. */
 static void takes_all_memory_at_once(void) {
     begin();
@@ -136,6 +143,7 @@ static void done(void) {
 int main(int count, char **arguments) {
     atexit(done);
     SCENARIO(keeps_many_blocks);
+    SCENARIO(has_a_limit_from_the_start);
     SCENARIO(takes_all_memory_at_once);
     SCENARIO(has_no_memory_from_the_start);
     SCENARIO(has_no_descriptor_for_a_while);

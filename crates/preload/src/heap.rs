@@ -85,6 +85,24 @@ unsafe extern "C" fn __wrap_free(block: *mut c_void) {
     }
 }
 
+/// Under `LD_AUDIT`, glibc would `malloc` this library's thread-locals on each thread that first uses one.
+/// A single initial-exec reference, whether or not it is run, gives them a place beside the thread's stack.
+/// On AArch64 they get that place without asking.
+pub fn ask_for_static_tls() {
+    // SAFETY: Reads the offset of a thread-local of its own into a scratch register.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!(
+            ".pushsection .tbss, \"awT\", @nobits",
+            "2: .zero 1",
+            ".popsection",
+            "movq 2b@GOTTPOFF(%rip), {}",
+            out(reg) _,
+            options(att_syntax, nostack, preserves_flags),
+        );
+    }
+}
+
 fn replace_in_list(old: *mut c_void, new: *mut c_void) -> bool {
     BLOCKS.iter().any(|entry| entry.compare_exchange(old, new, AcqRel, Acquire).is_ok())
 }

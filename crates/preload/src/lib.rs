@@ -12,6 +12,7 @@ use vramtrace_recorder::launch::{self, LinkMap};
 /// Only the first version of the interface is needed.
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_supported: c_uint) -> c_uint {
+    heap::ask_for_static_tls();
     launch::auditing_begins();
     1
 }

@@ -22,6 +22,9 @@ pub use crate::os::{LinkMap, OwnHeap};
 /// Holds the folder of the simulator's libraries, when the program is to use those in place of NVIDIA's.
 pub const SIMULATOR_VARIABLE: &str = "VRAMTRACE_SIM_LIBRARIES";
 
+/// For `GLIBC_TUNABLES`: the default, and as much again for the two copies of the preload library.
+pub const STATIC_TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls=1024";
+
 static TWIN: OnceLock<RecorderCopy> = OnceLock::new();
 /// The libraries that the program starts with are all mapped, and its code may have run.
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
@@ -57,10 +60,12 @@ pub unsafe fn object_opened(map: &LinkMap) {
     os::contain_panic(|| {
         // SAFETY: Passed on from the caller.
         let (name, soname, static_tls) = unsafe { (map.name(), map.soname(), map.static_tls_bytes()) };
+        let is_twin = os::own_module().is_some_and(|(own_name, _)| own_name == name);
         if let Some(bytes) = static_tls.filter(|_| !HAS_STARTED.load(Ordering::Relaxed)) {
-            os::require_static_tls(bytes);
+            // This copy has taken as much as its twin.
+            os::require_static_tls(if is_twin { 2 * bytes } else { bytes });
         }
-        if os::own_module().is_some_and(|(own_name, _)| own_name == name) {
+        if is_twin {
             // SAFETY: The same path was loaded a moment ago, so this is the same library.
             unsafe { adopt_twin(map) };
         } else if hooks::is_driver_name(name, soname) {

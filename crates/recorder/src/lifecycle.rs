@@ -4,7 +4,8 @@
 //! hold them.
 //!
 //! `exit` may be called by a signal handler that has interrupted `malloc` or a hook. So on the way out, the
-//! exiting thread takes no lock and allocates nothing, and each of its waits is bounded.
+//! exiting thread takes no lock and allocates nothing, and each of its waits is bounded. It uses no thread-local
+//! either, since libc may allocate those on first use.
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::time::{Duration, Instant};

@@ -12,10 +12,6 @@ pub fn enter() -> bool {
     !INSIDE_RECORDER.replace(true)
 }
 
-pub fn is_inside() -> bool {
-    INSIDE_RECORDER.get()
-}
-
 #[inline]
 pub fn leave() {
     INSIDE_RECORDER.set(false);

@@ -9,6 +9,8 @@ pub fn add_recorder(command: &mut Command, preload: &Path, output: &Path) {
     ["LD_AUDIT", "LD_PRELOAD"].into_iter().for_each(|variable| add_library(command, variable, preload));
     // AddressSanitizer refuses to start behind any preloaded library, harmless or not.
     prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    // The room for thread-locals that the library takes is not to be the program's loss.
+    prepend(command, "GLIBC_TUNABLES", vramtrace_recorder::launch::STATIC_TLS_TUNABLE.as_ref());
     command.env(vramtrace_recorder::launch::OUTPUT_VARIABLE, output);
 }
 

@@ -15,7 +15,6 @@ use super::device::DeviceSampler;
 use super::host::{HostMemory, OwnMemory};
 use super::watch::Watch;
 use crate::os::{self, Worker};
-use crate::reentry;
 use crate::session::alarm::Alarm;
 use crate::session::pipeline::Pipeline;
 use crate::session::threads;
@@ -113,14 +112,11 @@ impl Sampler {
     /// down.
     pub fn stop(&self) {
         let Some(started_at) = self.started_at.get() else { return };
-        // If a signal handler exits from within a hook, this thread may hold the driver's own lock.
-        let flag = if reentry::is_inside() { &self.is_stopped } else { &self.is_stopping };
-        if self.is_stopped.load(Ordering::Acquire) {
+        if self.is_stopping.swap(true, Ordering::AcqRel) {
             return;
         }
-        flag.store(true, Ordering::Release);
         self.alarm.ring();
-        let is_starting = !self.has_sampled.load(Ordering::Acquire) && !reentry::is_inside();
+        let is_starting = !self.has_sampled.load(Ordering::Acquire);
         let to_start = MAX_START_TIME.saturating_sub(started_at.elapsed());
         os::poll_until(if is_starting { to_start.max(MAX_WAIT) } else { MAX_WAIT }, || {
             !self.worker.is_running()
