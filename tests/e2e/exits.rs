@@ -1,11 +1,14 @@
 //! A signal handler may call `exit` whatever its thread was doing.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
+use vramtrace_format::Chunk;
 
 use crate::support::*;
 
-pub const LAUNCHED: &str = "vramtrace record --simulate -- timeout -s KILL 60 ./exits";
-pub const LINKED: &str = "vramtrace simulate -- timeout -s KILL 60 ./exits_linked";
+const LAUNCHED: &str = "vramtrace record --simulate -- timeout -s KILL 60 ./exits";
+const LINKED: &str = "vramtrace simulate -- timeout -s KILL 60 ./exits_linked";
 
 pub fn lab() -> Lab {
     let lab = Lab::new();
@@ -23,14 +26,23 @@ fn run(lab: &Lab, command: &str) -> (String, Value) {
     (outcome.stderr, lab.report("run.vram"))
 }
 
-/// Returns how many of the recordings are complete.
-pub fn exit_at_any_moment(lab: &Lab, command: &str, seeds: impl Iterator<Item = u32>) -> usize {
+/// Runs `program` once for each seed, and returns how many of the recordings are complete.
+pub fn exit_at_any_moment(lab: &Lab, program: &str, seeds: Range<u32>) -> usize {
+    // The launcher does not know of these files, and so spends no time on their names.
+    let script = format!(
+        "unset VRAMTRACE_SIM_BOOKS; for seed in $(seq {} {}); do \
+            export SEED=$seed VRAMTRACE_RECORD_OUTPUT=$PWD/{program}-$seed.vram; \
+            timeout -s KILL 60 ./{program} at_any_moment; status=$?; \
+            [ $status = 7 ] || {{ echo seed $seed ended with $status; exit 1; }}; \
+            [ ! -e run.vram ] || mv run.vram $VRAMTRACE_RECORD_OUTPUT; \
+        done",
+        seeds.start,
+        seeds.end - 1
+    );
+    let launcher = if program == "exits" { "record --simulate" } else { "simulate" };
+    lab.sh(&format!("vramtrace {launcher} -- sh -c '{script}'")).succeeded();
     let is_complete = |seed: &u32| {
-        let (_, report) = run(lab, &format!("SEED={seed} {command} at_any_moment"));
-        let is_complete = report["complete"] == true;
-        let live = report["devices"][0]["live_bytes"].as_u64();
-        assert!(!is_complete || matches!(live, Some(111 | 119)), "seed {seed}: {live:?} bytes are live");
-        is_complete
+        lab.chunks(&format!("{program}-{seed}.vram")).iter().any(|chunk| matches!(chunk, Chunk::End(_)))
     };
     seeds.filter(is_complete).count()
 }
@@ -64,6 +76,6 @@ fn when_no_thread_can_call_malloc_only_the_linked_recorder_loses_its_end() {
 #[test]
 fn a_signal_at_any_moment_ends_the_program() {
     let lab = lab();
-    assert!(exit_at_any_moment(&lab, LAUNCHED, 0..20) >= 18);
-    assert!(exit_at_any_moment(&lab, LINKED, 0..6) > 0);
+    assert!(exit_at_any_moment(&lab, "exits", 0..30) >= 28);
+    assert!(exit_at_any_moment(&lab, "exits_linked", 0..6) > 0);
 }

@@ -5,15 +5,14 @@ use crate::exits::*;
 #[test]
 #[ignore = "takes a while: the conformance suite runs it"]
 fn five_hundred_exits_from_a_signal_handler_never_hang() {
-    const THREADS: u32 = 4;
-    let run = |first: u32| {
-        let (lab, seeds) = (lab(), |count| (first..count).step_by(THREADS as usize));
-        exit_at_any_moment(&lab, LINKED, seeds(40));
-        exit_at_any_moment(&lab, LAUNCHED, seeds(500))
+    let run = |part: u32| {
+        let (lab, seeds) = (lab(), |count| part * count..(part + 1) * count);
+        exit_at_any_moment(&lab, "exits_linked", seeds(10));
+        exit_at_any_moment(&lab, "exits", seeds(125))
     };
     let complete: usize = std::thread::scope(|threads| {
-        let running: Vec<_> = (0..THREADS).map(|first| threads.spawn(move || run(first))).collect();
-        running.into_iter().map(|thread| thread.join().unwrap()).sum()
+        let parts = [0, 1, 2, 3].map(|part| threads.spawn(move || run(part)));
+        parts.into_iter().map(|part| part.join().unwrap()).sum()
     });
     println!("{complete} of 500 recordings are complete");
     assert!(complete >= 490, "{complete}");
