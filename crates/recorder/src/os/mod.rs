@@ -38,7 +38,7 @@ pub use memory::trim_heaps;
 pub use memory::{OwnHeap, is_short_of_memory, memory_suffices, memory_suffices_to_grow, watch_memory};
 pub use panic::{contain_panic, lock};
 pub use restart::{require_preload, require_static_tls};
-pub use signal::{listen_for, take_signal};
+pub use signal::{HeldSignals, listen_for, take_signal};
 pub use slot::ThreadSlot;
 pub use stderr::say;
 pub use thread::{NoCancel, SavedErrno, stack_bounds, thread_id, thread_name};

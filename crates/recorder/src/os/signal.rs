@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 static WAS_SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 /// Signals that arrive for this thread are delivered when it is dropped.
-pub(super) struct HeldSignals(libc::sigset_t);
+pub struct HeldSignals(libc::sigset_t);
 
 impl HeldSignals {
-    pub fn all() -> Self {
+    pub(super) fn all() -> Self {
         Self::all_but(&[])
     }
 

@@ -74,6 +74,8 @@ impl Intake {
     /// `make` runs once the note has its place in the order, and must not block.
     pub fn note(&self, make: impl FnOnce() -> Note) -> Option<Position> {
         let position = self.reserve()?;
+        // A handler that calls `exit` would leave the collector waiting for the lock.
+        let _signals = os::HeldSignals::all_but_faults();
         os::lock(&self.notes).insert(position, make());
         self.ring.publish(position, Entry::Note(self.now()));
         Some(position)
