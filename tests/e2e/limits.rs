@@ -70,6 +70,7 @@ fn flies_through(scenario: &str) -> String {
     assert_eq!(json!([recording["flaws"], report["complete"]]), json!([[], true]), "{said}");
     assert!(recording["detail_from_seconds"].is_f64());
     assert!(lab.path("run.vram").metadata().unwrap().len() < 1 << 20);
+    assert_eq!(report["devices"][0]["live_sites"][0]["source_text"], "ALLOC(111);");
     assert_eq!(lab.snapshots(), ["run.vram"]);
     assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
     said

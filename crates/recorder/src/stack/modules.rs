@@ -19,7 +19,9 @@ impl ModuleFile {
 
     pub fn of(object: &LoadedObject<'_>) -> Self {
         // The loader's name can be relative to a folder that the program has left since.
-        let mapped = mapped_path(object.extent().start);
+        // It has none for the program, whose link can be read even without a free descriptor.
+        let program = || std::fs::read_link("/proc/thread-self/exe").ok()?.to_str().map(str::to_owned);
+        let mapped = mapped_path(object.extent().start).or_else(|| object.name.is_empty().then(program)?);
         let deleted = mapped.as_deref().and_then(|path| path.strip_suffix(" (deleted)"));
         let path =
             deleted.or(mapped.as_deref()).map_or_else(|| object.name.to_string_lossy().into(), str::to_owned);

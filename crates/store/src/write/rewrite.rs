@@ -78,3 +78,59 @@ impl Seek for Watched<'_> {
         self.0.seek(to)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use vramtrace_format::{
+        Address, Call, Checkpoint, Chunk, Encoder, Event, EventIndex, EventRun, Process, Source, file_header,
+    };
+
+    use super::*;
+
+    /// Ten runs of events, each of about 100 kB and after a checkpoint.
+    fn recording(path: &Path) -> Output {
+        let mut seed = 1u64;
+        let mut event = |_| {
+            seed = seed.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+            Event::Free(Call { address: Address(seed), ..Call::default() })
+        };
+        let (mut encoder, mut bytes) = (Encoder::default(), file_header().to_vec());
+        let mut add = |chunk| encoder.encode(Source::Simulator, &chunk, &mut bytes).unwrap();
+        add(Chunk::Process(Process::default()));
+        for run in 0..10 {
+            add(Chunk::Checkpoint(Checkpoint::default()));
+            let events = (0..12_000).map(&mut event).collect();
+            add(Chunk::Events(EventRun { first: EventIndex(run * 12_000), events }));
+        }
+        let mut output = Output::create(path).unwrap();
+        output.append(&bytes).unwrap();
+        output
+    }
+
+    #[test]
+    fn a_rewrite_in_place_gives_the_same_copy_and_never_touches_what_it_keeps() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, copy] = ["run.vram", "copy.vram"].map(|name| folder.path().join(name));
+        let mut output = recording(&path);
+        let (mut file, whole) = (output.file().unwrap(), fs::read(&path).unwrap());
+        let outline = Outline::read(file).unwrap();
+        let tenths = |parts| Bytes(whole.len() as u64 * parts / 10);
+
+        rewrite_in_place(&outline, file, tenths(8), &|| {}).unwrap();
+        assert!(fs::read(&path).unwrap() == whole, "the copy would have overlapped its source");
+
+        rewrite(&outline, file, tenths(5), &copy, &|| {}).unwrap();
+        let (kept, was_seen_midway) = (outline.kept_from(tenths(5)) as usize, Cell::new(false));
+        let look = || {
+            let now = fs::read(&path).unwrap();
+            assert!(now[kept..] == whole[kept..]);
+            was_seen_midway.set(was_seen_midway.get() || now != whole);
+        };
+        rewrite_in_place(&outline, file, tenths(5), &look).unwrap();
+        assert!(was_seen_midway.get());
+        file.rewind().and_then(|()| file.write_all(b"more")).unwrap();
+        assert!(fs::read(&path).unwrap() == [fs::read(&copy).unwrap(), b"more".to_vec()].concat());
+    }
+}
