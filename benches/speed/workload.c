@@ -1,6 +1,7 @@
-/* Usage: workload cuda|heap|timed STACKS PAIRS THREADS
-   Each thread allocates and frees under 40 frames, on STACKS different stacks in random order. It prints
-   the nanoseconds that a pair took, by the clock and in the thread's own CPU time. */
+/* Usage: workload cuda|heap|timed even|mixed|ragged PAIRS THREADS
+   Each thread allocates and frees on 1,024 different stacks, in random order. They have 36 frames, of the
+   same sizes on every stack (even) or of different ones (mixed), or else 26 to 66 of different sizes (ragged).
+   It prints the nanoseconds that a pair took, by the clock and in the thread's own CPU time. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,12 +14,13 @@ int cuMemFree_v2(unsigned long long);
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 #define FRAME __attribute__((noinline, noclone)) static void
 
+#define STACKS 1024
 #define BUCKET_NS 10
 #define BUCKETS 100000
 
 static enum { CUDA, HEAP, TIMED, TRACE } kind;
 static void (*trace)(void);
-static unsigned stacks;
+static void (*outermost)(unsigned);
 static long pairs, calls_by_time[BUCKETS];
 
 static double now_ns(clockid_t clock) {
@@ -53,36 +55,45 @@ FRAME pair(unsigned path) {
     KEEP(path);
 }
 
-/* A level with two call sites, chosen by one bit of the path, and three with one. */
-#define LINK(name, next) FRAME name(unsigned path) { next(path); KEEP(path); }
-#define LEVELS(bit, next) \
-    LINK(a##bit, next) LINK(b##bit, a##bit) LINK(c##bit, b##bit) \
-    FRAME fork##bit(unsigned path) { \
-        if (path >> bit & 1) { c##bit(path); KEEP(1); } else { c##bit(path); KEEP(2); } \
-    }
-LEVELS(0, pair) LEVELS(1, fork0) LEVELS(2, fork1) LEVELS(3, fork2) LEVELS(4, fork3)
-LEVELS(5, fork4) LEVELS(6, fork5) LEVELS(7, fork6) LEVELS(8, fork7) LEVELS(9, fork8)
+#define LINK(name, next, bytes) FRAME name(unsigned path) { char locals[bytes]; KEEP(locals); next(path); KEEP(path); }
+/* One bit of the path chooses a branch. Both lead to the next level. */
+#define FORK(name, bit, left, right) \
+    FRAME name(unsigned path) { if (path >> bit & 1) { left(path); KEEP(1); } else { right(path); KEEP(2); } }
+#define EVEN(bit, next) \
+    LINK(ea##bit, next, 16) LINK(eb##bit, ea##bit, 16) FORK(even##bit, bit, eb##bit, eb##bit)
+#define MIXED(bit, next) \
+    LINK(ma##bit, next, 16 + bit % 3 * 32) LINK(mb##bit, ma##bit, 96 + bit % 2 * 48) \
+    LINK(mc##bit, next, 80 + bit % 4 * 16) LINK(md##bit, mc##bit, 32 + bit % 5 * 32) FORK(mixed##bit, bit, mb##bit, md##bit)
+#define RAGGED(bit, next) \
+    LINK(ra##bit, next, 16 + bit % 3 * 32) LINK(rb##bit, next, 96) LINK(rc##bit, rb##bit, 48 + bit % 4 * 16) \
+    LINK(rd##bit, rc##bit, 400) LINK(re##bit, rd##bit, 16) LINK(rf##bit, re##bit, 32 + bit % 5 * 32) \
+    FORK(ragged##bit, bit, ra##bit, rf##bit)
+#define LEVELS(LEVEL, name) \
+    LEVEL(0, pair) LEVEL(1, name##0) LEVEL(2, name##1) LEVEL(3, name##2) LEVEL(4, name##3) \
+    LEVEL(5, name##4) LEVEL(6, name##5) LEVEL(7, name##6) LEVEL(8, name##7) LEVEL(9, name##8)
+LEVELS(EVEN, even) LEVELS(MIXED, mixed) LEVELS(RAGGED, ragged)
 
 /* The bits above the path keep the threads' blocks apart. */
 static void *work(void *number) {
     unsigned seed = 1 + (long)number;
     double started = now_ns(CLOCK_MONOTONIC), cpu = now_ns(CLOCK_THREAD_CPUTIME_ID);
-    for (long done = 0; done < pairs; done++) fork9(rand_r(&seed) % stacks | (long)number << 10);
+    for (long done = 0; done < pairs; done++) outermost(rand_r(&seed) % STACKS | (long)number << 10);
     if (kind == TRACE) return NULL;
     printf("clock: %f\ncpu: %f\n", (now_ns(CLOCK_MONOTONIC) - started) / pairs, (now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu) / pairs);
     return NULL;
 }
 
 /* For a caller that brings an unwinder of its own. */
-void trace_pairs(void (*unwind)(void), unsigned stack_count, long pair_count) {
-    kind = TRACE, trace = unwind, stacks = stack_count, pairs = pair_count;
+void trace_pairs(void (*unwind)(void), long pair_count) {
+    kind = TRACE, trace = unwind, outermost = mixed9, pairs = pair_count;
     work(NULL);
 }
 
 int main(int count, char **arguments) {
     if (count != 5) return 2;
     kind = !strcmp(arguments[1], "cuda") ? CUDA : !strcmp(arguments[1], "heap") ? HEAP : TIMED;
-    stacks = atoi(arguments[2]), pairs = atol(arguments[3]);
+    outermost = !strcmp(arguments[2], "even") ? even9 : !strcmp(arguments[2], "mixed") ? mixed9 : ragged9;
+    pairs = atol(arguments[3]);
     pthread_t second;
     int has_second = atoi(arguments[4]) > 1 && !pthread_create(&second, NULL, work, (void *)1);
     work(NULL);

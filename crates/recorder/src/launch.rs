@@ -91,7 +91,14 @@ pub fn objects_consistent() {
 pub fn object_closed(map: &LinkMap) {
     if let Some(twin) = TWIN.get() {
         twin.release(map.bias());
+        count_unload(twin);
     }
+}
+
+/// Spares the twin from asking the loader, under its lock, at each call.
+fn count_unload(twin: &RecorderCopy) {
+    // SAFETY: The counter starts as zero, so it is valid before the twin is relocated.
+    unsafe { twin.counterpart(&os::AUDITED_UNLOADS) }.fetch_add(1, Ordering::AcqRel);
 }
 
 /// To be called from `la_preinit`. Loads the twin if a wrapper script overwrote `LD_PRELOAD`.
@@ -131,6 +138,7 @@ unsafe fn adopt_twin(map: &LinkMap) {
     };
     // SAFETY: Passed on from the caller.
     let twin = TWIN.get_or_init(|| unsafe { RecorderCopy::twin(map.bias().wrapping_sub(own_bias)) });
+    count_unload(twin);
     // SAFETY: `HANDED_VALUES` starts as zeros, so it is valid before the twin is relocated.
     handover::copy_environment_to(unsafe { twin.counterpart(&handover::HANDED_VALUES) });
 }

@@ -12,7 +12,9 @@ pub mod function_table;
 mod handles;
 mod image;
 mod query;
+mod remembered;
 
 pub use handles::HandleKind;
 pub use image::Image;
 pub use query::{Driver, Query};
+pub use remembered::forget_handles;

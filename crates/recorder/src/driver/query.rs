@@ -11,6 +11,7 @@ use vramtrace_format::{Address, Bytes, Device, DeviceIndex, Place, Stream};
 use super::abi::*;
 use super::function_table::function_table;
 use super::handles::HandleKind;
+use super::remembered::{self, Asked};
 use crate::os::{self, SavedErrno};
 
 function_table! {
@@ -100,11 +101,14 @@ impl Driver {
     #[inline]
     pub fn current_context(&self) -> (Address, Place) {
         // SAFETY: Each query writes one value.
-        let (context, device) = unsafe {
-            (ask(|out| self.functions.cuCtxGetCurrent(out)), ask(|out| self.functions.cuCtxGetDevice(out)))
-        };
-        let key = context.filter(|_| device.is_some()).map(|context| HandleKind::Context.key(context.0));
-        (key.unwrap_or_default(), device_place(device))
+        unsafe {
+            let Some(context) = ask(|out| self.functions.cuCtxGetCurrent(out)) else { return (Address(0), Place::Unknown) };
+            let found = remembered::or_ask(Asked::Context, context.0, || {
+                let device = ask(|out| self.functions.cuCtxGetDevice(out))?;
+                Some((HandleKind::Context.key(context.0), device_place(Some(device))))
+            });
+            found.unwrap_or((Address(0), Place::Unknown))
+        }
     }
 
     /// A stream's context and device. `cuStreamGetDevice` is refused during a graph capture.
@@ -115,14 +119,14 @@ impl Driver {
     pub unsafe fn stream_context(&self, handle: u64) -> (Address, Place) {
         let stream = CUstream(handle as usize);
         // SAFETY: Each query writes only handles. Some drivers refuse the first for a green context's stream.
-        unsafe {
+        let found = remembered::or_ask(Asked::Stream, stream.0, || unsafe {
             ask(|out| self.functions.cuStreamGetCtx(stream, out))
                 .or_else(|| {
                     ask(|out| self.functions.cuStreamGetCtx_v2(stream, out, &mut CUgreenCtx::default()))
                 })
                 .and_then(|context| self.locate(context))
-                .unwrap_or_default()
-        }
+        });
+        found.unwrap_or_default()
     }
 
     /// The context that stands for a green one, and its device.

@@ -14,6 +14,16 @@ pub fn since_boot() -> Nanos {
     Nanos(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
+/// The CPU's own counter, if it has one that is faster than a nanosecond. Its rate is not known.
+#[inline]
+pub fn cpu_ticks() -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: Only reads a counter, as the kernel's clock does in user space.
+    return Some(unsafe { std::arch::x86_64::_rdtsc() });
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
 /// When this process was started, rounded up to the kernel's tick.
 pub fn process_started() -> Option<SystemTime> {
     /// Among the fields of `/proc/self/stat` that follow the program's name.

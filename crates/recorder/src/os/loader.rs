@@ -2,8 +2,10 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::elf::LoadedObject;
+use super::fork::ForkBlocker;
 use super::panic::contain_panic;
 
 /// Visits the loaded objects, the program first. None is unloaded during the visit.
@@ -17,9 +19,19 @@ pub fn for_each_object<T>(mut visit: impl FnMut(&LoadedObject<'_>) -> ControlFlo
     found
 }
 
+/// One more than the unloads that an audit module has heard of. Zero without one.
+pub static AUDITED_UNLOADS: AtomicU64 = AtomicU64::new(0);
+
 /// Changes whenever a library is unloaded.
+#[inline]
 pub fn unload_count() -> u64 {
-    counter(|info| info.dlpi_subs)
+    match AUDITED_UNLOADS.load(Ordering::Acquire) {
+        0 => {
+            let _no_fork = ForkBlocker::new();
+            counter(|info| info.dlpi_subs)
+        }
+        heard => heard,
+    }
 }
 
 /// Changes whenever a library is loaded.

@@ -18,7 +18,7 @@ mod stderr;
 mod thread;
 mod vtable;
 
-pub use cpu::{prefetch, prefetch_once, process_started, since_boot};
+pub use cpu::{cpu_ticks, prefetch, prefetch_once, process_started, since_boot};
 pub use elf::{LinkMap, LoadedObject};
 pub use exit::{before_driver_exits, on_exit};
 pub use fork::{ForkBlocker, on_fork};
@@ -26,7 +26,7 @@ pub use fork::{ForkBlocker, on_fork};
 pub use heap::trim_heaps;
 pub use leaked::LeakedSlot;
 pub use loader::{
-    find_symbol, for_each_object, load_among_program_libraries, load_count, load_library, own_module,
+    AUDITED_UNLOADS, find_symbol, for_each_object, load_among_program_libraries, load_count, load_library, own_module,
     pin_own_module, unload_count,
 };
 pub use panic::{contain_panic, lock};

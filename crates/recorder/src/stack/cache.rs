@@ -6,23 +6,33 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use vramtrace_format::{Definitions, Parts, StackId};
 
-use super::layouts::{self, Layouts};
+use super::frames::{Verified, VerifiedRules, WalkedFrame};
+use super::hash::{Part, Point, StackHash};
 use super::python::PythonStacks;
 use super::reference;
 use super::registers::Registers;
-use super::table::StackTable;
-use super::trie::{Trie, Walk};
-use super::unwind::{Slots, StackMemory};
+use super::runs::Runs;
+use super::table::{Interned, StackTable};
+use super::unwind::StackMemory;
 use crate::labels::in_force::CallSite;
 use crate::os::{self, ForkBlocker};
 use crate::python::Interpreter;
 
+/// What a thread has learned is thrown away and learned again beyond these, at about 10 MiB in all.
+const MAX_RUN_BYTES: usize = 4 << 20;
+const MAX_RULES: usize = 50_000;
+const MAX_STACKS: usize = 200_000;
+
 /// The stacks that one thread has learned. When the thread ends, another can take the cache over.
 #[derive(Default)]
 pub struct StackCache {
-    trie: Trie,
-    layouts: Layouts,
-    /// The loader's count of unloads when the trie was built.
+    runs: Runs,
+    stacks: HashMap<StackHash, Interned>,
+    rules: VerifiedRules,
+    point: Point,
+    /// Those of the latest walk by single frames.
+    frames: Vec<WalkedFrame>,
+    /// The loader's count of unloads for which all that holds.
     unload_count: u64,
     /// By the address of the caller's location.
     with_callers: HashMap<(StackId, usize), StackId>,
@@ -89,34 +99,27 @@ impl StackCache {
 
     #[inline]
     pub(super) fn recall(&mut self, registers: &Registers, memory: &StackMemory) -> Option<StackId> {
-        let Walk { stack, may_be_unloaded } =
-            self.layouts.recall(registers, memory).or_else(|| self.walk(registers, memory))?;
+        let known = self.runs.walk(*registers, memory).and_then(|hash| self.stacks.get(&hash).copied());
+        let Interned { stack, may_be_unloaded } = known.or_else(|| {
+            let hash = self.walk_by_frames(registers, memory)?;
+            self.stacks.get(&hash).copied()
+        })?;
         // Another library may since have been loaded at the same addresses.
-        let stale = may_be_unloaded && {
-            let _no_fork = ForkBlocker::new();
-            os::unload_count() != self.unload_count
-        };
-        (!stale).then_some(stack)
+        (!may_be_unloaded || os::unload_count() == self.unload_count).then_some(stack)
     }
 
+    /// Also teaches the runs this stack.
     #[inline(never)]
-    fn walk(&mut self, registers: &Registers, memory: &StackMemory) -> Option<Walk> {
-        if self.trie.is_empty() {
-            return None;
-        } else if !self.layouts.has_room(registers) {
-            return self.trie.walk(registers, memory, drop);
+    fn walk_by_frames(&mut self, registers: &Registers, memory: &StackMemory) -> Option<StackHash> {
+        let is_whole = self.rules.walk(*registers, memory, &mut self.frames)?;
+        if self.runs.size_bytes() > MAX_RUN_BYTES {
+            self.runs = Runs::default();
         }
-        let mut steps = Vec::new();
-        let walk = self.trie.walk(registers, memory, |step| steps.push(step))?;
-        if let Some(slots) = Slots::of(&steps, *registers, memory) {
-            self.layouts.learn(registers, memory, slots, walk);
+        if is_whole {
+            self.runs.learn(&self.frames, memory, &self.point);
         }
-        Some(walk)
-    }
-
-    /// Drops the layouts, which depend on the addresses of this thread's stack.
-    pub fn for_another_thread(self) -> Self {
-        Self { layouts: Layouts::default(), ..self }
+        let all = self.frames.iter().fold(Part::EMPTY, |part, frame| part.and(frame.registers.ip, &self.point));
+        Some(StackHash::EMPTY.and(all))
     }
 
     #[cold]
@@ -128,18 +131,25 @@ impl StackCache {
         definitions: &Mutex<Definitions>,
     ) -> StackId {
         let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
-        layouts::prepare();
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
-        if self.unload_count != unload_count || self.trie.is_full() {
+        if self.unload_count != unload_count || self.rules.len() > MAX_RULES || self.stacks.len() > MAX_STACKS {
             *self = Self { unload_count, ..Self::default() };
         }
         self.has_met_new_code = true;
         let mut table = os::lock(table);
-        let walk = table.intern(&trace, unload_count, definitions);
-        if let Some(memory) = memory {
-            self.trie.learn(registers, &memory, &trace, walk, |address| table.rule(address));
+        let interned = table.intern(&trace, unload_count, definitions);
+        let Some(memory) = memory else { return interned.stack };
+        let verified = self.rules.verify(*registers, &memory, &trace, |address| table.rule(address));
+        drop(table);
+        match verified {
+            Verified::All => {
+                let hash = self.walk_by_frames(registers, &memory);
+                self.stacks.extend(hash.map(|hash| (hash, interned)));
+            }
+            Verified::OneWithdrawn => self.runs = Runs::default(),
+            Verified::NotAll => {}
         }
-        walk.stack
+        interned.stack
     }
 }

@@ -66,7 +66,7 @@ impl SharedStacks {
         if let Ok(mut spares) = self.spare_caches.try_lock()
             && spares.len() < MAX_SPARE_CACHES
         {
-            spares.push(cache.for_another_thread());
+            spares.push(cache);
         }
     }
 }

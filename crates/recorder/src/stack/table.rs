@@ -13,7 +13,6 @@ use vramtrace_format::{
 use super::modules::ModuleFile;
 use super::reference::Trace;
 use super::rules::{Rule, Rules};
-use super::trie::Walk;
 use crate::labels::in_force::CallSite;
 use crate::os;
 use crate::python::{Item, SourceLine};
@@ -36,6 +35,13 @@ pub struct StackTable {
     unload_count: u64,
 }
 
+#[derive(Clone, Copy)]
+pub struct Interned {
+    pub stack: StackId,
+    /// The stack runs through a library that the program could unload.
+    pub may_be_unloaded: bool,
+}
+
 #[derive(Clone)]
 struct LoadedModule {
     id: ModuleId,
@@ -50,7 +56,7 @@ impl StackTable {
         trace: &Trace,
         unload_count: u64,
         definitions: &Mutex<Definitions>,
-    ) -> Walk {
+    ) -> Interned {
         if self.unload_count != unload_count {
             (self.loaded, self.rules, self.unload_count) = (Vec::new(), Rules::default(), unload_count);
         }
@@ -62,7 +68,7 @@ impl StackTable {
             Frame { module, offset: frame.return_address.wrapping_sub(bias as u64) }
         });
         let frames: Vec<_> = frames.collect();
-        Walk { stack: self.of_frames(frames, trace.truncated, definitions), may_be_unloaded }
+        Interned { stack: self.of_frames(frames, trace.truncated, definitions), may_be_unloaded }
     }
 
     /// A stack of Python frames alone.

@@ -1,5 +1,6 @@
 //! Takes entries from the program's threads, and puts them in one order for the collector.
 
+mod clock;
 mod queue;
 mod raw;
 mod ring;

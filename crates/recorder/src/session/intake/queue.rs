@@ -8,6 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use vramtrace_format::{CallResult, Nanos, Note, StepId};
 
+use super::clock;
 use super::raw::RawCall;
 use super::ring::{Entry, Position, Ring};
 use super::work::WorkCounter;
@@ -116,7 +117,7 @@ impl Intake {
 
     #[inline]
     pub fn now(&self) -> Nanos {
-        os::since_boot() - self.epoch
+        clock::since_boot() - self.epoch
     }
 
     #[inline(always)]

@@ -6,7 +6,7 @@ use super::devices;
 use crate::capture::caller::stamp;
 use crate::capture::entered::Entered;
 use crate::capture::frameworks::{self, Discovery};
-use crate::driver::Driver;
+use crate::driver::{Driver, forget_handles};
 use crate::driver::abi::CUresult;
 use crate::session::{RawCall, Session};
 use crate::stack::Registers;
@@ -77,6 +77,10 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         mut raw: RawCall,
         outcome: impl FnOnce(CUresult) -> CUresult,
     ) -> CUresult {
+        // A block's free is the only release that can end no context or stream.
+        if !matches!(raw.call.api, Api::MemFree | Api::MemFreeAsync) {
+            forget_handles();
+        }
         let Some(entered) = Entered::for_release() else { return (self.real)() };
         let _changing = (footprint == Footprint::Changes).then(|| entered.session().watch().changing());
         let pending = entered.run(|session| {
