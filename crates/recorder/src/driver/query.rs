@@ -102,7 +102,9 @@ impl Driver {
     pub fn current_context(&self) -> (Address, Place) {
         // SAFETY: Each query writes one value.
         unsafe {
-            let Some(context) = ask(|out| self.functions.cuCtxGetCurrent(out)) else { return (Address(0), Place::Unknown) };
+            let Some(context) = ask(|out| self.functions.cuCtxGetCurrent(out)) else {
+                return (Address(0), Place::Unknown);
+            };
             let found = remembered::or_ask(Asked::Context, context.0, || {
                 let device = ask(|out| self.functions.cuCtxGetDevice(out))?;
                 Some((HandleKind::Context.key(context.0), device_place(Some(device))))

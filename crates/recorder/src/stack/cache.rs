@@ -15,11 +15,11 @@ use super::runs::Runs;
 use super::table::{Interned, StackTable};
 use super::unwind::StackMemory;
 use crate::labels::in_force::CallSite;
-use crate::os::{self, ForkBlocker};
+use crate::os;
 use crate::python::Interpreter;
 
-/// What a thread has learned is thrown away and learned again beyond these, at about 10 MiB in all.
-const MAX_RUN_BYTES: usize = 4 << 20;
+/// What a thread has learned is thrown away and learned again beyond these, at about 12 MiB in all.
+const MAX_RUN_BYTES: usize = 6 << 20;
 const MAX_RULES: usize = 50_000;
 const MAX_STACKS: usize = 200_000;
 
@@ -118,7 +118,8 @@ impl StackCache {
         if is_whole {
             self.runs.learn(&self.frames, memory, &self.point);
         }
-        let all = self.frames.iter().fold(Part::EMPTY, |part, frame| part.and(frame.registers.ip, &self.point));
+        let all =
+            self.frames.iter().fold(Part::EMPTY, |part, frame| part.and(frame.registers.ip, &self.point));
         Some(StackHash::EMPTY.and(all))
     }
 
@@ -130,10 +131,11 @@ impl StackCache {
         table: &Mutex<StackTable>,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let _undisturbed = (ForkBlocker::new(), os::NoCancel::new());
+        let _undisturbed = os::Undisturbed::new();
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
-        if self.unload_count != unload_count || self.rules.len() > MAX_RULES || self.stacks.len() > MAX_STACKS {
+        if self.unload_count != unload_count || self.rules.len() > MAX_RULES || self.stacks.len() > MAX_STACKS
+        {
             *self = Self { unload_count, ..Self::default() };
         }
         self.has_met_new_code = true;

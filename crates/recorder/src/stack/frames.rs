@@ -28,7 +28,12 @@ impl VerifiedRules {
 
     /// Fills `frames` with the one of `registers` and at most [`MAX_DEPTH`] above it. Says whether the last is
     /// the outermost. `None` at a frame that has no verified rule.
-    pub fn walk(&self, mut registers: Registers, memory: &StackMemory, frames: &mut Vec<WalkedFrame>) -> Option<bool> {
+    pub fn walk(
+        &self,
+        mut registers: Registers,
+        memory: &StackMemory,
+        frames: &mut Vec<WalkedFrame>,
+    ) -> Option<bool> {
         frames.clear();
         loop {
             match self.0.get(&registers.ip) {
@@ -56,7 +61,8 @@ impl VerifiedRules {
         let mut address = Some(FrameAddress::from_instruction_pointer(registers.ip));
         for expected in trace.frames.iter().map(Some).chain((!trace.truncated).then_some(None)) {
             let was_trusted = self.0.contains_key(&registers.ip);
-            let rule = self.0.entry(registers.ip).or_insert_with(|| address.map_or(Rule::Unknown, &mut rule_at));
+            let rule =
+                self.0.entry(registers.ip).or_insert_with(|| address.map_or(Rule::Unknown, &mut rule_at));
             let caller = match (*rule, expected) {
                 (Rule::Outermost, None) => break,
                 (Rule::Unknown, _) => return Verified::NotAll,

@@ -39,7 +39,10 @@ impl Part {
     pub const EMPTY: Self = Self { factor: 1, sum: 0 };
 
     pub fn and(self, address: u64, point: &Point) -> Self {
-        Self { factor: multiply_add(self.factor, point.0, 0), sum: multiply_add(self.sum, point.0, address % PRIME) }
+        Self {
+            factor: multiply_add(self.factor, point.0, 0),
+            sum: multiply_add(self.sum, point.0, address % PRIME),
+        }
     }
 }
 
@@ -59,11 +62,15 @@ mod tests {
     fn the_hash_depends_on_the_frames_and_not_on_how_they_are_grouped() {
         let point = Point::default();
         let hash = |groups: &[&[u64]]| {
-            let part = |group: &&[u64]| group.iter().fold(Part::EMPTY, |part, address| part.and(*address, &point));
+            let part =
+                |group: &&[u64]| group.iter().fold(Part::EMPTY, |part, address| part.and(*address, &point));
             groups.iter().map(part).fold(StackHash::EMPTY, StackHash::and)
         };
         let whole = hash(&[&[7, u64::MAX, 9, PRIME - 1]]);
         assert!(whole == hash(&[&[7], &[u64::MAX, 9], &[PRIME - 1]]));
-        assert!(whole != hash(&[&[7, 9, u64::MAX, PRIME - 1]]) && whole != hash(&[&[0, 7, u64::MAX, 9, PRIME - 1]]));
+        assert!(
+            whole != hash(&[&[7, 9, u64::MAX, PRIME - 1]])
+                && whole != hash(&[&[0, 7, u64::MAX, 9, PRIME - 1]])
+        );
     }
 }

@@ -16,18 +16,20 @@ use super::unwind::{Check, StackMemory};
 const MIN_SLOTS: usize = 256;
 /// So many slots stay free for each run that a search seldom takes a second look.
 const SLOTS_PER_RUN: usize = 4;
-/// Checks come in groups of this many, so that most runs take the same branches.
+/// Checks come in groups, padded by repetition, so that most runs take the same branches. The first is part
+/// of the run itself, and has only return addresses.
+const FIRST_GROUP: usize = 3;
 const GROUP: usize = 4;
 
 /// Offsets count from the first frame's stack pointer, or from its frame pointer if its rule does.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[repr(C, align(128))]
 struct Run {
     /// That of its first frame. Zero in a free slot.
     address: u64,
     hash: Part,
-    first_group: u32,
-    groups: u32,
+    later_groups_start: u32,
+    later_groups: u32,
     frames: u32,
     highest_offset: u32,
     /// Where the registers of the frame after it are. The last two are offsets of words.
@@ -37,6 +39,8 @@ struct Run {
     from_fp: bool,
     saves_fp: bool,
     is_last: bool,
+    first_checks: u8,
+    first_group: [Check; FIRST_GROUP],
 }
 
 #[derive(Default)]
@@ -53,7 +57,7 @@ impl Runs {
     }
 
     /// `None` if the stack leaves the known runs.
-    #[inline]
+    #[inline(never)]
     pub fn walk(&self, mut registers: Registers, memory: &StackMemory) -> Option<StackHash> {
         let (mut hash, mut frames) = (StackHash::EMPTY, 0);
         while frames <= MAX_DEPTH {
@@ -78,7 +82,9 @@ impl Runs {
                 }
                 Some(run) => self.frames_in_common(&run, frames),
                 // A frame that begins a run is where stacks have parted before.
-                None => 1 + frames[1..].iter().take_while(|frame| self.find(frame.registers.ip).is_none()).count(),
+                None => {
+                    1 + frames[1..].iter().take_while(|frame| self.find(frame.registers.ip).is_none()).count()
+                }
             };
             let Some((run, checks)) = lay_out(&frames[..length], point) else { return };
             frames = &frames[run.frames as usize..];
@@ -106,15 +112,21 @@ impl Runs {
     }
 
     /// The registers of the frame after the run.
-    #[inline]
+    #[inline(always)]
     fn follow(&self, run: &Run, registers: Registers, memory: &StackMemory) -> Option<Registers> {
         let base = std::hint::select_unpredictable(run.from_fp, registers.fp, registers.sp);
         let words = memory.words(base, run.highest_offset)?;
-        let groups = &self.checks[run.first_group as usize..][..run.groups as usize];
         // SAFETY: `highest_offset` covers every offset. Each word is read only after the checks before it have
         // held, so it is one that a live frame saved.
         unsafe {
-            groups.iter().all(|group| group.iter().all(|check| words.holds(check))).then(|| Registers {
+            let holds = (run.first_checks == 0
+                || run.first_group.iter().all(|check| words.holds_return_address(check)))
+                && (run.later_groups == 0
+                    || self
+                        .later_groups(run)
+                        .iter()
+                        .all(|group| group.iter().all(|check| words.holds(check))));
+            holds.then(|| Registers {
                 ip: words.return_address(run.next_ip),
                 sp: base.wrapping_add(run.next_sp.into()),
                 fp: std::hint::select_unpredictable(run.saves_fp, words.read(run.next_fp), registers.fp),
@@ -122,19 +134,29 @@ impl Runs {
         }
     }
 
+    #[inline]
+    fn later_groups(&self, run: &Run) -> &[[Check; GROUP]] {
+        &self.checks[run.later_groups_start as usize..][..run.later_groups as usize]
+    }
+
     /// At least the first.
     fn frames_in_common(&self, run: &Run, frames: &[WalkedFrame]) -> usize {
-        let known = self.checks[run.first_group as usize..][..run.groups as usize].as_flattened();
+        let known =
+            [&run.first_group[..run.first_checks.into()], self.later_groups(run).as_flattened()].concat();
         let mut layout = Layout::new(&frames[0]);
-        let is_shared = |pair: &&[WalkedFrame]| layout.add(&pair[0], &pair[1]).is_some() && known.starts_with(&layout.checks);
+        let is_shared = |pair: &&[WalkedFrame]| {
+            layout.add(&pair[0], &pair[1]).is_some() && known.starts_with(&layout.checks)
+        };
         (1 + frames.windows(2).take_while(is_shared).count()).min(run.frames as usize)
     }
 
     fn insert(&mut self, mut run: Run, checks: &[Check]) {
-        run.first_group = self.checks.len() as u32;
-        let padded = |group: &[Check]| std::array::from_fn(|index| group[index.min(group.len() - 1)]);
-        self.checks.extend(checks.chunks(GROUP).map(padded));
-        run.groups = self.checks.len() as u32 - run.first_group;
+        let first = checks.iter().take(FIRST_GROUP).take_while(|check| check.is_of_return_address()).count();
+        let (first, later) = checks.split_at(first);
+        (run.first_checks, run.first_group) = (first.len() as u8, padded(first));
+        (run.later_groups_start, run.later_groups) =
+            (self.checks.len() as u32, later.len().div_ceil(GROUP) as u32);
+        self.checks.extend(later.chunks(GROUP).map(padded));
         if (self.count + 1) * SLOTS_PER_RUN > self.slots.len() {
             let larger = vec![Run::default(); (2 * self.slots.len()).max(MIN_SLOTS)];
             let known = std::mem::replace(&mut self.slots, larger);
@@ -152,6 +174,10 @@ impl Runs {
         self.count += usize::from(self.slots[index].address == 0);
         self.slots[index] = run;
     }
+}
+
+fn padded<const LENGTH: usize>(checks: &[Check]) -> [Check; LENGTH] {
+    std::array::from_fn(|index| checks.get(index).or(checks.last()).copied().unwrap_or_default())
 }
 
 /// A run of as many of `frames` as have a fixed place. `None` if even the first has none.
@@ -194,7 +220,11 @@ struct Exit {
 impl Layout {
     fn new(first: &WalkedFrame) -> Self {
         let from_fp = first.step.is_some_and(|step| step.from_fp);
-        Self { base: if from_fp { first.registers.fp } else { first.registers.sp }, saved_fp: None, checks: Vec::new() }
+        Self {
+            base: if from_fp { first.registers.fp } else { first.registers.sp },
+            saved_fp: None,
+            checks: Vec::new(),
+        }
     }
 
     /// Adds the caller of the latest frame. `None`, with nothing changed, if it has to begin a run of its own.
@@ -202,7 +232,9 @@ impl Layout {
         let exit = self.exit(latest)?;
         // Most code keeps data in the frame pointer, so a saved one counts only if a step uses it.
         let of_frame_pointer = match caller.step {
-            Some(step) if step.from_fp => Some(Check::pointer(exit.saved_fp?, self.offset(caller.registers.fp)?)),
+            Some(step) if step.from_fp => {
+                Some(Check::pointer(exit.saved_fp?, self.offset(caller.registers.fp)?))
+            }
             _ => None,
         };
         self.checks.push(Check::return_address(exit.return_address, caller.registers.ip));
@@ -218,11 +250,15 @@ impl Layout {
         Some(Exit {
             sp: self.offset(sp)?,
             return_address: below(step.return_address_depth)?,
-            saved_fp: if step.saved_fp_depth == 0 { self.saved_fp } else { Some(below(step.saved_fp_depth)?) },
+            saved_fp: if step.saved_fp_depth == 0 {
+                self.saved_fp
+            } else {
+                Some(below(step.saved_fp_depth)?)
+            },
         })
     }
 
     fn offset(&self, address: u64) -> Option<u32> {
-        u32::try_from(address.wrapping_sub(self.base)).ok().filter(|offset| offset.is_multiple_of(8))
+        u32::try_from(address.wrapping_sub(self.base)).ok()
     }
 }

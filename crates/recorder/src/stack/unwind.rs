@@ -36,7 +36,7 @@ impl UnwindStep {
 }
 
 /// A word that a stack must hold, at an offset from some base.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Check {
     offset: u32,
     /// All ones if `value` counts from the base too, and else zero.
@@ -51,6 +51,10 @@ impl Check {
 
     pub fn pointer(offset: u32, to_offset: u32) -> Self {
         Self { offset, base_mask: -1, value: to_offset.into() }
+    }
+
+    pub fn is_of_return_address(&self) -> bool {
+        self.base_mask == 0
     }
 
     pub fn offset(&self) -> u32 {
@@ -74,6 +78,17 @@ impl Words {
         unsafe { self.return_address(check.offset) == expected }
     }
 
+    /// The same in fewer instructions, for a check of a return address.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::read`].
+    #[inline]
+    pub unsafe fn holds_return_address(&self, check: &Check) -> bool {
+        // SAFETY: Passed on from the caller.
+        unsafe { self.return_address(check.offset) == check.value }
+    }
+
     /// # Safety
     ///
     /// As for [`Self::read`].
@@ -89,8 +104,8 @@ impl Words {
     /// frames below must have led to this word too.
     #[inline]
     pub unsafe fn read(&self, offset: u32) -> u64 {
-        // SAFETY: Passed on from the caller. It is volatile so that it is not moved above the check before it.
-        unsafe { ((self.base + u64::from(offset)) as *const u64).read_volatile() }
+        // SAFETY: Passed on from the caller.
+        unsafe { ((self.base + u64::from(offset)) as *const u64).read_unaligned() }
     }
 }
 
@@ -111,8 +126,8 @@ impl StackMemory {
     /// From `base` up to the word at `highest_offset`.
     #[inline]
     pub fn words(&self, base: u64, highest_offset: u32) -> Option<Words> {
-        let above = self.last_word_offset.checked_sub(base.wrapping_sub(self.start))?;
-        (u64::from(highest_offset) <= above && base.is_multiple_of(8)).then_some(Words { base })
+        let highest = base.wrapping_sub(self.start).checked_add(highest_offset.into())?;
+        (highest <= self.last_word_offset).then_some(Words { base })
     }
 
     #[inline]

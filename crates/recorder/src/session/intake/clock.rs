@@ -51,7 +51,8 @@ impl Reading {
     #[inline]
     fn time_at(self, ticks: u64) -> Option<Nanos> {
         let elapsed = ticks.wrapping_sub(self.ticks);
-        (elapsed < self.good_for_ticks).then(|| Nanos(self.time.0 + (elapsed.wrapping_mul(self.rate) >> FRACTION_BITS)))
+        (elapsed < self.good_for_ticks)
+            .then(|| Nanos(self.time.0 + (elapsed.wrapping_mul(self.rate) >> FRACTION_BITS)))
     }
 
     fn followed_by(self, ticks: u64, time: Nanos) -> Self {
@@ -85,7 +86,10 @@ mod tests {
         const MICROSECOND: u64 = 1000;
         for _ in 0..200_000 {
             let (before, time, after) = (os::since_boot(), since_boot(), os::since_boot());
-            assert!((before.0 - MICROSECOND..after.0 + MICROSECOND).contains(&time.0), "{before:?} {time:?} {after:?}");
+            assert!(
+                (before.0 - MICROSECOND..after.0 + MICROSECOND).contains(&time.0),
+                "{before:?} {time:?} {after:?}"
+            );
         }
     }
 }

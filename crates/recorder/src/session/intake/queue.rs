@@ -9,8 +9,9 @@ use foldhash::HashMap;
 use vramtrace_format::{CallResult, Nanos, Note, StepId};
 
 use super::clock;
+use super::position::Position;
 use super::raw::RawCall;
-use super::ring::{Entry, Position, Ring};
+use super::ring::{Entry, Ring};
 use super::work::WorkCounter;
 use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;
@@ -59,7 +60,7 @@ impl Intake {
         self.push(Entry::StepEnded(self.now(), step));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_free(&self, raw: RawCall) -> Option<PendingFree> {
         self.push(Entry::PendingFree(raw)).map(PendingFree)
     }
@@ -83,6 +84,11 @@ impl Intake {
         if self.work.totals().calls() > 0 {
             self.note(|| Note::Work(self.work.totals()));
         }
+    }
+
+    /// For the collector, at the end: the last totals.
+    pub fn work_note(&self) -> Option<Note> {
+        Some(self.work.totals()).filter(|totals| totals.calls() > 0).map(Note::Work)
     }
 
     /// For the collector, when it comes to a note's entry.
@@ -127,7 +133,7 @@ impl Intake {
         Some(position)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&self) -> Option<Position> {
         let position = self.ring.reserve();
         if position.is_watermark() {
@@ -152,6 +158,7 @@ impl Intake {
         false
     }
 
+    #[inline(never)]
     pub fn wake_collector(&self) {
         self.collector_alarm.ring();
     }

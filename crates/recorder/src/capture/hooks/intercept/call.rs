@@ -6,8 +6,8 @@ use super::devices;
 use crate::capture::caller::stamp;
 use crate::capture::entered::Entered;
 use crate::capture::frameworks::{self, Discovery};
-use crate::driver::{Driver, forget_handles};
 use crate::driver::abi::CUresult;
+use crate::driver::{Driver, forget_handles};
 use crate::session::{RawCall, Session};
 use crate::stack::Registers;
 
@@ -48,10 +48,11 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     ) -> CUresult {
         let Some(entered) = Entered::new() else { return (self.real)() };
         let changing = (footprint == Footprint::Changes).then(|| entered.session().watch().changing());
+        let began = entered.session().intake().ring.moment();
         let result = (self.real)();
         entered.run(|session| {
             let Some(mut raw) = describe(session, result) else { return };
-            raw.call.result = result.into();
+            (raw.call.result, raw.far_end) = (result.into(), began);
             devices::watch(session, raw.call.place, self.driver);
             devices::watch(session, raw.context_place, self.driver);
             if stamp(session, &mut raw.call, self.registers) && frameworks::discover() == Discovery::Python {
