@@ -9,54 +9,63 @@ use crate::{Bench, figure, medians, show};
 
 const PAIRS: u64 = 2_000_000;
 const TRACED_PAIRS: u64 = 20_000;
-const STACKS: u32 = 1000;
 
-pub fn workload(kind: &str, pairs: u64, threads: u64) -> String {
-    format!("./workload {kind} {STACKS} {pairs} {threads}")
+/// How the frames of the 1,024 stacks differ.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Frames {
+    Even,
+    Mixed,
+    Ragged,
 }
 
-fn recorded(bench: &Bench, kind: &str, threads: u64) -> Result<Run> {
-    let (run, calls) = bench.record(&format!("-- {}", workload(kind, PAIRS, threads)))?;
+pub fn workload(kind: &str, frames: Frames, pairs: u64, threads: u64) -> String {
+    format!("./workload {kind} {} {pairs} {threads}", format!("{frames:?}").to_lowercase())
+}
+
+fn recorded(bench: &Bench, kind: &str, frames: Frames, threads: u64) -> Result<Run> {
+    let (run, calls) = bench.record(&format!("-- {}", workload(kind, frames, PAIRS, threads)))?;
     ensure!(calls == 2 * PAIRS * threads, "events were lost");
     Ok(run)
 }
 
+/// The nanoseconds that were added to a pair: by the clock, and of CPU time in all threads and helpers.
+fn added(bench: &Bench, with: Run, kind: &str, frames: Frames) -> Result<[f64; 2]> {
+    let without = bench.run(&workload(kind, frames, PAIRS, 1))?;
+    Ok([
+        figure(&with, "clock")? - figure(&without, "clock")?,
+        (with.cpu_seconds - without.cpu_seconds) * 1e9 / PAIRS as f64,
+    ])
+}
+
+pub fn added_by_heaptrack(bench: &Bench, frames: Frames) -> Result<[f64; 2]> {
+    added(bench, bench.run(&format!("heaptrack -o heap {}", workload("heap", frames, PAIRS, 1)))?, "heap", frames)
+}
+
 pub fn one_thread(bench: &Bench) -> Result<()> {
-    let added = |with: Run, kind| {
-        let without = bench.run(&workload(kind, PAIRS, 1))?;
-        anyhow::Ok((
-            figure(&with, "clock")? - figure(&without, "clock")?,
-            (with.cpu_seconds - without.cpu_seconds) * 1e9 / PAIRS as f64,
-        ))
-    };
-    let [ours, our_cpu, heaptracks, its_cpu, traces, slowest] = medians(|| {
-        let ours = added(recorded(bench, "cuda", 1)?, "cuda")?;
-        let heaptracks =
-            added(bench.run(&format!("heaptrack -o heap {}", workload("heap", PAIRS, 1)))?, "heap")?;
-        Ok([
-            ours.0,
-            ours.1,
-            heaptracks.0,
-            heaptracks.1,
-            two_traces_ns(bench)?,
-            figure(&recorded(bench, "timed", 1)?, "p999")?,
-        ])
+    for frames in [Frames::Even, Frames::Mixed, Frames::Ragged] {
+        let [ours, our_cpu, heaptracks, its_cpu] = medians(|| {
+            let ours = added(bench, recorded(bench, "cuda", frames, 1)?, "cuda", frames)?;
+            Ok([ours, added_by_heaptrack(bench, frames)?].as_flattened().try_into()?)
+        })?;
+        println!("{frames:?} frames: {ours:.0} ns are added to a pair, and {heaptracks:.0} ns by heaptrack.");
+        show("as a share of heaptrack's", ours / heaptracks, 0.4);
+        println!("CPU of all threads and helpers: {our_cpu:.0} ns a pair. heaptrack's is {its_cpu:.0} ns.");
+        show("as a share of heaptrack's", our_cpu / its_cpu, 0.5);
+    }
+    let [ours, traces, slowest] = medians(|| {
+        let [ours, _] = added(bench, recorded(bench, "cuda", Frames::Mixed, 1)?, "cuda", Frames::Mixed)?;
+        Ok([ours, two_traces_ns(bench)?, figure(&recorded(bench, "timed", Frames::Mixed, 1)?, "p999")?])
     })?;
-    println!(
-        "Added to a pair: {ours:.0} ns. heaptrack adds {heaptracks:.0} ns, and two backtraces take {traces:.0} ns."
-    );
-    show("as a share of heaptrack's", ours / heaptracks, 0.6);
-    show("as a share of the backtraces", ours / traces, 0.05);
+    println!("Two backtraces of mixed frames take {traces:.0} ns.");
+    show("a pair's cost, as a share of that", ours / traces, 0.05);
     show("99.9th percentile of one call, in µs", slowest / 1e3, 20.0);
-    println!("CPU of all threads and helpers: {our_cpu:.0} ns a pair. heaptrack's is {its_cpu:.0} ns.");
-    show("as a share of heaptrack's", our_cpu / its_cpu, 0.5);
     Ok(())
 }
 
 pub fn two_threads(bench: &Bench) -> Result<()> {
     let added = |threads| {
         let (with, without) =
-            (recorded(bench, "cuda", threads)?, bench.run(&workload("cuda", PAIRS, threads))?);
+            (recorded(bench, "cuda", Frames::Mixed, threads)?, bench.run(&workload("cuda", Frames::Mixed, PAIRS, threads))?);
         anyhow::Ok([
             figure(&with, "clock")? - figure(&without, "clock")?,
             figure(&with, "cpu")? - figure(&without, "cpu")?,
@@ -79,7 +88,7 @@ pub fn launches(bench: &Bench) -> Result<()> {
             |with: Run, script: &str| anyhow::Ok(figure(&with, "cpu")? - figure(&bench.run(script)?, "cpu")?);
         Ok([
             added(bench.record("-- ./launches")?.0, "./launches")?,
-            added(recorded(bench, "cuda", 1)?, &workload("cuda", PAIRS, 1))?,
+            added(recorded(bench, "cuda", Frames::Mixed, 1)?, &workload("cuda", Frames::Mixed, PAIRS, 1))?,
         ])
     })?;
     println!("Added to a launch: {launch:.1} ns of the thread's CPU. To a pair: {pair:.0} ns.");
@@ -98,9 +107,9 @@ fn two_traces_ns(bench: &Bench) -> Result<f64> {
     // SAFETY: The library has no constructors, and this is the signature in `workload.c`.
     unsafe {
         let library = libloading::Library::new(bench.0.path().join("workload.so"))?;
-        let trace_pairs = library.get::<extern "C" fn(extern "C" fn(), u32, u64)>(b"trace_pairs")?;
+        let trace_pairs = library.get::<extern "C" fn(extern "C" fn(), u64)>(b"trace_pairs")?;
         let started = Instant::now();
-        trace_pairs(trace, STACKS, TRACED_PAIRS);
+        trace_pairs(trace, TRACED_PAIRS);
         Ok(started.elapsed().as_secs_f64() * 1e9 / TRACED_PAIRS as f64)
     }
 }

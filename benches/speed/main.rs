@@ -1,12 +1,14 @@
 //! What recording and reporting cost, each beside its target, in one run. It needs `heaptrack` on
-//! the path, and builds the candle program of the conformance suite. It fails if an event is lost.
+//! the path, and builds release 1 and the candle program of the conformance suite.
+//! It fails if an event is lost.
 //!
 //! ```text
-//! cargo bench --bench speed              # or name some of: calls threads launches candle pytorch report
+//! cargo bench --bench speed              # or name some of: calls threads collector launches candle pytorch report
 //! ```
 
 mod calls;
 mod candle;
+mod collector;
 mod report;
 #[path = "../support.rs"]
 mod support;
@@ -32,6 +34,7 @@ fn main() -> Result<()> {
     let parts = [
         ("calls", calls::one_thread as fn(&Bench) -> _),
         ("threads", calls::two_threads),
+        ("collector", collector::against_release_1),
         ("launches", calls::launches),
         ("candle", candle::decoding),
         ("pytorch", tensors::pytorch),

@@ -2,17 +2,17 @@
 
 use anyhow::Result;
 
-use crate::calls::workload;
+use crate::calls::{Frames, workload};
 use crate::{Bench, medians, show};
 
 const PAIRS: u64 = 1_000_000;
 
 pub fn speed(bench: &Bench) -> Result<()> {
     for (name, pairs) in [("small", PAIRS), ("large", 10 * PAIRS)] {
-        bench.record(&format!("-- {}", workload("cuda", pairs, 1)))?;
+        bench.record(&format!("-- {}", workload("cuda", Frames::Mixed, pairs, 1)))?;
         bench.run(&format!("mv run.vram {name}.vram"))?;
     }
-    bench.run(&format!("heaptrack -o large.heap {}", workload("heap", 10 * PAIRS, 1)))?;
+    bench.run(&format!("heaptrack -o large.heap {}", workload("heap", Frames::Mixed, 10 * PAIRS, 1)))?;
     let [small, its_memory, large, memory, heaptracks] = medians(|| {
         let [small, large] =
             ["small", "large"].map(|name| bench.run(&format!(r#"exec "$VRAMTRACE" report {name}.vram"#)));

@@ -1,7 +1,8 @@
 /* Usage: workload cuda|heap|timed even|mixed|ragged PAIRS THREADS
    Each thread allocates and frees on 1,024 different stacks, in random order. They have 36 frames, of the
    same sizes on every stack (even) or of different ones (mixed), or else 26 to 66 of different sizes (ragged).
-   It prints the nanoseconds that a pair took, by the clock and in the thread's own CPU time. */
+   It prints the nanoseconds that a pair took, by the clock and in the thread's own CPU time, and what
+   the process's other threads spent on it. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,6 +99,7 @@ int main(int count, char **arguments) {
     int has_second = atoi(arguments[4]) > 1 && !pthread_create(&second, NULL, work, (void *)1);
     work(NULL);
     if (has_second) pthread_join(second, NULL);
+    printf("others: %f\n", (now_ns(CLOCK_PROCESS_CPUTIME_ID) - now_ns(CLOCK_THREAD_CPUTIME_ID)) / pairs);
     long bucket = 0;
     for (long calls = 0; kind == TIMED && (calls += calls_by_time[bucket]) < 2 * pairs * 0.999;) bucket++;
     printf("p999: %ld\n", (bucket + 1) * BUCKET_NS);
