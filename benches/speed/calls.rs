@@ -38,7 +38,12 @@ fn added(bench: &Bench, with: Run, kind: &str, frames: Frames) -> Result<[f64; 2
 }
 
 pub fn added_by_heaptrack(bench: &Bench, frames: Frames) -> Result<[f64; 2]> {
-    added(bench, bench.run(&format!("heaptrack -o heap {}", workload("heap", frames, PAIRS, 1)))?, "heap", frames)
+    added(
+        bench,
+        bench.run(&format!("heaptrack -o heap {}", workload("heap", frames, PAIRS, 1)))?,
+        "heap",
+        frames,
+    )
 }
 
 pub fn one_thread(bench: &Bench) -> Result<()> {
@@ -64,8 +69,10 @@ pub fn one_thread(bench: &Bench) -> Result<()> {
 
 pub fn two_threads(bench: &Bench) -> Result<()> {
     let added = |threads| {
-        let (with, without) =
-            (recorded(bench, "cuda", Frames::Mixed, threads)?, bench.run(&workload("cuda", Frames::Mixed, PAIRS, threads))?);
+        let (with, without) = (
+            recorded(bench, "cuda", Frames::Mixed, threads)?,
+            bench.run(&workload("cuda", Frames::Mixed, PAIRS, threads))?,
+        );
         anyhow::Ok([
             figure(&with, "clock")? - figure(&without, "clock")?,
             figure(&with, "cpu")? - figure(&without, "cpu")?,

@@ -17,8 +17,13 @@ pub fn against_release_1(bench: &Bench) -> Result<()> {
     ))?;
     let program = workload("cuda", Frames::Mixed, PAIRS, 1);
     let [now, then] = medians(|| {
-        let old = bench.run(&format!(r#"rm -f old.vram; "{folder}/target/release/vramtrace" record -o old.vram -- {program}"#))?;
-        Ok([figure(&bench.record(&format!("-- {program}"))?.0, "others")? / 2.0, figure(&old, "others")? / 2.0])
+        let old = bench.run(&format!(
+            r#"rm -f old.vram; "{folder}/target/release/vramtrace" record -o old.vram -- {program}"#
+        ))?;
+        Ok([
+            figure(&bench.record(&format!("-- {program}"))?.0, "others")? / 2.0,
+            figure(&old, "others")? / 2.0,
+        ])
     })?;
     println!(
         "The recorder's threads take {now:.0} ns of CPU an event, which is {:.1} million events a second. Release 1 takes {then:.0} ns.",

@@ -118,7 +118,7 @@ impl Circumstances<'_> {
         let has_freed = after.frees as f64 - before.frees as f64 >= kept_blocks / 2.0;
         let is_in_a_loop = has_freed && self.own_phase().is_some_and(goes_on)
             || self.repeats > MAX_LAYERS
-                && self.loops.begun_at(self.span().from, self.span().length() / 8.0).is_some_and(goes_on);
+                && self.loops.begun_at(self.span().from, self.span().length() / 8.0, 0).is_some_and(goes_on);
         let frees_little = freed.bytes.0 as f64 <= LOADING_TURNOVER * (kept.bytes - freed.bytes).0 as f64;
         turnover(after) - turnover(before) <= LOADING_TURNOVER * kept_blocks
             && (self.is_from_many_stacks() || (frees_little || !has_freed) && !is_in_a_loop)
@@ -173,7 +173,7 @@ impl Circumstances<'_> {
             Some(phase) if phase.from < end - self.slack() || phase.to <= end + self.slack() => {
                 phase.to <= end + self.slack()
             }
-            _ => self.repeats > MAX_TENSORS && self.loops.begun_at(end, self.slack()).is_some(),
+            _ => self.repeats > MAX_TENSORS && self.loops.begun_at(end, self.slack(), 0).is_some(),
         }
     }
 

@@ -92,9 +92,12 @@ impl Loops {
         (runs >= 1.0).then_some(Company { runs, span: typical.span, count: typical.count })
     }
 
-    /// The longest work that began within `slack` before `tick`, or soon after.
-    pub fn begun_at(&self, tick: f64, slack: f64) -> Option<Span> {
-        let begun = self.churning.iter().filter(|runs| (runs.span.from - tick).abs() <= slack);
+    /// The longest loop of at least `min_runs` that began within `slack` before `tick`, or soon after.
+    pub fn begun_at(&self, tick: f64, slack: f64, min_runs: u64) -> Option<Span> {
+        let begun = self
+            .churning
+            .iter()
+            .filter(|runs| (runs.span.from - tick).abs() <= slack && runs.count >= min_runs);
         begun.map(|runs| runs.span).max_by(|a, b| a.to.total_cmp(&b.to))
     }
 

@@ -86,7 +86,7 @@ fn converts_weights(it: &Circumstances<'_>) -> bool {
 }
 
 /// A failed run may have got through only some of them. For gains that ended, a looser fit will do.
-fn is_one_for_each_layer(it: &Circumstances<'_>) -> bool {
+pub fn is_one_for_each_layer(it: &Circumstances<'_>) -> bool {
     let (blocks, loaded_by) = (it.most_allocated(), end_of_loading(it));
     let fits = |loaded: u64| match it.ending {
         _ if it.has_ended => loaded.is_multiple_of(blocks),

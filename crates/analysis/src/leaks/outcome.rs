@@ -69,14 +69,17 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
     let is_few = it.repeats <= FEW_LOADED_BLOCKS / 2;
     let is_own_phase = it.has_its_loop_ended() && it.has_a_new_loop() && span.to + it.slack() < whole;
     let is_for_new_work =
-        || it.loops.begun_at(span.to, it.slack()).is_some_and(|work| work.to > span.to + it.slack());
+        || it.loops.begun_at(span.to, it.slack(), 0).is_some_and(|work| work.to > span.to + it.slack());
+    let is_a_reload = || it.took_the_place_of_others();
     match origin::of(it) {
         _ if span.to <= SAME_START_SHARE * whole && it.repeats <= MAX_WARM_UP_CYCLES => true,
-        Origin::Loading => {
-            is_early || is_slight && (is_few || is_for_new_work()) || it.took_the_place_of_others()
-        }
-        Origin::OnePass if is_own_phase && it.repeats <= MAX_LAYERS => {
-            is_early || it.took_the_place_of_others()
+        Origin::Loading => is_early || is_slight && (is_few || is_for_new_work()) || is_a_reload(),
+        Origin::OnePass
+            if it.repeats <= MAX_LAYERS
+                && origin::is_one_for_each_layer(it)
+                && (is_own_phase || is_a_reload()) =>
+        {
+            is_early || is_a_reload()
         }
         // Nothing shows that more of that work would have kept less.
         _ if it.has_its_loop_ended() => {
@@ -91,7 +94,11 @@ fn has_died_away(it: &Circumstances<'_>) -> bool {
     let (span, whole, first) = (it.span(), it.clock.end_of_work, it.first_tick());
     let at_once = (FIRST_REQUESTS * span.length() / it.repeats.max(1) as f64).min(it.slack());
     let is_exact = it.stacks.iter().all(|stack| only_accumulates(stack));
-    let of_loop = it.loops.begun_at(first, if is_exact { at_once } else { it.slack() }).map(|work| work.to);
+    // A loop that ran less often than the site gained, such as a reload's, is not the work that it served.
+    let of_loop = it
+        .loops
+        .begun_at(first, if is_exact { at_once } else { it.slack() }, 2 * it.repeats)
+        .map(|work| work.to);
     let is_first_work = it.turnover().0 <= SAME_START_SHARE * whole
         && (it.own_phase().is_none() || first - it.loops.loaded_before(first) <= at_once);
     let mut ends = is_first_work.then_some(whole).into_iter().chain(of_loop);
@@ -108,7 +115,7 @@ fn follows_the_load(it: &Circumstances<'_>) -> bool {
         .max(SAME_START_SHARE / 2.0 * it.clock.end_of_work);
     let began_at_once = |stack: &&StackSummary| {
         let first = stack.first_tick as f64;
-        let with_a_loop = it.loops.begun_at(first, at_once).is_some_and(|work| work.to >= span.to);
+        let with_a_loop = it.loops.begun_at(first, at_once, 0).is_some_and(|work| work.to >= span.to);
         only_accumulates(stack) && (with_a_loop || first - it.loops.loaded_before(first) <= at_once)
     };
     let middle = windows.start.midpoint(windows.end);

@@ -119,6 +119,14 @@ fn none_is_misjudged_and_most_are_decided() {
     assert!(decided.iter().all(|share| *share >= MIN_DECIDED_SHARE - allowance), "{decided:?}");
 }
 
+/// A reload that fell together with a leak, or a flat loop that leaked from its start, passed for warm-up.
+#[test]
+fn leaks_beside_reloads_are_not_cleared() {
+    for seed in [6455, 600_833, 600_893, 603_571] {
+        assert_eq!(draw(seed, false).outcome(), Outcome::Undecided, "seed {seed}");
+    }
+}
+
 #[test]
 fn none_is_misjudged_where_launches_are_not_counted() {
     let decided = judge_all(seeds().filter(|seed| seed % 6 < 2), true);
