@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use vramtrace_format::{Definitions, Parts, StackId};
 
 use super::frames::{Verified, VerifiedRules, WalkedFrame};
-use super::hash::{Part, Point, StackHash};
+use super::hash::{Part, Point, StackHash, Unfinished};
 use super::python::PythonStacks;
 use super::reference;
 use super::registers::Registers;
@@ -120,7 +120,7 @@ impl StackCache {
         }
         let all =
             self.frames.iter().fold(Part::EMPTY, |part, frame| part.and(frame.registers.ip, &self.point));
-        Some(StackHash::EMPTY.and(all))
+        Some(Unfinished::EMPTY.and(all).finish())
     }
 
     #[cold]

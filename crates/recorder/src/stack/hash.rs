@@ -11,10 +11,15 @@ const PRIME: u64 = (1 << 61) - 1;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StackHash(u64);
 
+/// The hash of a stack's innermost frames. It may be a little above the prime.
+#[derive(Clone, Copy)]
+pub struct Unfinished(u64);
+
 /// What some frames do to the hash of those before them.
 #[derive(Clone, Copy, Default)]
 pub struct Part {
-    factor: u64,
+    /// With this, the two halves of a product are its bits above and below the prime's.
+    factor_times_8: u64,
     sum: u64,
 }
 
@@ -26,32 +31,30 @@ impl Default for Point {
     }
 }
 
-impl StackHash {
+impl Unfinished {
     pub const EMPTY: Self = Self(1);
 
     #[inline]
     pub fn and(self, part: Part) -> Self {
-        Self(multiply_add(self.0, part.factor, part.sum))
+        let product = u128::from(self.0) * u128::from(part.factor_times_8);
+        // 2⁶¹ is one modulo the prime, so the high bits can be added to the low ones.
+        let sum = (product >> 64) as u64 + (product as u64 >> 3) + part.sum;
+        Self((sum & PRIME) + (sum >> 61))
+    }
+
+    #[inline]
+    pub fn finish(self) -> StackHash {
+        StackHash(self.0.min(self.0.wrapping_sub(PRIME)))
     }
 }
 
 impl Part {
-    pub const EMPTY: Self = Self { factor: 1, sum: 0 };
+    pub const EMPTY: Self = Self { factor_times_8: 8, sum: 0 };
 
     pub fn and(self, address: u64, point: &Point) -> Self {
-        Self {
-            factor: multiply_add(self.factor, point.0, 0),
-            sum: multiply_add(self.sum, point.0, address % PRIME),
-        }
+        let next = |value, sum| Unfinished(value).and(Self { factor_times_8: 8 * point.0, sum }).finish().0;
+        Self { factor_times_8: 8 * next(self.factor_times_8 / 8, 0), sum: next(self.sum, address % PRIME) }
     }
-}
-
-/// All three are below the prime, and so is the result.
-#[inline]
-fn multiply_add(first: u64, second: u64, addend: u64) -> u64 {
-    let whole = u128::from(first) * u128::from(second) + u128::from(addend);
-    let folded = (whole as u64 & PRIME) + (whole >> 61) as u64;
-    folded.min(folded.wrapping_sub(PRIME))
 }
 
 #[cfg(test)]
@@ -64,7 +67,7 @@ mod tests {
         let hash = |groups: &[&[u64]]| {
             let part =
                 |group: &&[u64]| group.iter().fold(Part::EMPTY, |part, address| part.and(*address, &point));
-            groups.iter().map(part).fold(StackHash::EMPTY, StackHash::and)
+            groups.iter().map(part).fold(Unfinished::EMPTY, Unfinished::and).finish()
         };
         let whole = hash(&[&[7, u64::MAX, 9, PRIME - 1]]);
         assert!(whole == hash(&[&[7], &[u64::MAX, 9], &[PRIME - 1]]));

@@ -8,7 +8,7 @@
 #![allow(unsafe_code)]
 
 use super::frames::WalkedFrame;
-use super::hash::{Part, Point, StackHash};
+use super::hash::{Part, Point, StackHash, Unfinished};
 use super::reference::MAX_DEPTH;
 use super::registers::Registers;
 use super::unwind::{Check, StackMemory};
@@ -41,6 +41,16 @@ struct Run {
     is_last: bool,
     first_checks: u8,
     first_group: [Check; FIRST_GROUP],
+    /// Where it was on the stack the last time, and which run came after it.
+    last_sp: u64,
+    last_next_slot: u32,
+}
+
+impl Run {
+    #[inline]
+    fn is_at(&self, address: u64) -> bool {
+        self.address == address && address != 0
+    }
 }
 
 #[derive(Default)]
@@ -58,14 +68,24 @@ impl Runs {
 
     /// `None` if the stack leaves the known runs.
     #[inline(never)]
-    pub fn walk(&self, mut registers: Registers, memory: &StackMemory) -> Option<StackHash> {
-        let (mut hash, mut frames) = (StackHash::EMPTY, 0);
+    pub fn walk(&mut self, mut registers: Registers, memory: &StackMemory) -> Option<StackHash> {
+        let (mut hash, mut frames) = (Unfinished::EMPTY, 0);
+        let mut slot = self.find(registers.ip)?;
         while frames <= MAX_DEPTH {
-            let run = self.find(registers.ip)?;
+            let (run, sp) = (self.slots.get(slot)?, registers.sp);
             registers = self.follow(run, registers, memory)?;
             (hash, frames) = (hash.and(run.hash), frames + run.frames as usize);
             if run.is_last {
-                return Some(hash);
+                return Some(hash.finish());
+            }
+            // Consecutive calls share their outer frames. With a guess, the CPU need not wait for the lookup.
+            let guess = run.last_next_slot as usize;
+            if run.last_sp == sp && self.slots.get(guess).is_some_and(|next| next.is_at(registers.ip)) {
+                slot = guess;
+            } else {
+                let next = self.find(registers.ip)?;
+                let run = &mut self.slots[std::mem::replace(&mut slot, next)];
+                (run.last_sp, run.last_next_slot) = (sp, next as u32);
             }
         }
         None
@@ -74,7 +94,7 @@ impl Runs {
     /// Makes the runs fit a whole stack: it adds those that are missing, and shortens those that it leaves.
     pub fn learn(&mut self, mut frames: &[WalkedFrame], memory: &StackMemory, point: &Point) {
         while let Some(first) = frames.first() {
-            let known = self.find(first.registers.ip).copied();
+            let known = self.find(first.registers.ip).map(|slot| self.slots[slot]);
             let length = match known {
                 Some(run) if self.follow(&run, first.registers, memory).is_some() => {
                     frames = frames.get(run.frames as usize..).unwrap_or_default();
@@ -93,12 +113,12 @@ impl Runs {
     }
 
     #[inline]
-    fn find(&self, address: u64) -> Option<&Run> {
+    fn find(&self, address: u64) -> Option<usize> {
         let mut index = self.home(address);
         loop {
             let run = self.slots.get(index)?;
-            if run.address == address {
-                return (address != 0).then_some(run);
+            if run.is_at(address) {
+                return Some(index);
             } else if run.address == 0 {
                 return None;
             }
