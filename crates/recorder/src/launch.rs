@@ -106,7 +106,14 @@ pub fn objects_consistent() {
 pub fn object_closed(map: &LinkMap) {
     if let Some(twin) = TWIN.get() {
         twin.release(map.bias());
+        count_unload(twin);
     }
+}
+
+/// Spares the twin from asking the loader, under its lock, at each call.
+fn count_unload(twin: &RecorderCopy) {
+    // SAFETY: The counter starts as zero, so it is valid before the twin is relocated.
+    unsafe { twin.counterpart(&os::AUDITED_UNLOADS) }.fetch_add(1, Ordering::AcqRel);
 }
 
 /// To be called from `la_preinit`. Loads the twin late, if it is missing and the program could not be
@@ -147,6 +154,7 @@ unsafe fn adopt_twin(map: &LinkMap) {
     };
     // SAFETY: Passed on from the caller.
     let twin = TWIN.get_or_init(|| unsafe { RecorderCopy::twin(map.bias().wrapping_sub(own_bias)) });
+    count_unload(twin);
     // SAFETY: `HANDED_VALUES` starts as zeros, so it is valid before the twin is relocated.
     handover::copy_environment_to(unsafe { twin.counterpart(&handover::HANDED_VALUES) });
 }

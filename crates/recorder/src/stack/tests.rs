@@ -208,7 +208,7 @@ fn a_stack_beyond_the_limit_keeps_its_innermost_frames() {
 }
 
 #[test]
-fn stacks_of_one_depth_are_told_apart_by_their_layouts() {
+fn stacks_of_one_depth_are_told_apart() {
     let _loader = os::lock(&LOADER);
     let (mut cache, shared) = (StackCache::default(), Shared::default());
     let library = Library::load(&["-O2", "-fomit-frame-pointer", "-DPADDING=64"]);
@@ -230,4 +230,32 @@ fn stacks_of_one_depth_are_told_apart_by_their_layouts() {
         });
     }
     assert_eq!(os::lock(&shared.definitions).stacks.len(), 3);
+}
+
+/// Each new stack shortens runs that earlier ones had made, and those must still be known afterwards.
+#[test]
+fn random_stacks_are_unwound_once_each() {
+    let _loader = os::lock(&LOADER);
+    for frame_pointers in ["-fomit-frame-pointer", "-fno-omit-frame-pointer"] {
+        let (mut cache, shared) = (StackCache::default(), Shared::default());
+        let library = Library::load(&["-O2", frame_pointers, "-DPADDING=4000"]);
+        let (mut state, mut seen) = (1u64, std::collections::HashSet::new());
+        for _ in 0..black_box(600) {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            descend(&library, state >> 33, (state >> 62) + 1, &mut || {
+                let Captured { stack, was_fast } = capture_and_compare(&mut cache, &shared);
+                assert_eq!(was_fast, !seen.insert(stack.id));
+            });
+        }
+        assert!((100..=120).contains(&seen.len()), "{}", seen.len());
+    }
+}
+
+/// `path` picks the function of each level, and the size of its `alloca`.
+#[inline(never)]
+fn descend(library: &Library, path: u64, levels: u64, innermost: &mut dyn FnMut()) {
+    let Some(levels) = levels.checked_sub(1) else { return innermost() };
+    let function = [c"plain", c"with_alloca", c"over_aligned"][path as usize % 3];
+    library
+        .call_through(function, path as usize % 997, &mut || descend(library, path / 3, levels, innermost));
 }
