@@ -130,6 +130,14 @@ fn a_second_copy_of_the_driver_is_hooked_each_time_it_is_loaded() {
 }
 
 #[test]
+fn a_context_that_gets_an_old_handle_is_on_its_own_device() {
+    let lab = lab_with_odd_drivers("");
+    lab.sh("vramtrace record -- ./user reused-handle first/libcuda.so.1").succeeded();
+    let devices = &lab.report("run.vram")["devices"];
+    assert_eq!([0, 1].map(|index| devices[index]["peak_bytes"].as_u64()), [Some(100), Some(1)]);
+}
+
+#[test]
 fn an_import_of_unknown_size_is_recorded_without_a_size_and_matched_with_its_free() {
     let lab = lab_with_odd_drivers("");
     lab.sh("vramtrace record -- ./user import first/libcuda.so.1").succeeded();

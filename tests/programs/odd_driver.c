@@ -5,10 +5,28 @@ int cuInit(unsigned flags) {
     return flags;
 }
 
+/* There is one handle for every context, which is on the device that the latest was made for. */
+static int latest_device;
+
+int cuCtxCreate_v2(Handle *out, unsigned flags, int device) {
+    latest_device = device;
+    return cuCtxGetCurrent(out);
+}
+
+int cuCtxGetCurrent(Handle *out) {
+    *out = (Handle)0x7000;
+    return 0;
+}
+
+int cuCtxDestroy_v2(Handle context) {
+    return 0;
+}
+
 #ifndef WITHOUT_DEVICE_QUERY
 int cuCtxGetDevice(int *device) {
     errno = ERANGE;
-    return *device = 0;
+    *device = latest_device;
+    return 0;
 }
 #endif
 

@@ -36,6 +36,13 @@ int main(int count, char **arguments) {
         OK(FROM(dlopen(arguments[count - 1], RTLD_NOW | RTLD_DEEPBIND), cuMemAlloc_v2)(&other, 20));
         EXPECT(1, other != block);
     }
+    if (!strcmp(arguments[1], "reused-handle")) {
+        Handle context;
+        OK(FROM(library, cuCtxGetCurrent)(&context));
+        OK(FROM(library, cuCtxDestroy_v2)(context));
+        OK(FROM(library, cuCtxCreate_v2)(&context, 0, 1));
+        OK(FROM(library, cuMemAlloc_v2)(&other, 1));
+    }
     if (!strcmp(arguments[1], "import")) {
         OK(FROM(library, cuIpcOpenMemHandle_v2)(&other, (IpcHandle){0}, 1));
         OK(FROM(library, cuIpcCloseMemHandle)(other));
