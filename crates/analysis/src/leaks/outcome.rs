@@ -14,6 +14,7 @@ pub const MAX_WARM_UP_CYCLES: u64 = 100;
 /// What comes within this share of the work belongs to the start, or to the end.
 pub const EDGE_SHARE: f64 = 0.1;
 const MAX_LATE_SET_UP: Bytes = Bytes(1 << 30);
+const MIN_WINDOWS_OF_A_SPELL: usize = 4;
 /// A cache takes its first block within this many requests.
 const FIRST_REQUESTS: f64 = 8.0;
 
@@ -85,7 +86,13 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
         _ if it.has_its_loop_ended() => {
             is_own_phase && is_few && total(it.gains).bytes.0 <= it.place.peak.bytes.0 / 20
         }
-        _ => has_died_away(it),
+        // After the start, many gains that came evenly and then stopped are a bad spell as likely as a cache.
+        _ => {
+            let is_like_a_cache = it.repeats <= FEW_LOADED_BLOCKS
+                || it.gains.len() < MIN_WINDOWS_OF_A_SPELL
+                || pace::leans_early(it.clock, it.gains, span.to, 1.0);
+            (is_early || is_like_a_cache) && has_died_away(it)
+        }
     }
 }
 

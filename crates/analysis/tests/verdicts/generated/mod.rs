@@ -119,10 +119,10 @@ fn none_is_misjudged_and_most_are_decided() {
     assert!(decided.iter().all(|share| *share >= MIN_DECIDED_SHARE - allowance), "{decided:?}");
 }
 
-/// A reload that fell together with a leak, or a flat loop that leaked from its start, passed for warm-up.
+/// In each, a leak begins or ends together with a reload or a turn to other work.
 #[test]
-fn leaks_beside_reloads_are_not_cleared() {
-    for seed in [6455, 600_833, 600_893, 603_571] {
+fn leaks_that_coincide_with_new_work_are_no_warm_up() {
+    for seed in [6455, 600_833, 600_893, 603_571, 700_135] {
         assert_eq!(draw(seed, false).outcome(), Outcome::Undecided, "seed {seed}");
     }
 }
