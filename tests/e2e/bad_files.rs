@@ -11,7 +11,7 @@ fn an_unreadable_file_gets_one_line() {
     let lab = Lab::new();
     let header = vramtrace_format::file_header();
     let mut newer = header;
-    newer[8] = 2;
+    newer[8] = 99;
     let checksum = crc32fast::hash(&newer[..12]);
     newer[12..].copy_from_slice(&checksum.to_le_bytes());
     let cases: [(&[u8], &str); 6] = [
@@ -19,7 +19,7 @@ fn an_unreadable_file_gets_one_line() {
         (&header[..5], "cut off inside its header"),
         (&header, "nothing can be saved"),
         (b"Notes on the run\n", "not a vramtrace snapshot"),
-        (&newer, "format version 2"),
+        (&newer, "format version 99"),
         (&[&header[..8], &[0xff; 8]].concat(), "header is corrupt"),
     ];
     let refusal = |file: &str, cause: &str| {

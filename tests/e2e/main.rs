@@ -24,6 +24,7 @@ mod library;
 mod limits;
 mod linked;
 mod objects;
+mod own_memory;
 mod reading;
 mod report;
 mod rest_of_driver;

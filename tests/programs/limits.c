@@ -70,7 +70,7 @@ static void has_no_memory_from_the_start(void) {
 /* Makes more than a cap of 1 MiB can hold, with the driver's books to compare against. */
 static void churn(void) {
     REPEAT(batch, 12) {
-        REPEAT(block, 12000) FREE(ALLOC(1 + rand() % MIB));
+        REPEAT(block, 20000) FREE(ALLOC(1 + rand() % MIB));
         usleep(40000);
     }
 }

@@ -58,14 +58,14 @@ static void for_ever(void) {
 static void for_a_while(void) {
     use_device(0);
     ALLOC(GIB);
-    churn(60000);
+    churn(150000);
 }
 
 static void on_cue(void) {
     use_device(0);
     ALLOC(GIB);
     checkpoint();
-    churn(120000);
+    churn(200000);
 }
 
 static void at_length(void) {

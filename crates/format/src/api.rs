@@ -24,11 +24,14 @@ macro_rules! apis {
         }
 
         impl From<u64> for Api {
+            #[inline(always)]
             fn from(code: u64) -> Self {
-                match code {
-                    $($code => Self::$variant,)*
-                    _ => Self::Other,
-                }
+                const BY_CODE: [Api; 128] = {
+                    let mut all = [Api::Other; _];
+                    $(all[$code] = Api::$variant;)*
+                    all
+                };
+                usize::try_from(code).ok().and_then(|code| BY_CODE.get(code)).copied().unwrap_or_default()
             }
         }
     };
@@ -101,6 +104,7 @@ impl Api {
 }
 
 impl From<Api> for u64 {
+    #[inline]
     fn from(api: Api) -> Self {
         api as Self
     }

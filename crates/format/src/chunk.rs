@@ -3,14 +3,16 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{self, ColumnWriter};
-use crate::framing::{ChunkHeader, MAX_CHUNK_BYTES};
+use crate::framing::Encoding;
+use crate::payload::Payload;
+use crate::table::{self, TableWriter};
 use crate::varint::{self, Cursor, Malformed};
-use crate::{Checkpoint, Definitions, Event, EventIndex, Names, Nanos, Process, Source};
+use crate::{
+    Call, Checkpoint, CheckpointWriter, Definitions, Event, EventIndex, Names, Nanos, Note, Process, Source,
+    checkpoint, columns,
+};
 
 pub const MAX_EVENTS_PER_CHUNK: usize = 1 << 20;
-const MAX_CHECKPOINT_BLOCKS: usize = 1 << 24;
-const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chunk {
@@ -31,28 +33,37 @@ pub struct EventRun {
     pub events: Vec<Event>,
 }
 
-/// Consecutive events that are put into columns as they come, where they take a sixth of the room.
+/// Consecutive events that are put into columns as they come, where they take a tenth of the room.
 #[derive(Default)]
 pub struct PackedRun {
     first: EventIndex,
-    columns: ColumnWriter,
+    table: TableWriter,
 }
 
 impl PackedRun {
-    #[inline]
-    pub fn push(&mut self, event: &Event) {
-        self.columns.push(event);
+    #[inline(always)]
+    pub fn allocation(&mut self, call: &Call) {
+        self.table.allocation(call);
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, call: &Call) {
+        self.table.free(call);
+    }
+
+    pub fn note(&mut self, time: Nanos, note: &Note) {
+        self.table.note(time, note);
     }
 
     #[inline]
     pub fn count(&self) -> usize {
-        self.columns.count()
+        self.table.count()
     }
 
     /// Forgets its events, and keeps its buffers for those from `first` on.
     pub fn restart(&mut self, first: EventIndex) {
         self.first = first;
-        self.columns.clear();
+        self.table.clear();
     }
 }
 
@@ -109,16 +120,30 @@ pub enum EncodeError {
 /// Turns chunks into bytes, reusing its buffers.
 #[derive(Default)]
 pub struct Encoder {
-    compressor: Option<zstd::bulk::Compressor<'static>>,
-    columns: ColumnWriter,
-    raw: Vec<u8>,
+    payload: Payload,
 }
 
 impl Encoder {
     /// Appends `chunk` to `out`, whole or not at all.
     pub fn encode(&mut self, source: Source, chunk: &Chunk, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        let kind = self.serialise(chunk)?;
-        self.compress(source, kind, out)
+        let kind = match chunk {
+            Chunk::Process(process) => self.json(ChunkKind::Process, process),
+            Chunk::Definitions(definitions) => self.json(ChunkKind::Definitions, definitions),
+            Chunk::Names(names) => self.json(ChunkKind::Names, names),
+            Chunk::End(end) => self.json(ChunkKind::End, end),
+            Chunk::Trimmed(trimmed) => self.json(ChunkKind::Trimmed, trimmed),
+            Chunk::Events(EventRun { first, events }) => {
+                let mut run = PackedRun { first: *first, ..PackedRun::default() };
+                events.iter().for_each(|event| run.table.push(event));
+                return self.encode_packed(source, &run, out);
+            }
+            Chunk::Checkpoint(Checkpoint { summary, live }) => {
+                let mut writer = CheckpointWriter::default();
+                live.iter().for_each(|block| writer.add(block));
+                return writer.finish(source, summary, || {}).map(|chunk| out.extend(chunk));
+            }
+        }?;
+        self.payload.finish(source, kind, out)
     }
 
     /// As for `Chunk::Events`.
@@ -128,78 +153,23 @@ impl Encoder {
         run: &PackedRun,
         out: &mut Vec<u8>,
     ) -> Result<(), EncodeError> {
-        self.raw.clear();
-        put_events(&mut self.raw, run.first, &run.columns)?;
-        self.compress(source, ChunkKind::Events, out)
-    }
-
-    fn compress(&mut self, source: Source, kind: ChunkKind, out: &mut Vec<u8>) -> Result<(), EncodeError> {
-        let compressor = match &mut self.compressor {
-            Some(compressor) => compressor,
-            none => none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
-        };
-        let stored = compressor.compress(&self.raw)?;
-        if stored.len().max(self.raw.len()) > MAX_CHUNK_BYTES {
-            return Err(EncodeError::TooLarge(kind));
+        if run.count() > MAX_EVENTS_PER_CHUNK {
+            return Err(EncodeError::TooLarge(ChunkKind::Events));
         }
-        let header = ChunkHeader {
-            kind: kind as u8,
-            source: source.code().ok_or(EncodeError::Imported)?,
-            stored_bytes: stored.len(),
-            raw_bytes: self.raw.len(),
-            stored_checksum: crc32fast::hash(&stored),
-        };
-        out.extend_from_slice(&header.encode());
-        out.extend_from_slice(&stored);
-        Ok(())
-    }
-
-    fn serialise(&mut self, chunk: &Chunk) -> Result<ChunkKind, EncodeError> {
-        self.raw.clear();
-        self.columns.clear();
-        match chunk {
-            Chunk::Process(process) => self.json(ChunkKind::Process, process),
-            Chunk::Definitions(definitions) => self.json(ChunkKind::Definitions, definitions),
-            Chunk::Names(names) => self.json(ChunkKind::Names, names),
-            Chunk::End(end) => self.json(ChunkKind::End, end),
-            Chunk::Trimmed(trimmed) => self.json(ChunkKind::Trimmed, trimmed),
-            Chunk::Events(run) => {
-                run.events.iter().for_each(|event| self.columns.push(event));
-                put_events(&mut self.raw, run.first, &self.columns).map(|()| ChunkKind::Events)
-            }
-            Chunk::Checkpoint(checkpoint) => {
-                if checkpoint.live.len() > MAX_CHECKPOINT_BLOCKS {
-                    return Err(EncodeError::TooLarge(ChunkKind::Checkpoint));
-                }
-                varint::put_bytes(&mut self.raw, &serde_json::to_vec(&checkpoint.summary)?);
-                // In the order of their allocation, the differences are small.
-                let mut live: Vec<_> = checkpoint.live.iter().collect();
-                live.sort_by_key(|call| call.time);
-                for call in live {
-                    self.columns.push(&Event::Allocation(*call));
-                }
-                self.columns.write(&mut self.raw);
-                Ok(ChunkKind::Checkpoint)
-            }
-        }
+        self.payload.clear();
+        varint::put(&mut self.payload.raw, run.first.0);
+        self.payload.put_table(&run.table)?;
+        self.payload.finish(source, ChunkKind::Events, out)
     }
 
     fn json(&mut self, kind: ChunkKind, value: &impl Serialize) -> Result<ChunkKind, EncodeError> {
-        serde_json::to_writer(&mut self.raw, value)?;
+        self.payload.clear();
+        serde_json::to_writer(&mut self.payload.raw, value)?;
         Ok(kind)
     }
 }
 
-fn put_events(raw: &mut Vec<u8>, first: EventIndex, columns: &ColumnWriter) -> Result<(), EncodeError> {
-    if columns.count() > MAX_EVENTS_PER_CHUNK {
-        return Err(EncodeError::TooLarge(ChunkKind::Events));
-    }
-    varint::put(raw, first.0);
-    columns.write(raw);
-    Ok(())
-}
-
-pub(crate) fn decode(kind: ChunkKind, raw: &[u8]) -> Result<Chunk, Malformed> {
+pub(crate) fn decode(kind: ChunkKind, encoding: Encoding, raw: &[u8]) -> Result<Chunk, Malformed> {
     let mut input = Cursor(raw);
     Ok(match kind {
         ChunkKind::Process => Chunk::Process(from_json(raw)?),
@@ -209,11 +179,17 @@ pub(crate) fn decode(kind: ChunkKind, raw: &[u8]) -> Result<Chunk, Malformed> {
         ChunkKind::Trimmed => Chunk::Trimmed(from_json(raw)?),
         ChunkKind::Events => Chunk::Events(EventRun {
             first: EventIndex(input.number()?),
-            events: columns::read_events(input, MAX_EVENTS_PER_CHUNK)?,
+            events: match encoding {
+                Encoding::Plain => columns::read_events(input, MAX_EVENTS_PER_CHUNK)?,
+                Encoding::Packed => table::read_events(input, MAX_EVENTS_PER_CHUNK)?,
+            },
         }),
+        ChunkKind::Checkpoint if matches!(encoding, Encoding::Packed) => {
+            Chunk::Checkpoint(checkpoint::read(input)?)
+        }
         ChunkKind::Checkpoint => Chunk::Checkpoint(Checkpoint {
             summary: from_json(input.bytes()?)?,
-            live: columns::read_events(input, MAX_CHECKPOINT_BLOCKS)?
+            live: columns::read_events(input, checkpoint::MAX_ROWS)?
                 .into_iter()
                 .map(|event| match event {
                     Event::Allocation(call) => Ok(call),

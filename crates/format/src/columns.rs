@@ -1,7 +1,6 @@
-//! Events as columns of varints. A loop repeats the same values, so each column compresses to
-//! almost nothing.
+//! Reads a plain table of events, as version 1 of the format has them: a column of varints for each field.
 
-use crate::varint::{self, Cursor, Malformed};
+use crate::varint::{self, Cursor, Malformed, narrow};
 use crate::{
     Address, Bytes, Call, CallResult, Event, Nanos, Note, StackId, StepId, StepKinds, TagSetId, ThreadId,
 };
@@ -32,84 +31,7 @@ const ALLOCATION: u64 = 1;
 const FREE: u64 = 2;
 const NOTE: u64 = 3;
 
-/// Reusable buffers for one run of events.
-#[derive(Default)]
-pub struct ColumnWriter {
-    columns: [Vec<u8>; COLUMN_COUNT],
-    previous: [u64; COLUMN_COUNT],
-    count: usize,
-}
-
-impl ColumnWriter {
-    #[inline]
-    pub fn push(&mut self, event: &Event) {
-        self.count += 1;
-        self.difference(Column::Time, event.time().0);
-        match event {
-            Event::Allocation(call) => self.call(ALLOCATION, call),
-            Event::Free(call) => self.call(FREE, call),
-            Event::Note(_, note) => self.note(note),
-        }
-    }
-
-    #[inline]
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
-    /// Appends the events pushed so far to `out`.
-    pub fn write(&self, out: &mut Vec<u8>) {
-        varint::put(out, self.count as u64);
-        for (id, column) in
-            self.columns.iter().enumerate().filter(|(_, column)| column.iter().any(|byte| *byte != 0))
-        {
-            varint::put(out, id as u64);
-            varint::put_bytes(out, column);
-        }
-    }
-
-    pub fn clear(&mut self) {
-        (self.count, self.previous) = Default::default();
-        self.columns.iter_mut().for_each(Vec::clear);
-    }
-
-    fn note(&mut self, note: &Note) {
-        self.value(Column::Kind, NOTE);
-        let json = serde_json::to_vec(note).expect("a note is plain data");
-        varint::put_bytes(&mut self.columns[Column::Note as usize], &json);
-    }
-
-    fn call(&mut self, kind: u64, call: &Call) {
-        self.value(Column::Kind, kind);
-        self.difference(Column::Thread, call.thread.0.into());
-        self.value(Column::Stack, call.stack.0.into());
-        self.value(Column::Api, call.api.into());
-        self.value(Column::Place, call.place.into());
-        self.difference(Column::Stream, call.stream.into());
-        self.difference(Column::Address, call.address.0);
-        self.value(Column::Size, call.size.0);
-        self.value(Column::Result, call.result.0.into());
-        if kind == ALLOCATION {
-            self.value(Column::Tags, call.tags.0.into());
-            self.difference(Column::Step, call.step.0.into());
-            self.value(Column::Outlived, call.outlived.0.into());
-            self.value(Column::Rounding, call.rounding_bytes.into());
-        }
-    }
-
-    #[inline]
-    fn value(&mut self, column: Column, value: u64) {
-        varint::put(&mut self.columns[column as usize], value);
-    }
-
-    #[inline]
-    fn difference(&mut self, column: Column, value: u64) {
-        let previous = std::mem::replace(&mut self.previous[column as usize], value);
-        self.value(column, varint::zigzag(value.wrapping_sub(previous)));
-    }
-}
-
-/// Reads what [`ColumnWriter::write`] wrote, if it holds at most `limit` events.
+/// Reads a table that fills `input`, if it holds at most `limit` events.
 pub fn read_events(mut input: Cursor<'_>, limit: usize) -> Result<Vec<Event>, Malformed> {
     let count = input.number()?;
     let mut reader = ColumnReader::default();
@@ -190,11 +112,6 @@ impl ColumnReader<'_> {
         *previous = previous.wrapping_add(difference);
         Ok(*previous)
     }
-}
-
-#[inline]
-fn narrow<T: TryFrom<u64>>(value: u64) -> Result<T, Malformed> {
-    T::try_from(value).map_err(|_| Malformed)
 }
 
 #[cfg(test)]

@@ -56,6 +56,11 @@ pub enum Note {
     StepEnded {
         id: StepId,
     },
+    /// A call ended blocks that it did not name, perhaps among this many that the recorder had no memory to
+    /// follow. Their frees are missing.
+    LostTrack {
+        blocks: u64,
+    },
     /// Follows the load of a module.
     CodeLoaded {
         module: Address,

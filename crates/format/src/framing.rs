@@ -1,7 +1,7 @@
 //! The file header, and the header in front of each chunk.
 
 /// Raised only by a change that an older reader would misread.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 pub const FILE_MAGIC: [u8; 8] = *b"\x89VRAM\r\n\x1a";
 pub const FILE_HEADER_BYTES: usize = 16;
@@ -17,9 +17,13 @@ pub const MAX_CHUNK_BYTES: usize = 256 << 20;
 
 /// The bytes that every snapshot starts with.
 pub fn file_header() -> [u8; FILE_HEADER_BYTES] {
+    header_of_version(FORMAT_VERSION)
+}
+
+pub fn header_of_version(version: u32) -> [u8; FILE_HEADER_BYTES] {
     let mut header = [0; FILE_HEADER_BYTES];
     header[..8].copy_from_slice(&FILE_MAGIC);
-    header[8..12].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+    header[8..12].copy_from_slice(&version.to_le_bytes());
     seal(&mut header);
     header
 }
@@ -29,9 +33,17 @@ pub fn file_version(header: &[u8; FILE_HEADER_BYTES]) -> Option<u32> {
     (header.starts_with(&FILE_MAGIC) && is_sealed(header)).then(|| word(header, 8))
 }
 
+/// How a chunk stores its events or blocks. The discriminants are the codes in the file.
+#[derive(Clone, Copy)]
+pub enum Encoding {
+    Plain,
+    Packed,
+}
+
 pub struct ChunkHeader {
     pub kind: u8,
     pub source: u8,
+    pub encoding: u8,
     pub stored_bytes: usize,
     pub raw_bytes: usize,
     pub stored_checksum: u32,
@@ -43,6 +55,7 @@ impl ChunkHeader {
         header[..4].copy_from_slice(&CHUNK_MAGIC);
         header[4] = self.kind;
         header[5] = self.source;
+        header[6] = self.encoding;
         header[8..12].copy_from_slice(&(self.stored_bytes as u32).to_le_bytes());
         header[12..16].copy_from_slice(&(self.raw_bytes as u32).to_le_bytes());
         header[16..20].copy_from_slice(&self.stored_checksum.to_le_bytes());
@@ -56,6 +69,7 @@ impl ChunkHeader {
         (intact && stored_bytes.max(raw_bytes) <= MAX_CHUNK_BYTES).then(|| Self {
             kind: header[4],
             source: header[5],
+            encoding: header[6],
             stored_bytes,
             raw_bytes,
             stored_checksum: word(header, 16),

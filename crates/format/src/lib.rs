@@ -4,6 +4,7 @@
 
 mod api;
 mod bounds;
+mod checkpoint;
 mod chunk;
 mod clock;
 mod code;
@@ -16,12 +17,14 @@ mod framing;
 mod heap;
 mod marks;
 mod names;
+mod payload;
 mod place;
 mod pools;
 mod reader;
 mod sample;
 mod steps;
 mod summary;
+mod table;
 mod tags;
 mod units;
 mod varint;
@@ -30,6 +33,7 @@ mod work;
 
 pub use api::Api;
 pub use bounds::PeakBounds;
+pub use checkpoint::CheckpointWriter;
 pub use chunk::{
     Chunk, ChunkKind, EncodeError, Encoder, End, EventRun, MAX_EVENTS_PER_CHUNK, PackedRun, Trimmed,
 };
@@ -56,9 +60,10 @@ pub use steps::{
     HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,
 };
 pub use summary::{
-    Bucket, Checkpoint, Failures, History, Holding, Instant, Managed, OutOfMemory, PlaceSummary, Shortage,
-    StackSummary, Summary,
+    Bucket, Checkpoint, Failures, History, Holding, Instant, Managed, OutOfMemory, OverBudget, PlaceSummary,
+    Shortage, StackSummary, Summary,
 };
+pub use table::TimeRounder;
 pub use tags::{Tag, TagEstimate, TagSummary, Tags};
 pub use units::{
     Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, StepId, SubAllocatorId, TagId,

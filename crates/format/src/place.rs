@@ -25,9 +25,29 @@ impl Place {
     const FIRST_OBJECT_CODE: u64 = 3;
     const FIRST_DEVICE_CODE: u64 = 16;
     const FIRST_SUB_ALLOCATOR_CODE: u64 = 1 << 15;
+
+    const fn from_code(code: u64) -> Self {
+        const LAST_OBJECT_CODE: u64 = Place::FIRST_OBJECT_CODE + ObjectKind::ALL.len() as u64 - 1;
+        const LAST_SUB_ALLOCATOR_CODE: u64 = Place::FIRST_SUB_ALLOCATOR_CODE + u8::MAX as u64;
+        match code {
+            1 => Self::PinnedHost,
+            2 => Self::Imported,
+            Self::FIRST_OBJECT_CODE..=LAST_OBJECT_CODE => {
+                Self::Objects(ObjectKind::ALL[(code - Self::FIRST_OBJECT_CODE) as usize])
+            }
+            Self::FIRST_DEVICE_CODE..Self::FIRST_SUB_ALLOCATOR_CODE => {
+                Self::Device(DeviceIndex((code - Self::FIRST_DEVICE_CODE) as u32))
+            }
+            Self::FIRST_SUB_ALLOCATOR_CODE..=LAST_SUB_ALLOCATOR_CODE => {
+                Self::SubAllocator(SubAllocatorId((code - Self::FIRST_SUB_ALLOCATOR_CODE) as u8))
+            }
+            _ => Self::Unknown,
+        }
+    }
 }
 
 impl From<Place> for u64 {
+    #[inline]
     fn from(place: Place) -> Self {
         match place {
             Place::Unknown => 0,
@@ -41,20 +61,18 @@ impl From<Place> for u64 {
 }
 
 impl From<u64> for Place {
-    #[inline]
+    #[inline(always)]
     fn from(code: u64) -> Self {
-        match code {
-            Self::FIRST_SUB_ALLOCATOR_CODE.. => u8::try_from(code - Self::FIRST_SUB_ALLOCATOR_CODE)
-                .map_or(Self::Unknown, |id| Self::SubAllocator(SubAllocatorId(id))),
-            Self::FIRST_DEVICE_CODE.. => Self::Device(DeviceIndex((code - Self::FIRST_DEVICE_CODE) as u32)),
-            1 => Self::PinnedHost,
-            2 => Self::Imported,
-            _ => ObjectKind::ALL
-                .into_iter()
-                .map(Self::Objects)
-                .find(|place| u64::from(*place) == code)
-                .unwrap_or_default(),
-        }
+        // Indexing takes no branch, where a call's place is hard to predict.
+        const FIRST_PLACES: [Place; 32] = {
+            let (mut places, mut code) = ([Place::Unknown; _], 0);
+            while code < places.len() {
+                places[code] = Place::from_code(code as u64);
+                code += 1;
+            }
+            places
+        };
+        if code < FIRST_PLACES.len() as u64 { FIRST_PLACES[code as usize] } else { Self::from_code(code) }
     }
 }
 
@@ -76,7 +94,7 @@ pub enum ObjectKind {
 }
 
 impl ObjectKind {
-    /// Those that events have.
+    /// Those that events have, in the order of their codes.
     pub const ALL: [Self; 8] = [
         Self::Context,
         Self::GraphExecutable,

@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 
 use crate::framing::{
-    self, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, FILE_HEADER_BYTES, FILE_MAGIC, FORMAT_VERSION,
+    self, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, Encoding, FILE_HEADER_BYTES, FILE_MAGIC,
+    FORMAT_VERSION,
 };
 use crate::{Chunk, ChunkKind, Coverage, Provenance, Source, chunk};
 
@@ -81,12 +82,13 @@ impl<R: Read> Reader<R> {
             });
         };
         match framing::file_version(header) {
-            Some(FORMAT_VERSION) => reader.consume(FILE_HEADER_BYTES),
+            Some(1..=FORMAT_VERSION) => reader.consume(FILE_HEADER_BYTES),
             Some(version) if version > FORMAT_VERSION => return Err(OpenError::NewerVersion(version)),
-            // This version's checksum is still there, so only the bytes before it were hit.
-            // They are left unconsumed and come out as damage.
-            _ if header[12..] == framing::file_header()[12..] => {}
-            _ if header[..12] == framing::file_header()[..12] => {}
+            // Either a version's checksum or the bytes before it are still there, so only the other part
+            // was hit. The header is left unconsumed and comes out as damage.
+            _ if (1..=FORMAT_VERSION)
+                .map(framing::header_of_version)
+                .any(|intact| header[12..] == intact[12..] || header[..12] == intact[..12]) => {}
             _ if header.starts_with(&FILE_MAGIC) => return Err(OpenError::CorruptHeader),
             _ => return Err(OpenError::Foreign),
         }
@@ -178,7 +180,9 @@ impl<R: Read> Reader<R> {
         if raw_bytes != header.raw_bytes {
             return None;
         }
-        Some(Item::Chunk(Source::from_code(header.source)?, chunk::decode(kind, &self.raw).ok()?))
+        let encoding =
+            [Encoding::Plain, Encoding::Packed].into_iter().find(|known| *known as u8 == header.encoding)?;
+        Some(Item::Chunk(Source::from_code(header.source)?, chunk::decode(kind, encoding, &self.raw).ok()?))
     }
 
     /// The unconsumed bytes: at least `length` of them unless the input ends first.
@@ -188,6 +192,8 @@ impl<R: Read> Reader<R> {
             self.buffer.drain(..self.start);
             self.start = 0;
             let wanted = (length - held).max(READ_AHEAD_BYTES);
+            // Growing step by step would leave several copies of a large checkpoint in the heap.
+            let _ = self.buffer.try_reserve_exact(wanted + READ_AHEAD_BYTES);
             self.input.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
         }
         Ok(&self.buffer[self.start..])

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Bytes, Holding, Nanos, Place, Series, StackId, StepId, TagSetId};
 
 /// A set of kinds of step, with one bit for each position in [`Steps::kinds`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct StepKinds(pub u16);
 

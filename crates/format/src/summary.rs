@@ -36,6 +36,24 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub estimates: Vec<TagEstimate>,
     pub code: Box<Code>,
+    #[serde(skip_serializing_if = "OverBudget::is_nothing")]
+    pub over_budget: OverBudget,
+}
+
+/// What the figures lack because the recorder reached its memory budget.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OverBudget {
+    /// Allocations that were counted, and whose blocks are in no figure of what was live.
+    pub unfollowed_blocks: u64,
+    /// Some place has fewer windows than it would have had.
+    pub has_coarser_history: bool,
+}
+
+impl OverBudget {
+    fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Some blocks, counted and added up.

@@ -4,13 +4,36 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;
 
-#[inline]
-pub fn put(out: &mut Vec<u8>, mut value: u64) {
+#[inline(always)]
+pub fn put(out: &mut Vec<u8>, value: u64) {
+    match value {
+        ..0x80 => out.push(value as u8),
+        0x80..0x4000 => out.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
+        _ => put_long(out, value),
+    }
+}
+
+#[inline(never)]
+fn put_long(out: &mut Vec<u8>, mut value: u64) {
+    if value < 1 << 56 {
+        // Spreads seven bits to each byte without a loop, whose length would be hard to predict.
+        let halves = (value & 0x0fff_ffff) | (value >> 28) << 32;
+        let quarters = (halves & 0x3fff_0000_3fff) | (halves & 0x0fff_c000_0fff_c000) << 2;
+        let bytes = (quarters & 0x007f_007f_007f_007f) | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+        let (end, more) = (out.len() + length(value), 0x0080_8080_8080_8080 >> (64 - 8 * length(value)));
+        out.extend_from_slice(&(bytes | more).to_le_bytes());
+        return out.truncate(end);
+    }
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;
     }
     out.push(value as u8);
+}
+
+/// The number of bytes that [`put`] adds.
+pub fn length(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
 }
 
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -19,12 +42,19 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// Maps a wrapping difference to a number that is small if the difference is, in either direction.
+#[inline]
 pub fn zigzag(difference: u64) -> u64 {
     (difference << 1) ^ ((difference as i64) >> 63) as u64
 }
 
+#[inline]
 pub fn unzigzag(value: u64) -> u64 {
     (value >> 1) ^ (value & 1).wrapping_neg()
+}
+
+#[inline]
+pub fn narrow<T: TryFrom<u64>>(value: u64) -> Result<T, Malformed> {
+    T::try_from(value).map_err(|_| Malformed)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,5 +91,20 @@ impl<'a> Cursor<'a> {
         let (bytes, rest) = self.0.split_at_checked(length).ok_or(Malformed)?;
         self.0 = rest;
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_length_come_back() {
+        for value in (0..64).flat_map(|shift| [u64::MAX >> shift, 1 << shift, 0x9e37_79b9_7f4a_7c15 >> shift])
+        {
+            let mut bytes = Vec::new();
+            put(&mut bytes, value);
+            assert_eq!((Cursor(&bytes).number(), bytes.len()), (Ok(value), length(value)));
+        }
     }
 }

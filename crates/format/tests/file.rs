@@ -30,6 +30,30 @@ fn allocation() -> impl Strategy<Value = Call> {
     })
 }
 
+/// Events with few different values, which a table stores against earlier ones.
+fn repetitive_events() -> impl Strategy<Value = Vec<Event>> {
+    let pauses = prop::sample::select(vec![0, 1, 2, 999, 1000, 200_000]);
+    prop::collection::vec((any::<[u8; 8]>(), pauses), 0..300).prop_map(|rows| {
+        let (mut time, mut rounder) = (Nanos(0), TimeRounder::default());
+        let event = |([kind, thread, stack, api, address, size, step, rounding], pause): ([u8; 8], u64)| {
+            time += Nanos(pause);
+            let call = Call {
+                time: rounder.round(time),
+                thread: ThreadId((thread % 20).into()),
+                stack: StackId(u32::from(stack % 4) * 512),
+                api: [Api::MemAlloc, Api::TorchTensor][usize::from(api % 2)],
+                address: Address(u64::from(address % 8) << 20),
+                size: Bytes((size % 3).into()),
+                step: StepId((step % 2).into()),
+                rounding_bytes: (rounding % 2).into(),
+                ..Call::default()
+            };
+            if kind % 2 == 0 { Event::Allocation(call) } else { Event::Free(call) }
+        };
+        rows.into_iter().map(event).collect()
+    })
+}
+
 fn chunk() -> impl Strategy<Value = Chunk> {
     let event = prop_oneof![
         allocation().prop_map(Event::Allocation),
@@ -40,10 +64,9 @@ fn chunk() -> impl Strategy<Value = Chunk> {
     prop_oneof![
         (any::<u64>(), prop::collection::vec(event, 0..20))
             .prop_map(|(first, events)| Chunk::Events(EventRun { first: EventIndex(first), events })),
-        prop::collection::vec(allocation(), 0..5).prop_map(|mut live| {
-            live.sort_by_key(|call| call.time);
-            Chunk::Checkpoint(Checkpoint { summary: Summary::default(), live })
-        }),
+        repetitive_events().prop_map(|events| Chunk::Events(EventRun { events, ..EventRun::default() })),
+        prop::collection::vec(allocation(), 0..5)
+            .prop_map(|live| { Chunk::Checkpoint(Checkpoint { summary: Summary::default(), live }) }),
         ".*".prop_map(|program| Chunk::Process(Process { program: Some(program), ..Process::default() })),
     ]
 }

@@ -22,9 +22,16 @@ fn stored_chunks(mut bytes: &[u8]) -> Value {
         let stored;
         (stored, bytes) = rest.split_at(u32::from_le_bytes(header[8..12].try_into().unwrap()) as usize);
         let payload = &mut &*zstd::decode_all(stored).unwrap();
-        let contents = match header[4] {
-            3 => json!({"first_event": varint(payload), "table": event_table(payload)}),
-            4 => json!({"summary": parsed(counted_bytes(payload)), "table": event_table(payload)}),
+        let contents = match (header[4], header[6]) {
+            (3, 0) => json!({"first_event": varint(payload), "table": event_table(payload)}),
+            (3, _) => json!({"first_event": varint(payload), "table": as_plain(&packed_rows(payload))}),
+            (4, 1) => {
+                let tables =
+                    std::iter::from_fn(|| Some(counted_bytes(payload)).filter(|table| !table.is_empty()));
+                let rows: Vec<_> = tables.flat_map(|mut table| packed_rows(&mut table)).collect();
+                json!({"summary": parsed(payload), "table": as_plain(&rows)})
+            }
+            (4, _) => json!({"summary": parsed(counted_bytes(payload)), "table": event_table(payload)}),
             _ => parsed(payload),
         };
         chunks.push(json!({"chunk_kind": header[4], "chunk_source": header[5], "contents": contents}));
@@ -42,6 +49,77 @@ fn event_table(payload: &mut &[u8]) -> Value {
             _ => json!(crc32fast::hash(column)),
         };
     }
+    table
+}
+
+/// An event's values by the IDs of a plain table's columns, and its JSON if it is a note.
+type Row = ([u64; 15], Option<Value>);
+
+fn packed_rows(payload: &mut &[u8]) -> Vec<Row> {
+    let (count, mut columns) = (varint(payload), [&[][..]; 10]);
+    while !payload.is_empty() {
+        let id = varint(payload) as usize;
+        columns[id] = counted_bytes(payload);
+    }
+    let [slots, times, stacks, references, addresses, sizes, roundings, shapes, exact_times, notes] =
+        &mut columns;
+    let add = |to: u64, zigzag: u64| to.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+    let (mut rows, mut time) = (Vec::<Row>::new(), 0);
+    let (mut in_slots, mut latest_sizes) = ([([0; 9], 0); 64], [0; 1024]);
+    for code in *slots {
+        time = match varint(times) {
+            step @ 0..2 => time + step,
+            2 => add(time, varint(exact_times)),
+            code => (time / 1000 + code - 2) * 1000,
+        };
+        if *code == 128 {
+            rows.push(([3, time, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], Some(parsed(counted_bytes(notes)))));
+            continue;
+        }
+        let (shape, address) = &mut in_slots[usize::from(code % 64)];
+        *shape = shape.map(|field| if *code >= 64 { add(field, varint(shapes)) } else { field });
+        let [flags, api, place, stream, thread, result, tags, step, outlived] = *shape;
+        let (stack, reference) = (varint(stacks), varint(references) as usize);
+        let expected;
+        (*address, expected) = match rows.get(rows.len() - reference / 2) {
+            Some((earlier, _)) => (earlier[7], earlier[8]),
+            None => (add(*address, varint(addresses)), latest_sizes[stack as usize % 1024]),
+        };
+        let size = if reference % 2 == 1 { expected } else { varint(sizes) };
+        if flags & 1 == 0 {
+            latest_sizes[stack as usize % 1024] = size;
+        }
+        let (kind, rounding) = (1 + (flags & 1), if flags & 2 == 0 { 0 } else { varint(roundings) });
+        let row = [
+            kind, time, thread, stack, api, place, stream, *address, size, result, 0, tags, step, outlived,
+            rounding,
+        ];
+        rows.push((row, None));
+    }
+    assert_eq!(rows.len() as u64, count);
+    rows
+}
+
+/// What `event_table` would make of the same events.
+fn as_plain(rows: &[Row]) -> Value {
+    let mut table = json!({"events": rows.len()});
+    for id in 0..15 {
+        let last_kind = [3, 3, 2, 2, 2, 2, 2, 2, 2, 2, 0, 1, 1, 1, 1][id];
+        let (mut column, mut previous) = (Vec::new(), 0);
+        for mut value in rows.iter().filter(|(row, _)| row[0] <= last_kind).map(|(row, _)| row[id]) {
+            if [1, 2, 6, 7, 12].contains(&id) {
+                let difference = value.wrapping_sub(std::mem::replace(&mut previous, value)) as i64;
+                value = (difference << 1 ^ difference >> 63) as u64;
+            }
+            while value >= 0x80 {
+                column.push(value as u8 | 0x80);
+                value >>= 7;
+            }
+            column.push(value as u8);
+        }
+        table[format!("column {id}")] = json!(crc32fast::hash(&column));
+    }
+    table["column 10"] = rows.iter().filter_map(|(_, note)| note.clone()).collect();
     table
 }
 

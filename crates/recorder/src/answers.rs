@@ -26,6 +26,8 @@ pub enum NoFigures {
     Stopped,
     /// The collector is waiting for a slow disk.
     Busy,
+    /// Some blocks were not followed.
+    OverMemoryBudget,
 }
 
 /// The state of the recording at one moment, including every call that has returned.

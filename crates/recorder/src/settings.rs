@@ -11,12 +11,58 @@ const ENABLED_VARIABLE: &str = "VRAMTRACE_ENABLED";
 const OUTPUT_VARIABLE: &str = "VRAMTRACE_OUTPUT";
 /// Holds the cap on the disk used.
 pub const MAX_SIZE_VARIABLE: &str = "VRAMTRACE_MAX_SIZE";
+/// Holds the budget for the recorder's own memory.
+pub const MAX_MEMORY_VARIABLE: &str = "VRAMTRACE_MAX_MEMORY";
 pub const TRIGGERS_VARIABLE: &str = "VRAMTRACE_SNAPSHOT_ON";
 pub const INTERVAL_VARIABLE: &str = "VRAMTRACE_SNAPSHOT_INTERVAL";
 
 /// The cap for a program that records itself, which may run for weeks. `vramtrace record` has no default cap.
 pub const DEFAULT_MAX_SIZE: Bytes = Bytes(1 << 30);
 const LEAST_MAX_SIZE: Bytes = Bytes(1 << 20);
+
+/// The host memory that the recorder may take. Its queues take a fixed part. Half of the rest is for the
+/// live blocks, and half for the stacks and their history.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MemoryBudget(pub Bytes);
+
+impl Default for MemoryBudget {
+    fn default() -> Self {
+        Self(Bytes(512 << 20))
+    }
+}
+
+impl MemoryBudget {
+    const LEAST: Bytes = Bytes(32 << 20);
+    const FIXED: Bytes = Bytes(24 << 20);
+    /// Each of these is the most that one takes, with its part of a checkpoint.
+    const BYTES_PER_BLOCK: usize = 80;
+    const BYTES_PER_STACK: usize = 2048;
+    const BYTES_PER_SUMMARY_ENTRY: usize = 192;
+
+    pub fn max_blocks(self) -> usize {
+        self.half() / Self::BYTES_PER_BLOCK
+    }
+
+    pub fn max_stacks(self) -> usize {
+        self.half() / Self::BYTES_PER_STACK
+    }
+
+    pub fn max_summary_entries(self) -> usize {
+        self.half() / Self::BYTES_PER_SUMMARY_ENTRY
+    }
+
+    fn half(self) -> usize {
+        usize::try_from((self.0 - Self::FIXED).0 / 2).unwrap_or(usize::MAX)
+    }
+
+    fn check(self) -> Result<Self, String> {
+        if self.0 >= Self::LEAST {
+            Ok(self)
+        } else {
+            Err(format!("expected at least {}", words::bytes(Self::LEAST)))
+        }
+    }
+}
 
 /// A reason to write a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +88,7 @@ pub struct Settings {
     pub output: Option<PathBuf>,
     pub max_size: Option<Bytes>,
     pub has_chosen_max_size: bool,
+    pub max_memory: MemoryBudget,
     pub triggers: Vec<Trigger>,
     pub snapshot_interval: Duration,
 }
@@ -53,6 +100,7 @@ impl Default for Settings {
             output: None,
             max_size: None,
             has_chosen_max_size: false,
+            max_memory: MemoryBudget::default(),
             triggers: Vec::new(),
             snapshot_interval: Duration::from_secs(60),
         }
@@ -75,6 +123,7 @@ impl Settings {
         self.apply_variables(variable)?;
         let bad = |setting| move |problem| BadSetting { setting, problem };
         self.max_size.map(check_max_size).transpose().map_err(bad("max_size"))?;
+        self.max_memory.check().map_err(bad("max_memory"))?;
         self.triggers
             .iter()
             .try_for_each(|trigger| check_trigger(*trigger).map(drop))
@@ -86,6 +135,7 @@ impl Settings {
         if let Some(max_size) = read(&variable, MAX_SIZE_VARIABLE, parse_max_size)? {
             (self.max_size, self.has_chosen_max_size) = (max_size, true);
         }
+        self.max_memory = read(&variable, MAX_MEMORY_VARIABLE, parse_max_memory)?.unwrap_or(self.max_memory);
         if let Some(triggers) = read(&variable, TRIGGERS_VARIABLE, parse_triggers)? {
             self.triggers = triggers;
         }
@@ -120,6 +170,10 @@ pub fn parse_max_size(text: &str) -> Result<Option<Bytes>, String> {
         return Ok(None);
     }
     check_max_size(words::parse_bytes(text).ok_or("expected a size such as 256MiB, or none")?).map(Some)
+}
+
+pub fn parse_max_memory(text: &str) -> Result<MemoryBudget, String> {
+    MemoryBudget(words::parse_bytes(text).ok_or("expected a size such as 128MiB")?).check()
 }
 
 fn check_max_size(size: Bytes) -> Result<Bytes, String> {

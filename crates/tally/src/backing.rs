@@ -1,9 +1,8 @@
 //! Sorts a device's live bytes by what stands behind them, and counts the pages that they take.
 
-use std::collections::hash_map::Entry;
-
-use foldhash::HashMap;
 use vramtrace_format::{Api, Backing, Bytes, Call, DeviceSample, Framework};
+
+use crate::edge_pages::EdgePages;
 
 /// The driver takes memory from the card in pages of this size, and small blocks share them.
 const PAGE: u64 = 2 << 20;
@@ -11,33 +10,26 @@ const PAGE: u64 = 2 << 20;
 #[derive(Default)]
 pub struct BackingTally {
     pub totals: Backing,
-    /// How many blocks begin or end in each page. The pages between are one block's alone.
-    edge_pages: HashMap<u64, u32>,
+    /// The pages between a block's first and last are that block's alone.
+    edge_pages: EdgePages,
 }
 
 impl BackingTally {
+    #[inline(always)]
     pub fn add(&mut self, block: &Call) {
         *self.total_of(block.api) += block.size;
-        let pages = self.pages(block, |users| {
-            let users = users.or_default();
-            *users += 1;
-            *users == 1
-        });
+        let pages = self.pages(block, true);
         self.totals.direct_pages += pages;
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, block: &Call) {
         *self.total_of(block.api) -= block.size;
-        let pages = self.pages(block, |users| match users {
-            Entry::Occupied(users) if *users.get() == 1 => users.remove() == 1,
-            users => {
-                users.and_modify(|users| *users -= 1);
-                false
-            }
-        });
+        let pages = self.pages(block, false);
         self.totals.direct_pages -= pages;
     }
 
+    #[inline(always)]
     fn total_of(&mut self, api: Api) -> &mut Bytes {
         match api {
             _ if is_from_a_pool(api) => &mut self.totals.pools,
@@ -47,14 +39,15 @@ impl BackingTally {
         }
     }
 
-    /// The bytes of card memory that come or go with a block. `is_alone` updates an edge page.
-    fn pages(&mut self, block: &Call, is_alone: impl Fn(Entry<'_, u64, u32>) -> bool) -> Bytes {
+    /// The bytes of card memory that come or go with a block.
+    #[inline(always)]
+    fn pages(&mut self, block: &Call, comes: bool) -> Bytes {
         match block.api {
             Api::MemAlloc | Api::MemAllocPitch => {
                 let (first, last) =
                     (block.address.0 / PAGE, block.address.0.saturating_add(block.size.0.max(1) - 1) / PAGE);
-                let edges = [first, last].into_iter().take(if first == last { 1 } else { 2 });
-                let own_edges = edges.filter(|page| is_alone(self.edge_pages.entry(*page))).count() as u64;
+                let own_edges = u64::from(self.edge_pages.count(first, comes))
+                    + u64::from(last != first && self.edge_pages.count(last, comes));
                 Bytes((own_edges + (last - first).saturating_sub(1)).saturating_mul(PAGE))
             }
             // An array has no address to tell which page it shares.
@@ -69,6 +62,7 @@ impl BackingTally {
 }
 
 /// What the process is known to have taken from the card, for its allocations and in its pools.
+#[inline]
 pub fn reserved(backing: &Backing, sample: &DeviceSample) -> Bytes {
     let at_least = |reserved: Option<Bytes>, live: Bytes| reserved.unwrap_or_default().max(live);
     backing.direct_pages

@@ -22,6 +22,8 @@ pub enum Change {
         replaced: Option<Block>,
     },
     Ended(Block),
+    /// A tally with a limit had no room for the block.
+    Unfollowed,
     /// An allocation failed. Its allocator may have said what was free on the card.
     Refused {
         free_on_card: Option<Bytes>,

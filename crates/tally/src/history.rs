@@ -5,7 +5,7 @@ use vramtrace_format::{Bucket, Bytes, History, Nanos};
 const MAX_BUCKETS: u64 = 1024;
 
 /// Notes that the level is `live` from `time` on. Times must not decrease.
-#[inline]
+#[inline(always)]
 pub fn record(history: &mut History, time: Nanos, live: Bytes) {
     if bucket_of(history, time) >= history.buckets.len() as u64 {
         extend(history, time);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Backing, Call, Instant, PoolUse, StackId};
+use vramtrace_format::{Backing, Bytes, Call, Instant, Nanos, PoolUse, StackId};
 
 use crate::pools;
 
@@ -10,10 +10,10 @@ use crate::pools;
 const MIN_EVER_LARGER: usize = 5;
 
 /// `blocks` is the device's live blocks.
-pub fn describe<'a>(
+pub fn describe(
     backing: Backing,
     pools: Option<&PoolUse>,
-    blocks: impl Iterator<Item = &'a Call> + Clone,
+    blocks: impl Iterator<Item = Call> + Clone,
 ) -> Instant {
     Instant {
         backing,
@@ -23,12 +23,22 @@ pub fn describe<'a>(
     }
 }
 
-fn ever_larger<'a>(blocks: impl Iterator<Item = &'a Call>) -> Vec<StackId> {
-    let mut by_stack = BTreeMap::<StackId, Vec<_>>::new();
-    blocks.for_each(|block| by_stack.entry(block.stack).or_default().push((block.time, block.size)));
+fn ever_larger(blocks: impl Iterator<Item = Call>) -> Vec<StackId> {
+    // A stack is ruled out as soon as some of its blocks are out of order, so few blocks are ever held here.
+    let mut by_stack = BTreeMap::<StackId, Option<Vec<_>>>::new();
+    for block in blocks {
+        by_stack.entry(block.stack).or_insert(Some(Vec::new())).take_if(|blocks| {
+            blocks.push((block.time, block.size));
+            blocks.len().is_power_of_two() && !sort_and_see_rising(blocks)
+        });
+    }
     by_stack.retain(|_, blocks| {
-        blocks.sort();
-        blocks.len() >= MIN_EVER_LARGER && blocks.is_sorted_by(|(_, earlier), (_, later)| earlier < later)
+        blocks.as_mut().is_some_and(|blocks| blocks.len() >= MIN_EVER_LARGER && sort_and_see_rising(blocks))
     });
     by_stack.into_keys().collect()
+}
+
+fn sort_and_see_rising(blocks: &mut [(Nanos, Bytes)]) -> bool {
+    blocks.sort_unstable();
+    blocks.is_sorted_by(|(_, earlier), (_, later)| earlier < later)
 }

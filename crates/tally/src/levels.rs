@@ -10,16 +10,22 @@ pub fn change(
     window: u8,
     change: impl FnOnce(&mut Holding),
 ) {
-    if levels.last().is_none_or(|level| level.window != window) {
-        // Most stacks only churn. A window that ended as it began, and no lower, says nothing.
-        let before = levels.iter().nth_back(1).map_or(Holding::default(), |level| level.last);
-        levels.pop_if(|level| level.low == before && level.last == before);
-        levels.push(Level { window, low: *live, last: *live, allocations: 0 });
-    }
+    enter(levels, *live, window);
     change(live);
     if let Some(level) = levels.last_mut() {
         (level.low, level.last) = (lower(level.low, *live), *live);
         level.allocations = allocated.count;
+    }
+}
+
+/// Makes the last level that of `window`.
+#[inline]
+pub fn enter(levels: &mut Vec<Level>, live: Holding, window: u8) {
+    if levels.last().is_none_or(|level| level.window != window) {
+        // Most stacks only churn. A window that ended as it began, and no lower, says nothing.
+        let before = levels.iter().nth_back(1).map_or(Holding::default(), |level| level.last);
+        levels.pop_if(|level| level.low == before && level.last == before);
+        levels.push(Level { window, low: live, last: live, allocations: 0 });
     }
 }
 
@@ -33,8 +39,10 @@ pub fn halve_windows(levels: &mut Vec<Level>) {
         }
         merges
     });
+    levels.shrink_to(2 * levels.len());
 }
 
-fn lower(first: Holding, second: Holding) -> Holding {
+#[inline]
+pub fn lower(first: Holding, second: Holding) -> Holding {
     if second.bytes < first.bytes { second } else { first }
 }

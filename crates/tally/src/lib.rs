@@ -8,9 +8,11 @@
 mod backing;
 mod block;
 mod code;
+mod edge_pages;
 mod history;
 mod instant;
 mod levels;
+mod live;
 mod managed;
 mod marks;
 mod place;

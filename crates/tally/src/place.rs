@@ -21,6 +21,10 @@ pub struct PlaceTally {
     /// Counts the new peaks, so that a stack can tell whether it missed one.
     peak_number: u64,
     numbered_blocks: u64,
+    /// The most that was live since `take_high`.
+    high: Bytes,
+    max_windows: usize,
+    room: windows::Room,
     stacks: Stacks,
     tags: TagTally,
     backing: BackingTally,
@@ -50,6 +54,9 @@ impl PlaceTally {
         Self {
             peak_number: 0,
             numbered_blocks: 0,
+            high: Bytes(0),
+            max_windows: windows::MAX_WINDOWS,
+            room: windows::Room::default(),
             free_on_card: None,
             stacks: Stacks::restore(stacks),
             tags: TagTally::restore(std::mem::take(&mut totals.tags)),
@@ -151,11 +158,43 @@ impl PlaceTally {
         series + self.tags.entries() + self.stacks.all.iter().map(StackTally::entries).sum::<usize>()
     }
 
+    #[inline(always)]
+    pub(crate) fn lines_of(&self, stack: StackId) -> Option<[&u64; 2]> {
+        self.stacks.peek(stack).map(StackTally::lines)
+    }
+
+    pub(crate) fn notice_gpu_work(&mut self) {
+        self.room = windows::Room::default();
+    }
+
+    pub(crate) fn take_high(&mut self) -> Bytes {
+        std::mem::replace(&mut self.high, Bytes(0))
+    }
+
+    /// True if the windows are, or will be, fewer than they would have been.
+    pub(crate) fn coarsen_history(&mut self) -> bool {
+        let limit = windows::tighter_limit(&self.totals.windows);
+        if limit <= self.totals.windows.list.len() {
+            self.max_windows = self.max_windows.min(limit);
+        }
+        self.max_windows < windows::MAX_WINDOWS
+    }
+
+    /// For an allocation whose block there is no room to follow.
+    #[cold]
+    pub(crate) fn count_unfollowed(&mut self, call: &Call) {
+        self.totals.allocated += Holding::block(call.size);
+        shortage::grant(&mut self.totals.out_of_memory, call.size);
+    }
+
+    #[inline(always)]
     pub(crate) fn allocate(&mut self, call: &Call, tags: &[TagId], time: Nanos, work: &Work) {
         let block = Holding::block(call.size);
         let window = self.advance(time, work);
-        self.touch(call.stack).allocate(call, window, time, work.ticks());
-        tags.iter().for_each(|tag| self.tags.allocate(*tag, block, window, self.peak_number));
+        self.touch(call.stack, window).allocate(call, time, work.ticks());
+        for tag in tags {
+            self.tags.allocate(*tag, block, window, self.peak_number);
+        }
         self.backing.add(call);
         if pools::is_pooled(call) {
             pools::allocate(&mut self.totals.pools, call, self.backing.totals.pools, time);
@@ -170,6 +209,7 @@ impl PlaceTally {
         if totals.managed.is_some() || call.api.is_managed() {
             managed::allocate(totals, call, self.backing.totals.managed);
         }
+        self.high = self.high.max(totals.live.bytes);
         if totals.live.bytes > totals.peak.bytes {
             totals.peak = totals.live;
             totals.peak_time = time;
@@ -182,6 +222,7 @@ impl PlaceTally {
         history::record(&mut totals.history, time, totals.live.bytes);
     }
 
+    #[inline(always)]
     pub(crate) fn free(
         &mut self,
         allocation: &Call,
@@ -195,7 +236,7 @@ impl PlaceTally {
     }
 
     /// Notes on which stream a pool's block was freed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn free_into_pool(&mut self, block: &Call, free: &Call, time: Nanos) {
         if let Some(pools) = self.totals.pools.as_mut().filter(|_| pools::is_pooled(block)) {
             pools::free(pools, block, free, time);
@@ -203,7 +244,7 @@ impl PlaceTally {
     }
 
     /// After a sample that became the latest reading. See [`pools::survey`].
-    pub(crate) fn survey_pools<'a>(&mut self, live: impl Iterator<Item = &'a Call>, cost: u64) {
+    pub(crate) fn survey_pools(&mut self, live: impl Iterator<Item = Call>, cost: u64) {
         if let Some((pools, reading)) = self.totals.pools.as_mut().zip(self.totals.readings.latest.as_ref()) {
             pools::survey(pools, reading, live, cost);
         }
@@ -233,10 +274,10 @@ impl PlaceTally {
     }
 
     /// Returns what was free on the card, if the allocator has said so. `live` is the place's live blocks.
-    pub(crate) fn fail_allocation<'a>(
+    pub(crate) fn fail_allocation(
         &mut self,
         call: &Call,
-        live: impl Iterator<Item = &'a Call> + Clone,
+        live: impl Iterator<Item = Call> + Clone,
     ) -> Option<Bytes> {
         let free_on_card = self.free_on_card.take();
         self.failed_allocations.add(call);
@@ -284,11 +325,12 @@ impl PlaceTally {
         )
     }
 
-    /// `live` is the place's live blocks.
-    pub(crate) fn summary<'a>(&self, live: impl Iterator<Item = &'a Call> + Clone) -> PlaceSummary {
-        let cache = self.slabs().map(|slabs| slabs.cache(live.clone())).or(self.totals.cache);
+    /// `live` is the place's live blocks. Without them, what follows from them is left out.
+    pub(crate) fn summary(&self, live: Option<impl Iterator<Item = Call> + Clone>) -> PlaceSummary {
+        let cache =
+            self.slabs().zip(live.clone()).map(|(slabs, live)| slabs.cache(live)).or(self.totals.cache);
         let mut by_birth = BTreeMap::<(StackId, u8, TagSetId), Holding>::new();
-        for block in live {
+        for block in live.into_iter().flatten() {
             let born = windows::at(&self.totals.windows, block.time);
             *by_birth.entry((block.stack, born, block.tags)).or_default() += Holding::block(block.size);
         }
@@ -316,12 +358,15 @@ impl PlaceTally {
         }
     }
 
+    #[inline(always)]
     fn release(&mut self, allocation: &Call, tags: &[TagId], stack: StackId, time: Nanos, work: &Work) {
         let block = Holding::block(allocation.size);
         let ending = Ending { window: self.advance(time, work), stack };
         let born = windows::at(&self.totals.windows, allocation.time);
-        self.touch(allocation.stack).free(allocation, born, ending);
-        tags.iter().for_each(|tag| self.tags.free(*tag, block, ending.window, self.peak_number));
+        self.touch(allocation.stack, ending.window).free(allocation, born, ending);
+        for tag in tags {
+            self.tags.free(*tag, block, ending.window, self.peak_number);
+        }
         self.backing.remove(allocation);
         self.slabs.iter_mut().for_each(|slabs| slabs.remove(allocation));
         self.totals.live -= block;
@@ -334,24 +379,27 @@ impl PlaceTally {
     /// The window for a call at `time`.
     #[inline(always)]
     fn advance(&mut self, time: Nanos, work: &Work) -> u8 {
-        if windows::advance(&mut self.totals.windows, time, work) {
-            self.halve_windows();
+        if !self.room.take(&mut self.totals.windows, time, work) {
+            self.advance_windows(time, work);
         }
         windows::current(&self.totals.windows)
     }
 
     #[cold]
-    fn halve_windows(&mut self) {
-        self.stacks.all.iter_mut().for_each(StackTally::halve_windows);
-        self.tags.halve_windows();
+    fn advance_windows(&mut self, time: Nanos, work: &Work) {
+        if windows::advance(&mut self.totals.windows, self.max_windows, time, work) {
+            self.stacks.all.iter_mut().for_each(StackTally::halve_windows);
+            self.tags.halve_windows();
+        }
+        self.room = windows::Room::after_call(&self.totals.windows, work);
     }
 
     /// A stack's tally, ready for its live bytes to change.
     #[inline(always)]
-    fn touch(&mut self, stack: StackId) -> &mut StackTally {
+    fn touch(&mut self, stack: StackId, window: u8) -> &mut StackTally {
         let peak_number = self.peak_number;
         let tally = self.stacks.get_or_add(stack, peak_number);
-        tally.catch_up(peak_number);
+        tally.catch_up(peak_number, window);
         tally
     }
 }

@@ -69,7 +69,7 @@ fn count_crossed_free(list: &mut Vec<CrossedFrees>, block: &Call, free: &Call) {
 }
 
 /// `blocks` is the device's live blocks, and `cost` the number that have to be looked at to find them.
-pub fn survey<'a>(pools: &mut PoolUse, reading: &Reading, blocks: impl Iterator<Item = &'a Call>, cost: u64) {
+pub fn survey(pools: &mut PoolUse, reading: &Reading, blocks: impl Iterator<Item = Call>, cost: u64) {
     let Some(reserved) = reading.sample.pools_reserved else { return };
     let (live, least) = (reading.backing.pools, MIN_GAPS.max(Bytes(reserved.0 / GAPS_DIVISOR)));
     let open = pools.gaps.as_ref().filter(|gaps| !gaps.have_closed);
@@ -95,10 +95,10 @@ pub fn survey<'a>(pools: &mut PoolUse, reading: &Reading, blocks: impl Iterator<
 }
 
 /// The gaps among a device's live blocks.
-pub fn gaps<'a>(blocks: impl Iterator<Item = &'a Call>) -> Gaps {
+pub fn gaps(blocks: impl Iterator<Item = Call>) -> Gaps {
     // What is used in each chunk at a block's end, and the oldest block there.
     let mut chunks = BTreeMap::<u64, (u64, (Nanos, StackId))>::new();
-    for block in blocks.filter(|block| is_pooled(block)) {
+    for block in blocks.filter(is_pooled) {
         let (start, last) = (block.address.0, block.address.0.saturating_add(block.size.0.max(1) - 1));
         let ends = [start / CHUNK_BYTES, last / CHUNK_BYTES];
         for chunk in ends.into_iter().take(if ends[0] == ends[1] { 1 } else { 2 }) {

@@ -18,6 +18,7 @@ pub fn refuse(state: &mut OutOfMemory, call: &Call, describe: impl FnOnce() -> S
     }
 }
 
+#[inline(always)]
 pub fn grant(state: &mut OutOfMemory, size: Bytes) {
     if state.unrecovered.is_some() {
         state.successes_since = state.successes_since.saturating_add(1);

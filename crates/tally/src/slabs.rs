@@ -63,6 +63,7 @@ impl SlabTally {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn add(&mut self, tensor: &Call) {
         self.requested += tensor.size;
         self.rounding += Bytes(tensor.rounding_bytes.into());
@@ -72,6 +73,7 @@ impl SlabTally {
         }
     }
 
+    #[inline(never)]
     pub(crate) fn remove(&mut self, tensor: &Call) {
         self.requested -= tensor.size;
         self.rounding -= Bytes(tensor.rounding_bytes.into());
@@ -94,8 +96,8 @@ impl SlabTally {
     }
 
     /// `tensors` is the heap's live blocks.
-    pub(crate) fn cache<'a>(&self, tensors: impl Iterator<Item = &'a Call>) -> Cache {
-        let mut taken: Vec<_> = tensors.map(Call::extent).collect();
+    pub(crate) fn cache(&self, tensors: impl Iterator<Item = Call>) -> Cache {
+        let mut taken: Vec<_> = tensors.map(|tensor| tensor.extent()).collect();
         taken.sort_by_key(|extent| extent.start);
         let mut taken = taken.into_iter().peekable();
         let mut largest = 0;
@@ -155,9 +157,9 @@ mod tests {
         [slab(1000, 100, false), slab(1100, 40, false)].into_iter().for_each(|slab| tally.take(slab));
         let tensors = [tensor(1000, 7, 3), tensor(1060, 20, 0)];
         tensors.iter().for_each(|tensor| tally.add(tensor));
-        assert_eq!(lines(tally.cache(tensors.iter())), [27, 3, 70, 40, 50], "a gap ends with its slab");
+        assert_eq!(lines(tally.cache(tensors.into_iter())), [27, 3, 70, 40, 50], "a gap ends with its slab");
         tensors.iter().for_each(|tensor| tally.remove(tensor));
-        assert_eq!(lines(tally.cache([].iter())), [0, 0, 0, 140, 100]);
+        assert_eq!(lines(tally.cache([].into_iter())), [0, 0, 0, 140, 100]);
     }
 
     #[test]
@@ -166,6 +168,6 @@ mod tests {
         (0..4).for_each(|page| tally.take(slab(1000 + 100 * page, 100, true)));
         let spanning = tensor(1050, 90, 10);
         tally.add(&spanning);
-        assert_eq!(lines(tally.cache([spanning].iter())), [90, 10, 100, 200, 250]);
+        assert_eq!(lines(tally.cache([spanning].into_iter())), [90, 10, 100, 200, 250]);
     }
 }

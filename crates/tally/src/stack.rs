@@ -2,18 +2,42 @@
 
 use std::collections::BTreeMap;
 
-use vramtrace_format::{Call, Ending, Holding, Lifetime, Nanos, StackId, StackSummary, StepId, TagSetId};
+use vramtrace_format::{
+    Bytes, Call, Ending, Holding, Level, Lifetime, Nanos, StackId, StackSummary, StepId, TagSetId,
+};
 
 use crate::levels;
 
 const MAX_FREEING_STACKS: usize = 4;
 
+/// What every event changes, in two cache lines.
+#[repr(C, align(128))]
 pub struct StackTally {
-    /// Its `lifetimes` stay empty.
-    figures: StackSummary,
+    live: Holding,
+    allocated: Holding,
+    most: Bytes,
+    last_allocation: Nanos,
+    last_tick: u64,
+    within_steps: u64,
     /// The share of the peak is brought up to date only when the stack is next touched. If that
     /// has not happened since the latest peak, its share is what it holds now.
     peak_number: u64,
+    stack: StackId,
+    /// That of its last level, if `low` has taken over from that level.
+    window: Option<u8>,
+    low: Holding,
+    /// The stack of the latest frees, and how many of them `freed_by` lacks.
+    freeing_stack: StackId,
+    frees: u64,
+    rest: Box<Rest>,
+}
+
+const _: () = assert!(size_of::<StackTally>() == 128);
+
+#[derive(Default)]
+struct Rest {
+    /// Its `lifetimes` stay empty, and the fields that `StackTally` has are out of date.
+    figures: StackSummary,
     /// Its live blocks that have tags, sorted by their set.
     tagged: Vec<(TagSetId, Holding)>,
     /// By window of birth, ending and tags.
@@ -22,125 +46,213 @@ pub struct StackTally {
 
 impl StackTally {
     pub fn new(stack: StackId, peak_number: u64) -> Self {
-        Self {
-            figures: StackSummary { stack, ..StackSummary::default() },
-            peak_number,
-            tagged: Vec::new(),
-            ended: BTreeMap::new(),
-        }
+        Self { peak_number, ..Self::restore(StackSummary { stack, ..StackSummary::default() }) }
     }
 
     pub fn restore(mut figures: StackSummary) -> Self {
         let lifetimes = std::mem::take(&mut figures.lifetimes).into_iter();
         let ended =
             lifetimes.filter_map(|life| Some(((life.born, life.ended?, life.tags), life.blocks))).collect();
-        Self { figures, peak_number: 0, tagged: Vec::new(), ended }
+        let StackSummary { stack, live, allocated, most, last_allocation, last_tick, within_steps, .. } =
+            figures;
+        Self {
+            stack,
+            live,
+            allocated,
+            most,
+            last_allocation,
+            last_tick,
+            within_steps,
+            peak_number: 0,
+            window: None,
+            low: Holding::default(),
+            freeing_stack: StackId::UNKNOWN,
+            frees: 0,
+            rest: Box::new(Rest { figures, tagged: Vec::new(), ended }),
+        }
     }
 
     pub fn stack(&self) -> StackId {
-        self.figures.stack
+        self.stack
     }
 
     pub fn live(&self) -> Holding {
-        self.figures.live
+        self.live
+    }
+
+    /// A word in each of its cache lines.
+    #[inline(always)]
+    pub fn lines(&self) -> [&u64; 2] {
+        [&self.last_tick, &self.peak_number]
     }
 
     pub fn entries(&self) -> usize {
-        1 + self.figures.levels.len() + self.figures.tagged_at_peak.len() + self.ended.len()
+        let Rest { figures, ended, .. } = &*self.rest;
+        1 + figures.levels.len() + figures.tagged_at_peak.len() + ended.len()
     }
 
     /// To be called before the live bytes change.
-    pub fn catch_up(&mut self, peak_number: u64) {
-        if std::mem::replace(&mut self.peak_number, peak_number) != peak_number {
-            self.figures.at_peak = self.figures.live;
-            self.figures.tagged_at_peak.clone_from(&self.tagged);
+    #[inline(always)]
+    pub fn catch_up(&mut self, peak_number: u64, window: u8) {
+        if self.peak_number != peak_number {
+            self.keep_as_peak(peak_number);
+        }
+        if self.window != Some(window) {
+            self.enter(window);
         }
     }
 
+    #[inline(never)]
     pub fn add_tagged(&mut self, block: &Call) {
-        match self.tagged.binary_search_by_key(&block.tags, |(set, _)| *set) {
-            Ok(index) => self.tagged[index].1 += Holding::block(block.size),
+        let tagged = &mut self.rest.tagged;
+        match tagged.binary_search_by_key(&block.tags, |(set, _)| *set) {
+            Ok(index) => tagged[index].1 += Holding::block(block.size),
             Err(_) if block.tags == TagSetId::NONE => {}
-            Err(index) => self.tagged.insert(index, (block.tags, Holding::block(block.size))),
+            Err(index) => tagged.insert(index, (block.tags, Holding::block(block.size))),
         }
     }
 
-    pub fn allocate(&mut self, call: &Call, window: u8, time: Nanos, tick: u64) {
-        let block = Holding::block(call.size);
-        if self.figures.allocated.count == 0 {
-            (self.figures.first_allocation, self.figures.first_tick) = (time, tick);
+    #[inline(always)]
+    pub fn allocate(&mut self, call: &Call, time: Nanos, tick: u64) {
+        if self.allocated.count == 0 {
+            (self.rest.figures.first_allocation, self.rest.figures.first_tick) = (time, tick);
         }
-        self.figures.allocated += block;
-        self.figures.within_steps =
-            self.figures.within_steps.saturating_add((call.step != StepId::NONE).into());
-        (self.figures.last_allocation, self.figures.last_tick) = (time, tick);
+        if call.step != StepId::NONE {
+            self.within_steps = self.within_steps.saturating_add(1);
+        }
         if call.known_size().is_none() {
-            self.figures.unsized_blocks = self.figures.unsized_blocks.saturating_add(1);
+            self.rest.figures.unsized_blocks = self.rest.figures.unsized_blocks.saturating_add(1);
         }
-        self.add_tagged(call);
-        self.change_level(window, |live| *live += block);
-        self.figures.most = self.figures.most.max(self.figures.live.bytes);
+        if call.tags != TagSetId::NONE {
+            self.add_tagged(call);
+        }
+        self.allocated += Holding::block(call.size);
+        self.live += Holding::block(call.size);
+        self.most = self.most.max(self.live.bytes);
+        (self.last_allocation, self.last_tick) = (time, tick);
     }
 
     /// One of its blocks has outlived all the steps that it was allocated in.
     pub fn escape(&mut self) {
-        self.figures.within_steps = self.figures.within_steps.saturating_sub(1);
+        self.within_steps = self.within_steps.saturating_sub(1);
     }
 
+    #[inline(always)]
     pub fn free(&mut self, allocation: &Call, born: u8, ending: Ending) {
         let block = Holding::block(allocation.size);
-        self.change_level(ending.window, |live| *live -= block);
+        self.live -= block;
+        self.low = levels::lower(self.low, self.live);
         self.remember_ending(block, born, ending, allocation.tags);
-        if let Ok(index) = self.tagged.binary_search_by_key(&allocation.tags, |(set, _)| *set) {
-            self.tagged[index].1 -= block;
-            if self.tagged[index].1.count == 0 {
-                self.tagged.remove(index);
-            }
+        if allocation.tags != TagSetId::NONE {
+            self.remove_tagged(allocation.tags, block);
         }
-        let freed_by = &mut self.figures.freed_by;
-        match freed_by.iter().position(|(stack, _)| *stack == ending.stack) {
-            Some(index) => freed_by[index].1 = freed_by[index].1.saturating_add(1),
-            None if freed_by.len() < MAX_FREEING_STACKS => freed_by.push((ending.stack, 1)),
-            None => {}
+        if self.freeing_stack != ending.stack {
+            count_frees(&mut self.rest.figures, self.freeing_stack, self.frees);
+            (self.freeing_stack, self.frees) = (ending.stack, 0);
         }
+        self.frees += 1;
     }
 
     pub fn halve_windows(&mut self) {
-        levels::halve_windows(&mut self.figures.levels);
-        for ((born, ending, tags), blocks) in std::mem::take(&mut self.ended) {
+        self.leave_window();
+        levels::halve_windows(&mut self.rest.figures.levels);
+        for ((born, ending, tags), blocks) in std::mem::take(&mut self.rest.ended) {
             self.remember_ending(blocks, born / 2, Ending { window: ending.window / 2, ..ending }, tags);
         }
     }
 
     /// `live` is its live blocks.
     pub fn summary(&self, peak_number: u64, live: impl Iterator<Item = Lifetime>) -> StackSummary {
-        let ended = self.ended.iter().map(|(&(born, ending, tags), &blocks)| Lifetime {
+        let ended = self.rest.ended.iter().map(|(&(born, ending, tags), &blocks)| Lifetime {
             born,
             ended: Some(ending),
             blocks,
             tags,
         });
-        let mut figures = StackSummary { lifetimes: ended.chain(live).collect(), ..self.figures.clone() };
+        let lifetimes = ended.chain(live).collect();
+        let Self { live, allocated, most, last_allocation, last_tick, within_steps, .. } = *self;
+        let mut figures = StackSummary {
+            live,
+            allocated,
+            most,
+            last_allocation,
+            last_tick,
+            within_steps,
+            lifetimes,
+            ..self.rest.figures.clone()
+        };
+        count_frees(&mut figures, self.freeing_stack, self.frees);
+        if let Some((level, last)) = self.level().zip(figures.levels.last_mut()) {
+            *last = level;
+        }
         if self.peak_number != peak_number {
-            (figures.at_peak, figures.tagged_at_peak) = (figures.live, self.tagged.clone());
+            (figures.at_peak, figures.tagged_at_peak) = (figures.live, self.rest.tagged.clone());
         }
         figures
     }
 
-    #[inline]
-    fn remember_ending(&mut self, blocks: Holding, born: u8, ending: Ending, tags: TagSetId) {
-        if ending.window.saturating_sub(born) >= 2 {
-            *self.ended.entry((born, ending, tags)).or_default() += blocks;
+    fn level(&self) -> Option<Level> {
+        Some(Level {
+            window: self.window?,
+            low: self.low,
+            last: self.live,
+            allocations: self.allocated.count,
+        })
+    }
+
+    #[inline(never)]
+    fn keep_as_peak(&mut self, peak_number: u64) {
+        (self.peak_number, self.rest.figures.at_peak) = (peak_number, self.live);
+        self.rest.figures.tagged_at_peak.clone_from(&self.rest.tagged);
+    }
+
+    #[cold]
+    fn enter(&mut self, window: u8) {
+        self.leave_window();
+        let levels = &mut self.rest.figures.levels;
+        levels::enter(levels, self.live, window);
+        (self.window, self.low) = (Some(window), levels.last().map_or(self.live, |level| level.low));
+    }
+
+    fn leave_window(&mut self) {
+        if let Some((level, last)) = self.level().zip(self.rest.figures.levels.last_mut()) {
+            *last = level;
+        }
+        self.window = None;
+    }
+
+    #[inline(never)]
+    fn remove_tagged(&mut self, tags: TagSetId, block: Holding) {
+        let tagged = &mut self.rest.tagged;
+        if let Ok(index) = tagged.binary_search_by_key(&tags, |(set, _)| *set) {
+            tagged[index].1 -= block;
+            if tagged[index].1.count == 0 {
+                tagged.remove(index);
+            }
         }
     }
 
-    fn change_level(&mut self, window: u8, change: impl FnOnce(&mut Holding)) {
-        levels::change(
-            &mut self.figures.levels,
-            &mut self.figures.live,
-            self.figures.allocated,
-            window,
-            change,
-        );
+    #[inline(always)]
+    fn remember_ending(&mut self, blocks: Holding, born: u8, ending: Ending, tags: TagSetId) {
+        if ending.window.saturating_sub(born) >= 2 {
+            self.rest.add_ended((born, ending, tags), blocks);
+        }
+    }
+}
+
+impl Rest {
+    #[inline(never)]
+    fn add_ended(&mut self, key: (u8, Ending, TagSetId), blocks: Holding) {
+        *self.ended.entry(key).or_default() += blocks;
+    }
+}
+
+#[inline(never)]
+fn count_frees(figures: &mut StackSummary, stack: StackId, frees: u64) {
+    let freed_by = &mut figures.freed_by;
+    match freed_by.iter().position(|(known, _)| *known == stack) {
+        Some(index) => freed_by[index].1 = freed_by[index].1.saturating_add(frees),
+        None if frees > 0 && freed_by.len() < MAX_FREEING_STACKS => freed_by.push((stack, frees)),
+        None => {}
     }
 }

@@ -5,12 +5,16 @@ use vramtrace_format::{Holding, StackId, StackSummary};
 
 use crate::stack::StackTally;
 
+/// A recorder numbers its stacks from one. IDs far beyond the number of stacks go only into the map.
+const DENSE_IDS: usize = 4096;
+const DENSE_IDS_PER_STACK: usize = 16;
+
 #[derive(Default)]
 pub struct Stacks {
     pub all: Vec<StackTally>,
     indices: HashMap<StackId, u32>,
-    /// A temporary is freed before another stack allocates.
-    latest: Option<(StackId, u32)>,
+    /// The same by ID, which is quicker, with an index beyond `all` for a stack that it lacks.
+    dense: Vec<u32>,
 }
 
 impl Stacks {
@@ -29,12 +33,17 @@ impl Stacks {
 
     #[inline(always)]
     pub fn get_or_add(&mut self, stack: StackId, peak_number: u64) -> &mut StackTally {
-        let index = match self.latest {
-            Some((latest, index)) if latest == stack => index,
-            _ => self.indices.get(&stack).copied().unwrap_or_else(|| self.add(stack, peak_number)),
+        let index = match self.dense.get(stack.0 as usize) {
+            Some(index) if (*index as usize) < self.all.len() => *index,
+            _ => self.find_or_add(stack, peak_number),
         };
-        self.latest = Some((stack, index));
         &mut self.all[index as usize]
+    }
+
+    /// `None` unless it is quick to find.
+    #[inline(always)]
+    pub fn peek(&self, stack: StackId) -> Option<&StackTally> {
+        self.all.get(*self.dense.get(stack.0 as usize)? as usize)
     }
 
     pub fn holders(&self) -> impl Iterator<Item = (StackId, Holding)> {
@@ -42,10 +51,16 @@ impl Stacks {
     }
 
     #[cold]
-    fn add(&mut self, stack: StackId, peak_number: u64) -> u32 {
-        let index = self.all.len() as u32;
-        self.all.push(StackTally::new(stack, peak_number));
-        self.indices.insert(stack, index);
+    fn find_or_add(&mut self, stack: StackId, peak_number: u64) -> u32 {
+        let index = *self.indices.entry(stack).or_insert_with(|| {
+            self.all.push(StackTally::new(stack, peak_number));
+            self.all.len() as u32 - 1
+        });
+        let id = stack.0 as usize;
+        if id < DENSE_IDS + DENSE_IDS_PER_STACK * self.all.len() {
+            self.dense.resize(self.dense.len().max(id + 1), u32::MAX);
+            self.dense[id] = index;
+        }
         index
     }
 }

@@ -1,16 +1,17 @@
 //! The peak of each step, and what outlives it.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Bytes, Call, HighestStep, Holding, Nanos, OpenStep, Outlived, Place, StepFigures, StepId,
-    StepKind, StepKinds, StepLevel, StepStart, Steps,
+    Bytes, Call, HighestStep, Holding, Nanos, OpenStep, Outlived, Place, StepFigures, StepId, StepKind,
+    StepKinds, StepLevel, StepStart, Steps,
 };
 
-use crate::block::Block;
+use crate::live::{LiveBlocks, Slot};
 use crate::readings;
 
 /// Bounds the work for one event, whatever a file says of its steps' parents.
 const MAX_DEPTH: usize = 64;
+const MIN_STALE_SLOTS: usize = 64;
 
 #[derive(Default)]
 pub struct StepTally {
@@ -20,17 +21,35 @@ pub struct StepTally {
 
 struct Open {
     step: OpenStep,
-    /// The live blocks whose innermost open step this is.
-    blocks: HashSet<Address>,
+    /// How many live blocks have this as their innermost open step.
+    blocks: usize,
+    /// Their slots, among some that are stale or repeated.
+    slots: Vec<Slot>,
+}
+
+impl Open {
+    fn new(step: OpenStep) -> Self {
+        Self { step, blocks: 0, slots: Vec::new() }
+    }
+
+    fn add(&mut self, slot: Slot, live: &LiveBlocks) {
+        self.blocks += 1;
+        self.slots.push(slot);
+        if self.slots.len() > self.blocks + self.blocks / 2 + MIN_STALE_SLOTS {
+            self.slots.retain(|slot| live.is_in_step(*slot, self.step.id));
+            self.slots.sort_unstable();
+            self.slots.dedup();
+        }
+    }
 }
 
 impl StepTally {
-    pub fn restore(mut steps: Steps, live: &[Call]) -> Self {
+    pub fn restore(mut steps: Steps, live: &LiveBlocks) -> Self {
         steps.kinds.truncate(StepKinds::CAPACITY);
-        let open = steps.open.into_iter().map(|step| (step.id, Open { step, blocks: HashSet::default() }));
+        let open = steps.open.into_iter().map(|step| (step.id, Open::new(step)));
         let mut tally = Self { kinds: steps.kinds, open: open.collect() };
-        for block in live {
-            tally.open.entry(block.step).and_modify(|open| _ = open.blocks.insert(block.address));
+        for slot in live.slots() {
+            tally.open.entry(live.call(slot).step).and_modify(|open| open.add(slot, live));
         }
         tally
     }
@@ -63,12 +82,12 @@ impl StepTally {
         }
         let (id, parent) = (start.id, self.if_open(start.parent));
         let step = OpenStep { id, parent, kind: kind as u8, began, tags: start.tags, places: Vec::new() };
-        self.open.entry(id).or_insert(Open { step, blocks: HashSet::default() });
+        self.open.entry(id).or_insert(Open::new(step));
     }
 
     /// Hands the step's live blocks to its parent. `escape` hears of those that have none to go to.
-    pub fn end(&mut self, id: StepId, live: &mut HashMap<Address, Block>, mut escape: impl FnMut(&Call)) {
-        let Some(Open { step, blocks }) = self.open.remove(&id) else { return };
+    pub fn end(&mut self, id: StepId, live: &mut LiveBlocks, mut escape: impl FnMut(&Call)) {
+        let Some(Open { step, slots, .. }) = self.open.remove(&id) else { return };
         let parent = self.if_open(step.parent);
         let Some(kind) = self.kinds.get_mut(usize::from(step.kind)) else { return };
         kind.ended = kind.ended.saturating_add(1);
@@ -81,37 +100,38 @@ impl StepTally {
                 figures.highest = HighestStep { peak: level.peak, began: step.began, tags: step.tags };
             }
         }
-        for address in &blocks {
-            let Some(Block { call: block, .. }) = live.get_mut(address) else { continue };
-            block.step = parent;
-            if block.outlived.insert(step.kind.into()) {
-                outlive(figures_of(kind, block.place), block, number);
+        let mut heir = self.open.get_mut(&parent);
+        for slot in slots {
+            if !live.is_in_step(slot, id) {
+                continue;
             }
-            if parent == StepId::NONE {
-                escape(block);
+            let mut block = live.call(slot);
+            if block.outlived.insert(step.kind.into()) {
+                outlive(figures_of(kind, block.place), &block, number);
+            }
+            live.relabel(slot, parent, block.outlived);
+            match &mut heir {
+                Some(heir) => heir.add(slot, live),
+                None => escape(&block),
             }
         }
         for figures in &mut kind.places {
             readings::append(&mut figures.held_by_step, (number, figures.held));
         }
-        self.open.entry(parent).and_modify(|parent| parent.blocks.extend(blocks));
     }
 
-    /// Clears the block's step if that is not open.
-    #[inline]
-    pub fn allocate(&mut self, block: &mut Call) {
-        block.outlived = StepKinds::default();
-        if block.step == StepId::NONE {
-            return;
-        }
-        match self.open.get_mut(&block.step).filter(|_| !matches!(block.place, Place::Objects(_))) {
-            Some(open) => _ = open.blocks.insert(block.address),
-            None => block.step = StepId::NONE,
-        }
+    /// Whether a block of this allocation belongs to the step that it names.
+    pub fn admits(&self, allocation: &Call) -> bool {
+        self.open.contains_key(&allocation.step) && !matches!(allocation.place, Place::Objects(_))
+    }
+
+    /// For a block that its step admits.
+    pub fn allocate(&mut self, block: &Call, slot: Slot, live: &LiveBlocks) {
+        self.open.entry(block.step).and_modify(|open| open.add(slot, live));
         self.change_levels(block, |live| live + block.size);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, block: &Call) {
         if (block.step, block.outlived) != (StepId::NONE, StepKinds::default()) {
             self.free_of_step(block);
@@ -120,7 +140,7 @@ impl StepTally {
 
     fn free_of_step(&mut self, block: &Call) {
         if block.step != StepId::NONE {
-            self.open.entry(block.step).and_modify(|open| _ = open.blocks.remove(&block.address));
+            self.open.entry(block.step).and_modify(|open| open.blocks = open.blocks.saturating_sub(1));
             self.change_levels(block, |live| live - block.size);
         }
         if block.outlived == StepKinds::default() {

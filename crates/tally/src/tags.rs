@@ -39,6 +39,7 @@ impl TagTally {
         Self(list.into_iter().map(|figures| (figures.tag, (figures, 0))).collect())
     }
 
+    #[inline(never)]
     pub fn allocate(&mut self, tag: TagId, block: Holding, window: u8, peak_number: u64) {
         let figures = self.touch(tag, peak_number);
         figures.allocated += block;
@@ -48,6 +49,7 @@ impl TagTally {
         figures.most = figures.most.max(figures.live.bytes);
     }
 
+    #[inline(never)]
     pub fn free(&mut self, tag: TagId, block: Holding, window: u8, peak_number: u64) {
         let figures = self.touch(tag, peak_number);
         levels::change(&mut figures.levels, &mut figures.live, figures.allocated, window, |live| {

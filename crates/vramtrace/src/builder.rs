@@ -37,6 +37,7 @@ pub fn builder() -> Builder {
 /// | `VRAMTRACE_ENABLED` | `0`, `1` | [`enabled`](Self::enabled) |
 /// | `VRAMTRACE_OUTPUT` | `/data/server.vram` | [`output`](Self::output) |
 /// | `VRAMTRACE_MAX_SIZE` | `256MiB`, `none` | [`max_size`](Self::max_size) |
+/// | `VRAMTRACE_MAX_MEMORY` | `128MiB` | [`max_memory`](Self::max_memory) |
 /// | `VRAMTRACE_SNAPSHOT_ON` | `oom,usr2,90%,70GiB`, `none` | [`snapshot_on`](Self::snapshot_on) |
 /// | `VRAMTRACE_SNAPSHOT_INTERVAL` | `5min` | [`snapshot_interval`](Self::snapshot_interval) |
 #[derive(Clone, Debug, Default)]
@@ -65,6 +66,16 @@ impl Builder {
     /// Earlier runs lose their events too, and are deleted only if that is not enough.
     pub fn max_size(mut self, bytes: impl Into<Option<u64>>) -> Self {
         (self.0.max_size, self.0.has_chosen_max_size) = (bytes.into().map(Bytes), true);
+        self
+    }
+
+    /// The budget for the host memory that the recorder takes. The default is 512 MiB, which has room for
+    /// three million live blocks, and the minimum is 32 MiB.
+    ///
+    /// Past the budget the recorder keeps less detail, and the report says what is missing. Once there
+    /// have been too many live blocks, the live figures are [unavailable](crate::Unavailable::OverMemoryBudget).
+    pub fn max_memory(mut self, bytes: u64) -> Self {
+        self.0.max_memory = settings::MemoryBudget(Bytes(bytes));
         self
     }
 

@@ -54,6 +54,12 @@ pub enum Unavailable {
     /// The recorder is waiting for a slow disk. Asking again may succeed.
     #[error("vramtrace is still processing earlier calls, probably because of a slow disk")]
     Busy,
+    /// The program has had more live blocks than the recorder's [memory budget](crate::Builder::max_memory)
+    /// has room for.
+    #[error(
+        "the program has had more live blocks than vramtrace's memory budget has room for: raise VRAMTRACE_MAX_MEMORY"
+    )]
+    OverMemoryBudget,
 }
 
 // These are not `From` implementations, which would make the recorder's types part of the API.
@@ -78,6 +84,7 @@ impl Unavailable {
             NoFigures::MissesCalls => Self::MissesCalls,
             NoFigures::Stopped => Self::Stopped,
             NoFigures::Busy => Self::Busy,
+            NoFigures::OverMemoryBudget => Self::OverMemoryBudget,
         }
     }
 }

@@ -64,7 +64,7 @@ impl Indexer {
         let mut live: Vec<_> = tally.numbered_blocks().collect();
         live.sort_by_key(|block| block.number);
         for Block { call, number } in live {
-            self.allocate(call, *number, call.time.min(tally.time()));
+            self.allocate(&call, number, call.time.min(tally.time()));
         }
     }
 }

@@ -35,6 +35,12 @@ pub enum Flaw {
     UnreadLines { count: u64, first: u64 },
     /// It was exported from a recording that had flaws.
     ExportedIncomplete,
+    /// The recorder had no memory to follow these blocks, and the file cannot make up for it.
+    BlocksLeftOut { count: u64 },
+    /// The recorder had no memory for more stacks, so some calls have none.
+    StacksLeftOut,
+    /// The recorder kept fewer windows to save memory, and the events that had the detail are gone.
+    HistoryCoarsened,
 }
 
 impl Flaw {
@@ -64,6 +70,6 @@ impl Flaw {
 
     /// Whether any number of calls may be missing, which makes the peak and the live bytes unknown.
     pub fn hides_calls(&self) -> bool {
-        matches!(self, Self::StartedLate | Self::Unhooked { .. })
+        matches!(self, Self::StartedLate | Self::Unhooked { .. } | Self::BlocksLeftOut { .. })
     }
 }

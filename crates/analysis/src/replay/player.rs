@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Framework, Item, Nanos, Note, Place,
-    PlaceSummary, Process, Provenance, Source, StackId, Summary,
+    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Framework, Item, Nanos, Note, OverBudget,
+    Place, PlaceSummary, Process, Provenance, Source, StackId, Summary,
 };
 use vramtrace_sites::Catalog;
 use vramtrace_tally::{Change, Tally};
@@ -93,6 +93,7 @@ impl Replay {
             }
             Chunk::Definitions(mut definitions) => {
                 self.flaws.extend(definitions.started_late.then_some(Flaw::StartedLate));
+                self.flaws.extend(definitions.stacks_left_out.then_some(Flaw::StacksLeftOut));
                 self.flaws.extend(
                     definitions.unhooked_functions.drain(..).map(|function| Flaw::Unhooked { function }),
                 );
@@ -126,12 +127,15 @@ impl Replay {
             let observed = summary.places.iter().filter(|place| owner(place.place) != Owner::Program);
             Some(observed.map(count).fold(0, u64::saturating_add)).filter(|total| *total > 0)
         };
+        let OverBudget { unfollowed_blocks, has_coarser_history } = summary.over_budget;
         let found = [
             self.end.is_none().then_some(Flaw::CutShort),
             (self.damaged.0 > 0).then_some(Flaw::Damaged { bytes: self.damaged }),
             (self.bridged_events > 0).then_some(Flaw::EventsBridged { count: self.bridged_events }),
             (self.is_past_a_gap || self.awaits_base || self.end != reached_end)
                 .then_some(Flaw::EventsAfterGapIgnored),
+            (unfollowed_blocks > 0).then_some(Flaw::BlocksLeftOut { count: unfollowed_blocks }),
+            has_coarser_history.then_some(Flaw::HistoryCoarsened),
             total(|place| place.unmatched_frees).map(|count| Flaw::UnmatchedFrees { count }),
             total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
         ];

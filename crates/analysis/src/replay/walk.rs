@@ -265,8 +265,8 @@ fn level(tally: &Tally, place: Place) -> Bytes {
     tally.find_place(place).map_or(Bytes(0), |place| place.live().bytes)
 }
 
-fn in_order<'a>(blocks: impl Iterator<Item = &'a Call>) -> Vec<Call> {
-    let mut blocks: Vec<_> = blocks.filter(|block| is_memory(block.place)).copied().collect();
+fn in_order(blocks: impl Iterator<Item = Call>) -> Vec<Call> {
+    let mut blocks: Vec<_> = blocks.filter(|block| is_memory(block.place)).collect();
     blocks.sort_by_key(|block| (block.time, block.address));
     blocks
 }

@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Cap the disk used, as in 256MiB. Old events roll off, and every figure stays
     #[arg(long, value_name = "SIZE", value_parser = max_size)]
     max_size: Option<String>,
+    /// The host memory that the recorder may take in each process, past which it keeps less detail [default: 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = max_memory)]
+    max_memory: Option<String>,
     /// Run on simulated GPUs. Kernels do not run
     #[arg(long)]
     simulate: bool,
@@ -85,9 +88,14 @@ fn max_size(text: &str) -> Result<String, String> {
     settings::parse_max_size(text).map(|_| text.to_owned())
 }
 
+fn max_memory(text: &str) -> Result<String, String> {
+    settings::parse_max_memory(text).map(|_| text.to_owned())
+}
+
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut command = arguments.program.command();
     command.envs(arguments.max_size.map(|size| (settings::MAX_SIZE_VARIABLE, size)));
+    command.envs(arguments.max_memory.map(|size| (settings::MAX_MEMORY_VARIABLE, size)));
     load::check_symbol_paths(&arguments.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
     let (ending, written) = record(command, &arguments.output, gpus, arguments.symbols)?;

@@ -26,6 +26,10 @@ fn exact_session() -> Result<&'static Session, NoFigures> {
     }
 }
 
+fn if_exact(tally: &Tally) -> Result<&Tally, NoFigures> {
+    if tally.over_budget().unfollowed_blocks == 0 { Ok(tally) } else { Err(NoFigures::OverMemoryBudget) }
+}
+
 pub fn is_simulated() -> bool {
     coverage::source() == Source::Simulator
 }
@@ -41,13 +45,14 @@ pub fn live_figures<T>(read: impl FnOnce(&LiveFigures<'_>) -> T) -> Result<T, No
     session.demand_sample();
     session.query(|observer, tally| {
         let devices = session.watch().devices().map(|device| &device.description).collect();
-        read(&LiveFigures { tally, devices, peaks_since_reset: observer.peaks_since_reset() })
-    })
+        let peaks_since_reset = observer.peaks_since_reset();
+        if_exact(tally).map(|tally| read(&LiveFigures { tally, devices, peaks_since_reset }))
+    })?
 }
 
 /// As [`live_figures`], but without waiting for a sample.
 pub fn read_tally<T>(read: impl FnOnce(&Tally) -> T) -> Result<T, NoFigures> {
-    exact_session()?.query(|_, tally| read(tally))
+    exact_session()?.query(|_, tally| if_exact(tally).map(read))?
 }
 
 pub fn reset_peak() {
@@ -75,7 +80,7 @@ impl Probe {
 
     /// A tally of just the measured blocks, with all devices counted as device 0.
     pub fn finish(self) -> Result<Tally, NoFigures> {
-        exact_session()?;
+        read_tally(|_| ())?;
         let tally =
             self.session.query(|observer, _| observer.take_probe(self.step))?.ok_or(NoFigures::Stopped)?;
         std::mem::forget(self);

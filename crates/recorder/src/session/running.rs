@@ -48,7 +48,7 @@ impl Session {
     pub fn start(plan: &'static Plan) -> &'static Self {
         let session: &'static Self = Box::leak(Box::new(Self {
             plan,
-            stacks: SharedStacks::default(),
+            stacks: SharedStacks::new(plan.settings.max_memory.max_stacks()),
             pipeline: Pipeline::new(plan),
             collector: Worker::new(),
             writer: Worker::new(),

@@ -43,6 +43,10 @@ pub struct SharedStacks {
 }
 
 impl SharedStacks {
+    pub fn new(max_stacks: usize) -> Self {
+        Self { table: Mutex::new(StackTable::with_limit(max_stacks)), ..Self::default() }
+    }
+
     pub fn lend(&self, work: Work, lender: ThreadId, loan: Loan, lenders_own: Option<Loan>) {
         let [newer, older] = &mut *os::lock(&self.lent);
         if newer.len() >= MAX_LENT / 2 {

@@ -33,6 +33,9 @@ pub struct StackTable {
     rules: Rules,
     /// The loader's count of unloads, for which `loaded` and `rules` hold.
     unload_count: u64,
+    /// Beyond this many, a new stack is [`StackId::UNKNOWN`].
+    max_stacks: Option<usize>,
+    has_left_out: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +54,10 @@ struct LoadedModule {
 }
 
 impl StackTable {
+    pub fn with_limit(max_stacks: usize) -> Self {
+        Self { max_stacks: Some(max_stacks), ..Self::default() }
+    }
+
     pub(super) fn intern(
         &mut self,
         trace: &Trace,
@@ -105,7 +112,9 @@ impl StackTable {
     }
 
     pub(super) fn of_parts(&mut self, parts: Parts, definitions: &Mutex<Definitions>) -> StackId {
-        let id = self.next_id();
+        let Some(id) = self.next_id() else {
+            return self.composites.get(&parts).copied().unwrap_or_else(|| self.leave_out(definitions));
+        };
         *self.composites.entry(parts).or_insert_with(|| {
             os::lock(definitions).stacks.push(Stack { id, parts: Some(parts), ..Stack::default() });
             id
@@ -118,7 +127,13 @@ impl StackTable {
         truncated: bool,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let id = self.next_id();
+        let Some(id) = self.next_id() else {
+            return self
+                .stacks
+                .get(&fingerprint(&frames))
+                .copied()
+                .unwrap_or_else(|| self.leave_out(definitions));
+        };
         *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
             let mut definitions = os::lock(definitions);
             let is_used = |module: &mut Module| frames.iter().any(|frame| frame.module == module.id);
@@ -130,6 +145,10 @@ impl StackTable {
 
     fn named_frame(&mut self, module: ModuleId, line: SourceLine, definitions: &Mutex<Definitions>) -> Frame {
         let next = self.named.len() as u64;
+        if self.next_id().is_none() {
+            // No stack has a frame at `next`, so one with a new line is left out.
+            return Frame { module, offset: self.named.get(&(module, line)).copied().unwrap_or(next) };
+        }
         let offset = *self.named.entry((module, line)).or_insert_with_key(|(_, line)| {
             let SourceLine { file, function, line } = line.clone();
             let locations = vec![Location { function, path: file, line, ..Location::default() }];
@@ -147,7 +166,13 @@ impl StackTable {
         site: CallSite,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let id = self.next_id();
+        let Some(id) = self.next_id() else {
+            return self
+                .with_callers
+                .get(&(stack, site))
+                .copied()
+                .unwrap_or_else(|| self.leave_out(definitions));
+        };
         *self.with_callers.entry((stack, site)).or_insert_with(|| {
             let caller = Some(Caller { file: site.file().to_owned(), line: site.line(), frames_of: stack });
             os::lock(definitions).stacks.push(Stack { id, caller, ..Stack::default() });
@@ -159,8 +184,17 @@ impl StackTable {
         self.with_callers.iter().map(|((_, site), id)| (*id, *site)).collect()
     }
 
-    fn next_id(&self) -> StackId {
-        StackId((self.stacks.len() + self.with_callers.len() + self.composites.len()) as u32 + 1)
+    /// `None` once the table is full.
+    fn next_id(&self) -> Option<StackId> {
+        let count = self.stacks.len() + self.with_callers.len() + self.composites.len();
+        self.max_stacks.is_none_or(|max| count < max).then_some(StackId(count as u32 + 1))
+    }
+
+    fn leave_out(&mut self, definitions: &Mutex<Definitions>) -> StackId {
+        if !std::mem::replace(&mut self.has_left_out, true) {
+            os::lock(definitions).stacks_left_out = true;
+        }
+        StackId::UNKNOWN
     }
 
     /// The rule for an address on the calling thread's stack.

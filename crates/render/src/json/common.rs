@@ -217,6 +217,9 @@ pub enum Flaw<'a> {
     TraceDisagrees { count: u64 },
     UnreadLines { count: u64, first: u64 },
     ExportedIncomplete,
+    BlocksLeftOut { count: u64 },
+    StacksLeftOut,
+    HistoryCoarsened,
 }
 
 impl<'a> Flaw<'a> {
@@ -238,6 +241,9 @@ impl<'a> Flaw<'a> {
             Found::TraceDisagrees { count } => Self::TraceDisagrees { count },
             Found::UnreadLines { count, first } => Self::UnreadLines { count, first },
             Found::ExportedIncomplete => Self::ExportedIncomplete,
+            Found::BlocksLeftOut { count } => Self::BlocksLeftOut { count },
+            Found::StacksLeftOut => Self::StacksLeftOut,
+            Found::HistoryCoarsened => Self::HistoryCoarsened,
         })
     }
 }

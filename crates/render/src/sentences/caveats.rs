@@ -118,6 +118,17 @@ pub fn flaw(flaw: &Flaw, clock: Clock, covered_seconds: f64) -> String {
             counted(*count, "line")
         ),
         Flaw::ExportedIncomplete => "this file was exported from an incomplete recording, or from part of one.".to_owned(),
+        Flaw::BlocksLeftOut { count } => format!(
+            "the recorder reached its memory budget and did not follow {}, so the peak, the live bytes and the \
+             number of frees are unknown. Raise --max-memory or VRAMTRACE_MAX_MEMORY.",
+            counted(*count, "block")
+        ),
+        Flaw::StacksLeftOut => "the recorder reached its memory budget, so calls from stacks that first appeared \
+            after that have no site. The totals are exact. Raise --max-memory or VRAMTRACE_MAX_MEMORY."
+            .to_owned(),
+        Flaw::HistoryCoarsened => "the recorder reached its memory budget and kept a coarser history, so verdicts \
+            have less evidence. The totals are exact. Raise --max-memory or VRAMTRACE_MAX_MEMORY."
+            .to_owned(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
+use vramtrace_format::{Address, Api, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
 use super::position::{Moment, Position};
 use super::raw::RawCall;
@@ -172,7 +172,7 @@ impl Ring {
     }
 
     /// For the collector: reads the entry at `position`, and moves on if there was one.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, position: &mut Position) -> Taken {
         let slot = self.slot(*position);
         let ahead = self.slot(Position(position.0 + 2 * PREFETCH_SLOTS));
@@ -213,6 +213,14 @@ impl Ring {
         Taken::Entry(entry)
     }
 
+    /// For the collector: the function and the stack of an entry a little after `position`, if it is a call
+    /// and has been published. Otherwise they are meaningless, so they are good only as a hint.
+    #[inline(always)]
+    pub fn guess_ahead(&self, position: Position) -> (Api, StackId) {
+        let words = &self.slot(Position(position.0 + 2)).words;
+        ((words[6].load(Relaxed) >> 48).into(), StackId(words[5].load(Relaxed) as u32))
+    }
+
     /// For the collector: everything before `position` has been taken.
     pub fn release(&self, position: Position) {
         self.released.0.store(position.0, Release);
@@ -246,7 +254,7 @@ fn pack(RawCall { call, related, context_place, .. }: &RawCall) -> Words {
     ]
 }
 
-#[inline]
+#[inline(always)]
 fn unpack(
     [time, address, size, stream, related, thread_and_stack, quarters, tags_and_step]: Words,
 ) -> RawCall {

@@ -7,6 +7,7 @@ use vramtrace_format::{Note, StepStart};
 
 use super::interpreter::Interpreter;
 use super::sequencer::Sequencer;
+use crate::os;
 use crate::session::intake::{Entry, Intake, Position, Taken};
 
 /// Slots are released in batches of this many, so that a full ring need not wait for a whole chunk.
@@ -32,6 +33,12 @@ pub enum Progress {
 }
 
 impl Drain {
+    pub fn new(max_blocks: usize) -> Self {
+        let mut drain = Self::default();
+        drain.sequencer.interpreter = Interpreter::new(max_blocks);
+        drain
+    }
+
     /// The first entry that has not been taken.
     pub fn next(&self) -> Position {
         self.next
@@ -52,8 +59,15 @@ impl Drain {
             } else if position >= end {
                 break Progress::CaughtUp;
             }
-            match ring.take(&mut self.next) {
-                Taken::Entry(entry) => self.accept(intake, position, entry),
+            let (api, stack) = ring.guess_ahead(position);
+            if let Some(lines) = self.interpreter().tally().lines_for(api, stack) {
+                lines.into_iter().for_each(os::prefetch);
+            }
+            // The calls are changed where they lie. Copies of them stall the processor.
+            match &mut ring.take(&mut self.next) {
+                Taken::Entry(Entry::Allocation(call)) => self.sequencer.allocation(position, call),
+                Taken::Entry(Entry::Free(call)) => self.sequencer.free(position, call),
+                Taken::Entry(entry) => self.accept_rare(intake, position, *entry),
                 Taken::InDriver if self.has_blocked_long(position) => _ = ring.settle(position, false),
                 Taken::InDriver | Taken::Empty => break Progress::Blocked,
             }
@@ -72,11 +86,11 @@ impl Drain {
         self.blocked_by.get_or_insert_with(|| (position, Instant::now())).1.elapsed() >= FREE_GRACE
     }
 
-    fn accept(&mut self, intake: &Intake, position: Position, entry: Entry) {
+    #[inline(never)]
+    fn accept_rare(&mut self, intake: &Intake, position: Position, entry: Entry) {
         let sequencer = &mut self.sequencer;
         match entry {
-            Entry::Allocation(call) => sequencer.allocation(position, call),
-            Entry::Free(call) => sequencer.free(position, call),
+            Entry::Allocation(_) | Entry::Free(_) => unreachable!("calls are taken by `advance`"),
             Entry::PendingFree(call) => sequencer.pending_free(position, call),
             Entry::FreeResult { time, begun, result } => sequencer.free_result(position, begun, time, result),
             Entry::Note(time) => {

@@ -19,6 +19,11 @@ struct AtAddress {
 }
 
 impl EmptyBlocks {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn add(&mut self, allocation: &Call, has_real_block: bool) {
         let none = AtAddress { place: allocation.place, count: 0, newer_than_real_block: 0 };
         let blocks = self.0.entry(allocation.address).or_insert(none);
@@ -29,7 +34,7 @@ impl EmptyBlocks {
     /// Ends the newest block at `address` if that block is empty, and returns whether it was.
     #[inline]
     pub fn free(&mut self, address: Address, has_real_block: impl FnOnce() -> bool) -> bool {
-        if self.0.is_empty() {
+        if self.is_empty() {
             return false;
         }
         let Entry::Occupied(mut entry) = self.0.entry(address) else { return false };

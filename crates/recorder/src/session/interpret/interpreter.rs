@@ -9,30 +9,40 @@ use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
-    Address, Api, Bytes, Call, Event, Framework, Nanos, Note, ObjectKind, PackedRun, Place, StackId, StepId,
-    TagSetId,
+    Address, Api, Bytes, Call, Encoder, Framework, Nanos, Note, ObjectKind, PackedRun, Place, StackId,
+    StepId, TagSetId, TimeRounder,
 };
-use vramtrace_tally::{Tally, is_counted};
+use vramtrace_tally::{Change, Tally, is_counted};
 
 use super::empty_blocks::EmptyBlocks;
 use super::observer::Observer;
 use super::overlaps::Overlaps;
 use super::slabs::DriverBlocks;
+use super::unfollowed::Unfollowed;
+use crate::driver::coverage;
 use crate::labels::tags;
 use crate::session::intake::RawCall;
 
+/// One call can end millions of blocks. Their events are then encoded this many at a time.
+const MAX_UNENCODED_EVENTS: usize = 1 << 17;
+
 #[derive(Default)]
 pub struct Interpreter {
+    /// It also keeps the context of each block that goes when its context does, as the block's owner.
     tally: Tally,
+    times: TimeRounder,
     observer: Observer,
     pub(super) overlaps: Overlaps,
     unwritten: PackedRun,
+    /// Chunks of events that come before `unwritten`.
+    encoded: Vec<u8>,
+    unfollowed: Unfollowed,
     empty_blocks: EmptyBlocks,
     contexts: BTreeMap<Address, Context>,
     /// The primary context that each green context is a part of.
     green_contexts: BTreeMap<Address, Address>,
-    /// The context of each block that goes when its context does.
-    owners: HashMap<Address, Address>,
+    /// The context of the latest allocation, and the one that owns what is made in it.
+    latest_context: (Address, Address),
     /// For virtual memory and imports: the references and mappings beyond the first.
     extra_references: HashMap<Address, u64>,
     /// The handle that is mapped at each address.
@@ -53,11 +63,16 @@ struct Context {
 }
 
 impl Interpreter {
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+    pub fn new(max_blocks: usize) -> Self {
+        Self { tally: Tally::with_limit(max_blocks), ..Self::default() }
+    }
+
+    pub fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
     }
 
     pub fn observer(&mut self) -> (&mut Observer, &Tally) {
+        self.observer.catch_up(&mut self.tally);
         (&mut self.observer, &self.tally)
     }
 
@@ -66,9 +81,11 @@ impl Interpreter {
     }
 
     /// Moves the events since the last call into `run`, and reuses the buffers of `run` for the next events.
-    pub fn swap_unwritten(&mut self, run: &mut PackedRun) {
+    /// Returns those of them that come first and are encoded already.
+    pub fn swap_unwritten(&mut self, run: &mut PackedRun) -> Vec<u8> {
         run.restart(self.tally.events());
         std::mem::swap(&mut self.unwritten, run);
+        std::mem::take(&mut self.encoded)
     }
 
     pub fn note(&mut self, time: Nanos, mut note: Note) {
@@ -84,11 +101,26 @@ impl Interpreter {
             };
             sample.green_contexts = self.green_contexts.values().filter(is_on_device).count() as u32;
         }
-        self.emit(&Event::Note(self.in_order(time), Box::new(note)));
+        let time = self.times.round(time);
+        self.tally.note(time, &note);
+        self.unwritten.note(time, &note);
     }
 
     /// A call that takes effect by the time that it returns.
-    pub fn acquire(&mut self, raw: RawCall) {
+    #[inline(always)]
+    pub fn acquire(&mut self, raw: &mut RawCall) {
+        let is_common =
+            matches!(raw.call.api, Api::MemAlloc | Api::MemAllocAsync | Api::EventCreate | Api::SubAllocate);
+        if is_common && raw.call.result.succeeded() && raw.call.size.0 > 0 {
+            let owner = self.owner_of(raw);
+            self.add_block(&mut raw.call, owner);
+        } else {
+            self.acquire_any(*raw);
+        }
+    }
+
+    #[inline(never)]
+    fn acquire_any(&mut self, raw: RawCall) {
         let RawCall { call, related, context_place, .. } = raw;
         if let Some(framework) = Framework::of(call.api) {
             return self.acquire_tensor(framework, raw);
@@ -100,9 +132,7 @@ impl Interpreter {
             Api::CtxCreate => self.add_context(call, call.address, context_place, false),
             Api::DevicePrimaryCtxRetain => self.add_context(call, call.address, context_place, true),
             Api::MemMap => self.map(call, related),
-            Api::MemRetainAllocationHandle | Api::IpcOpenMemHandle
-                if self.tally.block(call.address).is_some() =>
-            {
+            Api::MemRetainAllocationHandle | Api::IpcOpenMemHandle if self.tally.has_block(call.address) => {
                 *self.extra_references.entry(call.address).or_default() += 1;
             }
             Api::MemRetainAllocationHandle => {}
@@ -119,43 +149,63 @@ impl Interpreter {
             }
             _ if !is_counted(&call) => {
                 if call.address != Address(0) {
-                    self.empty_blocks.add(&call, self.tally.block(call.address).is_some());
+                    self.empty_blocks.add(&call, self.tally.has_block(call.address));
                 }
                 self.allocate(call);
             }
             _ => {
-                // What is made in a green context belongs to the primary one.
-                let related = self.green_contexts.get(&related).copied().unwrap_or(related);
                 if call.api == Api::GreenCtxCreate {
-                    self.green_contexts.insert(call.address, related);
+                    let primary = self.green_contexts.get(&related).copied().unwrap_or(related);
+                    self.green_contexts.insert(call.address, primary);
+                    self.latest_context = Default::default();
                 }
-                if related != Address(0) {
-                    // The CUDA runtime gets its context through a private table, past the hooks.
-                    if !self.contexts.contains_key(&related) {
-                        self.add_context(
-                            Call { api: Api::DevicePrimaryCtxRetain, ..call },
-                            related,
-                            context_place,
-                            true,
-                        );
-                    }
-                    if !matches!(
-                        call.api,
-                        Api::MemAllocAsync
-                            | Api::MemAllocFromPoolAsync
-                            | Api::MemAllocFromManagedPool
-                            | Api::MemCreate
-                    ) {
-                        self.owners.insert(call.address, related);
-                    }
-                }
-                self.allocate(call);
+                let owner = self.owner_of(&raw);
+                self.allocate_owned(call, owner);
             }
         }
     }
 
+    /// The context that ends the call's block when it ends, or zero.
+    #[inline(always)]
+    fn owner_of(&mut self, raw: &RawCall) -> Address {
+        if raw.related == Address(0) {
+            return Address(0);
+        } else if raw.related != self.latest_context.0 {
+            self.enter_context(*raw);
+        }
+        let outlives_it = matches!(
+            raw.call.api,
+            Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemAllocFromManagedPool | Api::MemCreate
+        );
+        if outlives_it { Address(0) } else { self.latest_context.1 }
+    }
+
+    #[cold]
+    fn enter_context(&mut self, RawCall { call, related, context_place, .. }: RawCall) {
+        // What is made in a green context belongs to the primary one.
+        let owner = self.green_contexts.get(&related).copied().unwrap_or(related);
+        // The CUDA runtime gets its context through a private table, past the hooks.
+        self.add_context(Call { api: Api::DevicePrimaryCtxRetain, ..call }, owner, context_place, true);
+        self.latest_context = (related, owner);
+    }
+
     /// A call that may take effect as soon as it is made.
-    pub fn release(&mut self, raw: RawCall) {
+    #[inline(always)]
+    pub fn release(&mut self, raw: &mut RawCall) {
+        let is_common = match raw.call.api {
+            Api::MemFree | Api::MemFreeAsync | Api::SubFree => self.empty_blocks.is_empty(),
+            Api::EventDestroy => self.may_be_live(raw.call.address),
+            _ => false,
+        };
+        if is_common && raw.call.result.succeeded() && !self.driver_blocks.is_kept() {
+            self.end_block(&mut raw.call);
+        } else {
+            self.release_any(*raw);
+        }
+    }
+
+    #[inline(never)]
+    pub fn release_any(&mut self, raw: RawCall) {
         let call = raw.call;
         let frees_memory =
             matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost | Api::SubFree);
@@ -172,6 +222,7 @@ impl Interpreter {
                     self.free(call);
                 }
             }
+            Api::EventDestroy if self.may_be_live(call.address) => self.free(call),
             Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
                 for context in self.contexts_ended_by(&raw) {
                     self.end_context(context, &call);
@@ -180,11 +231,8 @@ impl Interpreter {
             Api::SubAllocatorDrop => {
                 self.empty_blocks.free_all_in(call.place);
                 let blocks = self.tally.blocks().filter(|block| block.place == call.place);
-                let mut addresses: Vec<_> = blocks.map(|block| block.address).collect();
-                addresses.sort();
-                addresses
-                    .into_iter()
-                    .for_each(|address| self.free(Call { address, stack: StackId::UNKNOWN, ..call }));
+                let addresses = blocks.map(|block| block.address).collect();
+                self.free_all(addresses, &Call { stack: StackId::UNKNOWN, ..call });
             }
             Api::MemUnmap => self.unmap(call),
             Api::MemRelease => self.release_handle(call),
@@ -200,15 +248,16 @@ impl Interpreter {
     pub fn has_evidently_happened(&self, release: &RawCall, acquisition: &Call) -> bool {
         let end = |call: &Call| call.address.0.saturating_add(call.size.0.max(1));
         let overlaps =
-            |block: &Call| block.address.0 < end(acquisition) && acquisition.address.0 < end(block);
+            |block: Call| block.address.0 < end(acquisition) && acquisition.address.0 < end(&block);
         match release.call.api {
             _ if !acquisition.result.succeeded() => false,
             Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
-                let owner = self.owners.get(&acquisition.address);
-                owner.is_some_and(|owner| self.contexts_ended_by(release).contains(owner))
+                let owner = self.tally.owner(acquisition.address);
+                owner.is_some_and(|owner| self.contexts_ended_by(release).contains(&owner))
             }
             Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
-                self.tally.block(release.call.address).is_some_and(overlaps)
+                let is_reused = self.unfollowed.may_be_live() && release.call.address == acquisition.address;
+                self.tally.block(release.call.address).map_or(is_reused, overlaps)
             }
             Api::MemUnmap => {
                 let mut unmapped = self.mappings.range(release.call.address..Address(end(&release.call)));
@@ -246,14 +295,36 @@ impl Interpreter {
     }
 
     fn end_context(&mut self, context: Address, call: &Call) {
-        let mut owned: Vec<_> =
-            self.owners.iter().filter(|(_, owner)| **owner == context).map(|(block, _)| *block).collect();
-        owned.sort();
-        owned.extend(self.contexts.remove(&context).map(|_| context));
-        for address in owned {
+        self.free_all(self.tally.owned_by(context).collect(), call);
+        if self.contexts.remove(&context).is_some() {
+            self.free(Call { address: context, ..*call });
+        }
+        self.latest_context = Default::default();
+    }
+
+    /// For a call that ends blocks without naming them.
+    fn free_all(&mut self, mut addresses: Vec<Address>, call: &Call) {
+        if self.unfollowed.may_be_live() {
+            self.note(call.time, Note::LostTrack { blocks: self.unfollowed.count() });
+        }
+        addresses.sort_unstable();
+        for address in addresses {
             self.extra_references.remove(&address);
             self.free(Call { address, ..*call });
+            // After an error the events stay, and the collector meets the same error.
+            if self.unwritten.count() == MAX_UNENCODED_EVENTS
+                && Encoder::default()
+                    .encode_packed(coverage::source(), &self.unwritten, &mut self.encoded)
+                    .is_ok()
+            {
+                self.unwritten.restart(self.tally.events());
+            }
         }
+    }
+
+    #[inline(always)]
+    fn may_be_live(&self, address: Address) -> bool {
+        self.tally.has_block(address) || self.unfollowed.may_be_live()
     }
 
     /// Ignores objects whose creation was not seen, such as the CUDA runtime's own modules.
@@ -261,7 +332,7 @@ impl Interpreter {
         match self.extra_references.remove(&call.address) {
             Some(1) => {}
             Some(extra) => _ = self.extra_references.insert(call.address, extra - 1),
-            None if self.tally.block(call.address).is_some() => self.free(call),
+            None if self.tally.has_block(call.address) => self.free(call),
             None => _ = self.free_empty_block(call.address),
         }
     }
@@ -269,7 +340,7 @@ impl Interpreter {
     /// False if the newest block at `address` is not an empty one.
     #[inline]
     fn free_empty_block(&mut self, address: Address) -> bool {
-        self.empty_blocks.free(address, || self.tally.block(address).is_some())
+        self.empty_blocks.free(address, || self.tally.has_block(address))
     }
 
     /// An allocation in a graph only gets an address when it is captured. Each launch allocates it again.
@@ -285,7 +356,7 @@ impl Interpreter {
         let allocations = nodes.iter().filter(|node| node.api == Api::GraphAddMemAllocNode);
         // The driver launches over a live allocation only if it was told to free it first.
         for node in allocations {
-            if self.tally.block(node.address).is_some() {
+            if self.tally.has_block(node.address) {
                 self.free(Call { address: node.address, ..*launch });
             }
         }
@@ -299,50 +370,67 @@ impl Interpreter {
     }
 
     /// Writes a set of tags at its first use, so that unused sets stay out of the file.
-    #[inline]
+    #[inline(always)]
     fn define_tags(&mut self, id: TagSetId, time: Nanos) {
         if id != TagSetId::NONE && self.tally.tags().members(id).is_none() {
             self.note(time, Note::TagSet { id, tags: tags::describe(id) });
         }
     }
 
-    #[inline(always)]
     fn allocate(&mut self, call: Call) {
-        self.define_tags(call.tags, call.time);
-        self.driver_blocks.add(&call);
-        self.overlaps.allocated(&call);
-        self.emit(&Event::Allocation(Call { time: self.in_order(call.time), ..call }));
+        self.allocate_owned(call, Address(0));
     }
 
+    #[inline(never)]
+    fn allocate_owned(&mut self, mut call: Call, owner: Address) {
+        self.add_block(&mut call, owner);
+    }
+
+    #[inline(always)]
+    fn add_block(&mut self, call: &mut Call, owner: Address) {
+        self.define_tags(call.tags, call.time);
+        call.time = self.times.round(call.time);
+        self.unwritten.allocation(call);
+        if let Change::Unfollowed = self.tally.allocate(call, owner) {
+            return self.unfollowed.add(call.address);
+        }
+        self.driver_blocks.add(call);
+        self.overlaps.allocated(call);
+        self.observer.allocated(call, &self.tally);
+    }
+
+    #[inline(never)]
     fn free(&mut self, mut call: Call) {
-        (call.place, call.size) =
-            self.tally.block(call.address).map_or((call.place, Bytes(0)), |block| (block.place, block.size));
-        (call.tags, call.step) = (TagSetId::NONE, StepId::NONE);
+        let block = self.tally.block(call.address);
+        (call.place, call.size) = block.map_or((call.place, Bytes(0)), |block| (block.place, block.size));
         if call.result.succeeded() {
-            self.owners.remove(&call.address);
             if call.place == Place::Objects(ObjectKind::GreenContext) {
                 self.green_contexts.remove(&call.address);
+                self.latest_context = Default::default();
             }
             if self.driver_blocks.is_kept() && matches!(call.place, Place::Device(_)) {
                 self.driver_blocks.remove(call.address);
                 self.return_slab(call.address, &call);
             }
         }
-        self.overlaps.freed(&call);
-        self.emit(&Event::Free(Call { time: self.in_order(call.time), ..call }));
+        self.end_block(&mut call);
     }
 
-    /// Keeps times from going backwards: a thread reads the clock a moment before it takes its place in
-    /// the order.
-    fn in_order(&self, time: Nanos) -> Nanos {
-        time.max(self.tally.time())
-    }
-
+    /// For a free that changes nothing but the tally.
     #[inline(always)]
-    fn emit(&mut self, event: &Event) {
-        self.tally.apply(event);
-        self.observer.see(event, &self.tally);
-        self.unwritten.push(event);
+    fn end_block(&mut self, call: &mut Call) {
+        (call.time, call.tags, call.step) = (self.times.round(call.time), TagSetId::NONE, StepId::NONE);
+        match self.tally.free(call) {
+            Change::Ended(block) => (call.place, call.size) = (block.call.place, block.call.size),
+            _ if !call.result.succeeded() => {}
+            _ => {
+                call.size = Bytes(0);
+                self.unfollowed.free(call.address);
+            }
+        }
+        self.overlaps.freed(call);
+        self.observer.freed(call);
+        self.unwritten.free(call);
     }
 }
 
@@ -372,8 +460,8 @@ mod tests {
         let mut interpreter = Interpreter::default();
         let live_after = |size: &Option<u64>| {
             match size {
-                Some(size) => interpreter.acquire(raw(allocate, place, *size)),
-                None => interpreter.release(raw(free, place, 0)),
+                Some(size) => interpreter.acquire(&mut raw(allocate, place, *size)),
+                None => interpreter.release(&mut raw(free, place, 0)),
             }
             interpreter.tally.blocks().map(|block| block.size.0).sum()
         };
@@ -399,9 +487,9 @@ mod tests {
     #[test]
     fn empty_blocks_end_with_their_sub_allocator() {
         let mut interpreter = Interpreter::default();
-        interpreter.acquire(raw(Api::SubAllocate, PAGES, 0));
-        interpreter.release(raw(Api::SubAllocatorDrop, PAGES, 0));
-        interpreter.release(raw(Api::SubFree, PAGES, 0));
+        interpreter.acquire(&mut raw(Api::SubAllocate, PAGES, 0));
+        interpreter.release(&mut raw(Api::SubAllocatorDrop, PAGES, 0));
+        interpreter.release(&mut raw(Api::SubFree, PAGES, 0));
         assert_eq!(unmatched_calls(&interpreter), 1);
     }
 
@@ -420,9 +508,9 @@ mod tests {
                 let live = interpreter.tally.find_place(Place::Imported).unwrap().live();
                 (live.count, live.bytes.0)
             };
-            interpreter.acquire(RawCall { related: context, ..raw(import, Place::Imported, 0) });
+            interpreter.acquire(&mut RawCall { related: context, ..raw(import, Place::Imported, 0) });
             assert_eq!(imported(&interpreter), (1, 0));
-            interpreter.release(end);
+            interpreter.release(&mut { end });
             assert_eq!((imported(&interpreter), unmatched_calls(&interpreter)), ((0, 0), 0));
         }
     }

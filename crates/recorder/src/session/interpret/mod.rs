@@ -7,6 +7,7 @@ mod observer;
 mod overlaps;
 mod sequencer;
 mod slabs;
+mod unfollowed;
 
 pub use drain::{Drain, Progress};
 pub use observer::Observer;

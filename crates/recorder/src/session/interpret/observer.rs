@@ -24,35 +24,47 @@ struct Probe {
     tally: Tally,
 }
 
+impl Probe {
+    #[inline(never)]
+    fn allocated(&mut self, call: &Call, whole: &Tally) {
+        let place = match call.place {
+            // All devices as one, so that the peak is that of their sum.
+            Place::Device(_) => Place::Device(DeviceIndex(0)),
+            Place::SubAllocator(_) => call.place,
+            _ => return,
+        };
+        if self.thread.is_none_or(|thread| thread == call.thread) || whole.is_within(call.step, self.step) {
+            self.tally.apply(&Event::Allocation(Call { place, ..*call }));
+        }
+    }
+
+    #[inline(never)]
+    fn freed(&mut self, call: &Call) {
+        if self.tally.has_block(call.address) {
+            self.tally.apply(&Event::Free(*call));
+        }
+    }
+}
+
 impl Observer {
-    /// `tally` has applied `event`.
-    #[inline]
-    pub fn see(&mut self, event: &Event, tally: &Tally) {
-        if let Event::Allocation(call) = event {
-            let (highs, live) = (self.highs_of(call.place), live_bytes(tally, call.place));
+    /// To be called before the peaks are read or reset.
+    pub fn catch_up(&mut self, tally: &mut Tally) {
+        for (place, high) in tally.take_highs().filter(|(_, high)| high.0 > 0) {
+            let highs = self.highs_of(place);
             *highs =
-                Highs { since_reset: highs.since_reset.max(live), since_poll: highs.since_poll.max(live) };
+                Highs { since_reset: highs.since_reset.max(high), since_poll: highs.since_poll.max(high) };
         }
-        for probe in &mut self.probes {
-            match event {
-                Event::Allocation(call @ Call { place: Place::Device(_) | Place::SubAllocator(_), .. })
-                    if probe.thread.is_none_or(|thread| thread == call.thread)
-                        || tally.is_within(call.step, probe.step) =>
-                {
-                    // All devices as one, so that the peak is that of their sum.
-                    let place = if let Place::Device(_) = call.place {
-                        Place::Device(DeviceIndex(0))
-                    } else {
-                        call.place
-                    };
-                    probe.tally.apply(&Event::Allocation(Call { place, ..*call }));
-                }
-                Event::Free(call) if probe.tally.block(call.address).is_some() => {
-                    _ = probe.tally.apply(event)
-                }
-                _ => {}
-            }
-        }
+    }
+
+    /// `tally` has applied the allocation.
+    #[inline(always)]
+    pub fn allocated(&mut self, call: &Call, tally: &Tally) {
+        self.probes.iter_mut().for_each(|probe| probe.allocated(call, tally));
+    }
+
+    #[inline(always)]
+    pub fn freed(&mut self, call: &Call) {
+        self.probes.iter_mut().for_each(|probe| probe.freed(call));
     }
 
     pub fn peaks_since_reset(&self) -> Vec<(Place, Bytes)> {
@@ -68,7 +80,6 @@ impl Observer {
         std::mem::replace(&mut self.highs_of(place).since_poll, live_bytes(tally, place))
     }
 
-    #[inline]
     fn highs_of(&mut self, place: Place) -> &mut Highs {
         let position = self.highs.iter().position(|(own, _)| *own == place).unwrap_or_else(|| {
             self.highs.push((place, Highs::default()));
@@ -86,7 +97,6 @@ impl Observer {
     }
 }
 
-#[inline]
 fn live_bytes(tally: &Tally, place: Place) -> Bytes {
     tally.find_place(place).map_or(Bytes(0), |place| place.live().bytes)
 }

@@ -38,7 +38,7 @@ struct Heap {
 }
 
 impl Overlaps {
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, position: Position, far_end: Moment) {
         (self.position, self.far_end) = (position, far_end);
     }
@@ -58,7 +58,7 @@ impl Overlaps {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocated(&mut self, call: &Call) {
         let (position, began) = (self.position, self.far_end);
         if let Some(heap) = self.heap_of(call) {
@@ -69,7 +69,7 @@ impl Overlaps {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn freed(&mut self, call: &Call) {
         let (position, returned, late_free) = (self.position, self.far_end.next, self.late_free);
         if let Some(heap) = self.heap_of(call) {
@@ -95,7 +95,7 @@ impl Overlaps {
     }
 
     /// Only the driver's calls say how long they took.
-    #[inline]
+    #[inline(always)]
     fn heap_of(&mut self, call: &Call) -> Option<&mut Heap> {
         if !call.result.succeeded() || matches!(call.place, Place::Objects(_) | Place::SubAllocator(_)) {
             return None;

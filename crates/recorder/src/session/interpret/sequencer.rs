@@ -14,21 +14,17 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    #[inline]
-    pub fn allocation(&mut self, position: Position, raw: RawCall) {
+    #[inline(always)]
+    pub fn allocation(&mut self, position: Position, raw: &mut RawCall) {
         self.interpreter.overlaps.enter(position, raw.far_end);
-        // Memory that is handed out again has been freed, whenever the free may return.
-        while let Some(index) =
-            self.waiting.iter().position(|(_, free)| self.interpreter.has_evidently_happened(free, &raw.call))
-        {
-            let (begun, free) = self.waiting.remove(index);
-            self.late_free(begun, free);
+        if !self.waiting.is_empty() {
+            self.free_reused(&raw.call);
         }
         self.interpreter.acquire(raw);
     }
 
-    #[inline]
-    pub fn free(&mut self, position: Position, raw: RawCall) {
+    #[inline(always)]
+    pub fn free(&mut self, position: Position, raw: &mut RawCall) {
         self.interpreter.overlaps.enter(position, raw.far_end);
         self.interpreter.release(raw);
     }
@@ -53,9 +49,22 @@ impl Sequencer {
         }
     }
 
+    /// Memory that is handed out again has been freed, whenever the free may return.
+    #[cold]
+    fn free_reused(&mut self, allocation: &Call) {
+        while let Some(index) = self
+            .waiting
+            .iter()
+            .position(|(_, free)| self.interpreter.has_evidently_happened(free, allocation))
+        {
+            let (begun, free) = self.waiting.remove(index);
+            self.late_free(begun, free);
+        }
+    }
+
     fn late_free(&mut self, begun: Position, raw: RawCall) {
         self.interpreter.overlaps.begin_late_free(begun);
-        self.interpreter.release(raw);
+        self.interpreter.release_any(raw);
         self.interpreter.overlaps.end_late_free();
     }
 }
@@ -80,10 +89,10 @@ mod tests {
         let mut sequencer = Sequencer::default();
         let [first, beside, reuse] =
             [(1000, 100), (1100, 10), (1000, 50)].map(|(address, size)| raw(Api::MemAlloc, address, size));
-        sequencer.allocation(0.into(), first);
+        sequencer.allocation(0.into(), &mut { first });
         sequencer.pending_free(1.into(), raw(Api::MemFree, 1000, 0));
-        sequencer.allocation(2.into(), beside);
-        sequencer.allocation(3.into(), reuse);
+        sequencer.allocation(2.into(), &mut { beside });
+        sequencer.allocation(3.into(), &mut { reuse });
         sequencer.free_result(4.into(), 1.into(), Nanos(0), CallResult::SUCCESS);
         let expected = [
             Event::Allocation(first.call),

@@ -16,10 +16,10 @@ impl DriverBlocks {
         self.0.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, allocation: &Call) {
         if let Some(starts) = &mut self.0 {
-            starts.extend(has_device_address(allocation).then_some(allocation.address));
+            keep(starts, allocation);
         }
     }
 
@@ -35,7 +35,7 @@ impl DriverBlocks {
         mappings: &BTreeMap<Address, Address>,
     ) -> Option<(Slab, DeviceIndex)> {
         let starts = self.0.get_or_insert_with(|| {
-            tally.blocks().filter(|block| has_device_address(block)).map(|block| block.address).collect()
+            tally.blocks().filter(has_device_address).map(|block| block.address).collect()
         });
         let plain = starts.range(..=address).next_back().map(|start| (*start, *start));
         let mapped = mappings.range(..=address).next_back().map(|(start, handle)| (*start, *handle));
@@ -47,6 +47,11 @@ impl DriverBlocks {
             (address < slab.end()).then_some((slab, device))
         })
     }
+}
+
+#[inline(never)]
+fn keep(starts: &mut BTreeSet<Address>, allocation: &Call) {
+    starts.extend(has_device_address(allocation).then_some(allocation.address));
 }
 
 fn has_device_address(call: &Call) -> bool {

@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, Framework, Hook, PackedRun,
+    Bytes, CheckpointWriter, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, Framework, Hook,
+    PackedRun,
 };
-use vramtrace_store::write::Roller;
-use vramtrace_tally::Tally;
 
 use super::disk::Batch;
+use super::schedule::{BLOCKS_PER_STEP, Schedule};
 use super::stages::Pipeline;
 use crate::driver::coverage;
 use crate::session::intake::Position;
-use crate::session::interpret::Progress;
+use crate::session::interpret::{Drain, Progress};
 use crate::{hook_status, os, python};
 
 /// Even with the time that a write takes, a SIGKILL then loses well under 100 ms of events.
@@ -23,19 +23,19 @@ const SHORT_PAUSE: Duration = Duration::from_micros(200);
 /// How long the last entries get to be published, once the recording is closed.
 const CLOSING_GRACE: Duration = Duration::from_millis(500);
 
-/// The larger a checkpoint is, the more events come before the next, so that checkpoints stay a small
-/// share of the file.
-const EVENTS_PER_CHECKPOINT_ENTRY: u64 = 32;
-const MIN_EVENTS_PER_CHECKPOINT: u64 = 1 << 15;
-
 pub struct Collector {
     pipeline: &'static Pipeline,
     encoder: Encoder,
     run: PackedRun,
     /// The chunks for the next batch.
     unsent: Vec<u8>,
-    last_checkpoint: EventIndex,
-    sent_since_checkpoint: Bytes,
+    /// How far the events have been taken for encoding, and how far they have been sent.
+    taken: Reach,
+    sent: Reach,
+    last_flush: Instant,
+    schedule: Schedule,
+    /// A checkpoint is being finished, which has to come before the events that have been taken since.
+    holds_back: bool,
     /// Events were dropped, so a reader needs a checkpoint to go on.
     has_gap: bool,
     reported_unhooked: Vec<&'static str>,
@@ -44,8 +44,11 @@ pub struct Collector {
     has_reported_python: bool,
 }
 
+/// The ring's entries before a position, and the number of events that they produced.
+type Reach = (Position, EventIndex);
+
 #[derive(Clone, Copy, PartialEq)]
-enum Flush {
+enum Occasion {
     Routine,
     Last,
 }
@@ -57,8 +60,11 @@ impl Collector {
             encoder: Encoder::default(),
             run: PackedRun::default(),
             unsent: vramtrace_format::file_header().to_vec(),
-            last_checkpoint: EventIndex(0),
-            sent_since_checkpoint: Bytes(0),
+            taken: Reach::default(),
+            sent: Reach::default(),
+            last_flush: Instant::now(),
+            schedule: Schedule::default(),
+            holds_back: false,
             has_gap: false,
             reported_unhooked: Vec::new(),
             reported_hooks: Vec::new(),
@@ -72,9 +78,9 @@ impl Collector {
     fn collect(&mut self) -> Result<(), EncodeError> {
         let (pipeline, intake) = (self.pipeline, &self.pipeline.intake);
         self.encode(Chunk::Process(pipeline.process.clone()))?;
-        self.send(Position::default(), EventIndex(0));
+        self.send(self.taken);
 
-        let (mut last_flush, mut last_roll_call) = (Instant::now(), Instant::now());
+        let mut last_roll_call = Instant::now();
         while !intake.is_closed() && pipeline.memory_suffices() {
             // The recorder's threads must not keep a process alive.
             if last_roll_call.elapsed() >= ROLL_CALL_INTERVAL {
@@ -85,14 +91,13 @@ impl Collector {
             }
             let urgent = pipeline.flush_wanted.swap(false, Ordering::AcqRel);
             let caught_up = self.drain(intake.ring.end())?;
-            if urgent || last_flush.elapsed() >= FLUSH_INTERVAL {
-                last_flush = Instant::now();
-                self.flush(Flush::Routine)?;
+            if urgent || self.last_flush.elapsed() >= FLUSH_INTERVAL {
+                self.flush_with_upkeep()?;
             }
             if urgent && !caught_up {
                 pipeline.flush_wanted.store(true, Ordering::Release);
             }
-            let until_flush = FLUSH_INTERVAL.saturating_sub(last_flush.elapsed());
+            let until_flush = FLUSH_INTERVAL.saturating_sub(self.last_flush.elapsed());
             intake.collector_alarm.sleep(if caught_up { until_flush } else { SHORT_PAUSE });
         }
 
@@ -106,7 +111,12 @@ impl Collector {
         if let Some(work) = intake.work_note() {
             os::lock(&pipeline.drain).interpreter().note(intake.now(), work);
         }
-        self.flush(Flush::Last)
+        self.checkpoint(Occasion::Last)?;
+        if !intake.is_abandoned() {
+            self.encode(Chunk::End(End { time: intake.now(), events: self.taken.1 }))?;
+        }
+        self.send(self.taken);
+        Ok(())
     }
 
     /// Takes the entries before `end`. False if one of them is not ready.
@@ -118,56 +128,121 @@ impl Collector {
                 self.pipeline.events_per_chunk(),
             );
             match progress {
-                Progress::Full => self.flush(Flush::Routine)?,
+                Progress::Full => self.flush_with_upkeep()?,
                 _ => return Ok(progress == Progress::CaughtUp),
             }
         }
     }
 
-    fn flush(&mut self, flush: Flush) -> Result<(), EncodeError> {
-        let has_room = self.pipeline.disk.wait_for_room();
-        let sends = has_room || flush == Flush::Last;
-        let mut drain = os::lock(&self.pipeline.drain);
-        drain.interpreter().swap_unwritten(&mut self.run);
-        let (position, has_events) = (drain.next(), self.run.count() > 0);
-        let tally = drain.interpreter().tally();
-        self.has_gap |= !has_room && has_events;
-        let needs_checkpoint = flush == Flush::Last || self.has_gap || self.is_checkpoint_due(tally);
-        let (events, checkpoint) = (tally.events(), (sends && needs_checkpoint).then(|| tally.checkpoint()));
-        drop(drain);
-
-        self.encode_definitions()?;
-        if has_room && has_events {
-            self.encoder.encode_packed(coverage::source(), &self.run, &mut self.unsent)?;
+    /// Also keeps the history within the budget, and writes a checkpoint if one is due.
+    fn flush_with_upkeep(&mut self) -> Result<(), EncodeError> {
+        let has_room = self.flush()?;
+        if self.schedule.needs_measuring(self.taken.1) {
+            let mut drain = os::lock(&self.pipeline.drain);
+            let tally = drain.interpreter().tally();
+            if self.schedule.measure(tally) > self.pipeline.max_memory.max_summary_entries() {
+                tally.coarsen_history();
+            }
         }
-        self.sent_since_checkpoint += Bytes(if sends { self.unsent.len() as u64 } else { 0 });
-        checkpoint.map_or(Ok(()), |checkpoint| self.encode_checkpoint(checkpoint))?;
-        if flush == Flush::Last && !self.pipeline.intake.is_abandoned() {
-            self.encode(Chunk::End(End { time: self.pipeline.intake.now(), events }))?;
-        }
-        if sends || self.pipeline.disk.has_ended() {
-            self.send(position, events);
+        if has_room && (self.has_gap || self.schedule.is_due(self.taken.1, self.pipeline.disk.allowance())) {
+            self.checkpoint(Occasion::Routine)?;
         }
         Ok(())
     }
 
-    fn is_checkpoint_due(&self, tally: &Tally) -> bool {
-        let events = (tally.events() - self.last_checkpoint).0;
-        let is_needed_to_roll =
-            self.sent_since_checkpoint >= Roller::checkpoint_spacing(self.pipeline.disk.allowance());
-        is_needed_to_roll
-            || events >= MIN_EVENTS_PER_CHECKPOINT
-                && events >= tally.checkpoint_entries() as u64 * EVENTS_PER_CHECKPOINT_ENTRY
+    /// Passes the events so far on to the disk. False if it had no room, so that they were dropped.
+    fn flush(&mut self) -> Result<bool, EncodeError> {
+        self.last_flush = Instant::now();
+        let has_room = self.pipeline.disk.wait_for_room(self.schedule.checkpoint_bytes);
+        let encoded = self.take_events(&mut os::lock(&self.pipeline.drain));
+        self.has_gap |= !has_room && (self.run.count() > 0 || !encoded.is_empty());
+        self.encode_events(&encoded)?;
+        if has_room && !self.has_gap && !self.holds_back || self.pipeline.disk.has_ended() {
+            self.send(self.taken);
+        }
+        Ok(has_room)
     }
 
-    fn encode_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<(), EncodeError> {
-        (self.last_checkpoint, self.sent_since_checkpoint, self.has_gap) =
-            (checkpoint.summary.events, Bytes(0), false);
-        match self.encode(Chunk::Checkpoint(checkpoint)) {
-            // The events alone still give every figure.
-            Err(EncodeError::TooLarge(_)) => Ok(()),
-            encoded => encoded,
+    /// Works in short steps and takes entries between them, so that the ring does not fill meanwhile.
+    fn checkpoint(&mut self, occasion: Occasion) -> Result<(), EncodeError> {
+        let pipeline = self.pipeline;
+        if occasion == Occasion::Last && pipeline.disk.has_ended() {
+            return Ok(());
         }
+        self.schedule.measure(os::lock(&pipeline.drain).interpreter().tally());
+        let pace =
+            (occasion == Occasion::Routine).then(|| self.schedule.events_per_step(pipeline.disk.allowance()));
+        let keep_up = |collector: &mut Self| pace.map_or(Ok(()), |events| collector.keep_up(events));
+        let mut writer = CheckpointWriter::default();
+        let (summary, encoded) = loop {
+            let mut drain = os::lock(&pipeline.drain);
+            if let Some(summary) = drain.interpreter().tally().sweep(BLOCKS_PER_STEP, &mut writer) {
+                break (summary, self.take_events(&mut drain));
+            }
+            drop(drain);
+            keep_up(self)?;
+        };
+        self.encode_events(&encoded)?;
+        self.send(if self.has_gap { self.sent } else { self.taken });
+
+        let (reach, mut kept_up) = (self.taken, Ok(()));
+        self.schedule.restart(summary.events);
+        (self.has_gap, self.holds_back) = (false, true);
+        let written = writer.finish(coverage::source(), &summary, || {
+            if kept_up.is_ok() {
+                kept_up = keep_up(self);
+            }
+        });
+        self.holds_back = false;
+        match written {
+            Ok(bytes) => {
+                self.schedule.checkpoint_bytes = bytes.len();
+                self.send_bytes(bytes, reach);
+            }
+            // The events alone still give every figure.
+            Err(EncodeError::TooLarge(_)) => {}
+            Err(error) => return Err(error),
+        }
+        if !self.has_gap {
+            self.send(self.taken);
+        }
+        kept_up
+    }
+
+    /// Between two steps of a checkpoint: takes entries for at most this many events.
+    fn keep_up(&mut self, events: usize) -> Result<(), EncodeError> {
+        let Pipeline { intake, drain, flush_wanted, .. } = self.pipeline;
+        let mut drain = os::lock(drain);
+        let limit = drain.interpreter().unwritten_count() + events;
+        drain.advance(intake, intake.ring.end(), limit);
+        let is_full = drain.interpreter().unwritten_count() >= self.pipeline.events_per_chunk();
+        drop(drain);
+        // The main loop clears the flag, once the entry that is waited for has surely been taken.
+        let urgent = flush_wanted.load(Ordering::Acquire) && self.last_flush.elapsed() >= 10 * SHORT_PAUSE;
+        if is_full || urgent || self.last_flush.elapsed() >= FLUSH_INTERVAL {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Moves the unwritten events into `run`. Returns those before them that are encoded already.
+    fn take_events(&mut self, drain: &mut Drain) -> Vec<u8> {
+        self.taken = (drain.next(), drain.interpreter().tally().events());
+        drain.interpreter().swap_unwritten(&mut self.run)
+    }
+
+    /// After a gap they are left out, because a reader has no use for them until the next checkpoint.
+    fn encode_events(&mut self, encoded: &[u8]) -> Result<(), EncodeError> {
+        let before = self.unsent.len();
+        self.encode_definitions()?;
+        if !self.has_gap {
+            self.unsent.extend_from_slice(encoded);
+            if self.run.count() > 0 {
+                self.encoder.encode_packed(coverage::source(), &self.run, &mut self.unsent)?;
+            }
+        }
+        self.schedule.bytes_since += Bytes((self.unsent.len() - before) as u64);
+        Ok(())
     }
 
     fn encode_definitions(&mut self) -> Result<(), EncodeError> {
@@ -204,9 +279,15 @@ impl Collector {
         self.encoder.encode(coverage::source(), &chunk, &mut self.unsent)
     }
 
-    fn send(&mut self, covers_until: Position, events: EventIndex) {
-        if !self.unsent.is_empty() {
-            self.pipeline.disk.send(Batch { bytes: std::mem::take(&mut self.unsent), covers_until, events });
+    fn send(&mut self, reach: Reach) {
+        let bytes = std::mem::take(&mut self.unsent);
+        self.send_bytes(bytes, reach);
+    }
+
+    fn send_bytes(&mut self, bytes: Vec<u8>, (covers_until, events): Reach) {
+        if !bytes.is_empty() {
+            self.sent = (covers_until, events);
+            self.pipeline.disk.send(Batch { bytes, covers_until, events });
         }
     }
 }

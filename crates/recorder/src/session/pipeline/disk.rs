@@ -86,9 +86,11 @@ impl Disk {
         });
     }
 
-    /// Waits for as long as the disk makes progress. False if the next batch has to be dropped.
-    pub fn wait_for_room(&self) -> bool {
-        let has_room = |state: &State| state.queued_bytes < MAX_QUEUED_BYTES && !state.writer_ended;
+    /// Waits for as long as the disk makes progress. False if the next batch has to be dropped. The
+    /// queue has room for a checkpoint of `checkpoint_bytes` beside its events.
+    pub fn wait_for_room(&self, checkpoint_bytes: usize) -> bool {
+        let has_room =
+            |state: &State| state.queued_bytes < MAX_QUEUED_BYTES + checkpoint_bytes && !state.writer_ended;
         let state = self.wait(Duration::MAX, |state| has_room(state) || state.is_stuck());
         let has_room = has_room(&state);
         if !has_room && !state.writer_ended && self.is_first_warning() {

@@ -3,6 +3,7 @@
 mod collector;
 mod definitions;
 mod disk;
+mod schedule;
 mod stages;
 
 pub use collector::Collector;

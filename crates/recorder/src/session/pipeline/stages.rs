@@ -14,6 +14,7 @@ use crate::os;
 use crate::session::intake::{Intake, Position};
 use crate::session::interpret::{Drain, Observer, Progress};
 use crate::session::plan::Plan;
+use crate::settings::MemoryBudget;
 
 /// Longer than the collector waits for a stalled disk.
 const MAX_QUERY_WAIT: Duration = Duration::from_secs(2);
@@ -25,6 +26,7 @@ pub struct Pipeline {
     pub intake: Intake,
     pub definitions: DefinitionLog,
     pub(super) drain: Mutex<Drain>,
+    pub(super) max_memory: MemoryBudget,
     /// A caller is waiting for an entry to reach the file.
     pub(super) flush_wanted: AtomicBool,
     pub disk: Disk,
@@ -39,7 +41,8 @@ impl Pipeline {
                 started_late: plan.started_late,
                 ..Definitions::default()
             }),
-            drain: Mutex::default(),
+            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks())),
+            max_memory: plan.settings.max_memory,
             flush_wanted: AtomicBool::new(false),
             disk: Disk::new(plan.cap().map(|cap| cap.allowance(1))),
         }
@@ -78,9 +81,14 @@ impl Pipeline {
 
     /// For the collector. If false, recording has stopped, and nothing more may be tallied or encoded.
     pub(super) fn memory_suffices(&self) -> bool {
-        const BYTES_PER_ENTRY: u64 = 128;
-        let entries = || os::lock(&self.drain).interpreter().tally().checkpoint_entries();
-        os::memory_suffices_to_grow(|| entries() as u64 * BYTES_PER_ENTRY)
+        // The live blocks grow a page at a time. Only their checkpoint and their index are large.
+        const BYTES_PER_BLOCK: usize = 32;
+        const BYTES_PER_ENTRY: usize = 128;
+        os::memory_suffices_to_grow(|| {
+            let mut drain = os::lock(&self.drain);
+            let tally = drain.interpreter().tally();
+            (tally.block_count() * BYTES_PER_BLOCK + tally.summary_entries() * BYTES_PER_ENTRY) as u64
+        })
     }
 
     /// For when the collector has ended.

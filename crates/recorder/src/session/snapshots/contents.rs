@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use vramtrace_format::{Chunk, Encoder, End, Note, Trimmed, file_header};
+use vramtrace_format::{CheckpointWriter, Chunk, Encoder, End, Note, Trimmed, file_header};
 use vramtrace_store::write::SnapshotContents;
 
 use crate::driver::coverage;
@@ -38,14 +38,18 @@ fn gather(pipeline: &Pipeline, mark: &str) -> io::Result<SnapshotContents> {
     {
         return Ok(contents);
     }
-    let checkpoint = pipeline
-        .query(|_, tally| tally.checkpoint())
+    let mut checkpoint = CheckpointWriter::default();
+    let summary = pipeline
+        .query(|_, tally| {
+            tally.blocks().for_each(|block| checkpoint.add(&block));
+            tally.summary_for_checkpoint()
+        })
         .map_err(|_| io::Error::other("vramtrace has stopped recording, or is waiting for a slow disk"))?;
-    let end = End { time: intake.now(), events: checkpoint.summary.events };
+    let end = End { time: intake.now(), events: summary.events };
     let mut recorded = file_header().to_vec();
     recorded.extend(encode([Chunk::Process(process.clone()), Chunk::Trimmed(Trimmed::default())])?);
     recorded.extend(definitions.encode_all().map_err(io::Error::other)?);
-    recorded.extend(encode([Chunk::Checkpoint(checkpoint)])?);
+    recorded.extend(checkpoint.finish(coverage::source(), &summary, || {}).map_err(io::Error::other)?);
     SnapshotContents::of_bytes(recorded, encode([Chunk::End(end)])?)
 }
 

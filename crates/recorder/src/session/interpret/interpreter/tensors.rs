@@ -1,6 +1,6 @@
 //! Puts a framework's tensors into the slabs that they lie in.
 
-use vramtrace_format::{Address, Call, Framework, HeapFact, HookProblem, Note, Place};
+use vramtrace_format::{Address, Api, Call, Framework, HeapFact, HookProblem, Note, Place};
 
 use super::Interpreter;
 use crate::hook_status;
@@ -76,7 +76,8 @@ impl Interpreter {
     }
 
     pub(super) fn free_tensor(&mut self, call: Call) {
-        if self.tally.block(call.address).is_some() {
+        if self.tally.has_block(call.address) || call.api == Api::TorchTensor && self.unfollowed.may_be_live()
+        {
             self.free(Call { rounding_bytes: 0, ..call });
         }
     }
@@ -87,7 +88,7 @@ impl Interpreter {
             known_slab(&self.tally, None, address).filter(|known| known.slab.address == address)
         {
             if tensors > 0 {
-                let is_inside = |block: &&Call| {
+                let is_inside = |block: &Call| {
                     block.place == heap && block.extent().start < slab.end() && block.extent().end > address
                 };
                 let mut inside: Vec<_> =

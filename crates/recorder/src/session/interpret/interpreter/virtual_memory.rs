@@ -11,7 +11,7 @@ use crate::driver::HandleKind;
 impl Interpreter {
     pub(super) fn map(&mut self, call: Call, handle: Address) {
         // A handle that was not created here was imported, and only now shows its size.
-        if self.tally.block(handle).is_none() {
+        if !self.tally.has_block(handle) {
             self.allocate(Call { address: handle, place: Place::Imported, ..call });
         }
         self.end_unmapped(handle, &call);
@@ -40,21 +40,21 @@ impl Interpreter {
 
     pub(super) fn release_handle(&mut self, call: Call) {
         self.drop_reference(call);
-        if self.tally.block(call.address).is_none() {
+        if !self.tally.has_block(call.address) {
             self.end_unmapped(call.address, &call);
         }
     }
 
     /// It has the handle's own stack, so that both are charged to one line.
     fn begin_unmapped(&mut self, handle: Address, unmap: &Call) {
-        if let Some(&Call { stack, .. }) = self.tally.block(handle) {
+        if let Some(Call { stack, .. }) = self.tally.block(handle) {
             let place = Place::Objects(ObjectKind::UnmappedHandle);
             self.allocate(Call { address: unmapped_key(handle), size: Bytes(1), place, stack, ..*unmap });
         }
     }
 
     fn end_unmapped(&mut self, handle: Address, call: &Call) {
-        if self.tally.block(unmapped_key(handle)).is_some() {
+        if self.tally.has_block(unmapped_key(handle)) {
             self.free(Call { address: unmapped_key(handle), ..*call });
         }
     }

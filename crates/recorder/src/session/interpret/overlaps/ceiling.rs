@@ -44,7 +44,7 @@ struct Crest {
 }
 
 impl Crest {
-    #[inline]
+    #[inline(always)]
     fn is_before(&self, began: Moment, thread: ThreadId) -> bool {
         let Free { position, returned, .. } = self.free;
         let is_followed = self.is_first && (position == began.after_free || self.free.thread == thread);
@@ -57,9 +57,11 @@ impl Ceiling {
         self.crests.first().map_or(self.level, |crest| crest.level.max(self.level))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, call: &Call, began: Moment, position: Position) {
-        self.advance(position);
+        if !self.in_driver.is_empty() {
+            self.advance(position);
+        }
         let size = call.size.0;
         if self.crests.last().is_some_and(|crest| !crest.is_before(began, call.thread)) {
             self.raise_since(began, call, position);
@@ -68,7 +70,7 @@ impl Ceiling {
     }
 
     /// A free that has `returned` no later than its `position` is a part of that entry's call, or is proved by it.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, call: &Call, position: Position, returned: Position) {
         let free = Free { position, thread: call.thread, returned: returned.max(position) };
         if returned <= position {
@@ -78,13 +80,19 @@ impl Ceiling {
         if self.in_driver.is_empty() && free.returned <= position.following() {
             self.fall(free, call.size.0);
         } else {
-            self.advance(position);
-            let index = self.in_driver.partition_point(|(other, _)| other.returned <= free.returned);
-            self.in_driver.insert(index, (free, call.size.0));
+            self.fall_later(call, position, free.returned);
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn fall_later(&mut self, call: &Call, position: Position, returned: Position) {
+        let (free, size) = (Free { position, thread: call.thread, returned }, call.size.0);
+        self.advance(position);
+        let index = self.in_driver.partition_point(|(other, _)| other.returned <= free.returned);
+        self.in_driver.insert(index, (free, size));
+    }
+
+    #[inline(never)]
     fn advance(&mut self, position: Position) {
         while let Some(&(free, size)) = self.in_driver.front().filter(|(free, _)| free.returned <= position) {
             self.in_driver.pop_front();
@@ -92,7 +100,7 @@ impl Ceiling {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn fall(&mut self, free: Free, size: u64) {
         let previous = self.latest.replace(free);
         // The blocks that one call frees all go at one crest.
@@ -107,6 +115,7 @@ impl Ceiling {
         self.level = self.level.saturating_sub(size);
     }
 
+    #[inline(never)]
     fn raise_since(&mut self, began: Moment, call: &Call, position: Position) {
         let reused = if self.given_back.0 == position { self.given_back.1.min(call.size.0) } else { 0 };
         self.given_back.1 -= reused;
