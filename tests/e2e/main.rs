@@ -22,6 +22,7 @@ mod ledger;
 mod library;
 mod linked;
 mod objects;
+mod overlaps;
 mod reading;
 mod report;
 mod rest_of_driver;

@@ -118,6 +118,7 @@ impl<'a> Meter<'a> {
             return;
         }
         self.gpu.is_peak_exact &= report.complete && report.detail_from_seconds.is_none();
+        self.gpu.is_peak_exact &= memory.held.as_ref().is_none_or(|held| held.peak_bounds.is_none());
         self.gpu.processes.push(Tenant {
             recording,
             index,

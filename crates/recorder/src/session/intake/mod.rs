@@ -8,6 +8,8 @@ mod work;
 
 pub use position::{Moment, Position};
 pub use queue::Intake;
+#[cfg(test)]
+pub use queue::PendingFree;
 pub use raw::RawCall;
 pub use ring::{Entry, Taken};
 pub use work::WorkKind;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -16,6 +16,7 @@ use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;
 use crate::os;
 use crate::session::alarm::Alarm;
+use crate::sync::{self, AtomicBool};
 
 /// How long a call may wait for room in the ring. Longer than the collector waits for the disk.
 const MAX_RING_WAIT: Duration = Duration::from_secs(5);
@@ -143,7 +144,7 @@ impl Intake {
         // not give up.
         for _ in 0..MAX_RING_WAIT.as_micros() / RING_WAIT_PAUSE.as_micros() {
             self.wake_collector();
-            std::thread::sleep(RING_WAIT_PAUSE);
+            sync::sleep(RING_WAIT_PAUSE);
             if self.ring.has_room_for(position) || self.is_closed() {
                 return self.ring.has_room_for(position);
             }

@@ -1,12 +1,13 @@
 //! What the hooks tell the sampler: which devices and pools there are, and when they are changing.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use foldhash::HashMap;
 use vramtrace_format::{Device, DeviceIndex, Place};
 
+use super::changes::{Changes, Changing};
 use super::kernels::Kernels;
 use crate::driver::Driver;
 
@@ -17,9 +18,8 @@ pub struct Watch {
     pub kernels: Kernels,
     devices: [OnceLock<WatchedDevice>; MAX_DEVICES],
     pools: RwLock<HashMap<usize, Pool>>,
-    /// Calls that change what the process has on a card, other than through a pool: how many have
-    /// begun in the upper half, and how many are under way in the lower.
-    changes: AtomicU64,
+    /// Calls that change what the process has on a card, other than through a pool.
+    changes: Changes,
     captures: AtomicU32,
     uses_graphs: AtomicBool,
     has_lost_a_pool: AtomicBool,
@@ -43,16 +43,6 @@ pub struct Pool {
     pub is_managed: bool,
 }
 
-/// Marks a change as under way until it is dropped.
-pub struct Changing<'a>(&'a AtomicU64);
-
-impl Drop for Changing<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
-    }
-}
-
 impl WatchedDevice {
     pub fn new(description: Device, driver: &'static Driver) -> Self {
         Self {
@@ -71,7 +61,7 @@ impl Default for Watch {
             kernels: Kernels::default(),
             devices: [const { OnceLock::new() }; _],
             pools: RwLock::default(),
-            changes: AtomicU64::new(0),
+            changes: Changes::default(),
             captures: AtomicU32::new(0),
             uses_graphs: AtomicBool::new(false),
             has_lost_a_pool: AtomicBool::new(false),
@@ -109,13 +99,11 @@ impl Watch {
 
     #[inline]
     pub fn changing(&self) -> Changing<'_> {
-        self.changes.fetch_add((1 << 32) + 1, SeqCst);
-        Changing(&self.changes)
+        self.changes.begin()
     }
 
-    /// If two calls return the same value, nothing changed between them. `None` during a change.
     pub fn quiet_mark(&self) -> Option<u64> {
-        Some(self.changes.load(SeqCst)).filter(|changes| *changes as u32 == 0)
+        self.changes.quiet_mark()
     }
 
     #[inline]
