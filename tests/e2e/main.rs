@@ -31,6 +31,7 @@ mod rest_of_driver;
 mod server;
 mod shortages;
 mod simulator;
+mod stress;
 mod support;
 mod symbols;
 mod verdicts;

@@ -9,8 +9,10 @@ const SEEDS_VARIABLE: &str = "VRAMTRACE_STRESS_SEEDS";
 /// `FIRST..END` or one seed from the environment, or else `default`.
 pub fn seeds(default: Range<u32>) -> Range<u32> {
     let Ok(text) = std::env::var(SEEDS_VARIABLE) else { return default };
-    let number = |text: &str| text.parse::<u32>().unwrap_or_else(|_| panic!("{SEEDS_VARIABLE} is not N or N..M"));
-    text.split_once("..").map_or_else(|| number(&text)..number(&text) + 1, |(first, end)| number(first)..number(end))
+    let number =
+        |text: &str| text.parse::<u32>().unwrap_or_else(|_| panic!("{SEEDS_VARIABLE} is not N or N..M"));
+    text.split_once("..")
+        .map_or_else(|| number(&text)..number(&text) + 1, |(first, end)| number(first)..number(end))
 }
 
 pub fn run(seeds: impl Iterator<Item = u32>) {
@@ -41,7 +43,8 @@ fn run_seed(lab: &Lab, seed: u32) -> Result<(), String> {
     };
     let unrecorded = run("", "", "");
     let variables = if has_cap { "IS_RECORDED=1 VRAMTRACE_MAX_SIZE=1MiB" } else { "IS_RECORDED=1" };
-    let recorded = if is_linked { run(variables, "", "_linked") } else { run(variables, "vramtrace record --", "") };
+    let recorded =
+        if is_linked { run(variables, "", "_linked") } else { run(variables, "vramtrace record --", "") };
 
     let require = |holds: bool, problem: &str| match holds {
         true => Ok(()),

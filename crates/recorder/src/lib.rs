@@ -7,7 +7,7 @@
 //! | `linked`, `launch` | The two ways in: from a program that links `vramtrace`, and from `vramtrace record` |
 //! | `capture` | Turns driver calls, frameworks' tensors, scopes and sub-allocators' reports into entries for the session |
 //! | `lifecycle` | Which session is current, across the first CUDA call, forks and exit |
-//! | `handover` | What one copy of the recorder tells another in the same process |
+//! | `handover`, `phase` | What one copy of the recorder tells another in the same process, and which thread begins or ends a session |
 //! | `session` | One recording: orders the entries, tallies them, samples the GPUs and writes to the store |
 //! | `stack`, `driver` | Taking a stack, and asking the driver a question |
 //! | `python`, `hook_status` | Reading a thread's Python frames, and which frameworks are hooked |
@@ -37,6 +37,8 @@ mod lifecycle;
 pub mod linked;
 #[cfg_attr(not(can_record), path = "unsupported/os.rs")]
 mod os;
+#[cfg(can_record)]
+mod phase;
 #[cfg(can_record)]
 mod python;
 #[cfg(can_record)]

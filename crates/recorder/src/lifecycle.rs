@@ -6,25 +6,22 @@
 //! `exit` may be called by a signal handler that has interrupted `malloc` or a hook. So on the way out, the
 //! exiting thread takes no lock and allocates nothing, and each of its waits is bounded.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use vramtrace_format::Place;
 
 use crate::handover;
 use crate::os::{self, Inherited, LeakedSlot, SavedErrno};
+use crate::phase::{Ended, Phase};
 use crate::session::{CatchUp, EmptyRecording, Plan, Session, WatchedDevice, listen_for_signals};
 
 /// How long a call waits for another thread to begin the session.
 const MAX_START_WAIT: Duration = Duration::from_secs(5);
+/// How long an exit waits for that.
+const MAX_EXIT_WAIT: Duration = Duration::from_secs(1);
 
-/// The next CUDA call begins a session, if `arm` or `vramtrace record` has supplied a plan.
-const READY: u8 = 0;
-const STARTING: u8 = 1;
-const RUNNING: u8 = 2;
-const OFF: u8 = 3;
-
-static PHASE: AtomicU8 = AtomicU8::new(READY);
+static PHASE: Phase = Phase::ready();
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
 static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
@@ -40,16 +37,16 @@ pub fn arm(plan: Plan) {
     EMPTY_RECORDING.set(empty.map(|empty| &*Box::leak(Box::new(empty))));
     PLAN.set(Some(Box::leak(Box::new(plan))));
     SESSION.set(None);
-    PHASE.store(READY, Ordering::Release);
+    PHASE.reset(true);
 }
 
 /// Leaves the recording to another copy of this library. False if this copy has already begun.
 pub fn stand_down() -> bool {
-    matches!(PHASE.compare_exchange(READY, OFF, Ordering::AcqRel, Ordering::Acquire), Ok(_) | Err(OFF))
+    PHASE.stand_down()
 }
 
 pub fn is_recording() -> bool {
-    PHASE.load(Ordering::Acquire) != OFF && !SESSION.get().is_some_and(|session| session.intake().is_closed())
+    !PHASE.is_off() && !SESSION.get().is_some_and(|session| session.intake().is_closed())
 }
 
 /// The session that a call is to be recorded in.
@@ -119,42 +116,37 @@ fn exit() {
     if running().is_some_and(Session::belongs_to_this_process) {
         CATCH_UP.run_on_another_thread();
     }
-    if end() == READY
+    if end() == Ended::Unused
         && let Some((plan, empty)) = PLAN.get().zip(EMPTY_RECORDING.get())
     {
         empty.write(plan);
     }
 }
 
-/// Returns the phase that has ended.
-fn end() -> u8 {
-    let phase = PHASE.swap(OFF, Ordering::AcqRel);
+fn end() -> Ended {
+    let ended = PHASE.end(MAX_EXIT_WAIT);
     if let Some(session) =
-        SESSION.get().filter(|session| phase == RUNNING && session.belongs_to_this_process())
+        SESSION.get().filter(|session| ended == Ended::Session && session.belongs_to_this_process())
     {
         session.finish();
     }
-    phase
+    ended
 }
 
 #[cold]
 fn begin() -> Option<&'static Session> {
-    if PHASE.load(Ordering::Acquire) == OFF {
+    if PHASE.is_off() {
         return SESSION.get();
     }
     let _unchanged = (SavedErrno::new(), os::NoCancel::new());
     // This comes first, or a child that is forked meanwhile would be left starting.
     watch_process();
-    let mut waiting_since = None;
-    loop {
-        match PHASE.compare_exchange(READY, STARTING, Ordering::AcqRel, Ordering::Acquire) {
-            Ok(_) => break,
-            Err(STARTING) if waiting_since.get_or_insert_with(Instant::now).elapsed() < MAX_START_WAIT => {
-                std::thread::yield_now();
-            }
-            Err(_) => return SESSION.get(),
-        }
-    }
+    PHASE.begin(MAX_START_WAIT, start);
+    SESSION.get()
+}
+
+/// False if there is to be no session.
+fn start() -> bool {
     let _undisturbed = os::Undisturbed::new();
     let session = os::contain_panic(|| {
         static STOP: fn() = || _ = SESSION.get().inspect(|session| session.stop_for_lack_of_memory());
@@ -169,16 +161,14 @@ fn begin() -> Option<&'static Session> {
         Some(Session::start(plan))
     });
     SESSION.set(session.flatten());
-    PHASE.store(if session.flatten().is_some() { RUNNING } else { OFF }, Ordering::Release);
-    session.flatten()
+    session.flatten().is_some()
 }
 
 fn watch_process() {
     static IN_CHILD: fn(Inherited) = |inherited| {
         SESSION.set(None);
         IS_FORKED_CHILD.store(true, Ordering::Relaxed);
-        let may_record = PHASE.load(Ordering::Acquire) != OFF && inherited == Inherited::Sound;
-        PHASE.store(if may_record { READY } else { OFF }, Ordering::Release);
+        PHASE.reset(!PHASE.is_off() && inherited == Inherited::Sound);
     };
     static AT_EXIT: fn() = exit;
     os::on_fork(&IN_CHILD);

@@ -14,6 +14,7 @@ mod prometheus;
 mod real_window;
 mod shared_cases;
 mod shared_data;
+mod slow;
 mod top;
 mod valgrind;
 

@@ -1,10 +1,10 @@
 //! Wakes one of the recorder's threads early. Ringing takes no lock, so it works in a signal handler.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::{Duration, Instant};
 
 use crate::os;
+use crate::sync::AtomicU32;
 
 const SILENT: u32 = 0;
 const HAS_A_SLEEPER: u32 = 1;

@@ -7,6 +7,7 @@
 
 mod alarm;
 mod intake;
+mod lifecycle;
 mod os;
 mod sampling;
 mod sync;
@@ -17,6 +18,9 @@ mod labels {
     pub mod in_force;
     pub mod step_names;
 }
+
+#[path = "../../src/phase.rs"]
+mod phase;
 
 #[allow(dead_code)]
 #[path = "../../src/session"]

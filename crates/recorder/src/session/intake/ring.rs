@@ -100,9 +100,10 @@ impl Ring {
         Self { slots, head: Head::default(), released: OwnCacheLine::default(), cut_off: u64::MAX.into() }
     }
 
+    /// Whoever sees the position taken also sees what its thread had seen: a cut-off, or a change under way.
     #[inline]
     pub fn reserve(&self) -> Position {
-        Position(self.head.reserved.fetch_add(1, Relaxed))
+        Position(self.head.reserved.fetch_add(1, AcqRel))
     }
 
     /// For an allocation to take before its real call. The driver's own lock orders that call with the
