@@ -7,11 +7,7 @@ use crate::support::*;
 fn gated_lab() -> Lab {
     let lab = Lab::new();
     lab.compile("gated_driver.c", "libcuda.so.1", "-shared -fPIC -Wl,-soname,libcuda.so.1");
-    lab.compile(
-        "overlaps.c",
-        "overlaps",
-        "-fPIC ./libcuda.so.1 -Wl,-rpath,.,-z,lazy,--warn-unresolved-symbols",
-    );
+    lab.build("overlaps.c", "overlaps", "-Wl,-rpath,.,-z,lazy");
     lab
 }
 

@@ -4,6 +4,7 @@ int cuMemFree_v2(long block) { return 0; }
 
 int cuMemAlloc_v2(long *block, long size) {
     static long next = 1l << 40;
-    *block = next, next += size;
+    if (size > 1l << 39) return 2;
+    *block = __atomic_fetch_add(&next, size, __ATOMIC_RELAXED);
     return 0;
 }

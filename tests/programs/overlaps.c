@@ -1,7 +1,6 @@
 /* Programs whose threads are in the driver at once, or take turns, one for each argument. */
 #include "driver.h"
 
-extern _Atomic int is_at_gate __attribute__((weak)), is_gate_open __attribute__((weak));
 static Handle context;
 
 static void *allocate_at_the_gate(void *unused) {
@@ -12,11 +11,12 @@ static void *allocate_at_the_gate(void *unused) {
 static void frees_during_an_allocation(void) {
     pthread_t thread;
     void *gated;
+    _Atomic int *is_at_gate = dlsym(RTLD_DEFAULT, "is_at_gate"), *is_gate_open = dlsym(RTLD_DEFAULT, "is_gate_open");
     Pointer first = PLAIN(200);
     OK(pthread_create(&thread, NULL, allocate_at_the_gate, NULL));
-    while (!is_at_gate) usleep(100);
+    while (!*is_at_gate) usleep(100);
     OK(cuMemFree_v2(first));
-    is_gate_open = 1;
+    *is_gate_open = 1;
     OK(pthread_join(thread, &gated));
     OK(cuMemFree_v2((Pointer)gated));
     REPEAT(round, atol(getenv("ROUNDS") ?: "0")) OK(cuMemFree_v2(PLAIN(1 + rand() % 299)));

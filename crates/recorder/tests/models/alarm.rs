@@ -12,14 +12,15 @@ use crate::{check, spawn};
 fn the_sleeper_wakes_and_sees_what_each_ringer_did_before() {
     check(3, || {
         let shared = Rc::new((Alarm::default(), [AtomicBool::new(false), AtomicBool::new(false)]));
-        for ringer in 0..2 {
+        let ringers = [0, 1].map(|ringer| {
             spawn(&shared, move |(alarm, is_done)| {
                 is_done[ringer].store(true, Relaxed);
                 alarm.ring();
-            });
-        }
+            })
+        });
         while !shared.1.iter().all(|is_done| is_done.load(Relaxed)) {
             shared.0.sleep(Duration::MAX);
         }
+        ringers.into_iter().for_each(|ringer| ringer.join().unwrap());
     });
 }
