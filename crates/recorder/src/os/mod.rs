@@ -21,7 +21,7 @@ mod vtable;
 mod wait;
 mod worker;
 
-pub use cpu::{prefetch, prefetch_once, process_started, since_boot};
+pub use cpu::{cpu_ticks, prefetch, prefetch_once, process_started, since_boot};
 pub use elf::{LinkMap, LoadedObject};
 pub use exit::{before_driver_exits, on_exit};
 pub use fork::{ForkBlocker, Inherited, on_fork};
@@ -30,8 +30,8 @@ pub use leaked::LeakedSlot;
 pub use limits::memory_left;
 pub use limits::{has_free_descriptor, max_file_bytes};
 pub use loader::{
-    find_symbol, for_each_object, load_among_program_libraries, load_count, load_library, own_module,
-    pin_own_module, unload_count,
+    AUDITED_UNLOADS, find_symbol, for_each_object, load_among_program_libraries, load_count, load_library,
+    own_module, pin_own_module, unload_count,
 };
 #[cfg(feature = "symbols")]
 pub use memory::trim_heaps;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use vramtrace_format::{CallResult, Nanos, Note, StepId};
 
+use super::clock;
 use super::position::Position;
 use super::raw::RawCall;
 use super::ring::{Entry, Ring};
@@ -60,7 +61,7 @@ impl Intake {
         self.push(Entry::StepEnded(self.now(), step));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_free(&self, raw: RawCall) -> Option<PendingFree> {
         self.push(Entry::PendingFree(raw)).map(PendingFree)
     }
@@ -123,7 +124,7 @@ impl Intake {
 
     #[inline]
     pub fn now(&self) -> Nanos {
-        os::since_boot() - self.epoch
+        clock::since_boot() - self.epoch
     }
 
     #[inline(always)]
@@ -133,7 +134,7 @@ impl Intake {
         Some(position)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&self) -> Option<Position> {
         let position = self.ring.reserve();
         if position.is_watermark() {
@@ -158,6 +159,7 @@ impl Intake {
         false
     }
 
+    #[inline(never)]
     pub fn wake_collector(&self) {
         self.collector_alarm.ring();
     }
