@@ -48,3 +48,11 @@ impl NoCancel {
         Self
     }
 }
+
+pub struct HeldSignals;
+
+impl HeldSignals {
+    pub fn all_but_faults() -> Self {
+        Self
+    }
+}
