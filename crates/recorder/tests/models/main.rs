@@ -27,7 +27,7 @@ mod phase;
 mod session {
     pub mod alarm;
     pub mod intake {
-        pub use crate::os as clock;
+        use crate::os as clock;
         pub mod position;
         pub mod queue;
         pub mod raw;
