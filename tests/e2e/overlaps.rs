@@ -19,7 +19,7 @@ fn a_peak_that_no_order_of_events_shows_is_within_the_bounds() {
     assert_eq!(device["peak_bytes"], 300);
     assert_eq!(device["peak_bounds"], json!({"lower_bytes": 300, "upper_bytes": 500}));
     let text = lab.text("run.vram");
-    assert!(text.contains("overlapped at the peak, so the true peak was between 300 B and 500 B."), "{text}");
+    assert!(text.contains("the true peak was between 300 B (300 bytes) and 500 B (500 bytes)."), "{text}");
 
     for (limit, code) in [(299, 1), (300, 3), (499, 3), (500, 0)] {
         let outcome = lab.sh(&format!("vramtrace check run.vram --max-peak {limit}B"));
