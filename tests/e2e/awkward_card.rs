@@ -119,7 +119,9 @@ fn managed_memory_is_the_programs_own_and_is_shown_apart() {
         ("", "4GiB", 3 * GIB - (64 + 256 + 32) * MIB),
     ] {
         let run = Recorded::with(environment, &format!("--card {card}"), "manages");
-        run.assert_verdict("no_leaks", 0);
+        // So much that comes after warm-up is a finding. The card's figures must add none.
+        let kinds: Vec<_> = list(&run.report["findings"]).iter().map(|finding| &finding["kind"]).collect();
+        assert_eq!(kinds, ["inconclusive", "peak"]);
         let lines =
             ["managed", "live_allocations", "other_processes", "unexplained"].map(|name| run.line(name));
         assert_eq!(lines, [on_card, GIB, 0, 0].map(Some), "{environment}");

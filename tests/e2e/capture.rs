@@ -124,7 +124,8 @@ fn a_free_that_blocks_holds_nothing_up_and_precedes_the_reuse_of_its_address() {
 fn a_second_copy_of_the_driver_is_hooked_each_time_it_is_loaded() {
     let lab = lab_with_odd_drivers("");
     lab.sh("vramtrace record -- ./user second-copy first/libcuda.so.1 second/libcuda.so.1").succeeded();
-    assert_eq!(lab.events("run.vram").iter().filter(|event| !matches!(event, Event::Note(..))).count(), 8);
+    // One of them is the context.
+    assert_eq!(lab.events("run.vram").iter().filter(|event| !matches!(event, Event::Note(..))).count(), 9);
     let report = lab.report("run.vram");
     assert_eq!((&report["source"], &report["devices"][0]["live_bytes"]), (&json!("driver"), &json!(120)));
 }

@@ -85,7 +85,7 @@ fn a_stalled_disk_costs_detail_and_no_figure() {
     // Opened for writing too, so that this does not wait for the recorder.
     let idle_reader = fs::File::options().read(true).write(true).open(lab.path("pipe")).unwrap();
     let recording =
-        start_until_ready(lab.command("exec vramtrace record --simulate -o pipe -- ./churn 2000000 wait"));
+        start_until_ready(lab.command("exec vramtrace record --simulate -o pipe -- ./churn 3500000 wait"));
 
     let mut pipe = fs::File::open(lab.path("pipe")).unwrap();
     drop(idle_reader);

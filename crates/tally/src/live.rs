@@ -4,6 +4,7 @@
 //! neither needs the memory twice nor takes a long pause.
 
 mod origins;
+mod slot;
 mod sweep;
 
 use std::hash::BuildHasher;
@@ -12,6 +13,7 @@ use foldhash::fast::RandomState;
 use vramtrace_format::{Address, Bytes, Call, CheckpointWriter, Nanos, StackId, StepId, StepKinds, ThreadId};
 
 use origins::{Origin, OriginId, Origins};
+pub use slot::Slot;
 use sweep::Sweep;
 
 const PAGE_RECORDS: usize = 256;
@@ -19,30 +21,6 @@ const PAGE_RECORDS: usize = 256;
 const SPARSE_BUCKETS: usize = 1 << 15;
 const SPARSENESS: usize = 8;
 const FIRST_BUCKETS: usize = 64;
-
-/// Where a block's record is, for as long as the block lives.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot(u32);
-
-impl Slot {
-    const NONE: Self = Self(u32::MAX);
-
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-
-    /// Its word and its bit in a set of slots.
-    #[inline]
-    fn bit(self) -> (usize, u64) {
-        (self.index() / 64, 1 << (self.0 % 64))
-    }
-
-    fn all_in(word: usize, bits: u64) -> impl Iterator<Item = Self> + Clone {
-        let rests = std::iter::successors(Some(bits), |rest| Some(rest & rest.wrapping_sub(1)));
-        rests.take_while(|rest| *rest != 0).map(move |rest| Self(word as u32 * 64 + rest.trailing_zeros()))
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct Record {
@@ -228,7 +206,7 @@ impl LiveBlocks {
     /// See [`crate::Tally::sweep`]. True once `writer` has exactly the live blocks.
     pub fn sweep(&mut self, progress: usize, writer: &mut CheckpointWriter) -> bool {
         let mut sweep = self.sweep.take().unwrap_or_default();
-        let is_done = sweep.advance(self, progress, writer);
+        let is_done = sweep.advance(&self.occupied, self.count, |slot| self.call(slot), progress, writer);
         self.sweep = (!is_done).then_some(sweep);
         is_done
     }

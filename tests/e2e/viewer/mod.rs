@@ -230,7 +230,7 @@ fn a_file_is_followed_as_it_grows_and_rolls_over() {
     assert!(recording.wait().unwrap().success());
     eventually(|| {
         window.settle();
-        window.shows("120,001 allocations, 120,000 frees") && !window.shows("INCOMPLETE")
+        window.shows("200,001 allocations, 200,000 frees") && !window.shows("INCOMPLETE")
     });
     let rolled_off = window.in_timeline(0.3, 0.5);
     window.drag(rolled_off, rolled_off, PointerButton::Primary);

@@ -4,7 +4,7 @@
 use vramtrace_format::{Bytes, Outlived, PlaceSummary, StackSummary, StepFigures, StepId, Summary};
 
 use super::judge::{Judge, Judgement};
-use super::outcome::MAX_WARM_UP_CYCLES;
+use super::outcome::{EDGE_SHARE, MAX_WARM_UP_CYCLES};
 use super::{Doubt, PerStep, Verdict};
 use crate::steps;
 
@@ -52,10 +52,12 @@ pub fn sharpen(
     let steady = outermost.flat_map(|(_, kind, figures)| {
         of_stacks(figures, stacks).filter(|blocks| is_kept_steadily(blocks, kind.ended))
     });
+    let near_the_end = (1.0 - EDGE_SHARE) * judge.clock.end_of_work;
+    let went_on = stacks.iter().any(|stack| stack.last_tick as f64 >= near_the_end);
     let is_leak = steady.map(|blocks| blocks.steps).max().is_some_and(|steps| {
         match (judgement.verdict, judgement.doubt) {
             (Verdict::Growing, _) | (_, Some(Doubt::LikeLoading)) | (Verdict::OneOff, _) => false,
-            (Verdict::Plateau, _) | (_, Some(Doubt::Stopped)) => steps > MAX_WARM_UP_CYCLES,
+            (Verdict::Plateau, _) | (_, Some(Doubt::Stopped)) => went_on || steps > MAX_WARM_UP_CYCLES,
             _ => true,
         }
     });

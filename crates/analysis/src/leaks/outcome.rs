@@ -59,8 +59,9 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
     let (span, whole) = (it.span(), it.clock.end_of_work);
     let is_early = it.turnover().0 <= EDGE_SHARE * whole;
     // Once the program is under way, only a little more can count as set-up.
+    let is_the_first_work = || !it.loops.has_repeated_until(span.from);
     let is_slight = total(it.gains).bytes <= MAX_LATE_SET_UP.max(Bytes(it.place.peak.bytes.0 / 10))
-        || !it.loops.has_repeated_until(span.from);
+        || is_the_first_work();
     if it.repeats <= 1 && it.gains.len() == 1 {
         // Otherwise a stack that frees its blocks has missed one.
         let is_a_table =
@@ -80,7 +81,7 @@ pub fn is_warm_up(it: &Circumstances<'_>) -> bool {
                 && origin::is_one_for_each_layer(it)
                 && (is_own_phase || is_a_reload()) =>
         {
-            is_early || is_a_reload()
+            is_early || is_the_first_work() || is_a_reload()
         }
         // Nothing shows that more of that work would have kept less.
         _ if it.has_its_loop_ended() => {

@@ -1,8 +1,8 @@
 //! Hands the live blocks to a checkpoint a few at a time, while blocks come and go.
 
-use vramtrace_format::{Address, CheckpointWriter};
+use vramtrace_format::{Address, Call, CheckpointWriter};
 
-use super::{LiveBlocks, Slot};
+use super::slot::Slot;
 
 #[derive(Default)]
 pub struct Sweep {
@@ -28,18 +28,25 @@ impl Sweep {
 
     /// Leaves `progress` fewer blocks lacking than the last step did, so the sweep ends however fast new
     /// blocks come. True if none is lacking.
-    pub fn advance(&mut self, live: &LiveBlocks, progress: usize, writer: &mut CheckpointWriter) -> bool {
+    pub fn advance(
+        &mut self,
+        occupied: &[u64],
+        count: usize,
+        call_at: impl Fn(Slot) -> Call,
+        progress: usize,
+        writer: &mut CheckpointWriter,
+    ) -> bool {
         self.taken_back.drain(..).for_each(|address| writer.remove(address));
-        self.written.resize(live.occupied.len(), 0);
-        let goal = self.lacking.unwrap_or(live.count).saturating_sub(progress);
-        while live.count - self.written_count > goal {
+        self.written.resize(occupied.len(), 0);
+        let goal = self.lacking.unwrap_or(count).saturating_sub(progress);
+        while count - self.written_count > goal {
             let word = self.next_word;
-            let lacking = live.occupied[word] & !self.written[word];
-            Slot::all_in(word, lacking).for_each(|slot| writer.add(&live.call(slot)));
+            let lacking = occupied[word] & !self.written[word];
+            Slot::all_in(word, lacking).for_each(|slot| writer.add(&call_at(slot)));
             self.written[word] |= lacking;
             self.written_count += lacking.count_ones() as usize;
             self.next_word = (word + 1) % self.written.len();
         }
-        *self.lacking.insert(live.count - self.written_count) == 0
+        *self.lacking.insert(count - self.written_count) == 0
     }
 }

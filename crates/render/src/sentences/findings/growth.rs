@@ -90,11 +90,10 @@ fn evidence(SiteGrowth { leader, members, .. }: &SiteGrowth, clock: Clock) -> St
         Some(count) => format!("left behind {}", blocks(Holding { bytes: leader.bytes, count })),
         None => "kept replacing its blocks with larger ones".to_owned(),
     };
-    format!(
-        "Between {} and {}, {who} {what}.",
-        clock.moment(leader.from_seconds),
-        clock.moment(leader.to_seconds)
-    )
+    match [leader.from_seconds, leader.to_seconds].map(|seconds| clock.moment(seconds)) {
+        [from, to] if from == to => format!("At {from}, {who} {what}."),
+        [from, to] => format!("Between {from} and {to}, {who} {what}."),
+    }
 }
 
 /// What became of the leaked blocks, and the next step that follows from it.
