@@ -29,7 +29,7 @@ pub fn doubt(it: &Circumstances<'_>) -> Option<Doubt> {
         _ if is_stranding => None,
         Origin::Loading => Some(Doubt::LikeLoading),
         Origin::OnePass => Some(Doubt::LikeOnePass),
-        Origin::Cycle => follows_the_load(it).then_some(Doubt::LikeCache),
+        Origin::Cycle => follows_the_load(it, it.clock.end_of_work).then_some(Doubt::LikeCache),
     }
 }
 
@@ -47,7 +47,9 @@ pub fn doubt_after_the_end(it: &Circumstances<'_>, horizon: f64) -> Option<Doubt
     let has_just_stopped = horizon - it.clock.span(it.gains).to < EDGE_SHARE * whole
         || !it.loops.has_repeated_since(it.span().to);
     match origin::of(it) {
-        Origin::Cycle if are_requests && it.has_its_loop_ended() => None,
+        Origin::Cycle if are_requests && it.has_its_loop_ended() => {
+            follows_the_load(it, it.span().to).then_some(Doubt::LikeCache)
+        }
         Origin::OnePass => Some(Doubt::LikeOnePass),
         _ if has_just_stopped => Some(Doubt::JustStopped),
         _ => Some(Doubt::Stopped),
@@ -114,8 +116,8 @@ fn has_died_away(it: &Circumstances<'_>) -> bool {
 }
 
 /// A free list or a cache takes its first block with the first request, and more at odd times: ever
-/// fewer, unless traffic rises. A leak that is as rare seldom begins at once.
-fn follows_the_load(it: &Circumstances<'_>) -> bool {
+/// fewer, unless traffic rises. A leak that is as rare seldom begins at once. The requests ran until `end`.
+fn follows_the_load(it: &Circumstances<'_>, end: f64) -> bool {
     const AT_ONCE_SHARE: f64 = 1.0 / 8.0;
     const RISEN_TRAFFIC: f64 = 1.25;
     let (span, windows) = (it.span(), it.gains[0].window..it.gains[it.gains.len() - 1].window + 1);
@@ -128,7 +130,7 @@ fn follows_the_load(it: &Circumstances<'_>) -> bool {
     };
     let middle = windows.start.midpoint(windows.end);
     let has_risen = it.clock.traffic_rise(windows.start..middle, middle..windows.end) >= RISEN_TRAFFIC;
-    let leans_early = |sigmas| pace::leans_early(it.clock, it.gains, it.clock.end_of_work, sigmas);
+    let leans_early = |sigmas| pace::leans_early(it.clock, it.gains, end, sigmas);
     let has_signs = match pace::is_regular(it.clock, it.gains) {
         true => has_risen && leans_early(1.0),
         false => has_risen || leans_early(0.5),

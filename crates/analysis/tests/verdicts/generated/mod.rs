@@ -128,6 +128,11 @@ fn leaks_that_coincide_with_new_work_are_no_warm_up() {
 }
 
 #[test]
+fn a_free_list_whose_traffic_rose_and_then_ended_is_no_leak() {
+    assert_eq!(draw(900_138, false).outcome(), Outcome::Undecided);
+}
+
+#[test]
 fn none_is_misjudged_where_launches_are_not_counted() {
     let decided = judge_all(seeds().filter(|seed| seed % 6 < 2), true);
     assert!(decided.iter().all(|share| *share >= 0.5), "{decided:?}");
