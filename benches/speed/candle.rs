@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Result, ensure};
 use vramtrace_tests::{REPOSITORY, vramtrace};
 
+use crate::calls::{Frames, added_by_heaptrack};
 use crate::{Bench, figure, medians, show};
 
 const TOKENS: u64 = 500;
@@ -18,24 +19,28 @@ pub fn decoding(bench: &Bench) -> Result<()> {
     std::os::unix::fs::symlink(folder, bench.0.path().join("candle"))?;
     let bytes_per_event =
         |events: u64| anyhow::Ok(bench.0.path().join("run.vram").metadata()?.len() as f64 / events as f64);
-    let [added_ms, events, size, size_of_short] = medians(|| {
+    let [added_ms, events, heaptracks, size, size_of_short] = medians(|| {
         let without = bench.run(&format!(r#""$VRAMTRACE" simulate -- candle/decode {TOKENS}"#))?;
         let (with, events) = bench.record(&format!("--simulate -- candle/decode {TOKENS}"))?;
         let (added_ms, size) = (figure(&with, "ms")? - figure(&without, "ms")?, bytes_per_event(events)?);
         Ok([
             added_ms,
             events as f64,
+            added_by_heaptrack(bench, Frames::Mixed)?[0],
             size,
             bytes_per_event(bench.record("--simulate -- candle/unmodified")?.1)?,
         ])
     })?;
+    let pairs = events / 2.0 / TOKENS as f64;
+    // The pairs also bear the cost of the token's launches and CUDA events.
+    let pair_ns = added_ms * 1e6 / pairs;
     println!(
-        "candle, {:.0} pairs a token: {:.1}% of a {TOKEN_MS} ms token is added.",
-        events / 2.0 / TOKENS as f64,
+        "candle, {pairs:.0} pairs a token: {added_ms:.2} ms are added to a token, {:.1}% of one of {TOKEN_MS} ms.",
         100.0 * added_ms / TOKEN_MS
     );
-    show("ms added to a token", added_ms, 0.3);
-    show(&format!("bytes an event, over {TOKENS} tokens"), size, 4.0);
-    show("bytes an event, over a prompt and 20 tokens", size_of_short, 4.0);
+    println!("That is {pair_ns:.0} ns a pair. heaptrack adds {heaptracks:.0} ns on mixed frames.");
+    show("as a share of heaptrack's", pair_ns / heaptracks, 0.25);
+    show(&format!("bytes an event, over {TOKENS} tokens"), size, 1.25);
+    println!("Over a prompt and 20 tokens, the file has {size_of_short:.2} bytes an event.");
     Ok(())
 }
