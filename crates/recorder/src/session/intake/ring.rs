@@ -16,7 +16,7 @@ const PREFETCH_SLOTS: u64 = 4;
 impl Position {
     /// True four times on the way round the ring. Waking the collector then keeps the ring from filling.
     pub fn is_watermark(self) -> bool {
-        self.0 % (SLOTS / 4) == SLOTS / 4 - 1
+        (self.0 + 1).is_multiple_of(SLOTS / 4)
     }
 }
 
