@@ -74,6 +74,19 @@ fn when_no_thread_can_call_malloc_only_the_linked_recorder_loses_its_end() {
 }
 
 #[test]
+fn calls_after_an_exit_from_inside_the_driver_make_the_file_incomplete() {
+    let lab = Lab::new();
+    lab.compile("interrupted_driver.c", "libcuda.so.1", "-shared -fPIC -Wl,-soname,libcuda.so.1");
+    lab.build("exits.c", "exits", "-rdynamic -w -Wl,-rpath,.,-z,lazy");
+    let (_, report) = run(&lab, "vramtrace record -- ./exits in_the_driver");
+    assert_eq!(json!([report["complete"], report["devices"][0]["live_bytes"]]), json!([true, 111]));
+
+    let (said, report) = run(&lab, "vramtrace record -- ./exits in_the_driver_and_frees_at_exit");
+    assert!(said.starts_with("vramtrace: the program exits from inside a CUDA call"), "{said}");
+    assert_eq!(report["recordings"][0]["flaws"], json!([{"kind": "cut_short"}]));
+}
+
+#[test]
 fn a_signal_at_any_moment_ends_the_program() {
     let lab = lab();
     assert!(exit_at_any_moment(&lab, "exits", 0..30) >= 28);

@@ -38,12 +38,24 @@ fn a_program_with_large_thread_locals_starts() {
 }
 
 #[test]
+fn thread_locals_that_fill_a_default_stack_leave_the_recorders_threads_room() {
+    let lab = Lab::new();
+    lab.sh("echo '__thread char big[9 << 20];' > big.h").succeeded();
+    lab.build("hold.c", "hold", "-include big.h");
+    lab.sh("ulimit -s 8192; vramtrace record --simulate -- ./hold 5").succeeded();
+    let report = lab.report("run.vram");
+    assert_eq!(json!([report["complete"], report["devices"][0]["live_bytes"]]), json!([true, 5]));
+}
+
+#[test]
 fn programs_that_manage_their_own_process_are_recorded_whole() {
     let lab = Lab::with("awkward_host");
     lab.build("plugin.c", "plugin.so", "-shared -fPIC");
     for scenario in [
         "waits_for_a_signal",
         "closes_every_descriptor",
+        "replaces_its_input",
+        "has_small_threads",
         "clears_its_environment",
         "frees_at_exit",
         "is_being_cancelled",

@@ -83,6 +83,27 @@ fn a_program_keeps_its_name_and_arguments_when_ld_preload_is_put_back() {
 }
 
 #[test]
+fn a_program_without_a_path_is_started_again_too() {
+    let lab = Lab::new();
+    lab.write("show", "echo $LD_PRELOAD");
+    lab.write(
+        "start.c",
+        r#"#include "driver.h"
+        #include <sys/mman.h>
+        #include <sys/sendfile.h>
+        int main(void) {
+            int copy = memfd_create("sh", MFD_CLOEXEC);
+            sendfile(copy, open("/bin/sh", O_RDONLY), NULL, 1 << 30);
+            setenv("LD_PRELOAD", "libm.so.6", 1);
+            return fexecve(copy, (char *[]){"sh", "show", NULL}, environ);
+        }"#,
+    );
+    lab.build("start.c", "start", "");
+    let shown = lab.record("./start").succeeded().stdout;
+    assert!(shown.starts_with("libm.so.6:/"), "{shown}");
+}
+
+#[test]
 fn forked_children_leave_their_parents_file_whole() {
     let lab = Lab::with("awkward_host");
     lab.record("./awkward_host forks").succeeded();

@@ -92,11 +92,13 @@ fn past_the_budget_a_file_that_rolled_says_what_is_unknown() {
         .succeeded();
     let report = lab.report("run.vram");
     let device = &report["devices"][0];
-    assert!(flaw_kinds(&report).contains(&"blocks_left_out"), "{:?}", flaw_kinds(&report));
-    assert_eq!(
-        json!([device["allocations"], device["peak_bytes"], device["live_bytes"]]),
-        json!([2_070_000, null, null])
-    );
+    assert_eq!(flaw_kinds(&report), ["blocks_left_out"]);
+    assert_eq!(device["allocations"], 2_070_000);
+    for unknown in ["peak_bytes", "live_bytes", "frees", "freed_bytes"] {
+        assert_eq!(device[unknown], Value::Null, "{unknown}");
+    }
+    let of_sites = list(&device["allocating_sites"]).iter().map(|site| site["bytes"].as_u64());
+    assert_eq!(of_sites.sum::<Option<u64>>(), device["allocated_bytes"].as_u64());
     assert!(lab.text("run.vram").contains("reached its memory budget"));
 }
 
@@ -113,10 +115,28 @@ fn past_the_budget_the_end_of_a_context_makes_the_figures_unknown() {
 }
 
 #[test]
+fn past_the_budget_several_threads_make_the_peak_unknown() {
+    let lab = bottomless_lab();
+    lab.sh("vramtrace record --max-memory 32MiB -- ./crowds shares_them 70000").succeeded();
+    let report = lab.report("run.vram");
+    assert_eq!(flaw_kinds(&report), ["blocks_left_out"]);
+    assert_eq!(report["devices"][0]["peak_bytes"], Value::Null);
+}
+
+#[test]
+fn a_child_without_the_recorders_threads_does_not_wait_for_them() {
+    let lab = bottomless_lab();
+    let sleeps = printed(&lab, "vramtrace record -- ./crowds forks_without_handlers 200000");
+    assert!(sleeps < 1000.0, "{sleeps}");
+    assert_eq!(lab.report("run.vram")["devices"][0]["allocations"], 1);
+}
+
+#[test]
 fn past_the_budget_new_stacks_are_left_out_and_the_totals_stay_exact() {
     let lab = simulated_lab();
-    lab.sh("vramtrace record --simulate --max-memory 32MiB -- ./crowds branches 3000").succeeded();
+    lab.sh("vramtrace record --simulate --max-memory 32MiB -- ./crowds branches 9000").succeeded();
     let report = lab.report("run.vram");
+    assert_eq!(report["recordings"][0]["lacks_lines"], false);
     assert_eq!(flaw_kinds(&report), ["stacks_left_out"]);
     assert_matches_books(&report, &lab.take_books(), &ALL_FIGURES);
 }

@@ -1,5 +1,6 @@
 /* Things that programs do to their own process, one for each argument. */
 #include "waiting.h"
+#include <time.h>
 
 static Pointer block;
 
@@ -41,6 +42,26 @@ static void closes_every_descriptor(void) {
     int own = open("own.txt", O_WRONLY | O_CREAT, 0644);
     for (int descriptor = own + 1; descriptor < 64; descriptor++) dup2(own, descriptor);
     OK(cuMemAllocManaged(&block, 111, 1));
+}
+
+/* Counts on getting the descriptor that it has just closed. */
+static void replaces_its_input(void) {
+    use_device(0);
+    wait_until_recorded();
+    for (time_t until = time(NULL) + 2; time(NULL) < until;) {
+        close(0);
+        EXPECT(0, open("/dev/null", O_RDONLY));
+    }
+    OK(cuMemAlloc_v2(&block, 111));
+}
+
+static void has_small_threads(void) {
+    pthread_attr_t attributes;
+    OK(pthread_attr_init(&attributes));
+    OK(pthread_attr_setstacksize(&attributes, 32 << 10));
+    OK(pthread_setattr_default_np(&attributes));
+    use_device(0);
+    OK(cuMemAlloc_v2(&block, 111));
 }
 
 static void clears_its_environment(void) {
@@ -88,6 +109,8 @@ int main(int count, char **arguments) {
     SCENARIO(forks);
     SCENARIO(waits_for_a_signal);
     SCENARIO(closes_every_descriptor);
+    SCENARIO(replaces_its_input);
+    SCENARIO(has_small_threads);
     SCENARIO(clears_its_environment);
     SCENARIO(frees_at_exit);
     SCENARIO(is_being_cancelled);

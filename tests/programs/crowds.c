@@ -35,6 +35,28 @@ static void ends_its_context(void) {
     OK(cuCtxDestroy_v2((Handle)0x1000));
 }
 
+static void *replace_one_here(void *unused) {
+    return replace_one(), unused;
+}
+
+static void shares_them(void) {
+    pthread_t thread;
+    fill();
+    OK(pthread_create(&thread, NULL, replace_one_here, NULL));
+    OK(pthread_join(thread, NULL));
+}
+
+/* The child has the recorder's queue, and nobody to empty it. Prints how often it slept. */
+static void forks_without_handlers(void) {
+    struct rusage usage;
+    int status;
+    PLAIN(1);
+    if (_Fork() == 0) fill(), _exit(0);
+    wait4(-1, &status, 0, &usage);
+    OK(status);
+    printf("%ld\n", usage.ru_nvcsw);
+}
+
 static double others_cpu_ms(void) {
     struct timespec own, all;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
@@ -90,6 +112,8 @@ int main(int count, char **arguments) {
     many = atol(arguments[2]);
     SCENARIO(holds);
     SCENARIO(ends_its_context);
+    SCENARIO(shares_them);
+    SCENARIO(forks_without_handlers);
     SCENARIO(works_beside_them);
 #ifdef ON_SIMULATOR
     SCENARIO(frees_most);

@@ -73,6 +73,23 @@ static void before_using_cuda(void) {
     interrupt_malloc();
 }
 
+static Pointer freed_at_exit;
+
+static void free_at_exit(void) {
+    OK(cuMemFree_v2(freed_at_exit));
+}
+
+static void in_the_driver(void) {
+    PLAIN(111);
+    PLAIN(13);
+}
+
+static void in_the_driver_and_frees_at_exit(void) {
+    freed_at_exit = PLAIN(5);
+    atexit(free_at_exit);
+    in_the_driver();
+}
+
 /* Each path is a stack of its own, so the recorder is often on a slow path. */
 __attribute__((noinline)) static void work_under(unsigned path) {
     static volatile int turns[2];
@@ -107,6 +124,8 @@ int main(int count, char **arguments) {
     SCENARIO(on_a_thread_without_cuda);
     SCENARIO(in_the_only_arena);
     SCENARIO(before_using_cuda);
+    SCENARIO(in_the_driver);
+    SCENARIO(in_the_driver_and_frees_at_exit);
     SCENARIO(at_any_moment);
     return 1;
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use vramtrace_format::{
     Bytes, Device, DeviceIndex, Failures, Holding, HostSample, Nanos, ObjectKind, Place, PlaceSummary,
-    Reading, StackSummary, State, TagSummary,
+    Reading, StackId, StackSummary, State, TagSummary,
 };
+use vramtrace_sites::SiteKey;
 
 use crate::report::KeptMoment;
 use crate::site_index::SiteIndex;
@@ -121,7 +122,10 @@ impl Report {
         for memory in self.devices.iter().map(|device| self.leading(device)).chain(&self.pinned_host) {
             let allocated = memory.allocating_sites.iter().map(|share| (&share.site, share.holding.bytes));
             let refused = memory.allocation_failures.iter().map(|failed| (&failed.site, Bytes(failed.count)));
-            for (site, weight) in allocated.chain(refused) {
+            // A call without a stack says nothing of the program's debug information.
+            for (site, weight) in
+                allocated.chain(refused).filter(|(site, _)| site.key() != SiteKey::Address(None))
+            {
                 *if site.line.is_some() { &mut with_lines } else { &mut without } += weight;
             }
         }
@@ -164,6 +168,8 @@ impl Builder<'_> {
         let unknown_sizes = self.unknown_sizes(place, sees_all_calls);
         let held = (sees_all_calls && unknown_sizes.is_none()).then(|| self.held(&heap, place, capacity));
         let joined = self.recording.coverage.of(heap.place);
+        let has_all_frees = self.recording.summary.over_budget.unfollowed_blocks == 0;
+        let unmatched_frees = if has_all_frees { place.unmatched_frees } else { 0 };
         let (probes, failed) = failures::probes_and_failures(place);
         HeapReport {
             clock: self.recording.clock(),
@@ -175,13 +181,14 @@ impl Builder<'_> {
             cache_at_peak: place.slabs.as_ref().map(|slabs| slabs.at_peak),
             allocations: place.allocated.count.saturating_sub(joined.earlier.count),
             frees: place.freed.count,
+            has_all_frees,
             failed_allocations: count(&failed),
             failed_frees: count(&place.failed_frees),
-            unmatched_calls: place.unmatched_frees.saturating_add(place.unmatched_allocations),
+            unmatched_calls: unmatched_frees.saturating_add(place.unmatched_allocations),
             allocated_bytes: place.allocated.bytes - joined.earlier.bytes,
             freed_bytes: place.freed.bytes,
             peak_device_used_bytes: place.readings.peak_card_used,
-            allocating_sites: self.shares(place, |stack| stack.allocated),
+            allocating_sites: self.allocating_sites(place),
             allocation_failures: self.failures(&failed),
             probes: self.failures(&probes),
             free_failures: self.failures(&place.failed_frees),
@@ -199,6 +206,17 @@ impl Builder<'_> {
             unknown_sizes,
             heap,
         }
+    }
+
+    /// The blocks that the recorder had no memory to follow are in the totals only, so they get the unknown site.
+    fn allocating_sites(&self, place: &PlaceSummary) -> Vec<SiteShare> {
+        let followed = place.stacks.iter().map(|stack| (stack.stack, stack.allocated));
+        let left_out = (self.recording.summary.over_budget.unfollowed_blocks > 0).then(|| {
+            let mut rest = place.allocated;
+            followed.clone().for_each(|(_, allocated)| rest -= allocated);
+            (StackId::UNKNOWN, rest)
+        });
+        self.sites.shares(followed.chain(left_out))
     }
 
     fn unknown_sizes(&self, place: &PlaceSummary, sees_all_calls: bool) -> Option<UnknownSizes> {

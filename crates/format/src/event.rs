@@ -56,8 +56,8 @@ pub enum Note {
     StepEnded {
         id: StepId,
     },
-    /// A call ended blocks that it did not name, perhaps among this many that the recorder had no memory to
-    /// follow. Their frees are missing.
+    /// The recorder had no memory to follow this many blocks, and the events cannot make up for it: a call
+    /// ended blocks that it did not name, or the calls of several threads may have overlapped.
     LostTrack {
         blocks: u64,
     },

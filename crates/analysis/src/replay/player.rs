@@ -136,7 +136,10 @@ impl Replay {
                 .then_some(Flaw::EventsAfterGapIgnored),
             (unfollowed_blocks > 0).then_some(Flaw::BlocksLeftOut { count: unfollowed_blocks }),
             has_coarser_history.then_some(Flaw::HistoryCoarsened),
-            total(|place| place.unmatched_frees).map(|count| Flaw::UnmatchedFrees { count }),
+            // The frees of the blocks that were left out have no match either.
+            total(|place| place.unmatched_frees)
+                .filter(|_| unfollowed_blocks == 0)
+                .map(|count| Flaw::UnmatchedFrees { count }),
             total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
         ];
         Ok(Recording {

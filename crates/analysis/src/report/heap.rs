@@ -20,6 +20,8 @@ pub struct HeapReport {
     pub capacity_bytes: Option<Bytes>,
     pub allocations: u64,
     pub frees: u64,
+    /// False if `frees` and `freed_bytes` leave out blocks that the recorder had no memory to follow.
+    pub has_all_frees: bool,
     pub failed_allocations: u64,
     pub failed_frees: u64,
     /// Frees of blocks that were not live, and allocations of blocks that were.

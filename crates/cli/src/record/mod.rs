@@ -160,7 +160,10 @@ pub fn record(
 
 fn summarise(written: &[Written], wanted_simulator: bool) {
     if written.is_empty() {
-        say("nothing was recorded: no process created a CUDA context or allocated through the driver");
+        say(
+            "nothing was recorded. Unless a line above gives another cause, no process created a CUDA context \
+             or allocated through the driver",
+        );
         return say(
             "(vramtrace cannot record a setuid program, or one whose environment is cleared, as sudo does)",
         );

@@ -57,7 +57,7 @@ impl LinkMap {
             (flags & DF_STATIC_TLS != 0 && !self.name().is_empty())
                 .then(|| LoadedObject::from_link_map(self))??
         };
-        object.segments_of(libc::PT_TLS).next().map(|segment| (segment.p_memsz + segment.p_align) as usize)
+        object.tls_bytes()
     }
 
     /// # Safety
@@ -379,6 +379,10 @@ impl<'a> LoadedObject<'a> {
 
     fn segment_at(&self, address: usize) -> Option<&'a Elf64_Phdr> {
         self.segments_of(libc::PT_LOAD).find(|segment| self.range(segment).contains(&address))
+    }
+
+    pub(super) fn tls_bytes(&self) -> Option<usize> {
+        self.segments_of(libc::PT_TLS).next().map(|segment| (segment.p_memsz + segment.p_align) as usize)
     }
 
     fn segments_of(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+const OWN_BINARY: &str = "/proc/self/exe";
 const VARIABLE: &str = "GLIBC_TUNABLES";
 const TUNABLE: &str = "glibc.rtld.optional_static_tls=";
 /// The tunable's default. It is left over for libraries that are loaded later.
@@ -75,7 +76,9 @@ fn own_command() -> Option<(CString, Vec<Vec<u8>>)> {
         unsafe { (libc::getauxval(libc::AT_EXECFN) as *const c_char).as_ref().map(|at| CStr::from_ptr(at)) }?;
     let as_given = Path::new(OsStr::from_bytes(path.to_bytes()));
     let inode = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    if inode(as_given).is_some_and(|given| Some(given) == inode("/proc/self/exe".as_ref())) {
+    let is_own_binary =
+        |path: &Path| inode(path).is_some_and(|given| Some(given) == inode(OWN_BINARY.as_ref()));
+    if is_own_binary(as_given) {
         return Some((path.to_owned(), arguments));
     }
     // The kernel has put a script's interpreter, and perhaps one option, before the script's path.
@@ -83,7 +86,10 @@ fn own_command() -> Option<(CString, Vec<Vec<u8>>)> {
     if let Some(script) = script.filter(|_| is_script(as_given)) {
         return Some((path.to_owned(), arguments.split_off(script)));
     }
-    Some((CString::new(std::env::current_exe().ok()?.into_os_string().into_vec()).ok()?, arguments))
+    // A binary in a `memfd`, or one that has been deleted, has no other path.
+    let binary =
+        std::env::current_exe().ok().filter(|binary| is_own_binary(binary)).unwrap_or(OWN_BINARY.into());
+    Some((CString::new(binary.into_os_string().into_vec()).ok()?, arguments))
 }
 
 fn is_script(path: &Path) -> bool {

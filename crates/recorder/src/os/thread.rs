@@ -30,6 +30,12 @@ pub fn thread_id() -> ThreadId {
     ThreadId(unsafe { libc::syscall(libc::SYS_gettid) } as u32)
 }
 
+/// Tells the running threads apart, without a system call or a thread-local.
+pub fn thread_handle() -> usize {
+    // SAFETY: Takes no argument and cannot fail.
+    unsafe { libc::pthread_self() as usize }
+}
+
 pub fn thread_name() -> Option<String> {
     let mut name = [0u8; 17];
     // SAFETY: The kernel writes at most 16 bytes.

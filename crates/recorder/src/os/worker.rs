@@ -3,15 +3,20 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::io;
+use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use super::loader::for_each_object;
 use super::panic::contain_panic;
 use super::signal::HeldSignals;
 use super::wait::poll_until;
 
 /// Threads that have used no CPU for this long are taken to be waiting for something that will not come.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
+/// As under the usual `ulimit -s`, which is what the driver and NVML can count on.
+const STACK_BYTES: usize = 8 << 20;
 
 pub(super) static OWN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
@@ -57,12 +62,17 @@ impl Worker {
             contain_panic(body);
             self.is_running.store(false, Ordering::Release);
         });
-        let (_inherited, mut thread) = (HeldSignals::all(), 0);
+        let (_inherited, mut thread, mut attributes) = (HeldSignals::all(), 0, MaybeUninit::uninit());
+        let stack_bytes = stack_bytes();
         self.is_running.store(true, Ordering::Release);
-        // SAFETY: `run` takes the box over, and the thread is detached only if it exists.
+        // SAFETY: `run` takes the box over, the attributes are initialised first, and the thread is detached
+        // only if it exists.
         unsafe {
             let body = Box::into_raw(Box::new(body)).cast();
-            let error = libc::pthread_create(&mut thread, std::ptr::null(), run, body);
+            libc::pthread_attr_init(attributes.as_mut_ptr());
+            libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), stack_bytes);
+            let error = libc::pthread_create(&mut thread, attributes.as_ptr(), run, body);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
             if error != 0 {
                 self.is_running.store(false, Ordering::Release);
                 return Err(io::Error::from_raw_os_error(error));
@@ -102,12 +112,27 @@ impl Worker {
     }
 }
 
+/// The program's default size may be tiny, and glibc takes a thread's thread-locals out of its stack.
+fn stack_bytes() -> usize {
+    let mut tls_bytes = 0;
+    for_each_object(|object| {
+        tls_bytes += object.tls_bytes().unwrap_or(0);
+        ControlFlow::<()>::Continue(())
+    });
+    // After a restart, glibc reserves as much again for libraries that are loaded later.
+    STACK_BYTES + 2 * tls_bytes
+}
+
 pub(super) fn is_own_thread() -> bool {
     IS_OWN_THREAD.get()
 }
 
 /// True once `main` has called `pthread_exit` and the program's other threads have ended.
 pub fn only_own_threads_remain() -> bool {
+    // The link goes with the main thread. Reading it takes no descriptor from the program.
+    if std::fs::read_link("/proc/self/exe").is_ok() {
+        return false;
+    }
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     // The main thread stays in the count, as a zombie.

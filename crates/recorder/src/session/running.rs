@@ -21,6 +21,7 @@ use super::snapshots::{Triggers, take_snapshot};
 use super::threads;
 use crate::answers::NoFigures;
 use crate::os::{self, Worker};
+use crate::reentry;
 use crate::stack::SharedStacks;
 
 /// How long a failed allocation may wait to reach the file.
@@ -87,6 +88,10 @@ impl Session {
         if !self.intake().is_closed() {
             self.triggers.finish();
             self.stop_sampling();
+            if reentry::has_missed_calls() {
+                self.intake().withhold_end_mark();
+                os::say("the program exits from inside a CUDA call: its calls since then are not recorded");
+            }
         }
         self.intake().close();
         let limit = if os::is_short_of_memory() { MAX_FINISH_WAIT_IN_SHORTAGE } else { MAX_FINISH_WAIT };

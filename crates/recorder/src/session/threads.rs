@@ -16,8 +16,8 @@ pub fn spawn(
     afterwards: impl Fn() + Copy + Send + 'static,
 ) -> bool {
     let spawned = worker.spawn(name, move || {
-        // The thread never leaves, so its calls to the driver are not recorded.
-        reentry::enter();
+        // The thread's calls to the driver are not to be recorded.
+        reentry::enter_for_good();
         if os::contain_panic(work).is_none() {
             intake.abandon("an internal error");
         }

@@ -170,13 +170,13 @@ impl Writer<'_> {
             held.map(|held| held.live.bytes),
             held.map(|held| held.peak.bytes),
             if_sized(memory.allocated_bytes),
-            if_sized(memory.freed_bytes),
+            if_sized(memory.freed_bytes).filter(|_| memory.has_all_frees),
         ];
         let blocks = [
             memory.live_blocks(),
             held.map(|held| held.peak.count),
             Some(memory.allocations),
-            Some(memory.frees),
+            memory.has_all_frees.then_some(memory.frees),
         ];
         let rows = [
             ("", ["Current", "At the peak", "Total allocated", "Total freed"].map(str::to_owned)),

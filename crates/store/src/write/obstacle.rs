@@ -15,7 +15,8 @@ impl Obstacle {
         match (error.kind(), error.raw_os_error()) {
             (ErrorKind::StorageFull | ErrorKind::QuotaExceeded, _) => Some(Self::NoSpace),
             (ErrorKind::PermissionDenied, _) => Some(Self::NoPermission),
-            (_, Some(libc::EMFILE | libc::ENFILE)) => Some(Self::NoDescriptor),
+            // After `EBADF`, the program has closed the file, which the next try opens again.
+            (_, Some(libc::EMFILE | libc::ENFILE | libc::EBADF)) => Some(Self::NoDescriptor),
             _ => None,
         }
     }

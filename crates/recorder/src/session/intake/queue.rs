@@ -30,6 +30,8 @@ pub struct Intake {
     notes: Mutex<HashMap<Position, Note>>,
     /// The time since boot from which event times are counted.
     epoch: Nanos,
+    /// The process that has the collector. A child that is made without the fork handlers has none.
+    pid: u32,
     /// Calls are no longer recorded.
     closed: AtomicBool,
     /// Closed because of a fault, so the file gets no end mark.
@@ -47,6 +49,7 @@ impl Intake {
             work: WorkCounter::default(),
             notes: Mutex::default(),
             epoch: os::since_boot(),
+            pid: std::process::id(),
             closed: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
             collector_alarm: Alarm::default(),
@@ -111,6 +114,11 @@ impl Intake {
         self.close();
     }
 
+    /// For a recording that is about to be closed, and lacks its last calls.
+    pub fn withhold_end_mark(&self) {
+        self.abandoned.store(true, Ordering::Release);
+    }
+
     pub fn close(&self) {
         // This comes first. Otherwise a call in progress could be recorded as reusing an address whose
         // free was not recorded.
@@ -147,6 +155,10 @@ impl Intake {
 
     #[cold]
     fn wait_for_room(&self, position: Position) -> bool {
+        if std::process::id() != self.pid {
+            self.close();
+            return false;
+        }
         let _no_cancel = os::NoCancel::new();
         // The pauses are counted and not timed, so that a process that was stopped in a debugger does
         // not give up.

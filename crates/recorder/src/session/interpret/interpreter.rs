@@ -36,7 +36,7 @@ pub struct Interpreter {
     unwritten: PackedRun,
     /// Chunks of events that come before `unwritten`.
     encoded: Vec<u8>,
-    unfollowed: Unfollowed,
+    pub(super) unfollowed: Unfollowed,
     empty_blocks: EmptyBlocks,
     contexts: BTreeMap<Address, Context>,
     /// The primary context that each green context is a part of.
@@ -391,6 +391,7 @@ impl Interpreter {
         self.define_tags(call.tags, call.time);
         call.time = self.times.round(call.time);
         self.unwritten.allocation(call);
+        self.unfollowed.witness(call);
         if let Change::Unfollowed = self.tally.allocate(call, owner) {
             return self.unfollowed.add(call.address);
         }
@@ -420,6 +421,7 @@ impl Interpreter {
     #[inline(always)]
     fn end_block(&mut self, call: &mut Call) {
         (call.time, call.tags, call.step) = (self.times.round(call.time), TagSetId::NONE, StepId::NONE);
+        self.unfollowed.witness(call);
         match self.tally.free(call) {
             Change::Ended(block) => (call.place, call.size) = (block.call.place, block.call.size),
             _ if !call.result.succeeded() => {}

@@ -44,8 +44,10 @@ impl Sequencer {
 
     /// Once for a batch of entries, as the bounds may move with each.
     pub fn note_overlaps(&mut self) {
-        while let Some(note) = self.interpreter.overlaps.next_note() {
-            self.interpreter.note(Nanos(0), note);
+        let interpreter = &mut self.interpreter;
+        while let Some(note) = interpreter.overlaps.next_note().or_else(|| interpreter.unfollowed.next_note())
+        {
+            interpreter.note(Nanos(0), note);
         }
     }
 

@@ -1,8 +1,8 @@
 //! The live blocks that the memory budget has no room for.
 //!
-//! Their allocations and frees are still written, so a reader that has every event loses nothing.
+//! Their allocations and frees are still written, so a reader that has every event can follow them.
 
-use vramtrace_format::Address;
+use vramtrace_format::{Address, Call, Note, Place, ThreadId};
 
 use crate::os;
 
@@ -12,6 +12,11 @@ pub struct Unfollowed {
     /// Keeps a stray free from passing for that of the last block.
     sum_of_addresses: u64,
     has_warned: bool,
+    /// The thread that has called the driver while such blocks were live.
+    caller: Option<ThreadId>,
+    /// Another has too. The calls may have overlapped, and the bounds of the peak need every block's size.
+    has_several_callers: bool,
+    noted_count: u64,
 }
 
 impl Unfollowed {
@@ -22,6 +27,22 @@ impl Unfollowed {
 
     pub fn count(&self) -> u64 {
         self.count.max(self.may_be_live().into())
+    }
+
+    #[inline(always)]
+    pub fn witness(&mut self, call: &Call) {
+        if self.may_be_live() && !matches!(call.place, Place::Objects(_) | Place::SubAllocator(_)) {
+            self.has_several_callers |= *self.caller.get_or_insert(call.thread) != call.thread;
+        }
+    }
+
+    /// A note that the peak is unknown, if it is and the last such note is out of date.
+    pub fn next_note(&mut self) -> Option<Note> {
+        let blocks = self.count().max(1);
+        (self.has_several_callers && blocks > self.noted_count).then(|| {
+            self.noted_count = blocks;
+            Note::LostTrack { blocks }
+        })
     }
 
     #[cold]

@@ -6,23 +6,32 @@ use std::sync::Mutex;
 
 use vramtrace_format::{Bytes, HostSample};
 
+use crate::os::KeptFile;
+
 /// Version 1 of cgroups spells "no limit" as a number near the largest.
 const NO_LIMIT: u64 = 1 << 62;
+const STATUS: &str = "/proc/thread-self/status";
 
 pub struct HostMemory {
+    status: KeptFile,
     /// The files that hold the cgroup's usage and its limit.
-    cgroup: Option<[PathBuf; 2]>,
+    cgroup: Option<[KeptFile; 2]>,
 }
 
 impl HostMemory {
     pub fn find() -> Self {
         let membership = fs::read_to_string("/proc/thread-self/cgroup").unwrap_or_default();
-        Self { cgroup: cgroup_files(&membership, Path::new("/sys/fs/cgroup")) }
+        Self::of(&membership, Path::new("/sys/fs/cgroup"))
     }
 
-    fn sample(&self) -> Option<HostSample> {
-        let (resident, anonymous) = resident_and_anonymous()?;
-        let number = |file: usize| fs::read_to_string(&self.cgroup.as_ref()?[file]).ok()?.trim().parse().ok();
+    fn of(membership: &str, root: &Path) -> Self {
+        let cgroup = cgroup_files(membership, root).map(|paths| paths.map(KeptFile::new));
+        Self { status: KeptFile::new(STATUS.into()), cgroup }
+    }
+
+    fn sample(&mut self) -> Option<HostSample> {
+        let (resident, anonymous) = resident_and_anonymous(&self.status.read()?)?;
+        let mut number = |file: usize| self.cgroup.as_mut()?[file].read()?.trim().parse().ok();
         Some(HostSample {
             resident,
             anonymous,
@@ -33,8 +42,7 @@ impl HostMemory {
     }
 }
 
-fn resident_and_anonymous() -> Option<(Bytes, Bytes)> {
-    let status = fs::read_to_string("/proc/thread-self/status").ok()?;
+fn resident_and_anonymous(status: &str) -> Option<(Bytes, Bytes)> {
     let kibibytes = |field: &str| {
         let value = status.lines().find_map(|line| line.strip_prefix(field))?;
         Some(Bytes(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10))
@@ -52,9 +60,10 @@ impl OwnMemory {
     /// Counts the change in the process's memory during `work` as the recorder's.
     #[cfg(feature = "symbols")]
     pub fn charge<T>(&self, work: impl FnOnce() -> T) -> T {
-        let (mut own, before) = (crate::os::lock(&self.0), resident_and_anonymous());
+        let measure = || resident_and_anonymous(&fs::read_to_string(STATUS).ok()?);
+        let (mut own, before) = (crate::os::lock(&self.0), measure());
         let outcome = work();
-        if let Some(((_, before), (_, after))) = before.zip(resident_and_anonymous()) {
+        if let Some(((_, before), (_, after))) = before.zip(measure()) {
             *own = *own + after - before;
         }
         outcome
@@ -72,7 +81,7 @@ impl OwnMemory {
     }
 
     /// `None` while the recorder's own share is changing.
-    pub fn sample(&self, host: &HostMemory) -> Option<HostSample> {
+    pub fn sample(&self, host: &mut HostMemory) -> Option<HostSample> {
         let own = self.0.try_lock().ok()?;
         Some(HostSample { recorders: *own, ..host.sample()? })
     }
@@ -112,7 +121,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, value)).unwrap();
         }
         let figures = |membership| {
-            let sample = HostMemory { cgroup: cgroup_files(membership, root.path()) }.sample().unwrap();
+            let sample = HostMemory::of(membership, root.path()).sample().unwrap();
             (sample.cgroup_used, sample.cgroup_limit)
         };
         assert_eq!(figures("0::/app\n"), (Some(Bytes(7)), None));

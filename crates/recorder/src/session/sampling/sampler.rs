@@ -140,7 +140,7 @@ impl Sampler {
             .map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error.to_string()));
         // Shutting NVML down could disturb a program that uses it too.
         let nvml = nvml.ok().map(|nvml| &*Box::leak(Box::new(nvml)));
-        let host = HostMemory::find();
+        let mut host = HostMemory::find();
         let mut devices = HashMap::<DeviceIndex, DeviceSampler>::default();
         while self.goes_on(pipeline) {
             let is_last = self.is_stopping.load(Ordering::Acquire);
@@ -154,7 +154,7 @@ impl Sampler {
                     .or_insert_with(|| DeviceSampler::new(pipeline, &self.watch, device, nvml))
                     .sample(is_demanded || is_last);
             }
-            if let Some(sample) = self.own_memory.sample(&host) {
+            if let Some(sample) = self.own_memory.sample(&mut host) {
                 pipeline.intake.note(|| Note::HostSample(sample));
             }
             let mut demands = os::lock(&self.demands);
