@@ -54,7 +54,6 @@ fn programs_that_manage_their_own_process_are_recorded_whole() {
     for scenario in [
         "waits_for_a_signal",
         "closes_every_descriptor",
-        "replaces_its_input",
         "has_small_threads",
         "clears_its_environment",
         "frees_at_exit",
@@ -71,6 +70,15 @@ fn programs_that_manage_their_own_process_are_recorded_whole() {
         );
     }
     assert_eq!(fs::read(lab.path("own.txt")).unwrap(), b"");
+}
+
+/// Without NVML, which opens files of its own.
+#[test]
+fn sampling_takes_no_descriptor_that_the_program_has_just_closed() {
+    let lab = Lab::with("awkward_host");
+    lab.sh("VRAMTRACE_SIM_NVML=absent vramtrace record --simulate -- ./awkward_host replaces_its_input")
+        .succeeded();
+    assert_eq!(lab.report("run.vram")["devices"][0]["live_bytes"], 111);
 }
 
 #[test]

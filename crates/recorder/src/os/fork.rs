@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::leaked::LeakedSlot;
 use super::signal::HeldSignals;
-use super::worker::OWN_THREADS;
+use super::thread::OWN_THREADS;
 
 const MAX_FORK_DELAY: Duration = Duration::from_millis(200);
 

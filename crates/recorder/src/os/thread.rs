@@ -3,8 +3,12 @@
 use std::ffi::{CStr, c_int};
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 use vramtrace_format::ThreadId;
+
+/// How many of the process's threads are the recorder's.
+pub(super) static OWN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// Restores `errno` when dropped.
 pub struct SavedErrno(i32);

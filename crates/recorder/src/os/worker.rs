@@ -5,20 +5,19 @@ use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
 use super::loader::for_each_object;
 use super::panic::contain_panic;
 use super::signal::HeldSignals;
+use super::thread::OWN_THREADS;
 use super::wait::poll_until;
 
 /// Threads that have used no CPU for this long are taken to be waiting for something that will not come.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
 /// As under the usual `ulimit -s`, which is what the driver and NVML can count on.
 const STACK_BYTES: usize = 8 << 20;
-
-pub(super) static OWN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static IS_OWN_THREAD: Cell<bool> = const { Cell::new(false) };

@@ -2,7 +2,7 @@
 //!
 //! Their allocations and frees are still written, so a reader that has every event can follow them.
 
-use vramtrace_format::{Address, Call, Note, Place, ThreadId};
+use vramtrace_format::{Address, Api, Call, Note, Place, ThreadId};
 
 use crate::os;
 
@@ -31,7 +31,10 @@ impl Unfollowed {
 
     #[inline(always)]
     pub fn witness(&mut self, call: &Call) {
-        if self.may_be_live() && !matches!(call.place, Place::Objects(_) | Place::SubAllocator(_)) {
+        // An event's destruction has neither a place nor a thread.
+        let is_of_memory = call.api != Api::EventDestroy
+            && !matches!(call.place, Place::Objects(_) | Place::SubAllocator(_));
+        if self.may_be_live() && is_of_memory {
             self.has_several_callers |= *self.caller.get_or_insert(call.thread) != call.thread;
         }
     }
