@@ -158,11 +158,6 @@ impl PlaceTally {
         series + self.tags.entries() + self.stacks.all.iter().map(StackTally::entries).sum::<usize>()
     }
 
-    #[inline(always)]
-    pub(crate) fn lines_of(&self, stack: StackId) -> Option<[&u64; 2]> {
-        self.stacks.peek(stack).map(StackTally::lines)
-    }
-
     pub(crate) fn notice_gpu_work(&mut self) {
         self.room = windows::Room::default();
     }

@@ -80,12 +80,6 @@ impl StackTally {
         self.live
     }
 
-    /// A word in each of its cache lines.
-    #[inline(always)]
-    pub fn lines(&self) -> [&u64; 2] {
-        [&self.last_tick, &self.peak_number]
-    }
-
     pub fn entries(&self) -> usize {
         let Rest { figures, ended, .. } = &*self.rest;
         1 + figures.levels.len() + figures.tagged_at_peak.len() + ended.len()

@@ -40,12 +40,6 @@ impl Stacks {
         &mut self.all[index as usize]
     }
 
-    /// `None` unless it is quick to find.
-    #[inline(always)]
-    pub fn peek(&self, stack: StackId) -> Option<&StackTally> {
-        self.all.get(*self.dense.get(stack.0 as usize)? as usize)
-    }
-
     pub fn holders(&self) -> impl Iterator<Item = (StackId, Holding)> {
         self.all.iter().map(|tally| (tally.stack(), tally.live()))
     }

@@ -3,7 +3,7 @@
 use vramtrace_format::{
     Address, Api, Bytes, Call, Checkpoint, CheckpointWriter, DeviceSample, Event, EventIndex, Framework,
     HeapFact, HostReading, MarkCounts, Marks, Nanos, Note, ObjectKind, OverBudget, Place, Reading, Series,
-    StackId, State, StepId, StepKinds, Summary, TagEstimate, TagId, TagSetId, Tags, Work,
+    State, StepId, StepKinds, Summary, TagEstimate, TagId, TagSetId, Tags, Work,
 };
 
 use crate::block::{Block, BlockNumber, Change, is_counted};
@@ -134,12 +134,6 @@ impl Tally {
     pub fn owned_by(&self, owner: Address) -> impl Iterator<Item = Address> {
         let owned = self.live.slots().filter(move |slot| owner.0 != 0 && self.live.owner(*slot) == owner);
         owned.map(|slot| self.live.call(slot).address)
-    }
-
-    /// The memory that an allocation will probably change, and that is seldom in the cache. For prefetching.
-    #[inline(always)]
-    pub fn lines_for(&self, api: Api, stack: StackId) -> Option<[&u64; 2]> {
-        self.places.get(usize::from(self.guesses[api as usize % 32]))?.lines_of(stack)
     }
 
     pub fn over_budget(&self) -> OverBudget {

@@ -12,7 +12,7 @@ use crate::stack::{Loan, Registers, StackCache, Work};
 static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
 
 /// Fills in a call's time, thread, stack, tags and step. Returns true if its stack was new to the thread.
-#[inline]
+#[inline(always)]
 pub fn stamp(session: &'static Session, call: &mut Call, registers: &Registers) -> bool {
     with_caller(session, |caller| caller.stamp(call, registers))
 }
@@ -32,7 +32,7 @@ pub fn work_on(session: &'static Session, work: Work) {
     with_caller(session, |caller| caller.loan = session.stacks().loan_for(work, caller.thread));
 }
 
-#[inline]
+#[inline(always)]
 fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T) -> T {
     CALLER.with(|caller| {
         // After a fork or a restart, the state belongs to an earlier session.
@@ -50,7 +50,9 @@ struct Caller {
 }
 
 impl Caller {
-    #[inline]
+    /// The one call below a hook. Each further level would push one of the program's frames out of the CPU's
+    /// return predictor.
+    #[inline(never)]
     fn stamp(&mut self, call: &mut Call, registers: &Registers) -> bool {
         let (table, definitions) = (&self.session.stacks().table, self.session.new_definitions());
         let native = self.stacks.capture(registers, &self.stack_bounds, table, definitions);

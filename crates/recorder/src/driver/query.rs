@@ -98,7 +98,7 @@ impl Driver {
     }
 
     /// The calling thread's context, or zero, and its device.
-    #[inline]
+    #[inline(always)]
     pub fn current_context(&self) -> (Address, Place) {
         // SAFETY: Each query writes one value.
         unsafe {

@@ -21,7 +21,7 @@ impl<T: Default> ThreadSlot<T> {
     }
 
     /// If the process has run out of keys, `work` gets a new value each time.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
         match self.cell() {
             Some(cell) => work(&mut cell.borrow_mut()),

@@ -178,7 +178,7 @@ impl Session {
     }
 
     /// `changing` is dropped once the call has its place in the order.
-    #[inline]
+    #[inline(always)]
     pub fn allocation(&self, raw: RawCall, mut changing: Option<Changing<'_>>) {
         if raw.call.result == CallResult::OUT_OF_MEMORY {
             // Sample first, so that a report can show the state of the card at the failure.

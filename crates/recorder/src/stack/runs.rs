@@ -41,9 +41,6 @@ struct Run {
     is_last: bool,
     first_checks: u8,
     first_group: [Check; FIRST_GROUP],
-    /// Where it was on the stack the last time, and which run came after it.
-    last_sp: u64,
-    last_next_slot: u32,
 }
 
 impl Run {
@@ -67,25 +64,15 @@ impl Runs {
     }
 
     /// `None` if the stack leaves the known runs.
-    #[inline(never)]
-    pub fn walk(&mut self, mut registers: Registers, memory: &StackMemory) -> Option<StackHash> {
+    #[inline(always)]
+    pub fn walk(&self, mut registers: Registers, memory: &StackMemory) -> Option<StackHash> {
         let (mut hash, mut frames) = (Unfinished::EMPTY, 0);
-        let mut slot = self.find(registers.ip)?;
         while frames <= MAX_DEPTH {
-            let (run, sp) = (self.slots.get(slot)?, registers.sp);
+            let run = self.find(registers.ip)?;
             registers = self.follow(run, registers, memory)?;
             (hash, frames) = (hash.and(run.hash), frames + run.frames as usize);
             if run.is_last {
                 return Some(hash.finish());
-            }
-            // Consecutive calls share their outer frames. With a guess, the CPU need not wait for the lookup.
-            let guess = run.last_next_slot as usize;
-            if run.last_sp == sp && self.slots.get(guess).is_some_and(|next| next.is_at(registers.ip)) {
-                slot = guess;
-            } else {
-                let next = self.find(registers.ip)?;
-                let run = &mut self.slots[std::mem::replace(&mut slot, next)];
-                (run.last_sp, run.last_next_slot) = (sp, next as u32);
             }
         }
         None
@@ -94,7 +81,7 @@ impl Runs {
     /// Makes the runs fit a whole stack: it adds those that are missing, and shortens those that it leaves.
     pub fn learn(&mut self, mut frames: &[WalkedFrame], memory: &StackMemory, point: &Point) {
         while let Some(first) = frames.first() {
-            let known = self.find(first.registers.ip).map(|slot| self.slots[slot]);
+            let known = self.find(first.registers.ip).copied();
             let length = match known {
                 Some(run) if self.follow(&run, first.registers, memory).is_some() => {
                     frames = frames.get(run.frames as usize..).unwrap_or_default();
@@ -113,12 +100,12 @@ impl Runs {
     }
 
     #[inline]
-    fn find(&self, address: u64) -> Option<usize> {
+    fn find(&self, address: u64) -> Option<&Run> {
         let mut index = self.home(address);
         loop {
             let run = self.slots.get(index)?;
             if run.is_at(address) {
-                return Some(index);
+                return Some(run);
             } else if run.address == 0 {
                 return None;
             }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use vramtrace_format::{Address, Api, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
+use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
 use super::position::{Moment, Position};
 use super::raw::RawCall;
@@ -212,14 +212,6 @@ impl Ring {
         };
         position.0 += 1;
         Taken::Entry(entry)
-    }
-
-    /// For the collector: the function and the stack of an entry a little after `position`, if it is a call
-    /// and has been published. Otherwise they are meaningless, so they are good only as a hint.
-    #[inline(always)]
-    pub fn guess_ahead(&self, position: Position) -> (Api, StackId) {
-        let words = &self.slot(Position(position.0 + 2)).words;
-        ((words[6].load(Relaxed) >> 48).into(), StackId(words[5].load(Relaxed) as u32))
     }
 
     /// For the collector: everything before `position` has been taken.

@@ -7,7 +7,6 @@ use vramtrace_format::{Note, StepStart};
 
 use super::interpreter::Interpreter;
 use super::sequencer::Sequencer;
-use crate::os;
 use crate::session::intake::{Entry, Intake, Position, Taken};
 
 /// Slots are released in batches of this many, so that a full ring need not wait for a whole chunk.
@@ -58,10 +57,6 @@ impl Drain {
                 break Progress::Full;
             } else if position >= end {
                 break Progress::CaughtUp;
-            }
-            let (api, stack) = ring.guess_ahead(position);
-            if let Some(lines) = self.interpreter().tally().lines_for(api, stack) {
-                lines.into_iter().for_each(os::prefetch);
             }
             // The calls are changed where they lie. Copies of them stall the processor.
             match &mut ring.take(&mut self.next) {
