@@ -17,30 +17,36 @@ pub fn decoding(bench: &Bench) -> Result<()> {
     ensure!(built.status.success(), "cannot build the candle program");
     let folder = str::from_utf8(&built.stdout)?.trim_end();
     std::os::unix::fs::symlink(folder, bench.0.path().join("candle"))?;
-    let bytes_per_event =
-        |events: u64| anyhow::Ok(bench.0.path().join("run.vram").metadata()?.len() as f64 / events as f64);
-    let [added_ms, events, heaptracks, size, size_of_short] = medians(|| {
-        let without = bench.run(&format!(r#""$VRAMTRACE" simulate -- candle/decode {TOKENS}"#))?;
-        let (with, events) = bench.record(&format!("--simulate -- candle/decode {TOKENS}"))?;
-        let (added_ms, size) = (figure(&with, "ms")? - figure(&without, "ms")?, bytes_per_event(events)?);
-        Ok([
-            added_ms,
-            events as f64,
-            added_by_heaptrack(bench, Frames::Mixed)?[0],
-            size,
-            bytes_per_event(bench.record("--simulate -- candle/unmodified")?.1)?,
-        ])
+    println!("candle as it comes, with two CUDA events for each buffer:");
+    decode(bench, "")?;
+    let size = bytes_per_call(bench, bench.record("--simulate -- candle/unmodified")?.1)?;
+    println!("Over a prompt and 20 tokens, the file has {size:.2} bytes for each allocation or free.");
+    println!("candle without CUDA events:");
+    decode(bench, "untracked")
+}
+
+fn bytes_per_call(bench: &Bench, calls: u64) -> Result<f64> {
+    Ok(bench.0.path().join("run.vram").metadata()?.len() as f64 / calls as f64)
+}
+
+fn decode(bench: &Bench, option: &str) -> Result<()> {
+    let program = format!("candle/decode {TOKENS} {option}");
+    let [added_ms, calls, heaptracks, size] = medians(|| {
+        let without = bench.run(&format!(r#""$VRAMTRACE" simulate -- {program}"#))?;
+        let (with, calls) = bench.record(&format!("--simulate -- {program}"))?;
+        let (added_ms, size) =
+            (figure(&with, "ms")? - figure(&without, "ms")?, bytes_per_call(bench, calls)?);
+        Ok([added_ms, calls as f64, added_by_heaptrack(bench, Frames::Mixed)?[0], size])
     })?;
-    let pairs = events / 2.0 / TOKENS as f64;
+    let pairs = calls / 2.0 / TOKENS as f64;
     // The pairs also bear the cost of the token's launches and CUDA events.
     let pair_ns = added_ms * 1e6 / pairs;
     println!(
-        "candle, {pairs:.0} pairs a token: {added_ms:.2} ms are added to a token, {:.1}% of one of {TOKEN_MS} ms.",
+        "{pairs:.0} pairs a token: {added_ms:.2} ms are added to a token, {:.1}% of one of {TOKEN_MS} ms.",
         100.0 * added_ms / TOKEN_MS
     );
     println!("That is {pair_ns:.0} ns a pair. heaptrack adds {heaptracks:.0} ns on mixed frames.");
     show("as a share of heaptrack's", pair_ns / heaptracks, 0.25);
-    show(&format!("bytes an event, over {TOKENS} tokens"), size, 1.25);
-    println!("Over a prompt and 20 tokens, the file has {size_of_short:.2} bytes an event.");
+    show(&format!("bytes for each allocation or free, over {TOKENS} tokens"), size, 1.25);
     Ok(())
 }
