@@ -55,13 +55,20 @@ static void replaces_its_input(void) {
     OK(cuMemAlloc_v2(&block, 111));
 }
 
-static void has_small_threads(void) {
-    pthread_attr_t attributes;
-    OK(pthread_attr_init(&attributes));
-    OK(pthread_attr_setstacksize(&attributes, 32 << 10));
-    OK(pthread_setattr_default_np(&attributes));
+static void *make_the_first_call(void *unused) {
     use_device(0);
     OK(cuMemAlloc_v2(&block, 111));
+    return unused;
+}
+
+static void has_small_threads(void) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    OK(pthread_attr_init(&attributes));
+    OK(pthread_attr_setstacksize(&attributes, 40 << 10));
+    OK(pthread_setattr_default_np(&attributes));
+    OK(pthread_create(&thread, NULL, make_the_first_call, NULL));
+    OK(pthread_join(thread, NULL));
 }
 
 static void clears_its_environment(void) {

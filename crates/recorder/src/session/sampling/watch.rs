@@ -16,7 +16,8 @@ const MAX_DEVICES: usize = 64;
 
 pub struct Watch {
     pub kernels: Kernels,
-    devices: [OnceLock<WatchedDevice>; MAX_DEVICES],
+    /// Boxed, as a session is built on the stack of a thread of the program's, which may be small.
+    devices: Box<[OnceLock<WatchedDevice>]>,
     pools: RwLock<HashMap<usize, Pool>>,
     /// Calls that change what the process has on a card, other than through a pool.
     changes: Changes,
@@ -59,7 +60,7 @@ impl Default for Watch {
     fn default() -> Self {
         Self {
             kernels: Kernels::default(),
-            devices: [const { OnceLock::new() }; _],
+            devices: (0..MAX_DEVICES).map(|_| OnceLock::new()).collect(),
             pools: RwLock::default(),
             changes: Changes::default(),
             captures: AtomicU32::new(0),
