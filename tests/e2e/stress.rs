@@ -73,3 +73,8 @@ fn run_seed(lab: &Lab, seed: u32) -> Result<(), String> {
 fn the_program_runs_as_it_does_unrecorded_and_its_files_open() {
     run(seeds(0..8));
 }
+
+#[test]
+fn the_linked_recorder_sees_memory_run_out_when_no_descriptor_is_left_either() {
+    run([151, 375].into_iter());
+}

@@ -23,6 +23,10 @@ pub fn memory_left() -> Option<u64> {
     limits.into_iter().filter_map(left).min()
 }
 
+pub fn has_memory_limit() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| limit(resource).is_some())
+}
+
 /// Writing a longer file raises `SIGXFSZ`.
 pub fn max_file_bytes() -> u64 {
     limit(libc::RLIMIT_FSIZE).unwrap_or(u64::MAX)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::pages::{self, Stock};
 use crate::os::leaked::LeakedSlot;
-use crate::os::limits::memory_left;
+use crate::os::limits::{has_memory_limit, memory_left};
 use crate::os::wait::pause;
 use crate::os::worker::is_own_thread;
 
@@ -35,7 +35,7 @@ static STOP: LeakedSlot<fn()> = LeakedSlot::empty();
 /// For the start of a session. False if there is too little memory for one. Otherwise `stop` is called
 /// once there no longer is enough, on any thread, and must neither lock nor allocate.
 pub fn watch_memory(stop: &'static fn()) -> bool {
-    let has_room = memory_left().is_none_or(|left| left >= START_BYTES + MARGIN) && reserve(RESERVE_BYTES);
+    let has_room = has_room_for(|| START_BYTES) && reserve(RESERVE_BYTES);
     STOP.set(Some(stop));
     IS_SHORT.store(!has_room, Ordering::Release);
     has_room
@@ -49,10 +49,19 @@ pub fn memory_suffices() -> bool {
 /// The same for tables that take `held_bytes` so far, which is asked only under a limit.
 pub fn memory_suffices_to_grow(held_bytes: impl FnOnce() -> u64) -> bool {
     let is_watched = STOP.get().is_some() && !is_short_of_memory();
-    if is_watched && memory_left().is_some_and(|left| left < MARGIN + GROWTH * held_bytes()) {
+    if is_watched && !has_room_for(|| GROWTH * held_bytes()) {
         declare();
     }
     !is_short_of_memory()
+}
+
+/// Whether the margin would be left after taking `bytes`.
+fn has_room_for(bytes: impl FnOnce() -> u64) -> bool {
+    // The kernel's figure takes a descriptor. Without one, try the margin alone, which the program can spare.
+    // SAFETY: Nobody has seen these pages.
+    let give_back = |start| unsafe { pages::unmap(start..start + MARGIN as usize) };
+    let has_margin = || pages::map(MARGIN as usize).map(give_back).is_some();
+    !has_memory_limit() || memory_left().map_or_else(has_margin, |left| left >= MARGIN + bytes())
 }
 
 pub fn is_short_of_memory() -> bool {
