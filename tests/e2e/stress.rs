@@ -75,6 +75,6 @@ fn the_program_runs_as_it_does_unrecorded_and_its_files_open() {
 }
 
 #[test]
-fn the_linked_recorder_sees_memory_run_out_when_no_descriptor_is_left_either() {
-    run([151, 375].into_iter());
+fn the_linked_recorder_sees_memory_run_out_without_a_descriptor_or_while_a_thread_starts() {
+    run([151, 375, 431].into_iter());
 }

@@ -18,6 +18,8 @@ pub fn spawn(
     let spawned = worker.spawn(name, move || {
         // The thread's calls to the driver are not to be recorded.
         reentry::enter_for_good();
+        // A new thread has no heap yet. If memory has run out meanwhile, this gives it the reserve.
+        os::memory_suffices();
         if os::contain_panic(work).is_none() {
             intake.abandon("an internal error");
         }
