@@ -48,8 +48,7 @@ pub fn memory_suffices() -> bool {
 
 /// The same for tables that take `held_bytes` so far, which is asked only under a limit.
 pub fn memory_suffices_to_grow(held_bytes: impl FnOnce() -> u64) -> bool {
-    let is_watched = STOP.get().is_some() && !is_short_of_memory();
-    if is_watched && !has_room_for(|| GROWTH * held_bytes()) {
+    if STOP.get().is_some() && (is_short_of_memory() || !has_room_for(|| GROWTH * held_bytes())) {
         declare();
     }
     !is_short_of_memory()
@@ -99,13 +98,15 @@ fn map_in_shortage(bytes: usize) -> Option<usize> {
     found
 }
 
+/// The stop comes first, as the program may take the reserve too. Whoever finds the shortage declared still
+/// releases the reserve, since the thread that declared it may not have got that far.
 fn declare() {
     if !IS_SHORT.swap(true, Ordering::AcqRel) {
-        if !IS_DRAWN_ON.load(Ordering::Relaxed) {
-            // SAFETY: Nobody has taken these pages.
-            unsafe { pages::unmap(RESERVE.replace(0..0)) };
-        }
         STOP.get().inspect(|stop| stop());
+    }
+    if !IS_DRAWN_ON.load(Ordering::Relaxed) {
+        // SAFETY: Nobody has taken these pages.
+        unsafe { pages::unmap(RESERVE.replace(0..0)) };
     }
 }
 
