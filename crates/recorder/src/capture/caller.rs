@@ -14,7 +14,7 @@ static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
 /// Fills in a call's time, thread, stack, tags and step. Returns true if its stack was new to the thread.
 #[inline(always)]
 pub fn stamp(session: &'static Session, call: &mut Call, registers: &Registers) -> bool {
-    with_caller(session, |caller| caller.stamp(call, registers))
+    with_caller(session, |caller| caller.stamp(call, registers)).unwrap_or(false)
 }
 
 /// Has whoever does `work` borrow the calling thread's stack, tags and step.
@@ -32,12 +32,16 @@ pub fn work_on(session: &'static Session, work: Work) {
     with_caller(session, |caller| caller.loan = session.stacks().loan_for(work, caller.thread));
 }
 
+/// `None` on a new thread once memory has run out, which ends the recording.
 #[inline(always)]
-fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T) -> T {
+fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T) -> Option<T> {
     CALLER.with(|caller| {
         // After a fork or a restart, the state belongs to an earlier session.
         caller.take_if(|caller| !std::ptr::eq(caller.session, session));
-        work(caller.get_or_insert_with(|| Caller::new(session)))
+        if caller.is_none() {
+            *caller = Caller::new(session);
+        }
+        caller.as_mut().map(work)
     })
 }
 
@@ -75,8 +79,11 @@ impl Caller {
     }
 
     #[cold]
-    fn new(session: &'static Session) -> Self {
+    fn new(session: &'static Session) -> Option<Self> {
         let _undisturbed = os::Undisturbed::new();
+        if os::is_short_of_memory() {
+            return None;
+        }
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = session.stacks().take_cache();
         let caller =
@@ -85,7 +92,7 @@ impl Caller {
         if threads.last() != Some(&thread) {
             threads.push(thread);
         }
-        caller
+        Some(caller)
     }
 }
 

@@ -8,6 +8,7 @@ use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
+use super::memory::is_short_of_memory;
 use super::undisturbed::Undisturbed;
 
 pub struct ThreadSlot<T> {
@@ -20,7 +21,7 @@ impl<T: Default> ThreadSlot<T> {
         Self { key: OnceLock::new(), value: PhantomData }
     }
 
-    /// If the process has run out of keys, `work` gets a new value each time.
+    /// If the process has run out of keys or of memory, `work` gets a new value each time.
     #[inline(always)]
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
         match self.cell() {
@@ -48,7 +49,9 @@ impl<T: Default> ThreadSlot<T> {
             let stored = || libc::pthread_getspecific(key).cast::<RefCell<T>>().as_ref();
             stored().or_else(|| {
                 let _undisturbed = Undisturbed::new();
-                libc::pthread_setspecific(key, Box::into_raw(Box::<RefCell<T>>::default()).cast());
+                if !is_short_of_memory() {
+                    libc::pthread_setspecific(key, Box::into_raw(Box::<RefCell<T>>::default()).cast());
+                }
                 stored()
             })
         }

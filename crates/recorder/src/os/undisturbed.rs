@@ -24,7 +24,7 @@ impl Undisturbed {
             _no_cancel: NoCancel::new(),
             _no_fork: ForkBlocker::new(),
         };
-        // If it does not, the reserve makes room for this one slow path, and there will be no further one.
+        // If it does not, recording stops. A slow path that cannot turn back then has the reserve.
         memory::memory_suffices();
         guard
     }

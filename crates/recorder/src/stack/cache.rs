@@ -132,6 +132,9 @@ impl StackCache {
         definitions: &Mutex<Definitions>,
     ) -> StackId {
         let _undisturbed = os::Undisturbed::new();
+        if os::is_short_of_memory() {
+            return StackId::UNKNOWN;
+        }
         let trace = reference::trace(registers);
         let unload_count = os::unload_count();
         if self.unload_count != unload_count || self.rules.len() > MAX_RULES || self.stacks.len() > MAX_STACKS
