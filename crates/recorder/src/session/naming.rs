@@ -1,5 +1,6 @@
 //! The thread that stores function names and lines in the recording as the run goes.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -58,7 +59,8 @@ impl Naming {
     }
 
     fn follow(&self, pipeline: &Pipeline, own_memory: &OwnMemory, path: PathBuf) {
-        let mut annotator = Annotator::new(path, Resolver::inside_program());
+        // Not before `has_room` has been asked.
+        let mut annotator = LazyCell::new(|| Annotator::new(path, Resolver::inside_program()));
         let (mut read_until, mut last_new_address) = (None, None);
         loop {
             self.hurry.sleep(INTERVAL);
