@@ -80,6 +80,10 @@ fn a_program_keeps_its_name_and_arguments_when_ld_preload_is_put_back() {
         let outcome = lab.record(&format!("env LD_PRELOAD=libm.so.6 {program} ./script ''")).succeeded();
         assert_eq!(outcome.stdout, format!("{name} ./script 2 ./script libm.so.6\n"));
     }
+    lab.write("nested", "#!./script");
+    lab.sh("chmod +x nested").succeeded();
+    let outcome = lab.record("env LD_PRELOAD=libm.so.6 ./nested ''").succeeded();
+    assert_eq!(outcome.stdout, "nested ./script 2 ./nested libm.so.6\n");
 }
 
 #[test]

@@ -81,8 +81,8 @@ fn own_command() -> Option<(CString, Vec<Vec<u8>>)> {
     if is_own_binary(as_given) {
         return Some((path.to_owned(), arguments));
     }
-    // The kernel has put a script's interpreter, and perhaps one option, before the script's path.
-    let script = arguments.iter().take(3).position(|argument| argument == path.to_bytes());
+    // The kernel has put a script's interpreter, which may itself be a script, before the script's path.
+    let script = arguments.iter().position(|argument| argument == path.to_bytes());
     if let Some(script) = script.filter(|_| is_script(as_given)) {
         return Some((path.to_owned(), arguments.split_off(script)));
     }
