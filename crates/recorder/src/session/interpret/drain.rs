@@ -72,7 +72,7 @@ impl Drain {
             }
         };
         ring.release(self.next);
-        self.sequencer.note_overlaps();
+        self.sequencer.interpreter.note_inexact_peaks();
         progress
     }
 

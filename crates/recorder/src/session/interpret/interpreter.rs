@@ -1,11 +1,12 @@
 //! Works out which blocks each call made or ended. Most calls name their block. Others end blocks
 //! that they do not name, or name one without ending it.
 
+mod graphs;
+mod owners;
 mod tensors;
 mod virtual_memory;
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
 use foldhash::HashMap;
 use vramtrace_format::{
@@ -14,6 +15,7 @@ use vramtrace_format::{
 };
 use vramtrace_tally::{Change, Tally, is_counted};
 
+use super::contexts::Contexts;
 use super::empty_blocks::EmptyBlocks;
 use super::observer::Observer;
 use super::overlaps::Overlaps;
@@ -36,13 +38,9 @@ pub struct Interpreter {
     unwritten: PackedRun,
     /// Chunks of events that come before `unwritten`.
     encoded: Vec<u8>,
-    pub(super) unfollowed: Unfollowed,
+    unfollowed: Unfollowed,
     empty_blocks: EmptyBlocks,
-    contexts: BTreeMap<Address, Context>,
-    /// The primary context that each green context is a part of.
-    green_contexts: BTreeMap<Address, Address>,
-    /// The context of the latest allocation, and the one that owns what is made in it.
-    latest_context: (Address, Address),
+    contexts: Contexts,
     /// For virtual memory and imports: the references and mappings beyond the first.
     extra_references: HashMap<Address, u64>,
     /// The handle that is mapped at each address.
@@ -54,12 +52,6 @@ pub struct Interpreter {
     driver_blocks: DriverBlocks,
     /// Where the driver last refused an allocation.
     last_refusal: Place,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Context {
-    device: Place,
-    is_primary: bool,
 }
 
 impl Interpreter {
@@ -93,17 +85,18 @@ impl Interpreter {
             self.define_tags(start.tags, time);
         }
         if let Note::DeviceSample(sample) = &mut note {
-            let device = Place::Device(sample.device);
-            sample.contexts =
-                self.contexts.values().filter(|context| context.device == device).count() as u32;
-            let is_on_device = |primary: &&Address| {
-                self.contexts.get(primary).is_some_and(|primary| primary.device == device)
-            };
-            sample.green_contexts = self.green_contexts.values().filter(is_on_device).count() as u32;
+            self.contexts.count_in(sample);
         }
         let time = self.times.round(time);
         self.tally.note(time, &note);
         self.unwritten.note(time, &note);
+    }
+
+    /// Notes which peaks are only bounded, or unknown. Once for a batch of entries, as that may change with each.
+    pub fn note_inexact_peaks(&mut self) {
+        while let Some(note) = self.overlaps.next_note().or_else(|| self.unfollowed.next_note()) {
+            self.note(Nanos(0), note);
+        }
     }
 
     /// A call that takes effect by the time that it returns.
@@ -155,38 +148,12 @@ impl Interpreter {
             }
             _ => {
                 if call.api == Api::GreenCtxCreate {
-                    let primary = self.green_contexts.get(&related).copied().unwrap_or(related);
-                    self.green_contexts.insert(call.address, primary);
-                    self.latest_context = Default::default();
+                    self.contexts.add_green(call.address, related);
                 }
                 let owner = self.owner_of(&raw);
                 self.allocate_owned(call, owner);
             }
         }
-    }
-
-    /// The context that ends the call's block when it ends, or zero.
-    #[inline(always)]
-    fn owner_of(&mut self, raw: &RawCall) -> Address {
-        if raw.related == Address(0) {
-            return Address(0);
-        } else if raw.related != self.latest_context.0 {
-            self.enter_context(*raw);
-        }
-        let outlives_it = matches!(
-            raw.call.api,
-            Api::MemAllocAsync | Api::MemAllocFromPoolAsync | Api::MemAllocFromManagedPool | Api::MemCreate
-        );
-        if outlives_it { Address(0) } else { self.latest_context.1 }
-    }
-
-    #[cold]
-    fn enter_context(&mut self, RawCall { call, related, context_place, .. }: RawCall) {
-        // What is made in a green context belongs to the primary one.
-        let owner = self.green_contexts.get(&related).copied().unwrap_or(related);
-        // The CUDA runtime gets its context through a private table, past the hooks.
-        self.add_context(Call { api: Api::DevicePrimaryCtxRetain, ..call }, owner, context_place, true);
-        self.latest_context = (related, owner);
     }
 
     /// A call that may take effect as soon as it is made.
@@ -224,7 +191,7 @@ impl Interpreter {
             }
             Api::EventDestroy if self.may_be_live(call.address) => self.free(call),
             Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
-                for context in self.contexts_ended_by(&raw) {
+                for context in self.contexts.ended_by(&raw) {
                     self.end_context(context, &call);
                 }
             }
@@ -253,7 +220,7 @@ impl Interpreter {
             _ if !acquisition.result.succeeded() => false,
             Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset => {
                 let owner = self.tally.owner(acquisition.address);
-                owner.is_some_and(|owner| self.contexts_ended_by(release).contains(&owner))
+                owner.is_some_and(|owner| self.contexts.ended_by(release).contains(&owner))
             }
             Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
                 let is_reused = self.unfollowed.may_be_live() && release.call.address == acquisition.address;
@@ -272,34 +239,6 @@ impl Interpreter {
                 release.call.address == acquisition.address && !only_refers
             }
         }
-    }
-
-    fn add_context(&mut self, call: Call, context: Address, device: Place, is_primary: bool) {
-        if let Entry::Vacant(vacant) = self.contexts.entry(context) {
-            vacant.insert(Context { device, is_primary });
-            self.allocate(Call {
-                address: context,
-                place: Place::Objects(ObjectKind::Context),
-                size: Bytes(1),
-                ..call
-            });
-        }
-    }
-
-    fn contexts_ended_by(&self, raw: &RawCall) -> Vec<Address> {
-        if raw.call.api == Api::CtxDestroy {
-            return vec![raw.call.address];
-        }
-        let primary = Context { device: raw.context_place, is_primary: true };
-        self.contexts.iter().filter(|(_, context)| **context == primary).map(|(key, _)| *key).collect()
-    }
-
-    fn end_context(&mut self, context: Address, call: &Call) {
-        self.free_all(self.tally.owned_by(context).collect(), call);
-        if self.contexts.remove(&context).is_some() {
-            self.free(Call { address: context, ..*call });
-        }
-        self.latest_context = Default::default();
     }
 
     /// For a call that ends blocks without naming them.
@@ -343,32 +282,6 @@ impl Interpreter {
         self.empty_blocks.free(address, || self.tally.has_block(address))
     }
 
-    /// An allocation in a graph only gets an address when it is captured. Each launch allocates it again.
-    fn launch(&mut self, launch: &Call) {
-        let Some(nodes) = self.nodes.remove(&launch.address) else { return };
-        let replayed = |node: &Call| Call {
-            stack: node.stack,
-            place: node.place,
-            address: node.address,
-            size: node.size,
-            ..*launch
-        };
-        let allocations = nodes.iter().filter(|node| node.api == Api::GraphAddMemAllocNode);
-        // The driver launches over a live allocation only if it was told to free it first.
-        for node in allocations {
-            if self.tally.has_block(node.address) {
-                self.free(Call { address: node.address, ..*launch });
-            }
-        }
-        for node in &nodes {
-            match node.api {
-                Api::GraphAddMemAllocNode => self.allocate(replayed(node)),
-                _ => self.free(replayed(node)),
-            }
-        }
-        self.nodes.insert(launch.address, nodes);
-    }
-
     /// Writes a set of tags at its first use, so that unused sets stay out of the file.
     #[inline(always)]
     fn define_tags(&mut self, id: TagSetId, time: Nanos) {
@@ -406,8 +319,7 @@ impl Interpreter {
         (call.place, call.size) = block.map_or((call.place, Bytes(0)), |block| (block.place, block.size));
         if call.result.succeeded() {
             if call.place == Place::Objects(ObjectKind::GreenContext) {
-                self.green_contexts.remove(&call.address);
-                self.latest_context = Default::default();
+                self.contexts.remove_green(call.address);
             }
             if self.driver_blocks.is_kept() && matches!(call.place, Place::Device(_)) {
                 self.driver_blocks.remove(call.address);

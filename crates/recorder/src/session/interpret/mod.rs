@@ -1,5 +1,6 @@
 //! Turns the intake's entries into events, and runs the tally over them.
 
+mod contexts;
 mod drain;
 mod empty_blocks;
 mod interpreter;

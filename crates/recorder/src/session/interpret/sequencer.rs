@@ -42,15 +42,6 @@ impl Sequencer {
         }
     }
 
-    /// Once for a batch of entries, as the bounds may move with each.
-    pub fn note_overlaps(&mut self) {
-        let interpreter = &mut self.interpreter;
-        while let Some(note) = interpreter.overlaps.next_note().or_else(|| interpreter.unfollowed.next_note())
-        {
-            interpreter.note(Nanos(0), note);
-        }
-    }
-
     /// Memory that is handed out again has been freed, whenever the free may return.
     #[cold]
     fn free_reused(&mut self, allocation: &Call) {
