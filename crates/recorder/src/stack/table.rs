@@ -112,12 +112,12 @@ impl StackTable {
     }
 
     pub(super) fn of_parts(&mut self, parts: Parts, definitions: &Mutex<Definitions>) -> StackId {
-        let Some(id) = self.next_id() else {
-            return self.composites.get(&parts).copied().unwrap_or_else(|| self.leave_out(definitions));
-        };
-        *self.composites.entry(parts).or_insert_with(|| {
-            os::lock(definitions).stacks.push(Stack { id, parts: Some(parts), ..Stack::default() });
-            id
+        if let Some(known) = self.composites.get(&parts) {
+            return *known;
+        }
+        self.add(definitions, |table, id, _| {
+            table.composites.insert(parts, id);
+            Stack { id, parts: Some(parts), ..Stack::default() }
         })
     }
 
@@ -127,19 +127,15 @@ impl StackTable {
         truncated: bool,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let Some(id) = self.next_id() else {
-            return self
-                .stacks
-                .get(&fingerprint(&frames))
-                .copied()
-                .unwrap_or_else(|| self.leave_out(definitions));
-        };
-        *self.stacks.entry(fingerprint(&frames)).or_insert_with(|| {
-            let mut definitions = os::lock(definitions);
+        let key = fingerprint(&frames);
+        if let Some(known) = self.stacks.get(&key) {
+            return *known;
+        }
+        self.add(definitions, |table, id, definitions| {
+            table.stacks.insert(key, id);
             let is_used = |module: &mut Module| frames.iter().any(|frame| frame.module == module.id);
-            definitions.modules.extend(self.new_modules.extract_if(.., is_used));
-            definitions.stacks.push(Stack { id, frames, truncated, ..Stack::default() });
-            id
+            definitions.modules.extend(table.new_modules.extract_if(.., is_used));
+            Stack { id, frames, truncated, ..Stack::default() }
         })
     }
 
@@ -166,17 +162,13 @@ impl StackTable {
         site: CallSite,
         definitions: &Mutex<Definitions>,
     ) -> StackId {
-        let Some(id) = self.next_id() else {
-            return self
-                .with_callers
-                .get(&(stack, site))
-                .copied()
-                .unwrap_or_else(|| self.leave_out(definitions));
-        };
-        *self.with_callers.entry((stack, site)).or_insert_with(|| {
+        if let Some(known) = self.with_callers.get(&(stack, site)) {
+            return *known;
+        }
+        self.add(definitions, |table, id, _| {
+            table.with_callers.insert((stack, site), id);
             let caller = Some(Caller { file: site.file().to_owned(), line: site.line(), frames_of: stack });
-            os::lock(definitions).stacks.push(Stack { id, caller, ..Stack::default() });
-            id
+            Stack { id, caller, ..Stack::default() }
         })
     }
 
@@ -190,11 +182,22 @@ impl StackTable {
         self.max_stacks.is_none_or(|max| count < max).then_some(StackId(count as u32 + 1))
     }
 
-    fn leave_out(&mut self, definitions: &Mutex<Definitions>) -> StackId {
-        if !std::mem::replace(&mut self.has_left_out, true) {
-            os::lock(definitions).stacks_left_out = true;
-        }
-        StackId::UNKNOWN
+    /// Defines the stack that `enter` makes, unless the table is full.
+    fn add(
+        &mut self,
+        definitions: &Mutex<Definitions>,
+        enter: impl FnOnce(&mut Self, StackId, &mut Definitions) -> Stack,
+    ) -> StackId {
+        let Some(id) = self.next_id() else {
+            if !std::mem::replace(&mut self.has_left_out, true) {
+                os::lock(definitions).stacks_left_out = true;
+            }
+            return StackId::UNKNOWN;
+        };
+        let mut definitions = os::lock(definitions);
+        let stack = enter(self, id, &mut definitions);
+        definitions.stacks.push(stack);
+        id
     }
 
     /// The rule for an address on the calling thread's stack.
