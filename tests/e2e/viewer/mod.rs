@@ -385,6 +385,9 @@ fn an_estimate_is_drawn_and_its_excess_leads_to_the_line() {
     let lab = Lab::new();
     lab.sh("vramtrace simulate -- estimate").succeeded();
     let mut window = Window::open(lab.path("run.vram"));
+    // If the program stalled at its peak, the first scale shows only the changes up there.
+    window.click("Scale");
+    window.click("from zero");
     assert_eq!(window.read("estimate: "), "estimate: 80.00 MiB");
     window.press(Key::Num7);
     window.read("Excess in part=kv: +16.00 MiB (100.0%)");
