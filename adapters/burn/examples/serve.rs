@@ -2,6 +2,8 @@
 //!
 //! It writes what cubecl itself says of its memory to truth.json, and ends with its tensors live.
 
+use std::sync::Barrier;
+
 use burn::backend::Autodiff;
 use burn::nn::LinearConfig;
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
@@ -12,11 +14,13 @@ use vramtrace_burn::{Cuda, CudaDevice, CudaRuntime};
 
 const REQUESTS: usize = 150;
 
-fn serve(rows: usize, leaks: bool, device: &CudaDevice) -> Vec<Tensor<Cuda, 2>> {
+/// Threads meet at `pace` for each request, so that the leak lasts as long as the others' work.
+fn serve(rows: usize, leaks: bool, pace: &Barrier, device: &CudaDevice) -> Vec<Tensor<Cuda, 2>> {
     let weights = TensorData::zeros::<f32, _>([512, 1024]);
     let weights = Tensor::<Autodiff<Cuda>, 2>::from_data(weights, device).require_grad(); // site: weights
     let mut kept = Vec::new();
     for _ in 0..REQUESTS {
+        pace.wait();
         let input = Tensor::ones([rows, 512], device);
         let output = relu(input.matmul(weights.clone()));
         let gradients = output.clone().powi_scalar(2).mean().backward();
@@ -51,19 +55,20 @@ fn main() {
     let scenario = std::env::args().nth(1).unwrap_or_default();
     let _recording = (scenario == "train").then(|| vramtrace::start("run.vram").unwrap());
     let device = CudaDevice::default();
+    let pace = &Barrier::new(if scenario == "threads" { 3 } else { 1 });
     let _kept = match &*scenario {
         "train" => train(&device),
         "threads" => std::thread::scope(|scope| {
             for rows in [100, 300] {
-                scope.spawn(move || drop(serve(rows, false, &Default::default())));
+                scope.spawn(move || drop(serve(rows, false, pace, &Default::default())));
             }
-            serve(256, true, &device)
+            serve(256, true, pace, &device)
         }),
         "run-out" => {
             let block = || Tensor::ones([4096, 4096], &device); // site: hoard
             (0..100).map(|_| block()).take_while(|_| Cuda::<f32>::sync(&device).is_ok()).collect()
         }
-        scenario => serve(256, scenario == "leak", &device),
+        scenario => serve(256, scenario == "leak", pace, &device),
     };
     Cuda::<f32>::sync(&device).unwrap();
     Cuda::<f32>::memory_cleanup(&device);

@@ -100,8 +100,8 @@ impl Circumstances<'_> {
             return true;
         }
         // The windows at either end have other work in them too.
-        let windows = match self.windows() {
-            [_, inner @ .., _] if !inner.is_empty() => inner,
+        let (windows, gains) = match (self.windows(), self.gains) {
+            ([_, inner @ .., _], [_, gains @ .., _]) if !inner.is_empty() => (inner, gains),
             all => all,
         };
         let (before, after) = (windows[0].work_at_start, windows[windows.len() - 1].work_at_end);
@@ -119,7 +119,9 @@ impl Circumstances<'_> {
         let is_in_a_loop = has_freed && self.own_phase().is_some_and(goes_on)
             || self.repeats > MAX_LAYERS
                 && self.loops.begun_at(self.span().from, self.span().length() / 8.0, 0).is_some_and(goes_on);
-        let frees_little = freed.bytes.0 as f64 <= LOADING_TURNOVER * (kept.bytes - freed.bytes).0 as f64;
+        // A window's edge can part a staging buffer's free from its allocation, which hides what was kept.
+        let kept_bytes = (kept.bytes - freed.bytes).max(total(gains).bytes);
+        let frees_little = freed.bytes.0 as f64 <= LOADING_TURNOVER * kept_bytes.0 as f64;
         turnover(after) - turnover(before) <= LOADING_TURNOVER * kept_blocks
             && (self.is_from_many_stacks() || (frees_little || !has_freed) && !is_in_a_loop)
     }

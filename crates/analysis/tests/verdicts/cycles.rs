@@ -495,3 +495,29 @@ fn buffers_for_each_batch_size_are_not_stranded() {
     (1..=24).for_each(|size| _ = run.alloc("buckets", size * 8 * MIB));
     run.exit().assert_in_doubt("buckets", Doubt::LikeLoading);
 }
+
+/// The scheduler decides where a window ends, and so whether it parts a staging buffer from its free.
+#[test]
+fn a_staged_load_is_set_up_wherever_its_windows_end() {
+    for seed in 0..300 {
+        let mut run = Run::on_a_noisy_machine(seed);
+        let tensors =
+            [("tables", 2, 16 * MIB), ("attention", 32, MIB / 2), ("mlp", 24, MIB), ("norms", 17, 1024)];
+        for (kind, count, bytes) in tensors {
+            run.enter(kind);
+            for _ in 0..count {
+                let staged = run.alloc("staged", 2 * bytes);
+                run.wait_micros(if seed % 3 == 0 && kind == "tables" { u64::from(seed) } else { 0 });
+                run.alloc("weights", bytes);
+                run.free("converted", staged);
+            }
+            run.leave();
+        }
+        for _ in 0..360 + seed % 50 {
+            let temporary = run.alloc("temporary", 1024);
+            run.free("used", temporary);
+        }
+        let judged = run.exit();
+        assert!(judged.suspects().is_empty(), "seed {seed}: {:?}", judged.suspects());
+    }
+}
