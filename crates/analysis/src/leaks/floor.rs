@@ -71,7 +71,7 @@ pub fn rise(clock: &Clock<'_>, stacks: &[&StackSummary]) -> Option<Rise> {
     of_backlog.or_else(of_regrowth).or_else(|| {
         // A buffer that is freed before its successor is made has no floor, and nor has a temporary.
         let held = until_shutdown(clock, summed(clock.windows.len() + 1, levels(), |level| level.last));
-        let rise = regrowth(clock, &held, sizes)?;
+        let Some(rise) = regrowth(clock, &held, sizes) else { return may_double_again(clock, stacks, &held) };
         let is_no_temporary = sizes <= 2 * MIN_REGROWTHS as u64 && drawdown(&held) == Bytes(0);
         let is_clear = rise.gains.len() >= MIN_REGROWTHS && stands_out(&held, &rise.gains);
         match () {
@@ -79,6 +79,17 @@ pub fn rise(clock: &Clock<'_>, stacks: &[&StackSummary]) -> Option<Rise> {
             _ => (is_clear || is_no_temporary).then_some(Rise { doubt: Some(Doubt::LikeOneRequest), ..rise }),
         }
     })
+}
+
+/// Windows can be too coarse to show each doubling. The totals still do, as all the sizes then add up to
+/// little more than the last.
+fn may_double_again(clock: &Clock<'_>, stacks: &[&StackSummary], held: &[Holding]) -> Option<Rise> {
+    let [stack] = stacks else { return None };
+    let has_doubled = stack.allocated.count >= 2 * MIN_DOUBLINGS as u64
+        && stack.allocated.bytes.0 / SUSPICIOUS_GROWTH <= held.last().filter(|last| last.count == 1)?.bytes.0;
+    let is_overdue = clock.end_of_work > 2.0 * DOUBLING_FACTOR * stack.last_tick as f64;
+    let gains = Some(rises(held)).filter(|gains| has_doubled && !is_overdue && !gains.is_empty())?;
+    Some(Rise { doubt: Some(Doubt::TooFewSteps), gains, blocks_gained: None })
 }
 
 /// More blocks whose lives stay as long are load. By Little's law, a life is as long as the number of

@@ -128,6 +128,13 @@ fn leaks_that_coincide_with_new_work_are_no_warm_up() {
 }
 
 #[test]
+fn a_buffer_whose_doublings_share_windows_is_not_cleared() {
+    for seed in [1_200_279, 1_200_617] {
+        assert_eq!(draw(seed, false).outcome(), Outcome::Undecided, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_free_list_whose_traffic_rose_and_then_ended_is_no_leak() {
     assert_eq!(draw(900_138, false).outcome(), Outcome::Undecided);
 }
