@@ -5,7 +5,7 @@ use vramtrace_format::{Bytes, Cache, DeviceIndex, Holding, HookProblem, ObjectKi
 use crate::log::{Growth, ProcessLog, Track};
 use crate::{
     CachingAllocator, Cause, ContextPile, Culprit, Entry, FailedCalls, Failure, Heap, Lack, Leak, ObjectPile,
-    OtherStream, PerStep, Pinner, Site, SiteShare, TagShare,
+    OtherStream, PerStep, Pinner, Savings, Site, SiteShare, TagShare,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,6 +119,20 @@ pub enum Fact {
     ContextRemains {
         bytes: Bytes,
     },
+    /// A pool gives its idle memory back whenever the program waits for the GPU, and then takes it again.
+    PoolChurn {
+        /// Of so many waits that were looked at, how many came after a fall, and their mean fall.
+        waits: u64,
+        after_falls: u64,
+        fall: Bytes,
+        threshold: Bytes,
+        high_water: Bytes,
+    },
+    /// The heap's uses show how to lower its peak.
+    Savings {
+        peak: Bytes,
+        savings: Box<Savings>,
+    },
     Peak(Box<Peak>),
 }
 
@@ -140,7 +154,9 @@ pub enum FindingKind {
     SpareContexts,
     Inconclusive,
     NoLeaks,
+    Savings,
     FragmentedPool,
+    PoolChurn,
     IdlePool,
     IdleGraphMemory,
     ContextRemains,
@@ -270,8 +286,29 @@ pub struct Peak {
     /// The part of it that was managed memory.
     pub managed: Bytes,
     pub largest_holder: Holder,
-    /// If much of the peak went again: how much, and the site with most of that.
-    pub short_lived: Option<(Bytes, Site)>,
+    /// `None` if next to nothing of the peak went again.
+    pub passing: Option<Passing>,
+    /// Recording uses could show which of those blocks are held for nothing.
+    pub lacks_uses: bool,
+}
+
+/// The part of a peak that is above the steady level.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Passing {
+    pub bytes: Bytes,
+    /// Largest first.
+    pub paths: Vec<PassingPath>,
+    /// The largest paths, if there are several whose blocks are all of one size.
+    pub equal_blocks: Option<Holding>,
+    /// It is as large as what stays, in as many blocks, as an old model is beside its successor.
+    pub is_like_a_reload: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PassingPath {
+    pub site: Site,
+    pub steps: Vec<String>,
+    pub holding: Holding,
 }
 
 impl Finding {
@@ -302,6 +339,8 @@ impl Finding {
             Fact::RunFailed(_) => FindingKind::RunFailed,
             Fact::Unproven(_) => FindingKind::Inconclusive,
             Fact::ContextRemains { .. } => FindingKind::ContextRemains,
+            Fact::PoolChurn { .. } => FindingKind::PoolChurn,
+            Fact::Savings { .. } => FindingKind::Savings,
             Fact::Peak(_) => FindingKind::Peak,
         }
     }
@@ -337,6 +376,7 @@ impl Finding {
                 growth.objects.iter().find_map(|climb| climb.top_creator.as_ref())
             }
             Fact::IdlePool { grown_by, .. } => grown_by.as_ref().map(|holder| &holder.site),
+            Fact::Savings { savings, .. } => savings.first().map(|saving| &saving.site),
             Fact::Peak(peak) => Some(&peak.largest_holder.site),
             _ => None,
         }

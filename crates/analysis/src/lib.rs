@@ -22,10 +22,12 @@ mod ledger;
 pub mod live;
 pub mod log;
 mod managed;
+pub mod plan;
 mod pools;
 pub mod profile;
 mod replay;
 mod report;
+mod savings;
 mod shortage;
 mod site_index;
 mod slabs;
@@ -41,18 +43,21 @@ pub use dry_run::DryRun;
 pub use failures::FailedCalls;
 pub use finding::{Finding, FindingKind};
 pub use lack::{Failure, Lack};
-pub use leaks::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Repetition, Settled, Verdict, Verdicts};
+pub use leaks::{
+    Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Repetition, Reread, Settled, Verdict, Verdicts,
+};
 pub use ledger::{Basis, Entry, Ledger, LedgerLine, ProcessFigure};
 pub use managed::ManagedReport;
 pub use pools::{OtherStream, Pinner};
 pub use replay::{
-    Flaw, Heap, HeapName, MissingMoment, Moment, NothingIntact, Occurrence, Owner, Recording, Replay, When,
-    WhyMissing, walk,
+    Flaw, Heap, HeapLog, HeapName, MissingMoment, Moment, NothingIntact, Occurrence, Owner, Recording,
+    Replay, Unlogged, Unseen, UseLog, Used, When, WhyMissing, walk,
 };
 pub use report::{
     Creator, HeapReport, Held, HostReport, LogReport, MomentReport, ObjectReport, OpenSlabs, Report,
     UnknownSizes,
 };
+pub use savings::{Saving, SavingKind, Savings, WhyWithheld, Withheld};
 pub use shortage::{Cause, Culprit, ObjectPile, OutOfMemoryReport};
 pub use site_index::{SiteShare, Via};
 pub use steps::{OutlivedSite, StepReport};

@@ -13,7 +13,7 @@ use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
     ManagedReport, ObjectReport, OpenSlabs, Owner, OwnershipRules, Recording, Report, SiteShare, Timeline,
-    UnknownSizes, Verdicts, When, diagnose, failures, imports, shortage, steps, tags,
+    UnknownSizes, Verdicts, When, diagnose, failures, imports, savings, shortage, steps, tags,
 };
 
 impl Report {
@@ -24,6 +24,7 @@ impl Report {
             source: recording.source,
             complete: recording.flaws.is_empty(),
             flaws: recording.flaws.clone(),
+            has_uses: recording.uses.is_some(),
             pid: process.map(|process| process.pid).filter(|pid| *pid > 0),
             program: process.and_then(|process| process.program.clone()),
             started_unix_ns: recording.started_unix_ns(),
@@ -263,6 +264,7 @@ impl Builder<'_> {
                 &Vec::from_iter(verdicts.growing().flat_map(|leak| &leak.tags)),
             ),
             steps: steps::reports(summary, place.place, &self.sites),
+            savings: savings::find(self.recording, place, &self.sites),
             verdicts,
             open_slabs: self.open_slabs(place),
             managed: ManagedReport::new(place, &self.sites),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use vramtrace_analysis::OwnershipRules;
-use vramtrace_analysis::check::{Allowance, Gate, Limits, PeakLimit, Status, Suppressions};
+use vramtrace_analysis::check::{Allowance, Gate, Limits, PeakLimit, Status, StepLimit, Suppressions};
 use vramtrace_format::Tag;
 use vramtrace_render::sentences::caveats;
 use vramtrace_render::{Checked, CheckedFile, json, text};
@@ -22,6 +22,8 @@ Examples:
   vramtrace check run.vram --max-peak 20GiB --no-leaks
   vramtrace check run.vram --max-peak part=kv:2GiB
   vramtrace check run.vram --baseline main.vram --max-growth 64MiB
+  vramtrace check run.vram --max-step-peak request:2GiB
+  vramtrace check run.vram --baseline main.vram --max-step-growth 5%
   vramtrace check run.vram --no-leaks --suppressions known.txt   # lines such as: leak:src/cache.rs"
 )]
 pub struct Arguments {
@@ -40,6 +42,12 @@ pub struct Arguments {
     /// How much it may grow: a size or a percentage
     #[arg(long, value_name = "AMOUNT", value_parser = allowance, default_value = "1%", requires = "baseline")]
     max_growth: Allowance,
+    /// The most that one step's own blocks may take, for the steps of one name or of all. It can be given several times
+    #[arg(long, value_name = "[NAME:]SIZE", value_parser = step_limit)]
+    max_step_peak: Vec<StepLimit>,
+    /// How much the peak of each kind of step may grow since the baseline: a size or a percentage
+    #[arg(long, value_name = "AMOUNT", value_parser = allowance, requires = "baseline")]
+    max_step_growth: Option<Allowance>,
     /// Known findings, one on each line: leak:PATTERN, growth:PATTERN or unexplained:*
     #[arg(long, value_name = "FILE")]
     suppressions: Option<PathBuf>,
@@ -66,7 +74,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let baseline = baseline.as_ref().map(|baseline| gate(baseline, &rules, &suppressions));
     let limits = Limits {
         peaks: max_peak,
-        no_leaks: arguments.no_leaks || (max_peak.is_empty() && baseline.is_none()),
+        no_leaks: arguments.no_leaks
+            || (max_peak.is_empty() && arguments.max_step_peak.is_empty() && baseline.is_none()),
+        step_peaks: &arguments.max_step_peak,
+        step_growth: arguments.max_step_growth,
         growth: baseline.as_ref().map(|baseline| (baseline, arguments.max_growth)),
     };
     let passes = if max_peak.iter().any(|limit| limit.tag.is_some()) { Passes::Several } else { Passes::One };
@@ -110,6 +121,12 @@ fn peak_limit(text: &str) -> Result<PeakLimit, String> {
     };
     let (key, value) = tag.split_once('=').ok_or_else(expected)?;
     Ok(PeakLimit { tag: Some(Tag::new(key, value)), bytes: parse::size(size)? })
+}
+
+fn step_limit(text: &str) -> Result<StepLimit, String> {
+    let (step, size) =
+        text.rsplit_once([':', '=']).map_or((None, text), |(step, size)| (Some(step.to_owned()), size));
+    Ok(StepLimit { step, bytes: parse::size(size)? })
 }
 
 fn allowance(text: &str) -> Result<Allowance, String> {

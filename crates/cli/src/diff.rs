@@ -13,7 +13,7 @@ use crate::{EXIT_NOT_ENOUGH_EVIDENCE, parse, terminal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  vramtrace diff before.vram after.vram          # their peaks, and their ends
+  vramtrace diff before.vram after.vram          # their peaks, ends and steps
   vramtrace diff run.vram --from 10s --to 60s    # two moments of one run
   vramtrace diff run.vram --from 'loaded#1' --to 'loaded#last'   # two marks")]
 pub struct Arguments {
@@ -64,7 +64,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         }
         Err(why) => bail!(not_comparable(why, files)),
     };
-    let diffed = Diffed { files, reports, comparisons: &comparisons };
+    let steps = if after.is_some() { diff::of_steps(reports) } else { Vec::new() };
+    let diffed = Diffed { files, reports, comparisons: &comparisons, steps: &steps };
     let output =
         if arguments.json { json::pretty(&json::diff(&diffed))? } else { text::diff(&diffed, arguments.top) };
     terminal::print(&output).context("cannot write the comparison")?;

@@ -9,6 +9,7 @@ mod export;
 mod load;
 mod manual;
 mod parse;
+mod plan;
 mod progress;
 #[cfg(target_os = "linux")]
 mod record;
@@ -69,6 +70,8 @@ enum Command {
     Diff(diff::Arguments),
     /// Work out what a model needs, whether it fits a card, and why a run took more
     Estimate(estimate::Arguments),
+    /// Predict the peak of a large request from a recording of small ones, and say what fits a card
+    Plan(plan::Arguments),
     /// Hold a recording to limits on its peak, its leaks and its growth, for CI
     Check(check::Arguments),
     /// Write a recording for PyTorch's viewer, pprof or Perfetto, or as CSV or JSON
@@ -121,6 +124,7 @@ fn main() -> ExitCode {
         }
         Command::Diff(arguments) => diff::run(&arguments),
         Command::Estimate(arguments) => estimate::run(&arguments),
+        Command::Plan(arguments) => plan::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Completions(arguments) => manual::completions(&arguments, &Arguments::command()),
         Command::Man => manual::man(&Arguments::command()),

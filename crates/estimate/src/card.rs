@@ -83,6 +83,11 @@ impl Card {
         KNOWN_RESERVES.into_iter().find(|(name, _)| Some(*name) == self.name).map(|(_, mib)| Bytes(mib * MIB))
     }
 
+    /// What is sure to be left beside that many requested bytes and a context.
+    pub fn room_beside(&self, requested: Bytes) -> Bytes {
+        *self.usable().start() - *CONTEXT.end() - requested
+    }
+
     /// Whether that many requested bytes fit beside a context, of the size given or of any usual one.
     pub fn judge(&self, requested: RangeInclusive<Bytes>, context: Option<Bytes>) -> Verdict {
         let context = context.map_or(CONTEXT, |known| known..=known);

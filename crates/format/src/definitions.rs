@@ -83,6 +83,9 @@ pub struct Definitions {
     /// CUDA was in use before the recording began, so calls may have gone around the hooks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub started_late: bool,
+    /// The recorder was asked for each block's uses.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_uses: bool,
     /// The recorder's memory budget has no room for more stacks, so calls from new ones have no stack.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stacks_left_out: bool,

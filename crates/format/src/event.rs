@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, Api, Bytes, DeviceSample, Fingerprint, Framework, GpuWork, HeapFact, HostSample, Nanos, Place,
-    StackId, StepId, StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId,
+    StackId, StepId, StepKinds, StepStart, Tag, TagEstimate, TagSetId, Telemetry, ThreadId, Use,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +72,10 @@ pub enum Note {
         below: Bytes,
         above: Bytes,
     },
+    /// Not rare, so a table has columns for it.
+    Use(Use),
+    /// The program is about to wait for the GPU. Only some waits are noted: the first 128, and then ever fewer.
+    Synchronising,
     #[serde(other)]
     Unknown,
 }

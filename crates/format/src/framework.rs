@@ -43,6 +43,12 @@ impl Framework {
         }
     }
 
+    /// Whether its tensors' uses are recorded. cubecl's are reported after their work has been queued, and
+    /// ggml's are never freed.
+    pub fn has_uses(self) -> bool {
+        matches!(self, Self::PyTorch | Self::OnnxRuntime)
+    }
+
     /// What the recorder's hook files its tensors under.
     pub fn api(self) -> Api {
         match self {

@@ -27,6 +27,7 @@ mod summary;
 mod table;
 mod tags;
 mod units;
+mod uses;
 mod varint;
 mod windows;
 mod work;
@@ -50,7 +51,7 @@ pub use heap::{Cache, HeapFact, Slab, Slabs, SubAllocator};
 pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};
-pub use pools::{CrossedFrees, Gaps, LastingGaps, Pin, PoolUse};
+pub use pools::{CrossedFrees, Gaps, LastingGaps, Pin, PoolUse, PoolWaits};
 pub use reader::{Damage, Item, OpenError, Reader, Stored};
 pub use sample::{
     Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, ProcessUse, Reading, Readings,
@@ -69,5 +70,6 @@ pub use units::{
     Address, Bytes, DeviceIndex, EventIndex, ModuleId, Nanos, StackId, StepId, SubAllocatorId, TagId,
     TagSetId, ThreadId,
 };
+pub use uses::{Access, Use};
 pub use windows::{Ending, Level, Lifetime, Window, Windows};
 pub use work::{GpuWork, Work};

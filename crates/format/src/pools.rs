@@ -20,6 +20,18 @@ pub struct PoolUse {
     /// The latest survey that found much memory in gaps.
     pub gaps: Option<LastingGaps>,
     pub calls_since_survey: u64,
+    pub waits: PoolWaits,
+}
+
+/// What was live in the pools whenever the program was noted to wait for the GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolWaits {
+    pub noted: u64,
+    /// Those at which much less was live than at some time since the wait before, and by how much in all.
+    pub after_falls: Holding,
+    /// The most that was live since the latest.
+    pub high: Bytes,
 }
 
 /// One stack's frees on another stream than the one that each block was allocated on.

@@ -18,6 +18,9 @@ pub struct DeviceSample {
     pub pools_reserved: Option<Bytes>,
     /// The largest high-water mark among them.
     pub pool_high_water: Bytes,
+    /// How much that pool keeps at a synchronisation: its release threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool_threshold: Option<Bytes>,
     /// A pool has been destroyed. It lasts until its last block goes, and cannot be asked meanwhile.
     pub may_miss_a_pool: bool,
     /// What the process's pools of managed memory have reserved, on the card or not.

@@ -24,14 +24,20 @@ enum Column {
     Shape,
     ExactTime,
     Note,
+    UseAccess,
+    UseThread,
+    UseStack,
+    UseReference,
+    UseAddress,
 }
 
-const COLUMN_COUNT: usize = Column::Note as usize + 1;
+const COLUMN_COUNT: usize = Column::UseAddress as usize + 1;
 
-/// Values of [`Column::Slot`]: a slot's number, the same plus `NEW_SHAPE`, or `NOTE`.
+/// Values of [`Column::Slot`]: a slot's number, the same plus `NEW_SHAPE`, `NOTE` or `USE`.
 const SLOTS: usize = 64;
 const NEW_SHAPE: u8 = 64;
 const NOTE: u8 = 128;
+const USE: u8 = 129;
 
 /// Values of [`Column::Time`]. Each one above these stands for a further microsecond.
 const SAME_TIME: u64 = 0;

@@ -14,12 +14,13 @@ use crate::settings::{self, MAX_SIZE_VARIABLE, Settings};
 /// Holds the absolute path of the recording.
 pub const OUTPUT_VARIABLE: &str = "VRAMTRACE_RECORD_OUTPUT";
 
-const HANDED_VARIABLES: [&str; 5] = [
+const HANDED_VARIABLES: [&str; 6] = [
     OUTPUT_VARIABLE,
     MAX_SIZE_VARIABLE,
     settings::MAX_MEMORY_VARIABLE,
     settings::TRIGGERS_VARIABLE,
     settings::INTERVAL_VARIABLE,
+    settings::USES_VARIABLE,
 ];
 
 type HandedValues = [[AtomicU8; libc::PATH_MAX as usize]; HANDED_VARIABLES.len()];

@@ -15,6 +15,7 @@ pub const MAX_SIZE_VARIABLE: &str = "VRAMTRACE_MAX_SIZE";
 pub const MAX_MEMORY_VARIABLE: &str = "VRAMTRACE_MAX_MEMORY";
 pub const TRIGGERS_VARIABLE: &str = "VRAMTRACE_SNAPSHOT_ON";
 pub const INTERVAL_VARIABLE: &str = "VRAMTRACE_SNAPSHOT_INTERVAL";
+pub const USES_VARIABLE: &str = "VRAMTRACE_USES";
 
 /// The cap for a program that records itself, which may run for weeks. `vramtrace record` has no default cap.
 pub const DEFAULT_MAX_SIZE: Bytes = Bytes(1 << 30);
@@ -91,6 +92,7 @@ pub struct Settings {
     pub max_memory: MemoryBudget,
     pub triggers: Vec<Trigger>,
     pub snapshot_interval: Duration,
+    pub uses: bool,
 }
 
 impl Default for Settings {
@@ -103,6 +105,7 @@ impl Default for Settings {
             max_memory: MemoryBudget::default(),
             triggers: Vec::new(),
             snapshot_interval: Duration::from_secs(60),
+            uses: false,
         }
     }
 }
@@ -141,6 +144,7 @@ impl Settings {
         }
         self.snapshot_interval =
             read(&variable, INTERVAL_VARIABLE, parse_interval)?.unwrap_or(self.snapshot_interval);
+        self.uses = read(&variable, USES_VARIABLE, parse_switch)?.unwrap_or(self.uses);
         Ok(())
     }
 }

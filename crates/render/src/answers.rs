@@ -5,7 +5,8 @@ use std::path::Path;
 use vramtrace_analysis::Report;
 use vramtrace_analysis::against::Against;
 use vramtrace_analysis::check::{Outcome, Status};
-use vramtrace_analysis::diff::Compared;
+use vramtrace_analysis::diff::{Compared, StepChange};
+use vramtrace_analysis::plan::Plan;
 use vramtrace_format::{Clock, Nanos, Source};
 
 /// One file of `report`.
@@ -24,6 +25,8 @@ pub struct Diffed<'a> {
     pub files: [&'a Path; 2],
     pub reports: [&'a Report; 2],
     pub comparisons: &'a [Compared],
+    /// Empty unless two recordings are compared.
+    pub steps: &'a [StepChange],
 }
 
 impl Diffed<'_> {
@@ -53,4 +56,10 @@ pub struct EstimatedAgainst<'a> {
     pub file: &'a Path,
     pub report: &'a Report,
     pub devices: Vec<Against>,
+}
+
+pub struct Planned {
+    /// One simulated recording makes the whole simulated.
+    pub source: Source,
+    pub plans: Vec<Plan>,
 }

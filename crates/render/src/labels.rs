@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use vramtrace_analysis::against::{self, RowName};
 use vramtrace_analysis::check::Status;
 use vramtrace_analysis::log::{ProcessLog, Track};
-use vramtrace_analysis::{Basis, CachingAllocator, Entry, FindingKind, HeapName, Verdict};
+use vramtrace_analysis::{Basis, CachingAllocator, Entry, FindingKind, HeapName, SavingKind, Verdict};
 use vramtrace_format::{Framework, ObjectKind};
 
 pub trait Label {
@@ -77,6 +77,12 @@ fixed_labels! {
         UnmappedHandle => "unmapped handle",
         Import => "import",
     }
+    SavingKind {
+        NeverUsed => "never used",
+        FreedLate => "freed late",
+        AllocatedEarly => "allocated early",
+        IdleAcrossPeak => "idle across the peak",
+    }
     Status {
         Suppressed => "suppressed",
         Passed => "passed",
@@ -94,6 +100,8 @@ fixed_labels! {
         RecoveredOutOfMemory => "Out of memory, recovered",
         FreesOnAnotherStream => "Frees on another stream",
         FragmentedPool => "Fragmented pool",
+        PoolChurn => "Pool regrows",
+        Savings => "Savings",
         IdlePool => "Idle pool",
         IdleGraphMemory => "Idle graph memory",
         SpareContexts => "Spare contexts",

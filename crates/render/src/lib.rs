@@ -10,6 +10,6 @@ mod page;
 pub mod sentences;
 pub mod text;
 
-pub use answers::{Checked, CheckedFile, Diffed, EstimatedAgainst, Reported};
+pub use answers::{Checked, CheckedFile, Diffed, EstimatedAgainst, Planned, Reported};
 pub use labels::{Label, capitalised};
 pub use page::Page;

@@ -11,6 +11,7 @@ mod cancel;
 mod conditions;
 mod error;
 mod fault;
+mod image;
 mod machine;
 mod model;
 mod shares;

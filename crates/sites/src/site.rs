@@ -71,6 +71,11 @@ impl Site {
         }
     }
 
+    /// `matmul`, without its module or type.
+    pub fn function_name(&self) -> Option<String> {
+        self.function.as_deref().map(short_name)
+    }
+
     /// The shortest text that identifies it: `main.rs:27`, or else a function or an address.
     pub fn short_label(&self) -> String {
         match (&self.file, self.line, &self.function) {

@@ -162,6 +162,10 @@ impl PlaceTally {
         self.room = windows::Room::default();
     }
 
+    pub(crate) fn notice_wait(&mut self) {
+        self.totals.pools.iter_mut().for_each(|pools| pools::wait(pools, self.backing.totals.pools));
+    }
+
     pub(crate) fn take_high(&mut self) -> Bytes {
         std::mem::replace(&mut self.high, Bytes(0))
     }

@@ -28,6 +28,7 @@ pub fn allocate(pools: &mut Option<PoolUse>, call: &Call, live: Bytes, time: Nan
     let pools = pools.get_or_insert_with(|| PoolUse { stream: call.stream, ..PoolUse::default() });
     pools.has_other_streams |= call.stream != pools.stream;
     pools.most_live = pools.most_live.max(live);
+    pools.waits.high = pools.waits.high.max(live);
     count_call(pools, time);
 }
 
@@ -38,6 +39,16 @@ pub fn free(pools: &mut PoolUse, block: &Call, free: &Call, time: Nanos) {
         free.stream == block.stream && (free.stream != Stream::PER_THREAD || free.thread == block.thread);
     if !is_own_stream && free.api == Api::MemFreeAsync {
         count_crossed_free(&mut pools.crossed_frees, block, free);
+    }
+}
+
+/// The program waits for the GPU while `live` is live in the pools.
+pub fn wait(PoolUse { waits, .. }: &mut PoolUse, live: Bytes) {
+    let fall = std::mem::replace(&mut waits.high, live) - live;
+    waits.noted = waits.noted.saturating_add(1);
+    // Less might not leave a whole chunk idle.
+    if fall.0 >= 2 * CHUNK_BYTES {
+        waits.after_falls += Holding::block(fall);
     }
 }
 

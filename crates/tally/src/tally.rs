@@ -120,6 +120,11 @@ impl Tally {
         self.live.count()
     }
 
+    /// The place and number of the live block that starts at `address`.
+    pub fn numbered_block(&self, address: Address) -> Option<Block> {
+        self.live.find(address).map(|slot| self.numbered(slot, self.live.call(slot)))
+    }
+
     /// In no order.
     pub fn numbered_blocks(&self) -> impl Iterator<Item = Block> {
         self.live.slots().map(|slot| self.numbered(slot, self.live.call(slot)))
@@ -367,7 +372,8 @@ impl Tally {
                 let escape = |block: &Call| place_in(&mut self.places, block.place).escape(block);
                 self.steps.end(*id, &mut self.live, escape);
             }
-            Note::Work(_) | Note::Telemetry(_) | Note::Unknown => {}
+            Note::Synchronising => self.places.iter_mut().for_each(PlaceTally::notice_wait),
+            Note::Work(_) | Note::Telemetry(_) | Note::Use(_) | Note::Unknown => {}
         }
         Change::Nothing
     }

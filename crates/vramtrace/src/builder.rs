@@ -40,6 +40,7 @@ pub fn builder() -> Builder {
 /// | `VRAMTRACE_MAX_MEMORY` | `128MiB` | [`max_memory`](Self::max_memory) |
 /// | `VRAMTRACE_SNAPSHOT_ON` | `oom,usr2,90%,70GiB`, `none` | [`snapshot_on`](Self::snapshot_on) |
 /// | `VRAMTRACE_SNAPSHOT_INTERVAL` | `5min` | [`snapshot_interval`](Self::snapshot_interval) |
+/// | `VRAMTRACE_USES` | `0`, `1` | [`uses`](Self::uses) |
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is recorded until `start` is called"]
 pub struct Builder(Settings);
@@ -76,6 +77,16 @@ impl Builder {
     /// have been too many live blocks, the live figures are [unavailable](crate::Unavailable::OverMemoryBudget).
     pub fn max_memory(mut self, bytes: u64) -> Self {
         self.0.max_memory = settings::MemoryBudget(Bytes(bytes));
+        self
+    }
+
+    /// With `true`, also records which blocks each kernel, copy and fill uses. The report then says which
+    /// changes would lower the peak, such as dropping a tensor sooner, and by how much.
+    ///
+    /// That needs every event, so record a few requests to an [`output`](Self::output) that stays below
+    /// its cap. Each launch then takes a stack, as an allocation does.
+    pub fn uses(mut self, uses: bool) -> Self {
+        self.0.uses = uses;
         self
     }
 

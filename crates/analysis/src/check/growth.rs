@@ -8,23 +8,33 @@ use crate::diff::{Comparison, Side};
 use crate::{HeapReport, SiteShare};
 
 impl Gate<'_> {
-    pub(super) fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
-        let undecided = |reason| Outcome::new(Check::Growth, Status::Undecided, reason);
+    /// Why the two recordings cannot be compared.
+    pub(super) fn obstacles(&self, baseline: &Gate<'_>) -> Vec<Reason> {
         let gaps = baseline.gaps().into_iter().filter_map(|outcome| match outcome.reason {
-            Reason::Gap(gap) => Some(undecided(Reason::GapInBaseline(gap))),
+            Reason::Gap(gap) => Some(Reason::GapInBaseline(gap)),
             _ => None,
         });
-        let gaps: Vec<_> = gaps.collect();
-        if !gaps.is_empty() {
-            return gaps;
+        match gaps.collect::<Vec<_>>() {
+            gaps if !gaps.is_empty() => gaps,
+            _ if (self.report.source == Source::Simulator)
+                != (baseline.report.source == Source::Simulator) =>
+            {
+                vec![Reason::OnlyOneIsSimulated]
+            }
+            _ if self.report.is_log() != baseline.report.is_log() => vec![Reason::OnlyOneIsALog],
+            none => none,
         }
-        if (self.report.source == Source::Simulator) != (baseline.report.source == Source::Simulator) {
-            return vec![undecided(Reason::OnlyOneIsSimulated)];
-        }
-        match [self, baseline].map(|gate| gate.report.is_log()) {
-            [false, false] => {}
-            [true, true] => return self.growth_in_logs(baseline, allowance),
-            _ => return vec![undecided(Reason::OnlyOneIsALog)],
+    }
+
+    pub(super) fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
+        let obstacles = self.obstacles(baseline);
+        if !obstacles.is_empty() {
+            return obstacles
+                .into_iter()
+                .map(|why| Outcome::new(Check::Growth, Status::Undecided, why))
+                .collect();
+        } else if self.report.is_log() {
+            return self.growth_in_logs(baseline, allowance);
         }
         // A job with one GPU may be given another one next time.
         let only = |gate: &Gate<'_>| gate.report.gpus().count() == 1;
@@ -84,13 +94,9 @@ impl Gate<'_> {
     ) -> Option<Outcome> {
         let sides = [before.and_then(Side::at_peak).unwrap_or_default(), Side::at_peak(gpu)?];
         let peaks = Comparison::new(sides[0], sides[1]);
-        // A line's share of the peak changes if the peak moves. What it holds at most does not.
-        let most =
-            [before.map_or(Vec::new(), |before| baseline.most_by_site(before)), self.most_by_site(gpu)];
-        let maxima =
-            Comparison::new(Side { holders: &most[0], ..sides[0] }, Side { holders: &most[1], ..sides[1] });
         let is_known = |line: &Culprit| self.suppressions.cover(Kind::Growth, Some(&line.site));
-        let (known, others): (Vec<_>, Vec<_>) = risen(&maxima).partition(is_known);
+        let (known, others): (Vec<_>, Vec<_>) =
+            self.maxima_that_rose(baseline, before, gpu).into_iter().partition(is_known);
         let [excused, unexcused] =
             [&known, &others].map(|lines| lines.iter().filter_map(|line| line.bytes).sum::<Bytes>());
 
@@ -112,6 +118,23 @@ impl Gate<'_> {
             trend,
         });
         Some(Outcome::new(Check::Growth, self.status(is_over, !may_hide_more), reason).on(gpu).naming(lines))
+    }
+
+    /// A line's share of the peak changes if the peak moves. What it holds at most does not.
+    pub(super) fn maxima_that_rose(
+        &self,
+        baseline: &Gate<'_>,
+        before: Option<&HeapReport>,
+        gpu: &HeapReport,
+    ) -> Vec<Culprit> {
+        let sides = [before, Some(gpu)].map(|memory| memory.and_then(Side::at_peak).unwrap_or_default());
+        let most =
+            [before.map_or(Vec::new(), |before| baseline.most_by_site(before)), self.most_by_site(gpu)];
+        risen(&Comparison::new(
+            Side { holders: &most[0], ..sides[0] },
+            Side { holders: &most[1], ..sides[1] },
+        ))
+        .collect()
     }
 
     fn most_by_site(&self, gpu: &HeapReport) -> Vec<SiteShare> {

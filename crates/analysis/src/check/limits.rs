@@ -9,6 +9,13 @@ pub struct PeakLimit {
     pub bytes: Bytes,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct StepLimit {
+    /// `None` for a limit on steps of every name.
+    pub step: Option<String>,
+    pub bytes: Bytes,
+}
+
 /// How far above the baseline a peak may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Allowance {

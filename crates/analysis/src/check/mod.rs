@@ -8,10 +8,11 @@ mod logs;
 mod outcome;
 mod peak;
 mod run;
+mod steps;
 mod suppressions;
 
 pub use gate::Gate;
-pub use limits::{Allowance, PeakLimit};
+pub use limits::{Allowance, PeakLimit, StepLimit};
 pub use outcome::{Check, Culprit, Gap, LogCheck, Outcome, PeakChange, PeakTrend, Reason, Status, TagCaveat};
 pub use peak::TagPeak;
 pub use run::Limits;

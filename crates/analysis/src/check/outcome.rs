@@ -3,6 +3,7 @@
 use vramtrace_format::{Bytes, Clock, DeviceIndex, PeakBounds, Tag};
 
 use super::Allowance;
+use crate::diff::StepChange;
 use crate::log::{Growth, Track};
 use crate::{CudaError, Finding, Flaw, HeapName, HeapReport, Leak, Site, SiteShare};
 
@@ -23,6 +24,8 @@ pub enum Check {
     TagPeak,
     Leaks,
     Growth,
+    StepPeak,
+    StepGrowth,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,6 +68,21 @@ pub enum Reason {
         caveat: Option<TagCaveat>,
     },
     NoSuchTag(Tag),
+    /// `tags` are those of the step with that peak. `has_open` says that some steps had not ended.
+    StepPeak {
+        heap: HeapName,
+        step: String,
+        tags: Vec<Tag>,
+        peak: Bytes,
+        limit: Bytes,
+        has_open: bool,
+    },
+    StepChange {
+        change: StepChange,
+        allowance: Allowance,
+        is_over: bool,
+    },
+    NoSuchStep(Option<String>),
     SiteGrowth {
         heap: HeapName,
         leak: Box<Leak>,

@@ -2,12 +2,15 @@
 
 use std::cmp::Reverse;
 
-use super::{Allowance, Gate, Outcome, PeakLimit, TagPeak};
+use super::{Allowance, Gate, Outcome, PeakLimit, StepLimit, TagPeak};
 
 pub struct Limits<'a> {
     pub peaks: &'a [PeakLimit],
     pub no_leaks: bool,
     pub growth: Option<(&'a Gate<'a>, Allowance)>,
+    pub step_peaks: &'a [StepLimit],
+    /// Against the baseline of `growth`.
+    pub step_growth: Option<Allowance>,
 }
 
 impl Gate<'_> {
@@ -21,6 +24,10 @@ impl Gate<'_> {
         outcomes.extend(
             limits.growth.into_iter().flat_map(|(baseline, allowance)| self.growth(baseline, allowance)),
         );
+        outcomes.extend(limits.step_peaks.iter().flat_map(|limit| self.step_peak(limit)));
+        if let Some(((baseline, _), allowance)) = limits.growth.zip(limits.step_growth) {
+            outcomes.extend(self.step_growth(baseline, allowance));
+        }
         outcomes.sort_by_key(|outcome| Reverse(outcome.status));
         outcomes
     }

@@ -69,7 +69,8 @@ fn of_heap(
     }
     // Who holds a peak that is mostly slabs is told by the tensors in them.
     if memory.heap.gpu_or_tensors().is_some() && report.leading(memory).place() == memory.place() {
-        facts.extend(peak::describe(memory, held, place));
+        facts.extend(peak::describe(recording, memory, held, place, sites));
     }
+    facts.extend(peak::savings(held));
     facts
 }

@@ -1,6 +1,6 @@
-//! Memory that a pool holds and cannot use.
+//! Memory that a pool holds and cannot use, or gives back only to take it again.
 
-use vramtrace_format::{Bytes, Nanos, PlaceSummary, PoolUse};
+use vramtrace_format::{Bytes, Nanos, PlaceSummary, PoolUse, PoolWaits};
 
 use crate::finding::Fact;
 use crate::pools;
@@ -12,10 +12,16 @@ const EXCESS_DIVISOR: u64 = 4;
 /// Gaps count if they were there for this long, and into the last one part in this many of the run.
 const MIN_GAP_TIME: Nanos = Nanos(50_000_000);
 const SHUTDOWN_DIVISOR: u64 = 10;
+/// A pool churns if it had this many falls to give back, at one wait in this many or more.
+const MIN_FALLS: u64 = 8;
+const WAITS_PER_FALL: u64 = 4;
 
 pub fn unusable(place: &PlaceSummary, sites: &SiteIndex<'_>) -> Vec<Fact> {
     let Some(pools) = &place.pools else { return Vec::new() };
-    [other_stream(pools, sites), gaps(place, pools, sites)].into_iter().flatten().collect()
+    [other_stream(pools, sites), gaps(place, pools, sites), churn(place, pools)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The recording has no waits between streams. A pool that outgrew all that was ever live in it shows that
@@ -38,5 +44,23 @@ fn gaps(place: &PlaceSummary, pools: &PoolUse, sites: &SiteIndex<'_>) -> Option<
         live: lasting.live,
         seconds: (!is_at_end).then(|| lasting.until.as_seconds()),
         pinner: pools::pinner(&lasting.gaps, sites)?,
+    })
+}
+
+/// Each fall was from a level that the pool had climbed to since the wait before, so it also regrew each time.
+fn churn(place: &PlaceSummary, pools: &PoolUse) -> Option<Fact> {
+    let (PoolWaits { noted, after_falls, .. }, readings) = (pools.waits, &place.readings);
+    let mut samples = readings.series.kept.iter().chain(&readings.latest).map(|reading| &reading.sample);
+    let (threshold, high_water) = samples
+        .rfind(|sample| sample.pool_threshold.is_some())
+        .and_then(|sample| Some((sample.pool_threshold?, pools.most_reserved.max(pools.most_live))))?;
+    let fall = Bytes(after_falls.bytes.0.checked_div(after_falls.count)?);
+    let is_often = after_falls.count >= MIN_FALLS.max(noted / WAITS_PER_FALL);
+    (is_often && threshold + fall <= high_water).then_some(Fact::PoolChurn {
+        waits: noted,
+        after_falls: after_falls.count,
+        fall,
+        threshold,
+        high_water,
     })
 }

@@ -63,6 +63,7 @@ impl Evidence<'_> {
             verdict: *verdict,
             doubt: *doubt,
             stopped_with_its_work: *stopped_with_its_work,
+            reread: self.judgement.reread,
             bytes: total(gains).bytes,
             count: *blocks_gained,
             bytes_per_second: rate,
@@ -70,7 +71,7 @@ impl Evidence<'_> {
             tags: tags_of(survivors, &recording.summary.tags),
             seconds_until_full: rate
                 .zip(free_bytes)
-                .filter(|_| doubt.is_none() && !stopped_with_its_work)
+                .filter(|_| doubt.is_none() && !stopped_with_its_work && !self.judgement.had_stopped)
                 .map(|(rate, free)| free.0 as f64 / rate),
             from_seconds: from.as_seconds(),
             to_seconds: to.as_seconds(),

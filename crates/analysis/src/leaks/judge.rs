@@ -13,7 +13,7 @@ use super::kept::{Kept, is_alive, only_accumulates, survivors_since};
 use super::loops::{self, Loops};
 use super::outcome::{self, EDGE_SHARE};
 use super::pace::{self, Pace};
-use super::{Doubt, Verdict};
+use super::{Doubt, Reread, Verdict};
 use crate::Recording;
 
 /// Fewer may be a program probing for what fits.
@@ -45,6 +45,9 @@ pub struct Judgement {
     pub survivors: Vec<Lifetime>,
     /// It grew until the program turned to other work.
     pub stopped_with_its_work: bool,
+    pub reread: Option<Reread>,
+    /// It is a leak that grows no more.
+    pub had_stopped: bool,
 }
 
 impl Judgement {
@@ -58,6 +61,8 @@ impl Judgement {
             blocks_gained: Some(total(gains).count),
             survivors: survivors.iter().filter(|life| usize::from(life.born) >= first).copied().collect(),
             stopped_with_its_work: false,
+            reread: None,
+            had_stopped: false,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A verdict for each site that holds memory, with the evidence for those that grow.
 
 mod by_steps;
+mod by_uses;
 mod circumstances;
 mod clock;
 mod evidence;
@@ -15,5 +16,5 @@ mod verdict;
 mod verdicts;
 
 pub(crate) use floor::lows;
-pub use verdict::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Repetition, Settled, Verdict};
+pub use verdict::{Ages, Confirmation, Doubt, FreeSite, Leak, PerStep, Repetition, Reread, Settled, Verdict};
 pub use verdicts::Verdicts;

@@ -24,6 +24,8 @@ pub struct Leak {
     pub doubt: Option<Doubt>,
     /// It grew until the program turned to other work.
     pub stopped_with_its_work: bool,
+    /// If the uses of its blocks bear on the verdict.
+    pub reread: Option<Reread>,
     /// What it gained between warm-up and shutdown.
     pub bytes: Bytes,
     /// `None` if its blocks are replaced by larger ones, and do not accumulate.
@@ -49,6 +51,13 @@ pub struct Leak {
     /// Sites that grow together have the same.
     pub group: usize,
     pub stack: Vec<StackLine>,
+}
+
+/// The older of the blocks that a site gained, and how many of them were read in the later half of their lives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reread {
+    pub blocks: u64,
+    pub read_again: u64,
 }
 
 /// Whether the program repeated its cycle often enough, after its last gain, for a leak to have shown.
@@ -116,6 +125,8 @@ pub enum Doubt {
     LikeCache,
     /// It grew after warm-up, stopped long ago, and has not freed those blocks.
     Stopped,
+    /// Its blocks are read again, so it is a cache. It may have no limit.
+    ReadAgain,
 }
 
 impl Doubt {

@@ -10,7 +10,7 @@ use super::evidence::Evidence;
 use super::judge::{Judge, Judgement};
 use super::kept::{only_accumulates, survivors_since};
 use super::loops::Loops;
-use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps};
+use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps, by_uses};
 use crate::site_index::SiteIndex;
 use crate::slabs::{self, Slab};
 use crate::{Recording, Site};
@@ -73,6 +73,10 @@ impl Verdicts {
             let Some(judgement) = by_steps::sharpen(judge, judgement, &stacks, place, &recording.summary)
             else {
                 continue;
+            };
+            let judgement = match recording.uses.as_ref().map(|uses| uses.of(place.place)) {
+                Some(Ok(log)) => by_uses::settle(judge, judgement, &stacks, log),
+                _ => judgement,
             };
             let since = judgement.gains.first().map_or(0, |gain| gain.window);
             let gained = |stack: &StackSummary| survivors_since(&judge.clock, stack, since).bytes;

@@ -6,6 +6,7 @@ mod keeper;
 mod moment;
 mod player;
 mod recording;
+mod use_log;
 pub mod walk;
 
 pub use flaw::Flaw;
@@ -14,3 +15,5 @@ pub use moment::{MissingMoment, Moment, Occurrence, When, WhyMissing};
 pub(crate) use player::Listener;
 pub use player::{NothingIntact, Replay};
 pub use recording::{Extent, Recording};
+pub use use_log::{HeapLog, Unlogged, Unseen, UseLog, Used};
+pub(crate) use use_log::{Life, Position};

@@ -1,6 +1,7 @@
 //! Runs the tally over a snapshot's chunks, and keeps track of what is missing.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use vramtrace_format::{
     Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Framework, Item, Nanos, Note, OverBudget,
@@ -10,7 +11,7 @@ use vramtrace_sites::Catalog;
 use vramtrace_tally::{Change, Tally};
 
 use super::keeper::MomentKeeper;
-use super::{Flaw, Heap, Owner, Recording, When};
+use super::{Flaw, Heap, Owner, Recording, Unlogged, UseLog, When};
 use crate::log::Logs;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,12 +48,15 @@ pub struct Replay {
     logs: Logs,
     coverage: Coverage,
     provenance: Option<Provenance>,
+    /// Whether to keep `uses`, which grows with the events.
+    keeps_uses: bool,
+    uses: Option<UseLog>,
 }
 
 impl Replay {
-    /// Also keeps the state of the run at each of `wanted`.
+    /// For a report. It also keeps the state of the run at each of `wanted`, and the uses if there are any.
     pub fn with_moments(wanted: impl IntoIterator<Item = When>) -> Self {
-        Self { moments: MomentKeeper::new(wanted), ..Self::default() }
+        Self { moments: MomentKeeper::new(wanted), keeps_uses: true, ..Self::default() }
     }
 
     pub fn feed(&mut self, item: Item) {
@@ -100,6 +104,9 @@ impl Replay {
                 self.flaws.extend(
                     definitions.unserved_functions.drain(..).map(|function| Flaw::Unserved { function }),
                 );
+                if definitions.has_uses && self.keeps_uses {
+                    self.uses.get_or_insert_default();
+                }
                 self.catalog.define(definitions);
             }
             Chunk::Names(names) => self.catalog.add_names(names.addresses),
@@ -142,6 +149,13 @@ impl Replay {
                 .map(|count| Flaw::UnmatchedFrees { count }),
             total(|place| place.unmatched_allocations).map(|count| Flaw::UnmatchedAllocations { count }),
         ];
+        let flaws: Vec<_> = self
+            .flaws
+            .iter()
+            .cloned()
+            .chain(found.into_iter().flatten())
+            .chain(Flaw::of_coverage(&self.coverage))
+            .collect();
         Ok(Recording {
             source: self.source.ok_or(NothingIntact)?,
             process: self.process.clone(),
@@ -150,18 +164,25 @@ impl Replay {
             moments: moments.finish(),
             detail_from: self.detail_from,
             logs: self.logs.clone(),
-            flaws: self
-                .flaws
-                .iter()
-                .cloned()
-                .chain(found.into_iter().flatten())
-                .chain(Flaw::of_coverage(&self.coverage))
-                .collect(),
+            uses: self.uses.as_ref().map(|uses| Arc::new(self.close(uses, &flaws))),
+            flaws,
             coverage: self.coverage.clone(),
             provenance: self.provenance.clone(),
             unfollowed_slabs,
             summary,
         })
+    }
+
+    fn close(&self, uses: &UseLog, flaws: &[Flaw]) -> UseLog {
+        let has_failed = self.catalog.exit_code().or(self.catalog.fatal_signal()).is_some();
+        let mut closed = uses.closed(has_failed || self.end.is_none());
+        if flaws
+            .iter()
+            .any(|flaw| !matches!(flaw, Flaw::CutShort | Flaw::HistoryCoarsened | Flaw::StacksLeftOut))
+        {
+            closed.give_up(Unlogged::Incomplete);
+        }
+        closed
     }
 
     fn apply(&mut self, run: EventRun, listener: &mut impl Listener) {
@@ -177,6 +198,9 @@ impl Replay {
                     let change = self.tally.apply(event);
                     self.moments.after(event, &self.tally);
                     listener.applied(event, &change, &self.tally);
+                    if let Some(uses) = &mut self.uses {
+                        uses.add(event, &change, &self.tally);
+                    }
                     if let Event::Note(_, note) = event
                         && let Note::Telemetry(sample) = &**note
                     {
@@ -197,6 +221,7 @@ impl Replay {
             self.bridged_events = self.bridged_events.saturating_add(missed);
         }
         if missed > 0 {
+            self.uses.iter_mut().for_each(|uses| uses.give_up(Unlogged::Incomplete));
             self.is_past_a_gap = false;
             let stale = std::mem::replace(&mut self.tally, Tally::restore(checkpoint));
             self.moments.catch_up(&self.tally);

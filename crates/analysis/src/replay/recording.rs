@@ -1,6 +1,7 @@
 //! A recording that has been read, as far as it goes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use vramtrace_format::{
     Clock, Coverage, DeviceIndex, Framework, Nanos, Place, PlaceSummary, Process, Provenance, Source,
@@ -8,7 +9,7 @@ use vramtrace_format::{
 };
 use vramtrace_sites::Catalog;
 
-use super::{Flaw, Heap, MissingMoment, Moment, Occurrence, When, WhyMissing};
+use super::{Flaw, Heap, MissingMoment, Moment, Occurrence, UseLog, When, WhyMissing};
 use crate::log::Logs;
 
 /// When a recording began by the wall clock, in Unix nanoseconds, and how long it is.
@@ -33,6 +34,8 @@ pub struct Recording {
     pub logs: Logs,
     /// The stacks that are known to have allocated slabs for a framework whose hook then stood down.
     pub unfollowed_slabs: BTreeMap<StackId, Framework>,
+    /// `None` unless it was recorded with uses.
+    pub uses: Option<Arc<UseLog>>,
 }
 
 impl Recording {

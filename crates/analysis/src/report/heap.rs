@@ -6,8 +6,8 @@ use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, PeakBo
 use vramtrace_sites::SiteKey;
 
 use crate::{
-    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, SiteShare, StepReport,
-    TagReport, TagShare, Timeline, Verdicts, When,
+    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, Savings, SiteShare,
+    StepReport, TagReport, TagShare, Timeline, Verdicts, When,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +80,8 @@ pub struct Held {
     pub managed: Option<ManagedReport>,
     pub tags: Vec<TagReport>,
     pub steps: Vec<StepReport>,
+    /// `None` unless the recording has uses.
+    pub savings: Option<Savings>,
     /// The most that allocations and pools are known to have taken from the card.
     pub peak_reserved: Option<Bytes>,
     /// From the reading with the most live bytes.

@@ -12,6 +12,7 @@ pub struct Report {
     pub provenance: Option<Provenance>,
     pub complete: bool,
     pub flaws: Vec<Flaw>,
+    pub has_uses: bool,
     pub pid: Option<u32>,
     pub program: Option<String>,
     pub started_unix_ns: Option<u64>,

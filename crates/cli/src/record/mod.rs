@@ -32,6 +32,7 @@ use simulation::Simulation;
 #[command(after_help = "Examples:
   vramtrace record -o run.vram -- ./server --port 8080
   vramtrace record --max-size 256MiB -- ./server   # to leave on for weeks
+  vramtrace record --uses -- ./server             # to lower the peak
   vramtrace record -- cargo run --release
   vramtrace record --simulate --card rtx4090 -- ./server   # a dry run: would it fit?")]
 #[command(mut_group("simulated_gpus", |group| group.requires("simulate")))]
@@ -45,6 +46,9 @@ pub struct Arguments {
     /// The host memory that the recorder may take in each process, past which it keeps less detail [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = max_memory)]
     max_memory: Option<String>,
+    /// Also record which blocks each kernel and copy uses, so that the report can say what to free sooner
+    #[arg(long)]
+    uses: bool,
     /// Run on simulated GPUs. Kernels do not run
     #[arg(long)]
     simulate: bool,
@@ -96,6 +100,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut command = arguments.program.command();
     command.envs(arguments.max_size.map(|size| (settings::MAX_SIZE_VARIABLE, size)));
     command.envs(arguments.max_memory.map(|size| (settings::MAX_MEMORY_VARIABLE, size)));
+    command.envs(arguments.uses.then_some((settings::USES_VARIABLE, "1")));
     load::check_symbol_paths(&arguments.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
     let (ending, written) = record(command, &arguments.output, gpus, arguments.symbols)?;

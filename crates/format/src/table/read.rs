@@ -3,9 +3,10 @@
 use super::shape::{self, Fields, HAS_ROUNDING, IS_FREE};
 use super::{
     COLUMN_COUNT, Column, EXACT_TIME, MICROSECOND, NEW_SHAPE, NEXT_NANOSECOND, NOTE, SAME_TIME, SIZES, SLOTS,
+    USE,
 };
 use crate::varint::{Cursor, Malformed, narrow, unzigzag};
-use crate::{Address, Bytes, Call, Event, Nanos, StackId};
+use crate::{Access, Address, Bytes, Call, Event, Nanos, Note, StackId, ThreadId, Use};
 
 /// Reads a table that fills `input`, if it holds at most `limit` events.
 pub fn read_events(mut input: Cursor<'_>, limit: usize) -> Result<Vec<Event>, Malformed> {
@@ -15,6 +16,8 @@ pub fn read_events(mut input: Cursor<'_>, limit: usize) -> Result<Vec<Event>, Ma
         time: 0,
         slots: [Slot::default(); _],
         sizes: [Bytes(0); _],
+        use_thread: 0,
+        use_address: 0,
     };
     while !input.0.is_empty() {
         let (id, bytes) = (input.number()?, input.bytes()?);
@@ -39,6 +42,8 @@ struct TableReader<'a> {
     time: u64,
     slots: [Slot; SLOTS],
     sizes: [Bytes; SIZES],
+    use_thread: u64,
+    use_address: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,6 +66,7 @@ impl TableReader<'_> {
                 events.push(Event::Note(time, serde_json::from_slice(json).map_err(|_| Malformed)?));
                 return Ok(());
             }
+            USE => return self.block_use(time, events),
             _ => return Err(Malformed),
         }
         let (flags, stack) = (self.slots[slot].fields[0], StackId(narrow(self.value(Column::Stack)?)?));
@@ -86,6 +92,29 @@ impl TableReader<'_> {
             self.sizes[latest_size] = size;
             events.push(Event::Allocation(call));
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn block_use(&mut self, time: Nanos, events: &mut Vec<Event>) -> Result<(), Malformed> {
+        self.use_thread = self.use_thread.wrapping_add(unzigzag(self.value(Column::UseThread)?));
+        let block = match narrow::<usize>(self.value(Column::UseReference)?)? {
+            0 => {
+                self.use_address = self.use_address.wrapping_add(unzigzag(self.value(Column::UseAddress)?));
+                Address(self.use_address)
+            }
+            distance => match events.get(events.len().wrapping_sub(distance)) {
+                Some(Event::Allocation(call)) => call.address,
+                _ => return Err(Malformed),
+            },
+        };
+        let used = Use {
+            block,
+            access: Access::from_code(self.value(Column::UseAccess)?),
+            thread: ThreadId(narrow(self.use_thread)?),
+            stack: StackId(narrow(self.value(Column::UseStack)?)?),
+        };
+        events.push(Event::Note(time, Box::new(Note::Use(used))));
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! Puts events into a table's columns as they come.
 
 use super::shape::Shape;
-use super::{COLUMN_COUNT, Column, EXACT_TIME, MICROSECOND, NEW_SHAPE, NEXT_NANOSECOND, NOTE, SIZES, SLOTS};
+use super::{
+    COLUMN_COUNT, Column, EXACT_TIME, MICROSECOND, NEW_SHAPE, NEXT_NANOSECOND, NOTE, SIZES, SLOTS, USE,
+};
 use crate::varint::{self, zigzag};
-use crate::{Call, Event, Nanos, Note};
+use crate::{Address, Call, Event, Nanos, Note, Use};
 
 const RECENT_BITS: u32 = 8;
 
@@ -23,6 +25,9 @@ struct Memory {
     sizes: [u64; SIZES],
     /// Allocations, by a hash of their address.
     recent: [Recent; 1 << RECENT_BITS],
+    /// Those of the latest use.
+    use_thread: u64,
+    use_address: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,6 +45,8 @@ impl Default for Memory {
             addresses: [0; _],
             sizes: [0; _],
             recent: [Recent::default(); _],
+            use_thread: 0,
+            use_address: 0,
         }
     }
 }
@@ -58,14 +65,14 @@ impl TableWriter {
         let slot = self.common_fields(call, false);
         let (row, size) = (self.count(), call.size.0);
         let expected = std::mem::replace(&mut self.memory.sizes[call.stack.0 as usize % SIZES], size);
-        *self.recent(call) = Recent { address: call.address.0, size, row };
+        *self.recent(call.address) = Recent { address: call.address.0, size, row };
         self.block(call, slot, 0, expected);
     }
 
     #[inline(always)]
     pub fn free(&mut self, call: &Call) {
         let slot = self.common_fields(call, true);
-        match *self.recent(call) {
+        match *self.recent(call.address) {
             Recent { address, size, row: row @ 1.. } if address == call.address.0 => {
                 self.block(call, slot, self.count() - row, size)
             }
@@ -74,6 +81,9 @@ impl TableWriter {
     }
 
     pub fn note(&mut self, time: Nanos, note: &Note) {
+        if let Note::Use(used) = note {
+            return self.block_use(time, used);
+        }
         self.columns[Column::Slot as usize].push(NOTE);
         self.time(time);
         let json = serde_json::to_vec(note).expect("a note is plain data");
@@ -94,6 +104,26 @@ impl TableWriter {
         if self.count() > 0 {
             (self.time, *self.memory) = Default::default();
             self.columns.iter_mut().for_each(Vec::clear);
+        }
+    }
+
+    fn block_use(&mut self, time: Nanos, used: &Use) {
+        self.columns[Column::Slot as usize].push(USE);
+        self.time(time);
+        let thread = u64::from(used.thread.0);
+        let thread_before = std::mem::replace(&mut self.memory.use_thread, thread);
+        self.value(Column::UseAccess, used.access as u64);
+        self.value(Column::UseThread, zigzag(thread.wrapping_sub(thread_before)));
+        self.value(Column::UseStack, used.stack.0.into());
+        match *self.recent(used.block) {
+            Recent { address, row: row @ 1.., .. } if address == used.block.0 => {
+                self.value(Column::UseReference, (self.count() - row) as u64)
+            }
+            _ => {
+                let before = std::mem::replace(&mut self.memory.use_address, used.block.0);
+                self.value(Column::UseReference, 0);
+                self.value(Column::UseAddress, zigzag(used.block.0.wrapping_sub(before)));
+            }
         }
     }
 
@@ -158,8 +188,8 @@ impl TableWriter {
     }
 
     #[inline(always)]
-    fn recent(&mut self, call: &Call) -> &mut Recent {
-        let hash = call.address.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    fn recent(&mut self, address: Address) -> &mut Recent {
+        let hash = address.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         &mut self.memory.recent[(hash >> (u64::BITS - RECENT_BITS)) as usize]
     }
 

@@ -18,3 +18,5 @@ pub(crate) mod hooks;
 #[cfg_attr(not(can_record), path = "../unsupported/reports.rs")]
 pub mod reports;
 pub mod scope;
+#[cfg(can_record)]
+mod uses;

@@ -14,6 +14,7 @@ pub struct CUresult(pub c_uint);
 
 impl CUresult {
     pub const SUCCESS: Self = Self(0);
+    pub const INVALID_VALUE: Self = Self(1);
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_FOUND: Self = Self(500);
     pub const NOT_PERMITTED: Self = Self(800);
@@ -64,6 +65,7 @@ handles!(
     CUmipmappedArray,
     CUmodule,
     CUfunction,
+    CUkernel,
     CUevent,
     CUgreenCtx,
     CUdevResourceDesc,
@@ -89,7 +91,7 @@ macro_rules! enums {
 enums! {
     CUpointer_attribute { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9 },
     CUmemAllocationType { PINNED = 1, MANAGED = 2 },
-    CUmemPool_attribute { RESERVED = 5, RESERVED_HIGH = 6 },
+    CUmemPool_attribute { RELEASE_THRESHOLD = 4, RESERVED = 5, RESERVED_HIGH = 6 },
     CUgraphMem_attribute { RESERVED = 2 },
     CUstreamCaptureMode { RELAXED = 2 },
     CUstreamCaptureStatus { ACTIVE = 1 },
@@ -107,7 +109,6 @@ macro_rules! opaque {
 opaque!(
     CUexecAffinityParam,
     CUctxCreateParams,
-    CUlaunchConfig,
     CUmemPoolPtrExportData,
     CUDA_EXTERNAL_MEMORY_BUFFER_DESC,
     CUgraphEdgeData,
@@ -189,6 +190,56 @@ pub struct CUgraphNodeParams {
 impl CUgraphNodeParams {
     pub const ALLOCATES: c_uint = 10;
     pub const FREES: c_uint = 11;
+}
+
+/// Any integer, enum or pointer. A function's arguments can be passed on as these, whatever their types.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Word(pub usize);
+
+impl Word {
+    pub fn address(self) -> Address {
+        Address(self.0 as u64)
+    }
+}
+
+/// The leading fields only.
+#[repr(C)]
+pub struct CUlaunchConfig {
+    dimensions_and_shared_bytes: [c_uint; 7],
+    pub stream: CUstream,
+}
+
+#[repr(C)]
+pub struct CUDA_MEMCPY2D {
+    pub from: RectangleSide,
+    pub to: RectangleSide,
+    pub width: usize,
+    pub height: usize,
+}
+
+#[repr(C)]
+pub struct RectangleSide {
+    pub left: usize,
+    pub top: usize,
+    pub kind: c_uint,
+    pub host: u64,
+    pub device: u64,
+    array: CUarray,
+    pub pitch: usize,
+}
+
+impl RectangleSide {
+    pub const HOST: c_uint = 1;
+    pub const DEVICE: c_uint = 2;
+    pub const UNIFIED: c_uint = 4;
+}
+
+/// The leading fields only. For an array, `address` is its handle.
+#[repr(C)]
+pub struct CUDA_RESOURCE_DESC {
+    kind: c_uint,
+    pub address: CUdeviceptr,
 }
 
 impl CUmemLocation {

@@ -30,7 +30,7 @@ c_types! {
     CUmemPoolPtrExportData, CUDA_EXTERNAL_MEMORY_BUFFER_DESC, CUDA_GRAPH_INSTANTIATE_PARAMS, CUgraphExecUpdateResultInfo,
     CUipcMemHandle, CUmemAllocationProp, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_ARRAY_DESCRIPTOR, CUDA_ARRAY3D_DESCRIPTOR,
     CUfunction, CUevent, CUgreenCtx, CUdevResourceDesc, CUipcEventHandle, CUgraphNodeParams,
-    CUlaunchConfig, CUmemLocation, CUmemAllocationType
+    CUlaunchConfig, CUkernel, CUDA_MEMCPY2D, Word, CUmemLocation, CUmemAllocationType
 }
 
 impl<T: CType> CType for *mut T {

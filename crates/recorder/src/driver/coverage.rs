@@ -23,6 +23,7 @@ pub const ESSENTIAL: [&str; 12] = [
 
 /// Zero at first, so that the auditing copy can set it before its twin is relocated.
 pub static SIMULATOR_SEEN: AtomicBool = AtomicBool::new(false);
+static MAY_MISS_USES: AtomicBool = AtomicBool::new(false);
 static UNHOOKED: [AtomicBool; ESSENTIAL.len()] = [const { AtomicBool::new(false) }; _];
 
 /// `Simulator` as soon as the simulator has been loaded, even if a real driver is loaded too.
@@ -43,4 +44,13 @@ pub fn unhooked_functions() -> impl Iterator<Item = &'static str> {
         .into_iter()
         .zip(&UNHOOKED)
         .filter_map(|(name, flag)| flag.load(Ordering::Relaxed).then_some(name))
+}
+
+/// Notes that the program was handed a variant of a launch, a copy or a fill that has no hook.
+pub fn note_unhooked_use() {
+    MAY_MISS_USES.store(true, Ordering::Relaxed);
+}
+
+pub fn may_miss_uses() -> bool {
+    MAY_MISS_USES.load(Ordering::Relaxed)
 }

@@ -11,10 +11,11 @@ pub mod coverage;
 pub mod function_table;
 mod handles;
 mod image;
+mod parameters;
 mod query;
 mod remembered;
 
 pub use handles::HandleKind;
 pub use image::Image;
-pub use query::{Driver, Query};
+pub use query::{Driver, Pools, Query};
 pub use remembered::forget_handles;

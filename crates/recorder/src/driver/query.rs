@@ -40,6 +40,8 @@ function_table! {
     cuDeviceGetUuid_v2(out: *mut CUuuid, device: c_int);
     cuDeviceTotalMem_v2(out: *mut usize, device: c_int);
     cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: c_int);
+    cuFuncGetParamInfo(function: CUfunction, index: usize, offset: *mut usize, size: *mut usize);
+    cuKernelGetParamInfo(kernel: CUkernel, index: usize, offset: *mut usize, size: *mut usize);
 }
 
 /// One loaded copy of the driver.
@@ -48,6 +50,15 @@ pub struct Driver {
     bias: AtomicUsize,
     /// The driver's own code, so these calls bypass the hooks.
     pub functions: QueryFunctions,
+}
+
+/// A device's memory pools.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Pools {
+    pub reserved: Bytes,
+    /// The highest high-water mark among them, and the release threshold of the pool that has it.
+    pub high_water: Bytes,
+    pub threshold: Option<Bytes>,
 }
 
 /// The answer that `query` writes through its pointer, if it succeeds.
@@ -191,6 +202,32 @@ impl Driver {
         (status? == CUstreamCaptureStatus::ACTIVE).then(|| HandleKind::Graph.key(graph.0))
     }
 
+    /// # Safety
+    ///
+    /// `function` must be a live handle that can be launched.
+    pub(super) unsafe fn function_parameter(
+        &self,
+        function: CUfunction,
+        index: usize,
+        size: &mut usize,
+    ) -> CUresult {
+        // SAFETY: Writes two integers.
+        unsafe { self.functions.cuFuncGetParamInfo(function, index, &mut 0, size) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `function_parameter`.
+    pub(super) unsafe fn kernel_parameter(
+        &self,
+        kernel: CUkernel,
+        index: usize,
+        size: &mut usize,
+    ) -> CUresult {
+        // SAFETY: Writes two integers.
+        unsafe { self.functions.cuKernelGetParamInfo(kernel, index, &mut 0, size) }
+    }
+
     pub fn size_of_block(&self, pointer: CUdeviceptr) -> Option<usize> {
         // SAFETY: Writes one integer. The base is optional.
         ask(|out| unsafe { self.functions.cuMemGetAddressRange_v2(null_mut(), out, pointer) })
@@ -213,25 +250,22 @@ impl Driver {
             .succeeded()
     }
 
-    /// What a device's default pool and the `created` pools have reserved, and their highest high-water
-    /// mark. The `created` pools must stay alive during the call.
-    pub fn pools_reserved(
-        &self,
-        index: DeviceIndex,
-        created: impl Iterator<Item = usize>,
-    ) -> Option<(Bytes, Bytes)> {
+    /// Of a device's default pool and the `created` pools, which must stay alive during the call.
+    pub fn pools(&self, index: DeviceIndex, created: impl Iterator<Item = usize>) -> Option<Pools> {
         // SAFETY: Writes one handle.
         let default = ask(|out| unsafe { self.functions.cuDeviceGetDefaultMemPool(out, index.0 as c_int) })?;
-        created.map(CUmemoryPool).chain([default]).try_fold((Bytes(0), Bytes(0)), |(sum, high), pool| {
+        created.map(CUmemoryPool).chain([default]).try_fold(Pools::default(), |mut all, pool| {
             let read = |attribute| {
-                // SAFETY: Both attributes have 64 bits, and the pool is alive.
+                // SAFETY: Each of the attributes has 64 bits, and the pool is alive.
                 ask::<u64>(|out| unsafe { self.functions.cuMemPoolGetAttribute(pool, attribute, out.cast()) })
                     .map(Bytes)
             };
-            Some((
-                sum + read(CUmemPool_attribute::RESERVED)?,
-                high.max(read(CUmemPool_attribute::RESERVED_HIGH)?),
-            ))
+            all.reserved += read(CUmemPool_attribute::RESERVED)?;
+            let high_water = read(CUmemPool_attribute::RESERVED_HIGH)?;
+            if high_water > all.high_water {
+                (all.high_water, all.threshold) = (high_water, read(CUmemPool_attribute::RELEASE_THRESHOLD));
+            }
+            Some(all)
         })
     }
 
@@ -271,6 +305,19 @@ impl Driver {
             None => Place::Unknown,
             Some(MEMORY_TYPE_HOST) => Place::PinnedHost,
             Some(_) => device_place(attribute(CUpointer_attribute::DEVICE_ORDINAL)),
+        }
+    }
+
+    /// For an address that a copy has accepted. True only if the CPU can surely read there.
+    pub fn is_on_host(&self, address: Address) -> bool {
+        let (_errno, mut kind) = (SavedErrno::new(), 0);
+        let (out, pointer) = ((&raw mut kind).cast(), CUdeviceptr(address.0));
+        // SAFETY: The attribute is an integer, and the driver validates the pointer.
+        match unsafe { self.functions.cuPointerGetAttribute(out, CUpointer_attribute::MEMORY_TYPE, pointer) }
+        {
+            CUresult::SUCCESS => kind == MEMORY_TYPE_HOST,
+            // The driver does not know ordinary memory.
+            result => result == CUresult::INVALID_VALUE,
         }
     }
 

@@ -33,9 +33,15 @@ pub fn forget_handles() {
     GENERATION.fetch_add(1, Ordering::AcqRel);
 }
 
+/// It changes whenever a handle may have come to stand for something else.
+#[inline]
+pub fn generation() -> u64 {
+    GENERATION.load(Ordering::Acquire)
+}
+
 #[inline]
 pub fn or_ask(asked: Asked, handle: usize, ask: impl FnOnce() -> Option<Whereabouts>) -> Option<Whereabouts> {
-    let generation = GENERATION.load(Ordering::Acquire);
+    let generation = generation();
     LATEST.with(|latest| {
         let latest = &latest[asked as usize];
         let known = latest.get().filter(|answer| (answer.handle, answer.generation) == (handle, generation));

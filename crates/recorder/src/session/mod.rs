@@ -17,8 +17,9 @@
 //! | `interpret` | Works out which blocks each call made or ended |
 //! | `intake` | Takes entries from any thread, in one order |
 //!
-//! Each imports only from the rows below its own, and from `plan`, `threads` and `alarm`.
+//! Each imports only from the rows below its own, and from `plan`, `threads`, `alarm` and `address_filter`.
 
+mod address_filter;
 mod alarm;
 mod catch_up;
 mod empty;
@@ -33,9 +34,10 @@ mod sampling;
 mod snapshots;
 mod threads;
 
+pub use address_filter::AddressFilter;
 pub use catch_up::CatchUp;
 pub use empty::EmptyRecording;
-pub use intake::{RawCall, WorkKind};
+pub use intake::{Queue, RawCall, RawUse, Touch, WorkKind};
 pub use plan::{Origin, Plan};
 pub use running::Session;
 pub use sampling::{Pool, Watch, WatchedDevice};

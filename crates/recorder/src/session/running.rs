@@ -6,11 +6,12 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use vramtrace_format::{Api, Call, CallResult, Definitions, Note, SubAllocator};
+use vramtrace_format::{Api, Call, CallResult, Definitions, Note, Place, SubAllocator};
 use vramtrace_store::write::{Roller, write_requested_snapshot};
 use vramtrace_tally::Tally;
 
-use super::intake::{Entry, Intake, Position, RawCall};
+use super::address_filter::AddressFilter;
+use super::intake::{Entry, Intake, Position, RawCall, RawUse};
 use super::interpret::Observer;
 #[cfg(feature = "symbols")]
 use super::naming::Naming;
@@ -34,6 +35,8 @@ const MAX_FINISH_WAIT_IN_SHORTAGE: Duration = Duration::from_millis(250);
 pub struct Session {
     plan: &'static Plan,
     stacks: SharedStacks,
+    /// Only if uses are recorded.
+    addresses: Option<AddressFilter>,
     pipeline: Pipeline,
     collector: Worker,
     writer: Worker,
@@ -50,6 +53,7 @@ impl Session {
         let session: &'static Self = Box::leak(Box::new(Self {
             plan,
             stacks: SharedStacks::new(plan.settings.max_memory.max_stacks()),
+            addresses: plan.settings.uses.then(AddressFilter::default),
             pipeline: Pipeline::new(plan),
             collector: Worker::new(),
             writer: Worker::new(),
@@ -166,6 +170,17 @@ impl Session {
         &self.sampler.watch
     }
 
+    /// `None` unless uses are recorded.
+    #[inline]
+    pub fn addresses(&self) -> Option<&AddressFilter> {
+        self.addresses.as_ref()
+    }
+
+    #[inline]
+    pub fn used(&self, raw: RawUse) {
+        self.intake().push(Entry::Use(raw));
+    }
+
     /// Add a stack, thread or device here before the first event that refers to it.
     #[inline]
     pub fn new_definitions(&self) -> &Mutex<Definitions> {
@@ -184,6 +199,12 @@ impl Session {
             // Sample first, so that a report can show the state of the card at the failure.
             changing = None;
             self.sampler.demand_for_refusal();
+        }
+        if let Some(addresses) = self
+            .addresses()
+            .filter(|_| raw.call.result.succeeded() && !matches!(raw.call.place, Place::Objects(_)))
+        {
+            addresses.add(&raw.call);
         }
         let position = self.intake().push(Entry::Allocation(raw));
         drop(changing);

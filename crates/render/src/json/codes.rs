@@ -1,7 +1,9 @@
 //! The word that stands for each value of an enum.
 
 use vramtrace_analysis::check::{Check, Status};
-use vramtrace_analysis::{Basis, Cause, Confirmation, Doubt, Entry, FindingKind, Verdict, against};
+use vramtrace_analysis::{
+    Basis, Cause, Confirmation, Doubt, Entry, FindingKind, SavingKind, Unlogged, Unseen, Verdict, against,
+};
 use vramtrace_estimate::{Certainty, Component};
 use vramtrace_format::ObjectKind;
 
@@ -31,6 +33,8 @@ codes! {
         RecoveredOutOfMemory => "recovered_out_of_memory",
         FreesOnAnotherStream => "frees_on_another_stream",
         FragmentedPool => "fragmented_pool",
+        PoolChurn => "pool_churn",
+        Savings => "savings",
         IdlePool => "idle_pool",
         IdleGraphMemory => "idle_graph_memory",
         SpareContexts => "spare_contexts",
@@ -59,6 +63,30 @@ codes! {
         LikeCache => "like_cache",
         LikeLoad => "like_load",
         Stopped => "stopped",
+        ReadAgain => "read_again",
+    }
+    SavingKind {
+        NeverUsed => "never_used",
+        FreedLate => "freed_late",
+        AllocatedEarly => "allocated_early",
+        IdleAcrossPeak => "idle_across_peak",
+    }
+    Unseen {
+        UnknownCall => "unknown_call",
+        Uploaded => "uploaded",
+        Stored => "stored",
+        Described => "described",
+        Exported => "exported",
+        Captured => "captured",
+        OtherStream => "other_stream",
+        Managed => "managed",
+        NoAddress => "no_address",
+        Interrupted => "interrupted",
+    }
+    Unlogged {
+        Incomplete => "incomplete",
+        TooLong => "too_long",
+        NotFollowed => "not_followed",
     }
     Confirmation {
         Confirmed => "confirmed",
@@ -125,6 +153,8 @@ codes! {
         TagPeak => "tag_peak",
         Leaks => "leaks",
         Growth => "growth",
+        StepPeak => "step_peak",
+        StepGrowth => "step_growth",
     }
     against::Meaning {
         Demand => "demand",

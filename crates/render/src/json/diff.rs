@@ -14,6 +14,7 @@ struct Document<'a> {
     source: &'static str,
     complete: bool,
     comparisons: Vec<Comparison<'a>>,
+    steps: Vec<StepChange<'a>>,
 }
 
 pub fn diff<'a>(diffed: &Diffed<'a>) -> impl Serialize + 'a {
@@ -23,6 +24,7 @@ pub fn diff<'a>(diffed: &Diffed<'a>) -> impl Serialize + 'a {
         source: diffed.source().name(),
         complete: diffed.reports.iter().all(|report| report.complete),
         comparisons: each(diffed.comparisons, |compared| Comparison::new(compared, clocks)),
+        steps: each(diffed.steps, StepChange::new),
     }
 }
 
@@ -42,16 +44,7 @@ struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     fn new(compared: &'a diff::Compared, clocks: [Clock; 2]) -> Self {
-        let (heap, index, sub_allocator) = match &compared.heap {
-            HeapName::Gpu(index) => ("device", Some(*index), None),
-            HeapName::Tensors(framework, index) => ("sub_allocator", Some(*index), Some(framework.code())),
-            HeapName::UnknownDevice => ("unknown_device", None, None),
-            HeapName::PinnedHost => ("pinned_host", None, None),
-            HeapName::Imported => ("imported", None, None),
-            HeapName::SubAllocator(name) => {
-                ("sub_allocator", None, Some(name.as_deref().unwrap_or_default()))
-            }
-        };
+        let (heap, index, sub_allocator) = heap_fields(&compared.heap);
         let [from, to] = [0, 1].map(|side| moments::name(&compared.moments[side], clocks[side]));
         let of = &compared.comparison;
         Self {
@@ -108,5 +101,48 @@ impl<'a> TagChange<'a> {
             after: Blocks::new(of.after),
             change_bytes: of.change_bytes,
         }
+    }
+}
+
+/// `heap`, `index` and `sub_allocator`.
+fn heap_fields(heap: &HeapName) -> (&'static str, Option<DeviceIndex>, Option<&str>) {
+    match heap {
+        HeapName::Gpu(index) => ("device", Some(*index), None),
+        HeapName::Tensors(framework, index) => ("sub_allocator", Some(*index), Some(framework.code())),
+        HeapName::UnknownDevice => ("unknown_device", None, None),
+        HeapName::PinnedHost => ("pinned_host", None, None),
+        HeapName::Imported => ("imported", None, None),
+        HeapName::SubAllocator(name) => ("sub_allocator", None, Some(name.as_deref().unwrap_or_default())),
+    }
+}
+
+#[derive(Serialize)]
+struct StepChange<'a> {
+    heap: &'static str,
+    index: Option<DeviceIndex>,
+    sub_allocator: Option<&'a str>,
+    name: &'a str,
+    before: Option<StepPeaks>,
+    after: Option<StepPeaks>,
+    change_bytes: Option<i64>,
+}
+
+#[derive(Serialize)]
+struct StepPeaks {
+    count: u64,
+    peak_bytes: Bytes,
+    mean_peak_bytes: Bytes,
+}
+
+impl<'a> StepChange<'a> {
+    fn new(of: &'a diff::StepChange) -> Self {
+        let (heap, index, sub_allocator) = heap_fields(&of.heap);
+        let peaks = |side: diff::StepPeaks| StepPeaks {
+            count: side.count,
+            peak_bytes: side.highest,
+            mean_peak_bytes: side.mean,
+        };
+        let [before, after] = of.sides.map(|side| side.map(peaks));
+        Self { heap, index, sub_allocator, name: &of.name, before, after, change_bytes: of.change_bytes() }
     }
 }

@@ -7,6 +7,7 @@ use vramtrace_format::{Bytes, Clock, DeviceIndex};
 use super::codes::Code;
 use super::common::{Blocks, Failure, Ledger, Share, Site, Tag, TagShare, each, shares, timed};
 use super::leak::{Leak, Settled};
+use super::savings::Savings;
 
 #[derive(Serialize)]
 pub struct Heap<'a> {
@@ -42,6 +43,8 @@ pub struct Heap<'a> {
     cache_at_peak: Option<Cache>,
     leaks: Option<Vec<Leak<'a>>>,
     settled: Option<Vec<Settled<'a>>>,
+    #[serde(flatten)]
+    savings: Savings<'a>,
     tags: Option<Vec<TagFigures<'a>>>,
     steps: Option<Vec<StepFigures<'a>>>,
     peak_ledger: Option<Ledger>,
@@ -97,6 +100,11 @@ impl<'a> Heap<'a> {
             cache_at_peak: of.cache_at_peak.map(Cache::new),
             leaks: traced.map(|held| each(&held.verdicts.leaks, |leak| Leak::new(leak, clock))),
             settled: held.map(|held| each(&held.verdicts.settled, Settled::new)),
+            savings: match held.map(|held| &held.savings) {
+                Some(Some(savings)) => Savings::new(savings),
+                None if report.has_uses => Savings::none_is_certain(),
+                _ => Savings::default(),
+            },
             tags: held.map(|held| each(&held.tags, TagFigures::new)),
             steps: held.map(|held| each(&held.steps, |steps| StepFigures::new(steps, clock))),
             peak_ledger: held.and_then(|held| ledger(held.peak_ledger.as_ref(), clock)),

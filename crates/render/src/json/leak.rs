@@ -15,6 +15,8 @@ pub struct Leak<'a> {
     verdict: &'static str,
     doubt: Option<&'static str>,
     stopped_with_its_work: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reread: Option<Reread>,
     bytes: Bytes,
     count: Option<u64>,
     bytes_per_second: Option<f64>,
@@ -41,6 +43,7 @@ impl<'a> Leak<'a> {
             verdict: of.verdict.code(),
             doubt: of.doubt.map(Code::code),
             stopped_with_its_work: of.stopped_with_its_work,
+            reread: of.reread.map(|reread| Reread { blocks: reread.blocks, read_again: reread.read_again }),
             bytes: of.bytes,
             count: of.count,
             bytes_per_second: timed(clock, of.bytes_per_second),
@@ -74,6 +77,12 @@ impl<'a> Settled<'a> {
     pub fn new(of: &'a analysis::Settled) -> Self {
         Self { site: Site::new(&of.site), verdict: of.verdict.code(), blocks: Blocks::new(of.holding) }
     }
+}
+
+#[derive(Serialize)]
+struct Reread {
+    blocks: u64,
+    read_again: u64,
 }
 
 #[derive(Serialize)]

@@ -10,10 +10,13 @@ mod estimate;
 mod heap;
 mod leak;
 mod log;
+mod plan;
 mod report;
+mod savings;
 
 pub use check::check;
 pub use common::{Flaw, Site, Tag, pretty};
 pub use diff::diff;
 pub use estimate::estimate;
+pub use plan::plan;
 pub use report::report;

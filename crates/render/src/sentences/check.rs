@@ -1,6 +1,7 @@
 //! Why a check came out as it did.
 
 use vramtrace_analysis::check::{Allowance, Gap, LogCheck, PeakChange, PeakTrend, Reason, TagCaveat};
+use vramtrace_analysis::diff::StepChange;
 use vramtrace_analysis::{Doubt, HeapName, Leak, Verdict};
 use vramtrace_format::{Bytes, Clock};
 use vramtrace_text::ClockWords;
@@ -51,6 +52,22 @@ pub fn reason(reason: &Reason, clock: Clock) -> String {
             )
         }
         Reason::NoSuchTag(tag) => format!("No block on a GPU is known to have the tag {tag}."),
+        Reason::StepPeak { heap, step, tags, peak, limit, has_open } => format!(
+            "The step {step} peaked at {} {}, {}.{}{}",
+            exactly(*peak),
+            whereabouts(heap),
+            beside(*peak, *limit),
+            tags.iter()
+                .map(ToString::to_string)
+                .reduce(|all, tag| format!("{all}, {tag}"))
+                .map_or(String::new(), |tags| format!(" That one was tagged {tags}.")),
+            if *has_open { " Some steps had not ended, and their peaks are unknown." } else { "" },
+        ),
+        Reason::StepChange { change, allowance, is_over } => step_change(change, *allowance, *is_over),
+        Reason::NoSuchStep(Some(name)) => format!("No step called {name} allocated on a GPU and ended."),
+        Reason::NoSuchStep(None) => {
+            "No step allocated on a GPU and ended. A program begins one with vramtrace::step.".to_owned()
+        }
         Reason::SiteGrowth { heap, leak } => site_growth(heap, leak, clock),
         Reason::Finding(found) => finding(found, clock).text,
         Reason::NoLeaks { has_suppressed: false } => "Nothing leaks.".to_owned(),
@@ -109,6 +126,9 @@ fn site_growth(heap: &HeapName, leak: &Leak, clock: Clock) -> String {
     };
     match leak.verdict {
         Verdict::Growing => format!("{who} leaked {gain}{pace}."),
+        _ if leak.doubt == Some(Doubt::ReadAgain) => {
+            format!("{who} gained {gain} and reads it again, as a cache does. It had not reached a limit.")
+        }
         _ if leak.doubt == Some(Doubt::Stopped) => {
             format!("{who} gained {gain} after warm-up, and has kept it.")
         }
@@ -134,6 +154,22 @@ fn peak_change(change: &PeakChange) -> String {
         signed_bytes(change.change_bytes),
         allowed(change.allowance),
     )
+}
+
+fn step_change(change: &StepChange, allowance: Allowance, is_over: bool) -> String {
+    let subject = format!("the step {} {}", change.name, whereabouts(&change.heap));
+    match (change.sides, change.change_bytes()) {
+        ([Some(before), Some(after)], Some(by)) => format!(
+            "The peak of {subject} went from {} to {} ({}), {} the {} allowed.",
+            bytes(before.highest),
+            bytes(after.highest),
+            signed_bytes(by),
+            if is_over { "more than" } else { "within" },
+            allowed(allowance),
+        ),
+        ([None, _], _) => format!("The baseline does not have {subject}."),
+        _ => format!("Only the baseline has {subject}."),
+    }
 }
 
 /// Finishes a sentence about a GPU's memory.

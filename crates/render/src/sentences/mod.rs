@@ -10,5 +10,7 @@ pub mod live;
 pub mod logs;
 pub mod moments;
 pub mod phrases;
+pub mod plan;
+pub mod savings;
 
 pub use findings::{Wording, finding};

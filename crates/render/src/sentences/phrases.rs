@@ -1,6 +1,6 @@
 //! Pieces that several sentences and tables share.
 
-use vramtrace_analysis::{HeapName, Report};
+use vramtrace_analysis::{HeapName, Report, Site};
 use vramtrace_format::{Bytes, Cache, Device, Holding, PeakBounds};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted};
@@ -89,4 +89,9 @@ pub fn slab_lines(cache: &Cache) -> [(&'static str, Bytes); 4] {
         ("fragmented: gaps between tensors", cache.fragmented_bytes),
         ("cached: slabs with no tensor", cache.releasable_bytes),
     ]
+}
+
+/// `main.rs:27 → llama.rs:279 → matmul`.
+pub fn arrows(site: &Site, steps: &[String]) -> String {
+    [&[site.short_label()], steps].concat().join(" → ")
 }

@@ -1,9 +1,9 @@
 //! Two recordings, or two moments of one.
 
 use vramtrace_analysis::Report;
-use vramtrace_analysis::diff::{Compared, SiteChange};
+use vramtrace_analysis::diff::{Compared, SiteChange, StepChange};
 use vramtrace_format::Source;
-use vramtrace_text::words::{bytes, counted, signed_bytes};
+use vramtrace_text::words::{bytes, count, counted, signed_bytes};
 
 use crate::sentences::{caveats, moments, phrases};
 use crate::{Diffed, Page};
@@ -11,7 +11,7 @@ use crate::{Diffed, Page};
 const VALUES_PER_KEY: usize = 3;
 
 pub fn diff(diffed: &Diffed<'_>, top: usize) -> String {
-    let (mut page, Diffed { files, reports, comparisons }) = (Page::default(), diffed);
+    let (mut page, Diffed { files, reports, comparisons, steps }) = (Page::default(), diffed);
     page.line(format_args!("{} → {}", files[0].display(), files[1].display()));
     if diffed.source() == Source::Simulator {
         page.paragraph(caveats::SIMULATED);
@@ -53,6 +53,7 @@ pub fn diff(diffed: &Diffed<'_>, top: usize) -> String {
             page.line(format_args!("{:>14}  tagged {}", signed_bytes(change.change_bytes), change.tag));
         }
     }
+    steps.iter().for_each(|change| step(&mut page, change));
     page.into_text()
 }
 
@@ -66,4 +67,21 @@ fn site(page: &mut Page, change: &SiteChange) {
         change.site.label()
     ));
     change.site.source_text.iter().for_each(|text| page.line(format_args!("{:16}│ {text}", "")));
+}
+
+fn step(page: &mut Page, change: &StepChange) {
+    let subject = format!("{}, highest peak of the step {}", phrases::heading(&change.heap), change.name);
+    page.gap();
+    match change.sides {
+        [Some(before), Some(after)] => {
+            let by = change.change_bytes().map_or(String::new(), signed_bytes);
+            page.line(format_args!("{subject}: {} → {} ({by})", bytes(before.highest), bytes(after.highest)));
+            let [from, to] =
+                [before, after].map(|side| format!("{} over {}", bytes(side.mean), count(side.count)));
+            page.line(format_args!("  Mean peak: {from} → {to} steps"));
+        }
+        [Some(only), None] => page.line(format_args!("{subject}: {} → no such step", bytes(only.highest))),
+        [None, Some(only)] => page.line(format_args!("{subject}: no such step → {}", bytes(only.highest))),
+        [None, None] => {}
+    }
 }

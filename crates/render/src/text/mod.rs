@@ -10,7 +10,9 @@ mod estimate;
 mod job;
 mod log;
 mod options;
+mod plan;
 mod report;
+mod savings;
 
 pub use check::check;
 pub use diff::diff;
@@ -18,4 +20,5 @@ pub use dry_run::{DryRunOf, dry_run};
 pub use estimate::estimate;
 pub use log::summary as log_summary;
 pub use options::Options;
+pub use plan::plan;
 pub use report::report;

@@ -8,7 +8,8 @@ use vramtrace_format::{Bytes, Holding};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, percent};
 
-use super::{Options, accounts, annotations, chart, estimate, job, log};
+use super::{Options, accounts, annotations, chart, estimate, job, log, savings};
+use crate::sentences::phrases::arrows;
 use crate::sentences::{self, caveats, moments, phrases};
 use crate::{Label, Page, Reported};
 
@@ -242,6 +243,13 @@ impl Writer<'_> {
             &held.peak_sites,
             verdicts,
         );
+        // The tensors' own savings say it all.
+        let is_worth_a_word =
+            report.leading(memory).place() == memory.place() && memory.heap.gpu_or_tensors().is_some();
+        if let Some(found) = held.savings.as_ref().filter(|found| is_worth_a_word || found.first().is_some())
+        {
+            savings::section(&mut self.page, held.peak.bytes, found, self.options.top);
+        }
         if let Some(at @ Moment::At(asked)) = self.options.at
             && let Some(state) = held.at(at)
         {
@@ -376,9 +384,4 @@ impl Writer<'_> {
             self.page.line(format_args!("{DETAIL_INDENT}  {text}"));
         }
     }
-}
-
-/// `main.rs:27 → llama.rs:279 → matmul`.
-fn arrows(site: &Site, steps: &[String]) -> String {
-    [&[site.short_label()], steps].concat().join(" → ")
 }

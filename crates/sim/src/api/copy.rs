@@ -4,7 +4,7 @@
 use std::slice;
 
 use crate::error::{Error, Result};
-use crate::model::{Bytes, Handle, Simulator, Stream};
+use crate::model::{Bytes, Handle, Simulator, Stream, Touched};
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
@@ -85,6 +85,7 @@ fn resolve(sim: &mut Simulator, end: End, length: usize) -> Result<Bytes<'_>> {
 }
 
 fn copy(sim: &mut Simulator, stream: Stream, to: End, from: End, length: usize) -> Result {
+    sim.book_uses(stream, |_| Touched::Only(vec![to.address(), from.address()]))?;
     let mut done = if sim.capturing_graph(stream)?.is_some() { length } else { 0 };
     while done < length {
         let [to, from] = [to, from].map(|end| end.after(done as u64));
@@ -130,6 +131,7 @@ fn copy_piece(sim: &mut Simulator, to: End, from: End, length: usize) -> Result 
 }
 
 fn fill(sim: &mut Simulator, stream: Stream, address: u64, pattern: &[u8], count: usize) -> Result {
+    sim.book_uses(stream, |_| Touched::Only(vec![address]))?;
     let is_captured = sim.capturing_graph(stream)?.is_some();
     let aligned = address.is_multiple_of(pattern.len() as u64);
     let length = count.checked_mul(pattern.len()).filter(|_| aligned).ok_or(Error::InvalidValue)?;

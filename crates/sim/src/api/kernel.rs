@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, c_char};
 
-use super::Out;
-use crate::error::Error;
-use crate::model::{Handle, Stream};
+use super::{Out, images};
+use crate::error::{Error, Result};
+use crate::image::Parameter;
+use crate::model::{Handle, Simulator, Stream, Touched};
 
 /// The start of `CUlaunchConfig`.
 #[repr(C)]
@@ -13,15 +14,62 @@ pub struct Launch {
     stream: Handle,
 }
 
+/// A pointer to each argument, or else the keys and values of `extra`.
+type Arguments = *const *const u8;
+
+fn parameters(sim: &Simulator, function: Handle) -> Option<Vec<Parameter>> {
+    // SAFETY: A program does not launch, or ask about, a kernel of a library that it has unloaded.
+    sim.parameters(function).map(<[_]>::to_vec).or_else(|| unsafe { images::registered(function) })
+}
+
+fn launch(
+    sim: &mut Simulator,
+    function: Handle,
+    stream: Stream,
+    arguments: Arguments,
+    extra: Arguments,
+) -> Result {
+    sim.launch_kernel(function, stream)?;
+    // SAFETY: The caller passes as many bytes as the kernel's parameters have. `extra` is the buffer's key, the
+    // buffer, the size's key and the size.
+    sim.book_uses(stream, |sim| unsafe {
+        let pieces = match (arguments.is_null(), extra.is_null()) {
+            (true, true) => Vec::new(),
+            (true, false) => vec![(extra.add(1).read(), extra.add(3).read().cast::<usize>().read())],
+            (false, _) => match parameters(sim, function) {
+                Some(all) => all
+                    .iter()
+                    .zip(0..)
+                    .map(|(each, index)| (arguments.add(index).read(), each.size))
+                    .collect(),
+                None => return Touched::Anything,
+            },
+        };
+        let words = pieces
+            .into_iter()
+            .flat_map(|(start, size)| std::slice::from_raw_parts(start, size).as_chunks().0);
+        Touched::Reachable(words.map(|word| u64::from_ne_bytes(*word)).collect())
+    })
+}
+
 exports! {
-    fn cuModuleLoad(out: Out<Handle>, _path: usize) |sim| {
-        out.set_with(|| sim.load_module())
+    fn cuModuleLoad(out: Out<Handle>, path: *const c_char) |sim| {
+        // SAFETY: The caller passes a C string.
+        out.set_with(|| sim.load_module(unsafe { images::in_file(path) }))
     }
-    fn cuModuleLoadData(out: Out<Handle>, _image: usize) |sim| {
-        out.set_with(|| sim.load_module())
+    fn cuModuleLoadData(out: Out<Handle>, image: *const u8) |sim| {
+        // SAFETY: The caller passes an image.
+        out.set_with(|| sim.load_module(unsafe { images::in_memory(image) }))
     }
-    fn cuModuleLoadDataEx(out: Out<Handle>, _image: usize, _count: u32, _options: usize, _values: usize) |sim| {
-        out.set_with(|| sim.load_module())
+    fn cuModuleLoadDataEx(out: Out<Handle>, image: *const u8, _count: u32, _options: usize, _values: usize) |sim| {
+        // SAFETY: The caller passes an image.
+        out.set_with(|| sim.load_module(unsafe { images::in_memory(image) }))
+    }
+    fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>) |sim| {
+        let parameter = *parameters(sim, function).ok_or(Error::NotSupported)?.get(index).ok_or(Error::InvalidValue)?;
+        // The size is optional.
+        let _ = size.set(parameter.size);
+        offset.set(parameter.offset)
     }
     fn cuModuleUnload(module: Handle) |sim| {
         sim.unload_module(module)
@@ -58,22 +106,24 @@ exports! {
     fn cuTensorMapEncodeIm2col(map: Out<[u8; 128]>) {
         map.set([0; 128])
     }
-    fn cuLaunchKernelEx / cuLaunchKernelEx_ptsz(launch: Option<&Launch>, function: Handle) |sim| {
-        sim.launch_kernel(function, Stream::new(launch.ok_or(Error::InvalidValue)?.stream, Stream::Legacy))
+    fn cuLaunchKernelEx / cuLaunchKernelEx_ptsz(
+        config: Option<&Launch>, function: Handle, arguments: Arguments, extra: Arguments
+    ) |sim| {
+        launch(sim, function, Stream::new(config.ok_or(Error::InvalidValue)?.stream, Stream::Legacy), arguments, extra)
     }
     fn cuFuncSetCacheConfig(_function: Handle, _preference: u32) |sim| {
         sim.current_context().map(drop)
     }
     fn cuLaunchCooperativeKernel / cuLaunchCooperativeKernel_ptsz(
         function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
-        _shared_bytes: u32, stream: Handle, _parameters: usize
+        _shared_bytes: u32, stream: Handle, arguments: Arguments
     ) |sim, stream| {
-        sim.launch_kernel(function, stream)
+        launch(sim, function, stream, arguments, std::ptr::null())
     }
     fn cuLaunchKernel / cuLaunchKernel_ptsz(
         function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
-        _shared_bytes: u32, stream: Handle, _parameters: usize, _extra: usize
+        _shared_bytes: u32, stream: Handle, arguments: Arguments, extra: Arguments
     ) |sim, stream| {
-        sim.launch_kernel(function, stream)
+        launch(sim, function, stream, arguments, extra)
     }
 }

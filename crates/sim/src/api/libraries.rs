@@ -1,5 +1,5 @@
 //! As much of cuBLAS, cuDNN, cuRAND and NVRTC as the frameworks need. Their work runs in kernels, or
-//! makes them, so it is not done, and it needs no workspace.
+//! makes them, so it is not done, and it needs no workspace. `operands` has the functions that launch those.
 
 use std::ffi::{CStr, c_char};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -233,25 +233,13 @@ macro_rules! succeed_without_computing {
 }
 
 succeed_without_computing! {
-    cublasDestroy_v2 cublasSetWorkspace_v2
-    cublasGemmEx cublasGemmStridedBatchedEx cublasHgemm cublasHgemmStridedBatched
-    cublasSgemm_v2 cublasSgemmStridedBatched cublasSgemv_v2
-    cublasDgemm_v2 cublasDgemmStridedBatched cublasDgemv_v2
-    curandDestroyGenerator curandSetStream curandSetPseudoRandomGeneratorSeed curandSetGeneratorOffset
-    curandGenerate curandGenerateUniform curandGenerateUniformDouble curandGenerateNormal
-    curandGenerateNormalDouble curandGenerateLogNormal curandGenerateLogNormalDouble
-    cublasGemmBatchedEx cublasSgemmEx cublasSgemmBatched cublasHgemmBatched cublasDgemmBatched
-    cublasLtDestroy cublasLtMatmul cublasLtMatmulDescDestroy cublasLtMatmulDescSetAttribute
-    cublasLtMatrixLayoutDestroy cublasLtMatrixLayoutSetAttribute
-    cublasLtMatmulPreferenceDestroy cublasLtMatmulPreferenceSetAttribute
-    cublasGemmGroupedBatchedEx cublasSasum_v2 cublasDasum_v2 cublasSdot_v2 cublasDdot_v2 cublasDotEx cublasSgeam cublasDgeam
-    cublasScopy_v2 cublasSscal_v2 cublasStrsmBatched cublasLtLoggerOpenFile cublasLtLoggerSetLevel
-    cublasLtMatrixTransform cublasLtMatrixTransformDescDestroy
-    cudnnDestroy cudnnBackendDestroyDescriptor cudnnBackendSetAttribute cudnnBackendFinalize cudnnBackendExecute
-    cudnnSetTensorNdDescriptor cudnnSetTensor4dDescriptor cudnnDeriveBNTensorDescriptor cudnnDestroyTensorDescriptor
-    cudnnSetFilterNdDescriptor cudnnDestroyFilterDescriptor cudnnDestroyConvolutionDescriptor
-    cudnnSetActivationDescriptor cudnnDestroyActivationDescriptor cudnnDestroyPoolingDescriptor
-    cudnnBatchNormalizationForwardTrainingEx cudnnBatchNormalizationBackwardEx cudnnBatchNormalizationForwardInference
-    nvrtcCompileProgram nvrtcDestroyProgram
-    __cudaRegisterFatBinaryEnd __cudaUnregisterFatBinary __cudaRegisterFunction __cudaRegisterVar __cudaRegisterHostVar
+    cublasDestroy_v2 curandDestroyGenerator curandSetPseudoRandomGeneratorSeed curandSetGeneratorOffset
+    cublasLtDestroy cublasLtMatmulDescDestroy cublasLtMatrixLayoutDestroy cublasLtMatrixLayoutSetAttribute
+    cublasLtMatmulPreferenceDestroy cublasLtMatmulPreferenceSetAttribute cublasLtLoggerOpenFile
+    cublasLtLoggerSetLevel cublasLtMatrixTransformDescDestroy cudnnDestroy cudnnBackendDestroyDescriptor
+    cudnnBackendFinalize cudnnSetTensorNdDescriptor cudnnSetTensor4dDescriptor cudnnDeriveBNTensorDescriptor
+    cudnnDestroyTensorDescriptor cudnnSetFilterNdDescriptor cudnnDestroyFilterDescriptor
+    cudnnDestroyConvolutionDescriptor cudnnSetActivationDescriptor cudnnDestroyActivationDescriptor
+    cudnnDestroyPoolingDescriptor nvrtcCompileProgram nvrtcDestroyProgram __cudaRegisterFatBinaryEnd
+    __cudaRegisterVar __cudaRegisterHostVar
 }

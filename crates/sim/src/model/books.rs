@@ -69,6 +69,7 @@ impl Simulator {
             (0..self.gpus.len()).map(|index| self.ledger(Device(index))).collect::<Vec<_>>(),
         )?;
         books["nvml_listings"] = nvml_listings.into();
+        books["uses"] = serde_json::to_value(&self.uses)?;
         let path = std::path::Path::new(&folder).join(format!("{}.json", std::process::id()));
         std::fs::write(path, serde_json::to_vec(&books)?)
     }

@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString};
 use super::{Device, Handle, Resource, Simulator};
 use crate::awkward::Habit;
 use crate::error::{Error, Result};
+use crate::image::{Layouts, Parameter};
 
 /// What a module takes, and each of its kernels once it has been launched.
 const PIECE_BYTES: u64 = 2 << 20;
@@ -15,20 +16,23 @@ pub struct Code {
     modules: HashMap<Handle, Module>,
     /// The module of each kernel that has been looked up, and not launched yet.
     unlaunched: HashMap<Handle, Handle>,
+    /// Of each kernel that has been looked up, if its module said.
+    parameters: HashMap<Handle, Vec<Parameter>>,
 }
 
 struct Module {
     device: Device,
     bytes: u64,
     kernels: HashMap<CString, Handle>,
+    layouts: Layouts,
 }
 
 impl Simulator {
-    pub fn load_module(&mut self) -> Result<Handle> {
+    pub fn load_module(&mut self, layouts: Layouts) -> Result<Handle> {
         let device = self.current_device()?;
         let bytes = self.take_for_code(device)?;
         let module = self.create(Resource::Module)?;
-        self.code.modules.insert(module, Module { device, bytes, kernels: HashMap::new() });
+        self.code.modules.insert(module, Module { device, bytes, kernels: HashMap::new(), layouts });
         Ok(module)
     }
 
@@ -48,7 +52,13 @@ impl Simulator {
             .entry(module)
             .and_modify(|module| _ = module.kernels.insert(name.to_owned(), kernel));
         self.code.unlaunched.insert(kernel, module);
+        let layout = self.code.modules[&module].layouts.get(name.to_bytes());
+        self.code.parameters.extend(layout.map(|parameters| (kernel, parameters.clone())));
         Ok(kernel)
+    }
+
+    pub fn parameters(&self, kernel: Handle) -> Option<&[Parameter]> {
+        self.code.parameters.get(&kernel).map(Vec::as_slice)
     }
 
     /// A kernel is loaded at its first launch.
@@ -76,8 +86,11 @@ impl Simulator {
     }
 
     fn release_code(&mut self, module: Handle) {
-        let Some(Module { device, bytes, kernels }) = self.code.modules.remove(&module) else { return };
-        kernels.values().for_each(|kernel| _ = self.code.unlaunched.remove(kernel));
+        let Some(Module { device, bytes, kernels, .. }) = self.code.modules.remove(&module) else { return };
+        for kernel in kernels.values() {
+            self.code.unlaunched.remove(kernel);
+            self.code.parameters.remove(kernel);
+        }
         self.machine.release(self.card(device), bytes);
     }
 }

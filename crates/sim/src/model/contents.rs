@@ -45,6 +45,12 @@ impl Contents {
         }
     }
 
+    /// Each aligned word that is not zero.
+    pub fn words(&self) -> impl Iterator<Item = u64> {
+        let all = self.0.values().flat_map(|page| page.as_chunks().0).map(|word| u64::from_ne_bytes(*word));
+        all.filter(|word| *word != 0)
+    }
+
     /// A copy of the pages that a range touches.
     pub fn excerpt(&self, offset: usize, length: usize) -> Self {
         Self(self.0.range(pages(offset, length)).map(|(number, page)| (*number, Arc::clone(page))).collect())

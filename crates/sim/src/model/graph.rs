@@ -2,16 +2,22 @@
 
 use super::heap::ALIGNMENT;
 use super::layout::CHUNK_BYTES;
-use super::{Device, Handle, Simulator};
+use super::{Device, Handle, Simulator, Touched};
 use crate::error::{Error, Result};
 
 /// What an executable takes from the card, unseen by any allocation call.
 const EXECUTABLE_BYTES: u64 = 2 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Node {
-    Allocate { address: u64, size: u64, device: Device },
+    Allocate {
+        address: u64,
+        size: u64,
+        device: Device,
+    },
     Free(u64),
+    /// Kept only while uses are booked.
+    Work(Touched),
 }
 
 pub struct Executable {
@@ -112,7 +118,7 @@ impl Simulator {
                 Node::Allocate { address, size, .. } if !self.allocations.contains_key(&address) => {
                     level += size
                 }
-                Node::Allocate { .. } => {}
+                Node::Allocate { .. } | Node::Work(_) => {}
                 Node::Free(address) => level = level.saturating_sub(size_at(address)),
             }
             needed = needed.max(level);
@@ -127,6 +133,7 @@ impl Simulator {
 
     pub fn launch_graph(&mut self, executable: Handle) -> Result {
         self.upload(executable)?;
+        self.uses.iter_mut().for_each(super::Uses::count_call);
         let Executable { nodes, frees_on_launch, .. } = &self.executables[&executable];
         let (nodes, frees_on_launch) = (nodes.clone(), *frees_on_launch);
         for node in &nodes {
@@ -143,6 +150,10 @@ impl Simulator {
         nodes.into_iter().try_for_each(|node| match node {
             Node::Allocate { address, size, device } => self.allocate_for_graph(address, size, device),
             Node::Free(address) => self.free_device(address),
+            Node::Work(touched) => {
+                self.touch(&touched);
+                Ok(())
+            }
         })
     }
 

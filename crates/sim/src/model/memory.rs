@@ -120,6 +120,7 @@ impl Simulator {
             size.checked_next_multiple_of(ALIGNMENT).and_then(|length| self.import_addresses.take(length));
         let address = address.ok_or(Error::OutOfMemory)?;
         let storage = Storage::Device(Contents::default());
+        self.uses.iter_mut().for_each(|uses| uses.add_block(address));
         self.allocations
             .insert(address, Allocation { size, location: Location::Device(device), owner, storage });
         Ok(address)

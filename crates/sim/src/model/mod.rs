@@ -15,6 +15,7 @@ mod order;
 mod pool;
 mod ranges;
 mod sharing;
+mod uses;
 mod virtual_memory;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,6 +27,7 @@ pub use capture::CaptureMode;
 pub use context::{Resource, Stream};
 pub use memory::{Bytes, Location};
 pub use sharing::IpcHandle;
+pub use uses::Touched;
 pub use virtual_memory::GRANULARITY;
 
 use crate::error::{Error, Result};
@@ -41,6 +43,7 @@ use order::Order;
 use pool::Pool;
 use ranges::Ranges;
 use sharing::Sharing;
+use uses::Uses;
 use virtual_memory::VirtualMemory;
 
 /// Device addresses lie where Linux maps nothing, so the host cannot dereference them.
@@ -71,6 +74,7 @@ pub enum Setting {
     PointerMode,
     /// The stream of a library's handle.
     Stream,
+    Workspace,
 }
 
 struct Gpu {
@@ -108,6 +112,8 @@ pub struct Simulator {
     code: Code,
     managed: ManagedMemory,
     hidden_per_launch: u64,
+    /// Only if the books are to have them.
+    uses: Option<Uses>,
     pub order: Order,
     pub settings: HashMap<(Handle, Setting), u64>,
     pub virtual_memory: VirtualMemory,
@@ -147,6 +153,7 @@ impl Simulator {
             code: Code::default(),
             managed: ManagedMemory::default(),
             settings: HashMap::new(),
+            uses: Uses::if_wanted(),
             hidden_per_launch: std::env::var(HIDDEN_VARIABLE)
                 .ok()
                 .and_then(|bytes| bytes.parse().ok())

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod declare;
 mod install;
 mod intercept;
 #[cfg(test)]

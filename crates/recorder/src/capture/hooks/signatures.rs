@@ -7,7 +7,7 @@ use super::table::Hooked;
 use crate::driver::Query;
 use crate::driver::abi::*;
 use crate::driver::arrays::*;
-use crate::driver::c_types::Parameter;
+use crate::driver::c_types::{CType, Parameter};
 
 #[test]
 #[ignore = "needs NVIDIA's cuda.h: the conformance suite runs it"]
@@ -22,6 +22,11 @@ fn every_signature_agrees_with_cuda_h() {
     let hooked = Hooked::ALL.map(|function| (function.name(), function.parameters()));
     let queries = Query::ALL.map(|function| (function.name(), function.parameters()));
     for (name, parameters) in hooked.into_iter().chain(queries) {
+        if parameters.iter().any(|parameter| parameter.c_name == Word::c_name()) {
+            // This compiles only if it has as many parameters, and none is a struct.
+            require(format!("sizeof({name}({})) == 4", vec!["0"; parameters.len()].join(", ")));
+            continue;
+        }
         let list = parameters.iter().map(|parameter| &*parameter.c_name).collect::<Vec<_>>().join(", ");
         require(format!("__builtin_types_compatible_p(__typeof__({name}), CUresult ({list}))"));
         for Parameter { c_name, size } in parameters {
@@ -31,6 +36,17 @@ fn every_signature_agrees_with_cuda_h() {
     let facts = [
         ("sizeof(CUresult)", size_of::<CUresult>()),
         ("sizeof(CUuuid)", size_of::<CUuuid>()),
+        ("CUDA_ERROR_INVALID_VALUE", CUresult::INVALID_VALUE.0 as usize),
+        ("CU_MEMPOOL_ATTR_RELEASE_THRESHOLD", CUmemPool_attribute::RELEASE_THRESHOLD.0 as usize),
+        ("offsetof(CUlaunchConfig, hStream)", std::mem::offset_of!(CUlaunchConfig, stream)),
+        ("sizeof(CUDA_MEMCPY2D)", size_of::<CUDA_MEMCPY2D>()),
+        ("offsetof(CUDA_MEMCPY2D, srcDevice)", std::mem::offset_of!(RectangleSide, device)),
+        ("offsetof(CUDA_MEMCPY2D, dstPitch)", std::mem::offset_of!(CUDA_MEMCPY2D, to.pitch)),
+        ("CU_MEMORYTYPE_UNIFIED", RectangleSide::UNIFIED as usize),
+        (
+            "offsetof(CUDA_RESOURCE_DESC, res.linear.devPtr)",
+            std::mem::offset_of!(CUDA_RESOURCE_DESC, address),
+        ),
         ("sizeof(CUmemLocation)", size_of::<CUmemLocation>()),
         ("offsetof(CUmemPoolProps, location)", std::mem::offset_of!(CUmemPoolProps, location)),
         ("CU_MEM_LOCATION_TYPE_DEVICE", CUmemLocation::device(0).kind as usize),

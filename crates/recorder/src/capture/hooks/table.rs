@@ -1,15 +1,17 @@
 //! Every driver function that the recorder hooks: its signature, and what a call to it means.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr::null_mut;
 
 use vramtrace_format::{Address, Api, Stream};
 
-use super::intercept::Intercepted;
+use super::declare::hooks;
+use super::intercept::{End, Intercepted};
 use crate::driver::abi::*;
 use crate::driver::arrays::*;
 use crate::driver::function_table::function_table;
 use crate::driver::{Driver, HandleKind, Image, coverage};
-use crate::session::WorkKind;
+use crate::session::{Touch, WorkKind};
 use crate::stack::Registers;
 
 /// A process can load several copies of the driver, such as a compatibility one beside the
@@ -29,38 +31,6 @@ pub struct Slot {
     pub real: RealFunctions,
 }
 
-macro_rules! hooks {
-    ($($name:ident($($argument:ident: $type:ty),*) => |$call:ident| $meaning:expr;)*) => {
-        function_table! { Hooked, RealFunctions; $($name($($argument: $type),*);)* }
-
-        impl Hooked {
-            /// The address of this function's hook for each driver slot.
-            pub fn hooks(self) -> [usize; DRIVER_SLOTS] {
-                match self { $(Self::$name => hooks!(@one $name($($argument: $type),*) $call $meaning)),* }
-            }
-        }
-    };
-    (@one $name:ident($($argument:ident: $type:ty),*) $call:ident $meaning:expr) => {{
-        unsafe extern "C" fn hook<const SLOT: usize>($($argument: $type),*) -> CUresult {
-            // Taken here, so that stacks start at the program's call and hold no frame of the recorder.
-            let registers = Registers::here();
-            // SAFETY: The program's arguments, unchanged.
-            unsafe { handle(&SLOTS[SLOT], &registers, $($argument),*) }
-        }
-        #[inline(never)]
-        #[allow(unused_unsafe, clippy::too_many_arguments)]
-        unsafe fn handle(slot: &'static Slot, registers: &Registers, $($argument: $type),*) -> CUresult {
-            // SAFETY: The program vouches for its arguments, and each meaning reads through them
-            // only after the driver has accepted them.
-            unsafe {
-                let $call = Intercepted { driver: &slot.driver, registers, real: || slot.real.$name($($argument),*) };
-                $meaning
-            }
-        }
-        [hook::<0>, hook::<1>, hook::<2>, hook::<3>].map(|hook| hook as usize)
-    }};
-}
-
 hooks! {
     cuInit(flags: c_uint) => |call| call.init();
     cuGetProcAddress(name: *const c_char, out: *mut *mut c_void, version: c_int, flags: u64)
@@ -77,18 +47,12 @@ hooks! {
         => |call| call.allocate_pitched(out, pitch, width, height);
     cuMemFree_v2(pointer: CUdeviceptr) => |call| call.free(Api::MemFree, Address(pointer.0));
 
-    cuMemAllocAsync(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::LEGACY));
-    cuMemAllocAsync_ptsz(out: *mut CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, None, stream.or(Stream::PER_THREAD));
-    cuMemAllocFromPoolAsync(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::LEGACY));
-    cuMemAllocFromPoolAsync_ptsz(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
-        => |call| call.allocate_on_stream(out, size, Some(pool), stream.or(Stream::PER_THREAD));
-    cuMemFreeAsync(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free_on_stream(pointer, stream.or(Stream::LEGACY));
-    cuMemFreeAsync_ptsz(pointer: CUdeviceptr, stream: CUstream)
-        => |call| call.free_on_stream(pointer, stream.or(Stream::PER_THREAD));
+    cuMemAllocAsync / cuMemAllocAsync_ptsz(out: *mut CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, None, stream);
+    cuMemAllocFromPoolAsync / cuMemAllocFromPoolAsync_ptsz(out: *mut CUdeviceptr, size: usize, pool: CUmemoryPool, stream: CUstream)
+        => |call| call.allocate_on_stream(out, size, Some(pool), stream);
+    cuMemFreeAsync / cuMemFreeAsync_ptsz(pointer: CUdeviceptr, stream: CUstream)
+        => |call| call.free_on_stream(pointer, stream);
 
     cuMemAllocHost_v2(out: *mut *mut c_void, size: usize)
         => |call| call.allocate_pinned(Api::MemAllocHost, out, size);
@@ -146,18 +110,12 @@ hooks! {
         part: *const CUDA_EXTERNAL_MEMORY_BUFFER_DESC)
         => |call| call.import(Api::ExternalMemoryGetMappedBuffer, out);
 
-    cuStreamBeginCapture(stream: CUstream) => |call| call.begin_capture();
-    cuStreamBeginCapture_ptsz(stream: CUstream) => |call| call.begin_capture();
-    cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
-    cuStreamBeginCapture_v2_ptsz(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
-    cuStreamBeginCaptureToGraph(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
+    cuStreamBeginCapture / cuStreamBeginCapture_ptsz(stream: CUstream) => |call| call.begin_capture();
+    cuStreamBeginCapture_v2 / cuStreamBeginCapture_v2_ptsz(stream: CUstream, mode: CUstreamCaptureMode) => |call| call.begin_capture();
+    cuStreamBeginCaptureToGraph / cuStreamBeginCaptureToGraph_ptsz(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
         edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
         => |call| call.begin_capture();
-    cuStreamBeginCaptureToGraph_ptsz(stream: CUstream, graph: CUgraph, after: *const CUgraphNode,
-        edges: *const CUgraphEdgeData, count: usize, mode: CUstreamCaptureMode)
-        => |call| call.begin_capture();
-    cuStreamEndCapture(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
-    cuStreamEndCapture_ptsz(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
+    cuStreamEndCapture / cuStreamEndCapture_ptsz(stream: CUstream, out: *mut CUgraph) => |call| call.end_capture();
     cuGraphAddMemAllocNode(out: *mut CUgraphNode, graph: CUgraph, after: *const CUgraphNode, count: usize,
         parameters: *mut CUDA_MEM_ALLOC_NODE_PARAMS)
         => |call| call.add_allocation_node(graph, parameters);
@@ -181,10 +139,7 @@ hooks! {
         => |call| call.instantiate(out, graph);
     cuGraphInstantiateWithFlags(out: *mut CUgraphExec, graph: CUgraph, flags: LongFlags)
         => |call| call.instantiate(out, graph);
-    cuGraphInstantiateWithParams(out: *mut CUgraphExec, graph: CUgraph,
-        parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
-        => |call| call.instantiate(out, graph);
-    cuGraphInstantiateWithParams_ptsz(out: *mut CUgraphExec, graph: CUgraph,
+    cuGraphInstantiateWithParams / cuGraphInstantiateWithParams_ptsz(out: *mut CUgraphExec, graph: CUgraph,
         parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS)
         => |call| call.instantiate(out, graph);
     cuGraphExecUpdate(executable: CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode,
@@ -192,10 +147,8 @@ hooks! {
         => |call| call.update(executable, graph);
     cuGraphExecUpdate_v2(executable: CUgraphExec, graph: CUgraph, outcome: *mut CUgraphExecUpdateResultInfo)
         => |call| call.update(executable, graph);
-    cuGraphLaunch(executable: CUgraphExec, stream: CUstream)
-        => |call| call.launch(executable, stream.or(Stream::LEGACY));
-    cuGraphLaunch_ptsz(executable: CUgraphExec, stream: CUstream)
-        => |call| call.launch(executable, stream.or(Stream::PER_THREAD));
+    cuGraphLaunch / cuGraphLaunch_ptsz(executable: CUgraphExec, stream: CUstream)
+        => |call| call.launch(executable, stream);
     cuGraphExecDestroy(executable: CUgraphExec)
         => |call| call.destroy(Api::GraphExecDestroy, HandleKind::GraphExecutable, executable.0);
     cuGraphDestroy(graph: CUgraph) => |call| call.destroy(Api::GraphDestroy, HandleKind::Graph, graph.0);
@@ -219,62 +172,125 @@ hooks! {
     cuDevicePrimaryCtxReset_v2(device: c_int)
         => |call| call.release_primary(Api::DevicePrimaryCtxReset, device);
 
-    cuLaunchKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+    cuLaunchKernel / cuLaunchKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
         arguments: *mut *mut c_void, extra: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuLaunchKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        => |call| call.launch_kernel(kernel, || stream, arguments, extra);
+    cuLaunchCooperativeKernel / cuLaunchCooperativeKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint,
+        grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
+        arguments: *mut *mut c_void)
+        => |call| call.launch_kernel(kernel, || stream, arguments, null_mut());
+    cuLaunchKernelEx / cuLaunchKernelEx_ptsz(config: *const CUlaunchConfig, kernel: CUfunction,
         arguments: *mut *mut c_void, extra: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuLaunchCooperativeKernel(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
-        arguments: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuLaunchCooperativeKernel_ptsz(kernel: CUfunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
-        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared: c_uint, stream: CUstream,
-        arguments: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuLaunchKernelEx(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
-        extra: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuLaunchKernelEx_ptsz(config: *const CUlaunchConfig, kernel: CUfunction, arguments: *mut *mut c_void,
-        extra: *mut *mut c_void)
-        => |call| call.launch_kernel(kernel);
-    cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
-    cuMemcpy_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize) => |call| call.work(WorkKind::Copy);
-    cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyAsync_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyHtoD_v2(to: CUdeviceptr, from: *const c_void, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyHtoD_v2_ptds(to: CUdeviceptr, from: *const c_void, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyHtoDAsync_v2_ptsz(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoH_v2_ptds(to: *mut c_void, from: CUdeviceptr, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoHAsync_v2_ptsz(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoD_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoD_v2_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
-    cuMemcpyDtoDAsync_v2_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
-        => |call| call.work(WorkKind::Copy);
+        => |call| call.launch_kernel(kernel, || (*config).stream, arguments, extra);
+
+    cuMemcpy / cuMemcpy_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize)
+        => |call| call.copy(None, End::Either(to.0), End::Either(from.0), size);
+    cuMemcpyAsync / cuMemcpyAsync_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.copy(Some(stream), End::Either(to.0), End::Either(from.0), size);
+    cuMemcpyHtoD_v2 / cuMemcpyHtoD_v2_ptds(to: CUdeviceptr, from: *const c_void, size: usize)
+        => |call| call.copy(None, End::Device(to.0), End::Host(from as u64), size);
+    cuMemcpyHtoDAsync_v2 / cuMemcpyHtoDAsync_v2_ptsz(to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream)
+        => |call| call.copy(Some(stream), End::Device(to.0), End::Host(from as u64), size);
+    cuMemcpyDtoH_v2 / cuMemcpyDtoH_v2_ptds(to: *mut c_void, from: CUdeviceptr, size: usize)
+        => |call| call.copy(None, End::Host(to as u64), End::Device(from.0), size);
+    cuMemcpyDtoHAsync_v2 / cuMemcpyDtoHAsync_v2_ptsz(to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.copy(Some(stream), End::Host(to as u64), End::Device(from.0), size);
+    cuMemcpyDtoD_v2 / cuMemcpyDtoD_v2_ptds(to: CUdeviceptr, from: CUdeviceptr, size: usize)
+        => |call| call.copy(None, End::Device(to.0), End::Device(from.0), size);
+    cuMemcpyDtoDAsync_v2 / cuMemcpyDtoDAsync_v2_ptsz(to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream)
+        => |call| call.copy(Some(stream), End::Device(to.0), End::Device(from.0), size);
+    cuMemcpyPeer / cuMemcpyPeer_ptds(to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr,
+        from_context: CUcontext, size: usize)
+        => |call| call.copy(None, End::Device(to.0), End::Device(from.0), size);
+    cuMemcpyPeerAsync / cuMemcpyPeerAsync_ptsz(to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr,
+        from_context: CUcontext, size: usize, stream: CUstream)
+        => |call| call.copy(Some(stream), End::Device(to.0), End::Device(from.0), size);
+    cuMemcpy2D_v2 / cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 / cuMemcpy2DUnaligned_v2_ptds(copy: *const CUDA_MEMCPY2D)
+        => |call| call.copy_rectangle(None, copy);
+    cuMemcpy2DAsync_v2 / cuMemcpy2DAsync_v2_ptsz(copy: *const CUDA_MEMCPY2D, stream: CUstream)
+        => |call| call.copy_rectangle(Some(stream), copy);
+
+    cuMemsetD8_v2 / cuMemsetD8_v2_ptds | cuMemsetD16_v2 / cuMemsetD16_v2_ptds
+        | cuMemsetD32_v2 / cuMemsetD32_v2_ptds(to: Word, value: Word, count: Word)
+        => |call| call.fill(CUstream(0), to);
+    cuMemsetD8Async / cuMemsetD8Async_ptsz | cuMemsetD16Async / cuMemsetD16Async_ptsz
+        | cuMemsetD32Async / cuMemsetD32Async_ptsz(to: Word, value: Word, count: Word, stream: Word)
+        => |call| call.fill(CUstream(stream.0), to);
+    cuMemsetD2D8_v2 / cuMemsetD2D8_v2_ptds | cuMemsetD2D16_v2 / cuMemsetD2D16_v2_ptds
+        | cuMemsetD2D32_v2 / cuMemsetD2D32_v2_ptds(to: Word, pitch: Word, value: Word, width: Word, height: Word)
+        => |call| call.fill(CUstream(0), to);
+    cuMemsetD2D8Async / cuMemsetD2D8Async_ptsz | cuMemsetD2D16Async / cuMemsetD2D16Async_ptsz
+        | cuMemsetD2D32Async / cuMemsetD2D32Async_ptsz(to: Word, pitch: Word, value: Word, width: Word, height: Word,
+        stream: Word)
+        => |call| call.fill(CUstream(stream.0), to);
+    cuStreamWaitValue32 / cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 / cuStreamWaitValue32_v2_ptsz
+        | cuStreamWaitValue64 / cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 / cuStreamWaitValue64_v2_ptsz
+        | cuStreamWriteValue32 / cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 / cuStreamWriteValue32_v2_ptsz
+        | cuStreamWriteValue64 / cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 / cuStreamWriteValue64_v2_ptsz
+        (stream: Word, address: Word, value: Word, flags: Word)
+        => |call| call.signal(CUstream(stream.0), address, value);
+
+    cuIpcGetMemHandle | cuMemPoolExportPointer(out: Word, address: Word) => |call| call.hand_on(Touch::Export, address);
+    cuMemGetHandleForAddressRange(out: Word, address: Word, size: Word, kind: Word, flags: Word)
+        => |call| call.hand_on(Touch::Export, address);
+    cuTensorMapReplaceAddress(map: Word, address: Word) => |call| call.hand_on(Touch::Describe, address);
+    cuTensorMapEncodeTiled(a: Word, b: Word, c: Word, address: Word, e: Word, f: Word,
+        g: Word, h: Word, i: Word, j: Word, k: Word, l: Word)
+        => |call| call.hand_on(Touch::Describe, address);
+    cuTensorMapEncodeIm2col(a: Word, b: Word, c: Word, address: Word, e: Word, f: Word,
+        g: Word, h: Word, i: Word, j: Word, k: Word, l: Word, m: Word, n: Word, o: Word)
+        => |call| call.hand_on(Touch::Describe, address);
+    cuTensorMapEncodeIm2colWide(a: Word, b: Word, c: Word, address: Word, e: Word, f: Word,
+        g: Word, h: Word, i: Word, j: Word, k: Word, l: Word, m: Word, n: Word, o: Word, p: Word)
+        => |call| call.hand_on(Touch::Describe, address);
+    cuTexRefSetAddress_v2 | cuTexRefSetAddress2D_v3(a: Word, b: Word, address: Word, d: Word)
+        => |call| call.hand_on(Touch::Describe, address);
+    cuTexObjectCreate(out: Word, resource: Word, texture: Word, view: Word)
+        => |call| call.create_texture(resource.0 as *const CUDA_RESOURCE_DESC);
+
+    // These are rare, so their arguments are not read. Each counts as a use of every live block.
+    cuLaunch | cuMemcpy3D_v2 / cuMemcpy3D_v2_ptds | cuMemcpy3DPeer / cuMemcpy3DPeer_ptds(a: Word)
+        => |call| call.touch_anything();
+    cuMemcpy3DAsync_v2 / cuMemcpy3DAsync_v2_ptsz | cuMemcpy3DPeerAsync / cuMemcpy3DPeerAsync_ptsz(a: Word, b: Word)
+        => |call| call.touch_anything();
+    cuLaunchGrid | cuLaunchCooperativeKernelMultiDevice
+        | cuMemcpy3DWithAttributesAsync / cuMemcpy3DWithAttributesAsync_ptsz(a: Word, b: Word, c: Word)
+        => |call| call.touch_anything();
+    cuLaunchGridAsync | cuMemExportToShareableHandle | cuMemcpyAtoD_v2 / cuMemcpyAtoD_v2_ptds
+        | cuMemcpyDtoA_v2 / cuMemcpyDtoA_v2_ptds | cuMemcpy3DBatchAsync_v2 / cuMemcpy3DBatchAsync_v2_ptsz
+        | cuStreamBatchMemOp / cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2 / cuStreamBatchMemOp_v2_ptsz
+        (a: Word, b: Word, c: Word, d: Word)
+        => |call| call.touch_anything();
+    cuMulticastBindAddr | cuMemcpy3DBatchAsync / cuMemcpy3DBatchAsync_ptsz
+        | cuMemcpyWithAttributesAsync / cuMemcpyWithAttributesAsync_ptsz
+        | cuMemBatchDecompressAsync / cuMemBatchDecompressAsync_ptsz(a: Word, b: Word, c: Word, d: Word, e: Word)
+        => |call| call.touch_anything();
+    cuMulticastBindAddr_v2(a: Word, b: Word, c: Word, d: Word, e: Word, f: Word) => |call| call.touch_anything();
+    cuMemcpyBatchAsync_v2 / cuMemcpyBatchAsync_v2_ptsz(a: Word, b: Word, c: Word, d: Word, e: Word,
+        f: Word, g: Word, h: Word)
+        => |call| call.touch_anything();
+    cuMemcpyBatchAsync / cuMemcpyBatchAsync_ptsz(a: Word, b: Word, c: Word, d: Word, e: Word,
+        f: Word, g: Word, h: Word, i: Word)
+        => |call| call.touch_anything();
+
+    cuGraphClone | cuGraphNodeSetParams | cuGraphKernelNodeSetParams | cuGraphKernelNodeSetParams_v2
+        | cuGraphMemcpyNodeSetParams | cuGraphMemsetNodeSetParams | cuGraphBatchMemOpNodeSetParams(a: Word, b: Word)
+        => |call| call.edit_graph();
+    cuGraphExecNodeSetParams | cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2
+        | cuGraphExecBatchMemOpNodeSetParams | cuGraphExecChildGraphNodeSetParams(a: Word, b: Word, c: Word)
+        => |call| call.edit_graph();
+    cuGraphExecMemcpyNodeSetParams | cuGraphExecMemsetNodeSetParams(a: Word, b: Word, c: Word, d: Word)
+        => |call| call.edit_graph();
+    cuGraphAddKernelNode | cuGraphAddKernelNode_v2 | cuGraphAddChildGraphNode
+        | cuGraphAddBatchMemOpNode(a: Word, b: Word, c: Word, d: Word, e: Word)
+        => |call| call.edit_graph();
+    cuGraphAddMemcpyNode | cuGraphAddMemsetNode(a: Word, b: Word, c: Word, d: Word, e: Word, f: Word)
+        => |call| call.edit_graph();
+
     cuCtxSynchronize() => |call| call.work(WorkKind::Synchronisation);
     cuCtxSynchronize_v2(context: CUcontext) => |call| call.work(WorkKind::Synchronisation);
-    cuStreamSynchronize(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
-    cuStreamSynchronize_ptsz(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
+    cuStreamSynchronize / cuStreamSynchronize_ptsz(stream: CUstream) => |call| call.work(WorkKind::Synchronisation);
     cuEventSynchronize(event: CUevent) => |call| call.work(WorkKind::Synchronisation);
 
     cuGreenCtxCreate(out: *mut CUgreenCtx, resources: CUdevResourceDesc, device: c_int, flags: c_uint)
@@ -351,6 +367,13 @@ unsafe fn swap_for_hook(
         *found = hook as *mut c_void;
     } else if address != 0 && version >= FIRST_64_BIT_VERSION && !is_hook(address) {
         coverage::note_unhooked(name);
+        let is_variant_of =
+            |function: Hooked| function.name().split('_').next().map(str::as_bytes) == Some(name);
+        let gives_work =
+            [&b"cuLaunch"[..], b"cuMemcpy", b"cuMemset"].iter().any(|start| name.starts_with(start));
+        if gives_work && Hooked::ALL.into_iter().any(is_variant_of) {
+            coverage::note_unhooked_use();
+        }
     }
     result
 }

@@ -11,6 +11,6 @@ pub use position::{Moment, Position};
 pub use queue::Intake;
 #[cfg(test)]
 pub use queue::PendingFree;
-pub use raw::RawCall;
+pub use raw::{Queue, RawCall, RawUse, Touch};
 pub use ring::{Entry, Taken};
 pub use work::WorkKind;

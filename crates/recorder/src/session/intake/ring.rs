@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use vramtrace_format::{Address, Bytes, Call, CallResult, Nanos, StackId, StepId, TagSetId, ThreadId};
 
 use super::position::{Moment, Position};
-use super::raw::RawCall;
+use super::raw::{Queue, RawCall, RawUse, Touch};
 use crate::labels::in_force::Labels;
 use crate::labels::step_names::StepName;
 use crate::os;
@@ -40,11 +40,12 @@ pub enum Entry {
         parent: StepId,
     },
     StepEnded(Nanos, StepId),
+    Use(RawUse),
 }
 
-/// The low bits of a slot's stamp. Then come the far end of its call, and its lap of the ring.
+/// The low bits of a slot's stamp. Then come the far end of its call or the flags of its use, and its lap of the ring.
 mod kind {
-    pub const BITS: u32 = 3;
+    pub const BITS: u32 = 4;
     pub const ALLOCATION: u64 = 0;
     pub const FREE_IN_DRIVER: u64 = 1;
     pub const FREE_DONE: u64 = 2;
@@ -53,6 +54,7 @@ mod kind {
     pub const NOTE: u64 = 5;
     pub const STEP_BEGAN: u64 = 6;
     pub const STEP_ENDED: u64 = 7;
+    pub const USE: u64 = 8;
 }
 
 const LAP_SHIFT: u32 = kind::BITS + Moment::BITS;
@@ -131,8 +133,11 @@ impl Ring {
 
     #[inline(always)]
     pub fn publish(&self, position: Position, entry: Entry) {
-        let far_end =
-            if let Entry::Allocation(call) = &entry { call.far_end.pack_before(position) } else { 0 };
+        let far_end = match &entry {
+            Entry::Allocation(call) => call.far_end.pack_before(position),
+            Entry::Use(used) => use_flags(used),
+            _ => 0,
+        };
         let (kind, words) = match entry {
             Entry::Allocation(call) => (kind::ALLOCATION, pack(&call)),
             Entry::PendingFree(call) => (kind::FREE_IN_DRIVER, pack(&call)),
@@ -146,6 +151,7 @@ impl Ring {
                 [time.0, step.0.into(), parent.0.into(), tags.0.into(), name.0.into(), 0, 0, 0],
             ),
             Entry::StepEnded(time, step) => (kind::STEP_ENDED, [time.0, step.0.into(), 0, 0, 0, 0, 0, 0]),
+            Entry::Use(used) => (kind::USE, pack_use(&used)),
         };
         let slot = self.slot(position);
         slot.words.iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
@@ -208,6 +214,7 @@ impl Ring {
                 parent: StepId(words[2] as u32),
             },
             kind::STEP_ENDED => Entry::StepEnded(Nanos(words[0]), StepId(words[1] as u32)),
+            kind::USE => Entry::Use(unpack_use(far_end, words)),
             _ => Entry::Note(Nanos(words[0])),
         };
         position.0 += 1;
@@ -225,7 +232,7 @@ impl Ring {
     }
 }
 
-/// The lap wraps round, after 2³⁷ entries.
+/// The lap wraps round, after 2³⁶ entries.
 #[inline]
 fn stamp(position: Position, far_end: u64, kind: u64) -> u64 {
     (position.0 / SLOTS + 1) << LAP_SHIFT | far_end << kind::BITS | kind
@@ -267,4 +274,43 @@ fn unpack(
         ..Call::default()
     };
     RawCall { call, related: Address(related), context_place: context_place.into(), ..RawCall::default() }
+}
+
+const HAS_MORE: u64 = 1;
+const IS_CAPTURED: u64 = 2;
+const TOUCH_SHIFT: u32 = 2;
+
+#[inline]
+fn use_flags(used: &RawUse) -> u64 {
+    let is_captured = matches!(used.queue, Queue::Graph(_));
+    (used.touch as u64) << TOUCH_SHIFT
+        | (u64::from(is_captured) * IS_CAPTURED)
+        | (u64::from(used.has_more) * HAS_MORE)
+}
+
+#[inline]
+fn pack_use(used: &RawUse) -> Words {
+    let queue = match used.queue {
+        Queue::Stream(stream) => stream.into(),
+        Queue::Graph(graph) => graph.0,
+    };
+    let [a, b, c, d, e] = used.addresses.map(|address| address.0);
+    [used.time.0, u64::from(used.thread.0) << 32 | u64::from(used.stack.0), queue, a, b, c, d, e]
+}
+
+#[inline]
+fn unpack_use(flags: u64, [time, thread_and_stack, queue, addresses @ ..]: Words) -> RawUse {
+    RawUse {
+        time: Nanos(time),
+        thread: ThreadId((thread_and_stack >> 32) as u32),
+        stack: StackId(thread_and_stack as u32),
+        touch: Touch::ALL[(flags >> TOUCH_SHIFT) as usize],
+        queue: if flags & IS_CAPTURED == 0 {
+            Queue::Stream(queue.into())
+        } else {
+            Queue::Graph(Address(queue))
+        },
+        has_more: flags & HAS_MORE != 0,
+        addresses: addresses.map(Address),
+    }
 }

@@ -32,9 +32,9 @@ pub enum Progress {
 }
 
 impl Drain {
-    pub fn new(max_blocks: usize) -> Self {
+    pub fn new(max_blocks: usize, finds_uses: bool) -> Self {
         let mut drain = Self::default();
-        drain.sequencer.interpreter = Interpreter::new(max_blocks);
+        drain.sequencer.interpreter = Interpreter::new(max_blocks, finds_uses);
         drain
     }
 
@@ -98,6 +98,7 @@ impl Drain {
                     StepStart { id: labels.step, parent, name: name.text().to_owned(), tags: labels.tags };
                 sequencer.interpreter.note(time, Note::StepBegan(start));
             }
+            Entry::Use(used) => sequencer.interpreter.used(&used),
             Entry::StepEnded(time, id) => sequencer.interpreter.note(time, Note::StepEnded { id }),
         }
     }

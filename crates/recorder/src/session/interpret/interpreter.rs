@@ -4,6 +4,7 @@
 mod graphs;
 mod owners;
 mod tensors;
+mod uses;
 mod virtual_memory;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use super::observer::Observer;
 use super::overlaps::Overlaps;
 use super::slabs::DriverBlocks;
 use super::unfollowed::Unfollowed;
+use super::uses::UseFinder;
 use crate::driver::coverage;
 use crate::labels::tags;
 use crate::session::intake::RawCall;
@@ -52,11 +54,13 @@ pub struct Interpreter {
     driver_blocks: DriverBlocks,
     /// Where the driver last refused an allocation.
     last_refusal: Place,
+    /// Only if uses are recorded.
+    uses: Option<Box<UseFinder>>,
 }
 
 impl Interpreter {
-    pub fn new(max_blocks: usize) -> Self {
-        Self { tally: Tally::with_limit(max_blocks), ..Self::default() }
+    pub fn new(max_blocks: usize, finds_uses: bool) -> Self {
+        Self { tally: Tally::with_limit(max_blocks), uses: finds_uses.then(Box::default), ..Self::default() }
     }
 
     pub fn tally(&mut self) -> &mut Tally {
@@ -132,10 +136,14 @@ impl Interpreter {
             Api::GraphAddMemAllocNode | Api::GraphAddMemFreeNode => {
                 self.nodes.entry(related).or_default().push(call)
             }
-            Api::GraphLaunch => self.launch(&call),
+            Api::GraphLaunch => {
+                self.find_uses(&call, |finder| finder.launch_graph(call.address));
+                self.launch(&call)
+            }
             Api::GraphInstantiate | Api::GraphExecUpdate => {
                 let nodes = self.nodes.get(&related).cloned().unwrap_or_default();
                 self.nodes.insert(call.address, nodes);
+                self.uses.iter_mut().for_each(|finder| finder.instantiate(call.address, related));
                 if call.api == Api::GraphInstantiate {
                     self.allocate(call);
                 }
@@ -205,6 +213,7 @@ impl Interpreter {
             Api::MemRelease => self.release_handle(call),
             _ => {
                 self.nodes.remove(&call.address);
+                self.uses.iter_mut().for_each(|finder| finder.forget_graph(call.address));
                 self.drop_reference(call);
             }
         }
@@ -311,6 +320,9 @@ impl Interpreter {
         self.driver_blocks.add(call);
         self.overlaps.allocated(call);
         self.observer.allocated(call, &self.tally);
+        if self.uses.is_some() {
+            self.find_uses(call, |finder| finder.add(call));
+        }
     }
 
     #[inline(never)]
@@ -335,7 +347,10 @@ impl Interpreter {
         (call.time, call.tags, call.step) = (self.times.round(call.time), TagSetId::NONE, StepId::NONE);
         self.unfollowed.witness(call);
         match self.tally.free(call) {
-            Change::Ended(block) => (call.place, call.size) = (block.call.place, block.call.size),
+            Change::Ended(block) => {
+                (call.place, call.size) = (block.call.place, block.call.size);
+                self.uses.iter_mut().for_each(|finder| finder.remove(&block.call));
+            }
             _ if !call.result.succeeded() => {}
             _ => {
                 call.size = Bytes(0);

@@ -9,6 +9,7 @@ mod overlaps;
 mod sequencer;
 mod slabs;
 mod unfollowed;
+mod uses;
 
 pub use drain::{Drain, Progress};
 pub use observer::Observer;

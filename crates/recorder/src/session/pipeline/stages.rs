@@ -39,9 +39,10 @@ impl Pipeline {
             intake: Intake::new(),
             definitions: DefinitionLog::new(Definitions {
                 started_late: plan.started_late,
+                has_uses: plan.settings.uses,
                 ..Definitions::default()
             }),
-            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks())),
+            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks(), plan.settings.uses)),
             max_memory: plan.settings.max_memory,
             flush_wanted: AtomicBool::new(false),
             disk: Disk::new(plan.cap().map(|cap| cap.allowance(1))),

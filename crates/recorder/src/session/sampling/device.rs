@@ -7,6 +7,7 @@ use vramtrace_format::{Bytes, CardMemory, DeviceSample, Nanos, Note, Place};
 
 use super::listing::{Lister, Listing};
 use super::watch::{Watch, WatchedDevice};
+use crate::driver::Pools;
 use crate::os;
 use crate::session::pipeline::Pipeline;
 
@@ -28,8 +29,7 @@ pub struct DeviceSampler {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Figures {
     card: Option<CardMemory>,
-    /// What the pools have reserved, and their highest high-water mark.
-    pools: Option<(Bytes, Bytes)>,
+    pools: Option<Pools>,
     managed_pools: Bytes,
     graphs: Option<Bytes>,
     kernels: u64,
@@ -98,8 +98,9 @@ impl DeviceSampler {
                 card: figures.card,
                 process: listing.own,
                 all_listed: listing.all,
-                pools_reserved: figures.pools.map(|(reserved, _)| reserved),
-                pool_high_water: figures.pools.map_or(Bytes(0), |(_, high)| high),
+                pools_reserved: figures.pools.map(|pools| pools.reserved),
+                pool_high_water: figures.pools.map_or(Bytes(0), |pools| pools.high_water),
+                pool_threshold: figures.pools.and_then(|pools| pools.threshold),
                 may_miss_a_pool: watch.has_lost_a_pool(),
                 managed_pools_reserved: figures.managed_pools,
                 graphs_reserved: figures.graphs,
@@ -152,7 +153,7 @@ impl DeviceSampler {
                 let created = pools.iter().filter(|(_, pool)| {
                     pool.was_created && !pool.is_managed && pool.place == Place::Device(device.index)
                 });
-                device.driver.pools_reserved(device.index, created.map(|(handle, _)| *handle))
+                device.driver.pools(device.index, created.map(|(handle, _)| *handle))
             }
         };
         let managed_pools = match self.may_ask_driver {

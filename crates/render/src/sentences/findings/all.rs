@@ -5,7 +5,7 @@ use vramtrace_analysis::{Finding, HeapName, Owner};
 use vramtrace_format::{Clock, ObjectKind};
 
 use super::{
-    Wording, code, failures, growth, idle, objects, out_of_memory, pools, summary, unproven, untraced,
+    Wording, code, failures, growth, idle, objects, out_of_memory, peak, pools, summary, unproven, untraced,
 };
 
 pub fn finding(finding: &Finding, clock: Clock) -> Wording {
@@ -59,6 +59,10 @@ pub fn finding(finding: &Finding, clock: Clock) -> Wording {
         Fact::NoLeaks(facts) => summary::no_leaks(facts, clock),
         Fact::ClosedSlabs(slabs) => summary::closed_slabs(slabs, heap),
         Fact::SilentSubAllocator { name, bytes } => summary::silent_sub_allocator(name, *bytes, heap),
-        Fact::Peak(peak) => summary::peak(peak, heap, clock),
+        Fact::PoolChurn { waits, after_falls, fall, threshold, high_water } => {
+            pools::churn([*after_falls, *waits], *fall, *threshold, *high_water, heap)
+        }
+        Fact::Savings { peak, savings } => peak::savings(*peak, savings, heap),
+        Fact::Peak(facts) => peak::holders(facts, heap, clock),
     }
 }

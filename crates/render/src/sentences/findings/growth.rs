@@ -1,10 +1,10 @@
 //! Lines whose memory grows.
 
 use vramtrace_analysis::finding::SiteGrowth;
-use vramtrace_analysis::{Confirmation, Doubt, FreeSite, HeapName, Leak};
+use vramtrace_analysis::{Confirmation, Doubt, FreeSite, HeapName, Leak, Reread};
 use vramtrace_format::{Bytes, Clock, Holding};
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::Wording;
 use crate::sentences::phrases::{blocks, whereabouts};
@@ -22,7 +22,11 @@ pub fn of_sites(growth: &SiteGrowth, heap: &HeapName, has_ledger: bool, clock: C
     let mut wording = match leader.doubt {
         Some(doubt) => {
             let (why, next_step) = explain(doubt, leader);
-            let opening = if doubt == Doubt::Stopped { "Kept after warm-up" } else { "Too early to say" };
+            let opening = match doubt {
+                Doubt::Stopped => "Kept after warm-up",
+                Doubt::ReadAgain => "A cache, and no leak so far",
+                _ => "Too early to say",
+            };
             let text =
                 format!("{opening}: {who} gained {} {}, but {why}.", bytes(growth.bytes), whereabouts(heap));
             let per_step = leader.per_step.first().map(|kept| {
@@ -47,6 +51,9 @@ pub fn of_sites(growth: &SiteGrowth, heap: &HeapName, has_ledger: bool, clock: C
                         .stopped_with_its_work
                         .then(|| "It stopped then only because the program turned to other work.".to_owned()),
                 )
+                .with(leader.reread.map(|reread| {
+                    format!("None of its {} was read again.", counted(reread.blocks, "older block"))
+                }))
                 .with(fate)
                 .with(has_ledger.then(|| cross_check(growth)))
                 .next(next_step)
@@ -170,6 +177,15 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
         Doubt::TooFewSteps => {
             let why = format!("it grew on too few separate occasions to tell ({} at most)", leak.rises);
             return (why, "Record for longer, until its growth is spread over at least eight occasions.");
+        }
+        Doubt::ReadAgain => {
+            let Reread { blocks, read_again } = leak.reread.unwrap_or(Reread { blocks: 0, read_again: 0 });
+            let why =
+                format!("{} of its {} were read again", count(read_again), counted(blocks, "older block"));
+            return (
+                why,
+                "Make sure that this cache has a limit. It had not reached one when the recording ended.",
+            );
         }
         Doubt::JustBegan => {
             ("it began to grow only near the end of the run", "Record for about twice as long.")

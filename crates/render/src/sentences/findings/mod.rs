@@ -7,6 +7,7 @@ mod growth;
 mod idle;
 mod objects;
 mod out_of_memory;
+mod peak;
 mod pools;
 mod summary;
 mod unproven;

@@ -1,9 +1,9 @@
-//! Memory that a pool holds and cannot use.
+//! Memory that a pool holds and cannot use, or gives back only to take it again.
 
 use vramtrace_analysis::{HeapName, OtherStream, Pinner};
 use vramtrace_format::{Bytes, Clock, Stream};
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, counted};
+use vramtrace_text::words::{bytes, count, counted};
 
 use super::Wording;
 use crate::sentences::phrases::whereabouts;
@@ -31,6 +31,29 @@ pub fn fragmented(
     ))
     .with([pinned(pinner)])
     .next(SEPARATE_LIFETIMES)
+}
+
+pub fn churn(
+    [after_falls, waits]: [u64; 2],
+    fall: Bytes,
+    threshold: Bytes,
+    high_water: Bytes,
+    heap: &HeapName,
+) -> Wording {
+    Wording::new(format!(
+        "The memory pool {} gives memory back at each synchronisation and then takes it from the card again, which \
+         is slow. About {} was idle at {} of the {} that were looked at.",
+        whereabouts(heap),
+        bytes(fall),
+        count(after_falls),
+        counted(waits, "synchronisation"),
+    ))
+    .with([format!("Its release threshold is {}, and it grew to {}.", bytes(threshold), bytes(high_water))])
+    .next(format!(
+        "Set CU_MEMPOOL_ATTR_RELEASE_THRESHOLD to {} or more with cuMemPoolSetAttribute. The pool then keeps that \
+         memory from other processes.",
+        high_water.0
+    ))
 }
 
 pub fn pinned(Pinner { site, idle }: &Pinner) -> String {

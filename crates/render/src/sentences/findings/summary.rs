@@ -1,14 +1,14 @@
 //! What holds the memory where nothing is wrong, and what the recording cannot see.
 
-use vramtrace_analysis::finding::{ClosedSlabs, CrossCheck, NoLeaks, Peak};
-use vramtrace_analysis::{CachingAllocator, HeapName, Site};
+use vramtrace_analysis::finding::{ClosedSlabs, CrossCheck, NoLeaks};
+use vramtrace_analysis::{CachingAllocator, HeapName};
 use vramtrace_format::{Bytes, Clock, Framework};
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, count, counted, hook_problem};
 
 use super::Wording;
 use crate::Label;
-use crate::sentences::phrases::{blocks, overlap, whereabouts};
+use crate::sentences::phrases::whereabouts;
 
 pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
     let launches = if facts.launches > 0 {
@@ -38,34 +38,6 @@ pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
         .with(facts.may_hide_slabs.then(|| slabs.to_owned()))
         .with(kept(facts.plateau, "is at lines that grew and then stayed level, as a full cache does"))
         .with([cross_check])
-}
-
-pub fn peak(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
-    let (subject, size, top) = (heap.label(), bytes(peak.bytes), &peak.largest_holder);
-    let opening = match peak.seconds {
-        Some(seconds) => format!("{subject} peaked at {size}, at {}.", clock.moment(seconds)),
-        None => format!("{subject} held {size} when the snapshot was taken."),
-    };
-    let holder =
-        if top.site == Site::default() { "Blocks with no stack".to_owned() } else { top.site.label() };
-    let wording = Wording::new(format!(
-        "{opening} {holder} held {} of that, in {}.",
-        bytes(top.holding.bytes),
-        blocks(top.holding)
-    ))
-    .with(peak.bounds.map(overlap))
-    .with((peak.managed.0 > 0).then(|| {
-        format!("{} of the peak was managed memory, which need not be on the card.", bytes(peak.managed))
-    }));
-    match &peak.short_lived {
-        Some((spike, site)) => {
-            wording.with([format!("{} of the peak was in short-lived blocks.", bytes(*spike))]).next(format!(
-                "To lower the peak, make the blocks from {} smaller, or free them sooner.",
-                site.label()
-            ))
-        }
-        None => wording,
-    }
 }
 
 pub fn closed_slabs(slabs: &ClosedSlabs, heap: &HeapName) -> Wording {

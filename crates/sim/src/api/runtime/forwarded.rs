@@ -109,8 +109,8 @@ forward! { in_context:
 
 // The runtime's launch configuration has its stream where the driver's does.
 forward! { in_context:
-    cudaLaunchKernelExC = c"cuLaunchKernelEx" [0, 1];
-    cudaLaunchKernelExC_ptsz = c"cuLaunchKernelEx_ptsz" [0, 1];
+    cudaLaunchKernelExC = c"cuLaunchKernelEx" [0, 1, 2];
+    cudaLaunchKernelExC_ptsz = c"cuLaunchKernelEx_ptsz" [0, 1, 2];
 }
 
 /// CUDA 11's has three arguments, and CUDA 13's has seven.

@@ -22,12 +22,6 @@ extern "C" fn cudaFuncGetAttributes(out: Out<KernelAttributes>) -> u32 {
     entry::call("cudaFuncGetAttributes", || out.set(KernelAttributes([0; 3], [1024, 32, 90, 90])))
 }
 
-/// Constructors call this before `main`, so it must not start the simulator.
-#[unsafe(no_mangle)]
-extern "C" fn __cudaRegisterFatBinary(binary: Word) -> Word {
-    binary
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn __cudaGetKernel(out: Out<Word>, function: Word) -> u32 {
     entry::call("__cudaGetKernel", || out.set(function))
@@ -36,16 +30,16 @@ extern "C" fn __cudaGetKernel(out: Out<Word>, function: Word) -> u32 {
 #[repr(C)]
 struct Dimensions([u32; 3]);
 
-/// No kernel runs, so only the stream is passed on. It is the fifth word of a `CUlaunchConfig`.
+/// No kernel runs, so only the arguments and the stream are passed on. That is the fifth word of a `CUlaunchConfig`.
 macro_rules! launches {
     ($($($name:ident)+ = $function:literal;)*) => {$($(
         #[unsafe(no_mangle)]
         extern "C" fn $name(
-            kernel: Word, _grid: Dimensions, _block: Dimensions, _arguments: Word, _shared_bytes: usize, stream: Word,
+            kernel: Word, _grid: Dimensions, _block: Dimensions, arguments: Word, _shared_bytes: usize, stream: Word,
         ) -> u32 {
             entry::keep_distinct(stringify!($name));
             let configuration: [Word; 7] = [0, 0, 0, 0, stream, 0, 0];
-            finish(in_context($function, &[configuration.as_ptr() as Word, kernel]))
+            finish(in_context($function, &[configuration.as_ptr() as Word, kernel, arguments]))
         }
     )+)*};
 }

@@ -3,7 +3,7 @@
 //! Like NVIDIA's, it is a client of the driver. It looks each function up afresh, so that its calls pass
 //! whatever has hooked them.
 
-mod client;
+pub(super) mod client;
 mod devices;
 mod errors;
 mod forwarded;

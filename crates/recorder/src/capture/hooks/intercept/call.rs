@@ -14,6 +14,8 @@ use crate::stack::Registers;
 pub struct Intercepted<'a, Real> {
     pub driver: &'static Driver,
     pub registers: &'a Registers,
+    /// What the function takes the null stream for.
+    pub null_stream: Stream,
     pub real: Real,
 }
 

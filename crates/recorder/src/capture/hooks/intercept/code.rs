@@ -40,7 +40,7 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     }
 
     #[inline(always)]
-    pub fn launch_kernel(self, kernel: CUfunction) -> CUresult {
+    pub(super) fn count_launch(self, kernel: CUfunction) -> CUresult {
         match lifecycle::running().map(|session| session.watch()) {
             Some(watch) if watch.kernels.is_new(kernel.0) => self.launch_new_kernel(watch),
             _ => self.work(WorkKind::Launch),

@@ -45,19 +45,19 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         })
     }
 
-    /// Only the nodes that allocate and free are recorded.
+    /// Only the nodes that allocate and free are read.
     pub unsafe fn add_node(self, graph: CUgraph, parameters: *const CUgraphNodeParams) -> CUresult {
-        let (Self { driver, registers, real }, added) = (self, || CUresult::SUCCESS);
+        let (Self { driver, registers, null_stream, real }, added) = (self, || CUresult::SUCCESS);
         let result = real();
         if result.succeeded() {
-            let call = Intercepted { driver, registers, real: added };
+            let call = Intercepted { driver, registers, null_stream, real: added };
             // SAFETY: The driver has just read the parameters, and filled in an allocation's address.
             unsafe {
                 let node = &raw const (*parameters).allocation;
                 match (*parameters).kind {
                     CUgraphNodeParams::ALLOCATES => _ = call.add_allocation_node(graph, node),
                     CUgraphNodeParams::FREES => _ = call.add_free_node(graph, *node.cast()),
-                    _ => {}
+                    _ => _ = call.edit_graph(),
                 }
             }
         }
@@ -89,7 +89,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         self.involving(graph, raw(Api::GraphExecUpdate, key, 0, Place::Unknown, Stream::NONE))
     }
 
-    pub fn launch(self, executable: CUgraphExec, stream: Stream) -> CUresult {
+    pub fn launch(self, executable: CUgraphExec, stream: CUstream) -> CUresult {
+        let stream = stream.or(self.null_stream);
         work::count(WorkKind::GraphLaunch);
         let launch =
             raw(Api::GraphLaunch, HandleKind::GraphExecutable.key(executable.0), 0, Place::Unknown, stream);

@@ -43,13 +43,14 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         let Some((key, Place::Device(device))) = found else { return (self.real)() };
         // Until the real call has returned, a sample would still have the green context's memory.
         let changing = aside(|session| session.watch().changing());
-        let Self { driver, registers, .. } = self;
-        Intercepted { driver, registers, real: || CUresult::SUCCESS }.free(Api::GreenCtxDestroy, key);
+        let Self { driver, registers, null_stream, .. } = self;
+        Intercepted { driver, registers, null_stream, real: || CUresult::SUCCESS }
+            .free(Api::GreenCtxDestroy, key);
         let real = || {
             let _changing = changing;
             (self.real)()
         };
-        Intercepted { driver, registers, real }
+        Intercepted { driver, registers, null_stream, real }
             .release_primary(Api::DevicePrimaryCtxRelease, device.0 as c_int)
     }
 

@@ -74,9 +74,9 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         out: *mut CUdeviceptr,
         size: usize,
         pool: Option<CUmemoryPool>,
-        stream: Stream,
+        stream: CUstream,
     ) -> CUresult {
-        let driver = self.driver;
+        let (driver, stream) = (self.driver, stream.or(self.null_stream));
         self.acquire(Footprint::Stays, |session, result| {
             // SAFETY: Passed on from the caller. The driver dereferences stream handles, so one is
             // asked about only if the driver got as far as looking for memory.
@@ -122,7 +122,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         self.release(Footprint::Changes, raw(api, address, 0, Place::Unknown, Stream::NONE))
     }
 
-    pub unsafe fn free_on_stream(self, pointer: CUdeviceptr, stream: Stream) -> CUresult {
+    pub unsafe fn free_on_stream(self, pointer: CUdeviceptr, stream: CUstream) -> CUresult {
+        let stream = stream.or(self.null_stream);
         let request = |api| raw(api, Address(pointer.0), 0, Place::Unknown, stream);
         let may_be_captured = pointer.0 != 0 && lifecycle::may_be_capturing();
         // SAFETY: The driver is about to dereference the stream too.

@@ -14,6 +14,8 @@ mod init;
 mod memory;
 mod objects;
 mod pools;
+mod uses;
 mod work;
 
 pub use call::Intercepted;
+pub use uses::End;

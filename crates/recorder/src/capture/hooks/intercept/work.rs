@@ -1,5 +1,9 @@
 //! Calls that are only counted.
 
+use std::sync::atomic::Ordering;
+
+use vramtrace_format::Note;
+
 use super::call::Intercepted;
 use crate::capture::entered::Entered;
 use crate::driver::abi::CUresult;
@@ -18,11 +22,18 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
 #[inline(always)]
 pub(super) fn count(kind: WorkKind) {
     if lifecycle::running().is_some_and(|session| session.intake().work.count(kind)) {
-        note_totals();
+        note_totals(kind);
     }
 }
 
 #[cold]
-fn note_totals() {
-    Entered::if_running().and_then(|entered| entered.run(|session| session.intake().note_work()));
+fn note_totals(kind: WorkKind) {
+    let Some(entered) = Entered::if_running() else { return };
+    entered.run(|session| {
+        session.intake().note_work();
+        let has_pools = || session.watch().devices().any(|device| device.uses_pools.load(Ordering::Relaxed));
+        if matches!(kind, WorkKind::Synchronisation) && has_pools() {
+            session.intake().note(|| Note::Synchronising);
+        }
+    });
 }

@@ -1,0 +1,3 @@
+//! A program that a test has written, such as one around an edited copy of candle's Llama.
+
+include!(env!("VRAMTRACE_CANDLE_PROGRAM"));
