@@ -15,7 +15,7 @@ use crate::loader::{Document, Loader, Status};
 use crate::panels::toolbar::{self, Request, Slot};
 use crate::panels::{
     allocations, answers, attribution, banners, compare, detail, estimate, help, lanes, leaks, ledger,
-    welcome,
+    savings, welcome,
 };
 use crate::ranks::{Rank, Ranks};
 use crate::scene::{Scene, Selection};
@@ -33,9 +33,10 @@ pub enum Tab {
     Allocations,
     Compare,
     Estimate,
+    Savings,
 }
 
-const TABS: [(Tab, &str, Key); 7] = [
+const TABS: [(Tab, &str, Key); 8] = [
     (Tab::FlameGraph, "Flame graph", Key::Num1),
     (Tab::CallTree, "Call tree", Key::Num2),
     (Tab::Leaks, "Leaks", Key::Num3),
@@ -43,6 +44,7 @@ const TABS: [(Tab, &str, Key); 7] = [
     (Tab::Allocations, "Allocations", Key::Num5),
     (Tab::Compare, "Compare", Key::Num6),
     (Tab::Estimate, "Estimate", Key::Num7),
+    (Tab::Savings, "Savings", Key::Num8),
 ];
 
 /// egui remembers the theme and the sizes of the panels by itself.
@@ -394,6 +396,7 @@ impl App {
                 Tab::Ledger => ledger::show(ui, &scene, ranks),
                 Tab::Allocations => panels.allocations.show(ui, &mut scene),
                 Tab::Estimate => estimate::show(ui, &mut scene),
+                Tab::Savings => savings::show(ui, &mut scene),
                 Tab::Compare => return panels.compare.show(ui, &mut scene, self.baseline.as_ref(), baseline),
             }
             None

@@ -8,10 +8,10 @@ use vramtrace_analysis::explore::{Allocation, Exploration, Focus, Holders, SiteI
 use vramtrace_analysis::{HeapReport, Held};
 use vramtrace_format::Place;
 use vramtrace_render::sentences::phrases;
-use vramtrace_text::words::inert;
+use vramtrace_text::words::{counted, inert};
 
 use crate::job::Workers;
-use crate::theme;
+use crate::{theme, widgets};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Selection {
@@ -45,6 +45,18 @@ impl Scene<'_> {
 
     pub fn colour(&self, site: SiteId) -> Color32 {
         theme::slot(self.exploration.sites.slot(site))
+    }
+
+    /// `None` if the recording has no uses.
+    pub fn uses_in_words(&self, block: &Allocation) -> Option<String> {
+        let mut uses = self.exploration.uses(self.selected.place, block)?;
+        let Some(last) = uses.next() else { return Some("No use was seen".to_owned()) };
+        let (count, when) =
+            (counted(uses.count() as u64 + 1, "use"), widgets::moment(self.clock(), last.time));
+        Some(inert(format_args!(
+            "{count} seen, the last at {when} by {}",
+            self.exploration.site_of_use(last).short_label()
+        )))
     }
 
     pub fn select_site(&mut self, site: SiteId) {

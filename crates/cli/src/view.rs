@@ -63,6 +63,7 @@ enum Panel {
     Allocations,
     Compare,
     Estimate,
+    Savings,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -90,6 +91,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             Panel::Allocations => Tab::Allocations,
             Panel::Compare => Tab::Compare,
             Panel::Estimate => Tab::Estimate,
+            Panel::Savings => Tab::Savings,
         }),
     };
     let outcome = match &arguments.screenshot {

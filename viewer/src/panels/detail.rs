@@ -160,6 +160,7 @@ fn block_ui(ui: &mut Ui, scene: &mut Scene<'_>, block: &Allocation) {
             None => _ = ui.label("Not freed"),
         }
     });
+    scene.uses_in_words(block).into_iter().for_each(|uses| _ = ui.label(uses));
     let (thread, stream) =
         (scene.exploration.thread_label(block.origin.thread), scene.exploration.stream_label(&block.origin));
     ui.weak(inert(format_args!("Address {}, on {thread}, {stream}", address(block.address.0))));

@@ -12,5 +12,6 @@ pub mod help;
 pub mod lanes;
 pub mod leaks;
 pub mod ledger;
+pub mod savings;
 pub mod toolbar;
 pub mod welcome;

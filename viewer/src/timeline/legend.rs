@@ -62,6 +62,7 @@ pub fn tooltip_ui(
     ui: &mut Ui,
     layers: &Layers,
     column: usize,
+    dead: Option<vramtrace_format::Bytes>,
     ledgers: &[Ledger],
     clock: vramtrace_format::Clock,
 ) {
@@ -86,6 +87,12 @@ pub fn tooltip_ui(
             widgets::swatch(ui, band.colour);
             ui.add(Label::new(format!("{qualifier}{}  {}", bytes(size), inert(&band.label))).extend());
         });
+    }
+    if let Some(dead) = dead {
+        ui.add(
+            Label::new(format!("{} of it is dead: before its first use, or after its last", bytes(dead)))
+                .extend(),
+        );
     }
     if let Some(process) = ledgers
         .iter()

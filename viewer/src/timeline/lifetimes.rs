@@ -1,6 +1,6 @@
 //! Single allocations as bars, once there are few enough in view.
 
-use egui::{Pos2, Rect, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
+use egui::{Color32, Painter, Pos2, Rect, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
 use vramtrace_analysis::explore::Allocation;
 use vramtrace_text::words::{bytes, counted, inert};
 
@@ -12,6 +12,8 @@ use crate::widgets;
 pub const MAX_CALLS: usize = 600;
 const MAX_LANE_HEIGHT: f32 = 16.0;
 const MIN_BAR_WIDTH: f32 = 2.0;
+/// A block that is used more often has only its latest uses marked.
+const MAX_USES: usize = 2000;
 
 /// Returns the block at `pointer`.
 pub fn show(
@@ -58,6 +60,7 @@ pub fn show(
             let name = scene.exploration.sites.get(site).short_label();
             widgets::bar_label(ui, &painter, bar, &name, &bytes(block.size), scene.colour(site));
         }
+        mark_uses(&painter, bar, plot, scene, block);
         let is_hovered =
             hovered.is_none() && pointer.is_some_and(|pointer| bar.expand2(vec2(1.0, 0.5)).contains(pointer));
         if is_hovered || scene.selected.block == Some(*block) {
@@ -73,6 +76,17 @@ pub fn show(
     hovered
 }
 
+fn mark_uses(painter: &Painter, bar: Rect, plot: &Plot, scene: &Scene<'_>, block: &Allocation) {
+    let uses = scene.exploration.uses(scene.selected.place, block).into_iter().flatten().take(MAX_USES);
+    let mut places: Vec<_> =
+        uses.map(|used| plot.x(used.time).round()).filter(|x| plot.rect.x_range().contains(*x)).collect();
+    places.dedup();
+    for x in places {
+        let mark = Rect::from_x_y_ranges(x - 1.0..=x + 1.0, bar.y_range());
+        painter.rect(mark, 0.0, Color32::BLACK, Stroke::new(0.5, Color32::WHITE), StrokeKind::Outside);
+    }
+}
+
 pub fn tooltip_ui(ui: &mut Ui, scene: &Scene<'_>, block: &Allocation) {
     ui.strong(inert(
         scene.exploration.sites.get(scene.exploration.sites.of_stack(block.origin.stack)).description(),
@@ -85,4 +99,5 @@ pub fn tooltip_ui(ui: &mut Ui, scene: &Scene<'_>, block: &Allocation) {
         bytes(block.size),
         widgets::moment(scene.clock(), block.start)
     ));
+    scene.uses_in_words(block).into_iter().for_each(|uses| _ = ui.label(uses));
 }

@@ -191,8 +191,10 @@ impl Timeline {
         } else if let Some(pointer) = pointer.filter(|pointer| plot.rect.contains(*pointer)) {
             let column = columns.index_at(&plot, pointer.x);
             let time = columns.slices[column].and_then(|slice| slice.time).unwrap_or(columns.edges[column]);
+            let dead =
+                columns.slices[column].map(|slice| slice.dead).filter(|dead| dead.0 > 0 && !self.by_ledger);
             if response
-                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, &ledgers, clock))
+                .on_hover_ui_at_pointer(|ui| legend::tooltip_ui(ui, &layers, column, dead, &ledgers, clock))
                 .clicked()
             {
                 scene.next.focus = Focus::At(time);
@@ -351,6 +353,11 @@ impl Timeline {
     ) -> Vec<Curve> {
         let is_in_view = |size: Bytes| size.0 > 0 && (plot.bottom..=plot.top).contains(&(size.0 as f64));
         let (painter, mut curves) = (ui.painter_at(plot.rect), Vec::new());
+        if !self.by_ledger
+            && let Some(stroke) = overlays::dead_memory(ui, plot, columns)
+        {
+            curves.push(Curve { label: "dead above this", is_in_view: true, stroke });
+        }
         if let Some(last) = ledgers.iter().rfind(|ledger| self.nvml_figure()(ledger).is_some()) {
             let label = match last.process_basis {
                 _ if self.shows_reserved => "reserved by PyTorch",

@@ -46,6 +46,25 @@ pub fn readings(
     }
 }
 
+/// Veils as much of the top of each column as is dead, whichever bands it is in. Returns the stroke of its lower
+/// edge, if any is in view.
+pub fn dead_memory(ui: &Ui, plot: &Plot, columns: &Columns) -> Option<Stroke> {
+    let (painter, mut veil) = (ui.painter_at(plot.rect), egui::Mesh::default());
+    let needed = |index: usize| columns.slices[index].map(|slice| slice.total() - slice.dead);
+    for (index, slice) in columns.slices.iter().enumerate() {
+        if let Some(slice) = slice.filter(|slice| slice.dead.0 > 0) {
+            let across = columns.left_of(plot, index)..=columns.left_of(plot, index + 1);
+            let rect =
+                Rect::from_x_y_ranges(across, plot.y(slice.total())..=plot.y(slice.total() - slice.dead));
+            veil.add_colored_rect(rect, ui.visuals().extreme_bg_color.gamma_multiply(0.7));
+        }
+    }
+    let stroke = (!veil.is_empty()).then(|| Stroke::new(1.0, theme::alarm(ui)))?;
+    painter.add(veil);
+    levels(&painter, plot, columns, needed, stroke);
+    Some(stroke)
+}
+
 /// One level for each column.
 pub fn levels(
     painter: &Painter,

@@ -20,7 +20,7 @@ impl Explorer {
     pub fn new(rules: OwnershipRules) -> Self {
         Self {
             rules,
-            replay: Replay::default(),
+            replay: Replay::with_moments([]),
             indexer: Indexer::default(),
             sites: Sites::default(),
             offset: None,
@@ -29,7 +29,7 @@ impl Explorer {
 
     /// Begins at the start of a file again. Sites keep their IDs and colours.
     pub fn restart(&mut self) {
-        (self.replay, self.indexer) = Default::default();
+        (self.replay, self.indexer) = (Replay::with_moments([]), Indexer::default());
     }
 
     pub fn feed(&mut self, item: Item) {

@@ -81,7 +81,7 @@ impl Exploration {
             FindingKind::Leak | FindingKind::Inconclusive if site.is_some() => {
                 site.and_then(|site| self.last_allocation(place, site))
             }
-            FindingKind::Peak | FindingKind::ClosedSlabs => None,
+            FindingKind::Peak | FindingKind::Savings | FindingKind::ClosedSlabs => None,
             _ => summary.readings.last_with_context.map(|reading| reading.time),
         };
         time.map_or(Focus::Peak, Focus::At)

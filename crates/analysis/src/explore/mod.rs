@@ -14,6 +14,7 @@ mod rows;
 mod sites;
 mod stacking;
 mod track;
+mod uses;
 
 pub use call_tree::{CallNode, CallTree};
 pub use detail::Detail;

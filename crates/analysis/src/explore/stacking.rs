@@ -38,6 +38,8 @@ pub struct Slice {
     /// whatever came and went is in the last.
     pub time: Option<Nanos>,
     pub bytes: [Bytes; BANDS],
+    /// How much of that has not been used yet, or will not be again. Zero without uses.
+    pub dead: Bytes,
 }
 
 impl Slice {
@@ -111,6 +113,8 @@ impl Stacking {
     pub fn slices(&self, edges: &[Nanos]) -> Vec<Option<Slice>> {
         let (track, exact_from) = (self.exploration.track(self.place), self.exploration.exact_from());
         let positions: Vec<_> = edges.iter().map(|edge| track.position_at(*edge)).collect();
+        let savings =
+            self.exploration.memory(self.place).and_then(|memory| memory.held.as_ref()?.savings.as_ref());
         let slice = |(span, positions): (&[Nanos], &[usize])| match span[0] {
             from if from > self.exploration.recording.duration => None,
             from if from < exact_from => self.coarse_slice(from, span[1]),
@@ -121,6 +125,7 @@ impl Stacking {
                 Some(Slice {
                     time: Some(time),
                     bytes: self.replay(self.levels[group], group * GROUP_LENGTH..position),
+                    dead: savings.map_or(Bytes(0), |savings| savings.dead_after(position)),
                 })
             }
         };
@@ -136,7 +141,7 @@ impl Stacking {
             .list
             .partition_point(|window| window.start <= from)
             .checked_sub(1);
-        let mut slice = Slice { time: None, bytes: [Bytes(0); BANDS] };
+        let mut slice = Slice { time: None, bytes: [Bytes(0); BANDS], dead: Bytes(0) };
         for (band, floors) in slice.bytes.iter_mut().zip(&self.floors) {
             *band = window.and_then(|window| floors.get(window)).copied().unwrap_or_default();
         }

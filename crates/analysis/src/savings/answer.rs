@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use vramtrace_format::{Bytes, Holding, Nanos};
 
+use crate::replay::Position;
 use crate::{Site, Unlogged, Unseen};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,8 +19,8 @@ pub struct Savings {
     pub withheld: Vec<Withheld>,
     /// If so, there is no advice at all.
     pub unlogged: Option<Unlogged>,
-    /// From each time on, how much is live before its first use or after its last.
-    pub(super) dead: Arc<[(Nanos, Bytes)]>,
+    /// From each change on, how much is live before its first use or after its last.
+    pub(super) dead: Arc<[(Position, Bytes)]>,
 }
 
 /// The easiest to make first.
@@ -49,6 +50,10 @@ pub struct Saving {
     pub peak_so_far: Option<Bytes>,
     /// What it frees at the highest moment at which it frees anything.
     pub blocks: Holding,
+    /// That moment.
+    pub time: Nanos,
+    /// The allocation of the largest of those blocks.
+    pub(crate) allocation: Position,
     /// The use after which they are idle, if they have had one.
     pub used_at: Option<Site>,
     /// The function that is called there, if the line goes on to allocate after that call.
@@ -90,13 +95,10 @@ impl Savings {
         self.withheld.iter().map(|withheld| withheld.blocks.bytes).sum()
     }
 
-    pub fn has_dead_memory(&self) -> bool {
-        !self.dead.is_empty()
-    }
-
-    /// What is live at `time`, and has not been used yet or will not be again. Only what has advice counts.
-    pub fn dead_at(&self, time: Nanos) -> Bytes {
-        self.dead[..self.dead.partition_point(|(from, _)| *from <= time)]
+    /// What is live after this many changes, and has not been used yet or will not be again. Only what has advice
+    /// counts.
+    pub(crate) fn dead_after(&self, changes: usize) -> Bytes {
+        self.dead[..self.dead.partition_point(|(from, _)| *from < changes)]
             .last()
             .map_or(Bytes(0), |(_, dead)| *dead)
     }

@@ -147,10 +147,8 @@ impl<'a> Search<'a> {
         let mut withheld: Vec<_> = withheld.collect();
         withheld.sort_by_key(|withheld| Reverse(withheld.blocks.bytes));
         let dead = absences(changes.iter().flatten().filter(|span| span.kind != SavingKind::IdleAcrossPeak));
-        let dead = dead
-            .into_iter()
-            .filter_map(|(position, dead)| Some((self.log.changes.get(position)?.time, dead)));
-        Savings { list, later, least_peak, withheld, unlogged: None, dead: dead.collect() }
+
+        Savings { list, later, least_peak, withheld, unlogged: None, dead: dead.into() }
     }
 
     fn height(&self, span: &Span<'_>) -> (Bytes, Bytes) {
@@ -200,6 +198,8 @@ impl<'a> Search<'a> {
             bytes: self.peak - self.levels.peak_without(spans),
             peak_so_far: None,
             blocks,
+            time: self.log.changes[moment].time,
+            allocation: highest.life.born(),
             used_at: after.map(|call| site(call.line())),
             within_line: after.filter(goes_on).and_then(callee),
             until: before.map(|call| call.line()).or(freed_at).map(site),

@@ -18,6 +18,12 @@ pub fn advice(saving: &Saving) -> String {
     format!("{} {}, {gain}.", observation(saving), change(saving))
 }
 
+/// The line that makes the blocks and the one that last uses them, with their numbers.
+pub fn source_lines(saving: &Saving) -> impl Iterator<Item = (u32, &str)> {
+    let used_at = saving.used_at.as_ref().filter(|used_at| **used_at != saving.site);
+    [&saving.site].into_iter().chain(used_at).filter_map(|site| site.line.zip(site.source_text.as_deref()))
+}
+
 pub fn least_peak(peak: Bytes, savings: &Savings) -> String {
     format!("With all the savings, the peak falls from {} to {}.", bytes(peak), exactly(savings.least_peak))
 }

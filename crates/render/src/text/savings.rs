@@ -43,10 +43,5 @@ pub fn section(page: &mut Page, peak: Bytes, all: &Savings, top: usize) {
 
 fn saving(page: &mut Page, saving: &Saving, size: Bytes) {
     page.hanging(&format!("{:>13}  ", bytes(size)), savings::advice(saving));
-    let used_at = saving.used_at.as_ref().filter(|used_at| **used_at != saving.site);
-    for site in [&saving.site].into_iter().chain(used_at) {
-        if let Some((line, text)) = site.line.zip(site.source_text.as_ref()) {
-            page.line(format_args!("{line:>14} │ {text}"));
-        }
-    }
+    savings::source_lines(saving).for_each(|(line, text)| page.line(format_args!("{line:>14} │ {text}")));
 }

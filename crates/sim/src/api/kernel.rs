@@ -66,7 +66,7 @@ exports! {
         out.set_with(|| sim.load_module(unsafe { images::in_memory(image) }))
     }
     fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>) |sim| {
-        let parameter = *parameters(sim, function).ok_or(Error::NotSupported)?.get(index).ok_or(Error::InvalidValue)?;
+        let parameter = *parameters(sim, function).ok_or(Error::NotFound)?.get(index).ok_or(Error::InvalidValue)?;
         // The size is optional.
         let _ = size.set(parameter.size);
         offset.set(parameter.offset)
