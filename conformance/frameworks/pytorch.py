@@ -9,6 +9,7 @@ import os
 import select
 import sys
 import threading
+from pathlib import Path
 
 import torch
 from segments import summarise
@@ -194,6 +195,23 @@ def write_truth():
         truth |= summarise(torch.cuda.memory._snapshot()["segments"])
     with open("truth.json", "w") as file:
         json.dump(truth, file)
+
+
+def llama(tokens, source=None):
+    """One prompt through transformers' Llama, or through an edited copy of its `source`."""
+    import transformers
+    from transformers.models.llama import modeling_llama
+
+    if source:
+        exec(compile(Path(source).read_text(), source, "exec"), vars(modeling_llama))
+    config = transformers.LlamaConfig(
+        hidden_size=1024, intermediate_size=4096, num_hidden_layers=3, num_attention_heads=16, num_key_value_heads=4,
+        vocab_size=8000, max_position_embeddings=8192, attn_implementation="eager",
+    )  # fmt: skip
+    with torch.device("cuda"), torch.inference_mode():
+        model = modeling_llama.LlamaForCausalLM(config)
+        model(torch.zeros(1, int(tokens), dtype=torch.long))
+    write_truth()
 
 
 def report_and_keep(_tensors):

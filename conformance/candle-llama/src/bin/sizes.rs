@@ -17,14 +17,14 @@ fn load(model: &str, device: &Device) -> Result<Serve> {
             Box::new(move |tokens| model.forward(tokens, 0, &mut cache.clone()))
         }
         "mixtral" => {
-            // Mixtral-8x7B's, with 4 of its 32 layers.
+            // Mixtral-8x7B's, with 2 of its 32 layers. candle runs it only in f32.
             let config = serde_json::json!({
-                "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 4,
+                "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 2,
                 "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_act": "silu",
                 "max_position_embeddings": 32768, "rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": 4096,
                 "num_experts_per_tok": 2, "num_local_experts": 8, "use_flash_attn": false,
             });
-            let model = mixtral::Model::new(&serde_json::from_value(config)?, weights)?;
+            let model = mixtral::Model::new(&serde_json::from_value(config)?, weights.to_dtype(DType::F32))?;
             Box::new(move |tokens| model.clone().forward(tokens, 0))
         }
         _ => {

@@ -6,7 +6,7 @@ use vramtrace_format::{Bytes, Holding, PlaceSummary, StackSummary, Tag};
 
 use crate::finding::{Fact, Passing, PassingPath, Peak};
 use crate::site_index::SiteIndex;
-use crate::{HeapReport, Held, Recording, leaks};
+use crate::{HeapReport, Held, Recording, Saving, leaks};
 
 /// The passing part is worth a word from one part in this many of the peak.
 const PASSING_DIVISOR: u64 = 100;
@@ -33,7 +33,9 @@ pub fn describe(
 }
 
 pub fn savings(held: &Held) -> Option<Fact> {
-    let savings = held.savings.as_ref().filter(|savings| savings.first().is_some())?;
+    // A leak has a finding already.
+    let is_a_leak = |saving: &Saving| held.verdicts.growing().any(|leak| leak.site.key() == saving.site.key());
+    let savings = held.savings.as_ref().filter(|savings| savings.first().is_some_and(|first| !is_a_leak(first)))?;
     Some(Fact::Savings { peak: held.peak.bytes, savings: Box::new(savings.clone()) })
 }
 

@@ -39,8 +39,8 @@ pub fn settle(judge: &Judge<'_>, judgement: Judgement, stacks: &[&StackSummary],
     // What the block's own request did with it is long over by the middle of its life.
     let is_read_again = |life: &&&Life| {
         let mut lately =
-            log.uses_of(life).take_while(|(index, _)| *index > end.midpoint(life.uses_before as usize));
-        lately.any(|(_, used)| used.access != Access::Write)
+            log.uses_of(life).take_while(|used| used.number() > end.midpoint(life.uses_before as usize));
+        lately.any(|used| used.access != Access::Write)
     };
     let (blocks, read_again) = (old.len(), old.iter().filter(is_read_again).count());
     let reread = Some(Reread { blocks: blocks as u64, read_again: read_again as u64 });

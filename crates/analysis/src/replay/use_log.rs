@@ -89,6 +89,7 @@ pub struct Used {
     pub stack: StackId,
     pub(crate) thread: ThreadId,
     position: u32,
+    number: u32,
     /// The same block's use before.
     previous: Option<u32>,
 }
@@ -111,21 +112,26 @@ impl Life {
 }
 
 impl Used {
+    /// Its place among the heap's uses.
+    pub(crate) fn number(&self) -> usize {
+        self.number as usize
+    }
+
     pub(crate) fn position(&self) -> Position {
         self.position as Position
     }
 }
 
 impl HeapLog {
-    /// The latest first, each with its position among the heap's uses.
-    pub(crate) fn uses_of(&self, life: &Life) -> impl Iterator<Item = (usize, &Used)> {
+    /// The latest first.
+    pub(crate) fn uses_of(&self, life: &Life) -> impl Iterator<Item = &Used> {
         let indices = std::iter::successors(life.last_use, |index| self.uses[*index as usize].previous);
-        indices.map(|index| (index as usize, &self.uses[index as usize]))
+        indices.map(|index| &self.uses[index as usize])
     }
 
     /// Of the block with this number, the latest first.
     pub fn uses_of_block(&self, number: usize) -> impl Iterator<Item = &Used> {
-        self.lives.get(number).into_iter().flat_map(|life| self.uses_of(life)).map(|(_, used)| used)
+        self.lives.get(number).into_iter().flat_map(|life| self.uses_of(life))
     }
 
     pub(crate) fn allocation(&self, life: &Life) -> &LevelChange {
@@ -242,9 +248,10 @@ impl UseLog {
         if let Some(why) = unseen {
             life.unseen.get_or_insert((why, stack));
         } else {
-            let previous = life.last_use.replace(heap.uses.len() as u32);
+            let number = heap.uses.len() as u32;
+            let previous = life.last_use.replace(number);
             let position = heap.changes.len() as u32;
-            heap.uses.push(Used { time: tally.time(), access, stack, thread, position, previous });
+            heap.uses.push(Used { time: tally.time(), access, stack, thread, position, number, previous });
         }
     }
 }

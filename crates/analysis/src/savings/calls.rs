@@ -8,10 +8,13 @@ use std::ops::Range;
 use vramtrace_format::ThreadId;
 
 use super::paths::{Call, Path, Paths};
-use crate::replay::{HeapLog, Position};
+use crate::replay::{HeapLog, Position, Used};
 
 /// The threads that can have made a call. The others' allocations say nothing of it.
 pub type Threads = [ThreadId; 3];
+
+/// A call's first or last use is looked for among this many. Past that, it is taken to last until the next change.
+const MAX_USES_SEARCHED: usize = 64;
 
 pub struct Calls<'a> {
     log: &'a HeapLog,
@@ -59,6 +62,33 @@ impl<'a> Calls<'a> {
             })
         });
         found.start..found.end.max(self.extent(call, threads, round.end).end)
+    }
+
+    /// How many uses the heap has had, at most, when the call that made `used` returns at `end`.
+    pub fn uses_by_end(&self, call: Call<'_>, threads: Threads, used: &Used, end: Position) -> usize {
+        let from = self.log.uses.partition_point(|other| other.position() < end).max(used.number() + 1);
+        let later = self.log.uses[from..].iter().take(MAX_USES_SEARCHED);
+        self.first_outside(call, threads, later, end).map_or(usize::MAX, Used::number)
+    }
+
+    /// How many it has had, at least, when that call begins at `start`.
+    pub fn uses_before(&self, call: Call<'_>, threads: Threads, used: &Used, start: Position) -> usize {
+        let to = self.log.uses.partition_point(|other| other.position() <= start).min(used.number());
+        let earlier = self.log.uses[..to].iter().rev().take(MAX_USES_SEARCHED);
+        self.first_outside(call, threads, earlier, start).map_or(0, |outside| outside.number() + 1)
+    }
+
+    fn first_outside<'b>(
+        &self,
+        call: Call<'_>,
+        threads: Threads,
+        mut uses: impl Iterator<Item = &'b Used>,
+        position: Position,
+    ) -> Option<&'b Used> {
+        uses.find(|used| {
+            used.position() != position
+                || threads.contains(&used.thread) && !call.is_made_by(self.paths.of(used.stack))
+        })
     }
 
     /// Whether the call's line allocates more after the call, which has returned at `end`.

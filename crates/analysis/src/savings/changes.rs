@@ -8,7 +8,7 @@ use vramtrace_format::{Access, Bytes, Holding, PlaceSummary, StackId};
 use super::levels::{Levels, absences};
 use super::paths::{Call, Line, Path, Paths};
 use super::siblings::Siblings;
-use super::spans::{Span, SpanFinder};
+use super::spans::{Repeats, Span, SpanFinder};
 use super::{Saving, SavingKind, Savings, WhyWithheld, Withheld, variable};
 use crate::replay::{HeapLog, Life, Position};
 use crate::site_index::SiteIndex;
@@ -55,7 +55,7 @@ struct Search<'a> {
     paths: &'a Paths,
     finder: SpanFinder<'a>,
     siblings: Siblings<'a>,
-    levels: Levels,
+    levels: Levels<'a>,
     peak: Bytes,
     at_peak: Position,
     /// With the size of the largest block, and the call that is to blame for it.
@@ -97,17 +97,27 @@ impl<'a> Search<'a> {
                 changes[position].push(span);
             }
         }
-        changes.retain(|spans| {
-            let first = &spans[0];
-            let line =
-                first.after.or(first.before).map_or(first.allocation[first.origin], |call| call.line());
-            let (can_be_made, is_safe) = (self.paths.can_be_edited(line), self.siblings.allow(first));
-            for span in spans.iter().filter(|_| can_be_made && !is_safe) {
-                self.withhold_span(span, WhyWithheld::Siblings, log.allocation(span.life).stack);
-            }
-            can_be_made && is_safe
-        });
+        changes.iter_mut().for_each(|spans| self.keep_safe(spans));
+        changes.retain(|spans| !spans.is_empty());
         changes
+    }
+
+    /// `spans` are those of one change.
+    fn keep_safe(&mut self, spans: &mut Vec<Span<'a>>) {
+        let first = &spans[0];
+        let line = first.after.or(first.before).map_or(first.allocation[first.origin], |call| call.line());
+        if !self.paths.can_be_edited(line) {
+            return spans.clear();
+        }
+        // The change has to wait for the widest loop, and where that ends is known only of the blocks that it repeats.
+        let widest = spans.iter().map(|span| span.repeats).max().filter(|_| self.siblings.allow(first));
+        spans.retain(|span| {
+            let is_safe = Some(span.repeats) == widest;
+            if !is_safe {
+                self.withhold_span(span, WhyWithheld::Siblings, self.log.allocation(span.life).stack);
+            }
+            is_safe && !span.changes.is_empty()
+        });
     }
 
     fn withhold_span(&mut self, span: &Span<'_>, why: WhyWithheld, call: StackId) {
@@ -133,6 +143,18 @@ impl<'a> Search<'a> {
         let is_notable =
             |saving: &Saving| saving.blocks.bytes.0 >= (self.peak - least_peak).0 / LATER_DIVISOR;
         tried.retain(|(saving, _)| saving.bytes.0 > 0 || is_notable(saving));
+        // Of those that do nothing by themselves, the smallest go if the others do as well without them.
+        let with_listed = self.levels.peak_without(tried.iter().flat_map(|(_, spans)| *spans));
+        for index in (0..tried.len()).rev().take(MAX_RUNNING_TOTALS) {
+            let others = tried
+                .iter()
+                .enumerate()
+                .filter(|(other, _)| *other != index)
+                .flat_map(|(_, (_, spans))| *spans);
+            if tried[index].0.bytes.0 == 0 && self.levels.peak_without(others) == with_listed {
+                tried.remove(index);
+            }
+        }
         for count in 1..=tried.len().min(MAX_RUNNING_TOTALS) {
             let so_far = tried[..count].iter().flat_map(|(_, spans)| *spans);
             tried[count - 1].0.peak_so_far = Some(self.levels.peak_without(so_far));
@@ -157,10 +179,14 @@ impl<'a> Search<'a> {
 
     /// `highest` is one of `spans`, and stands for them.
     fn describe(&self, highest: &Span<'a>, spans: &[Span<'a>]) -> Saving {
-        let Span { kind, allocation, origin, after, before, freed_at, is_in_loop, .. } = *highest;
+        let Span { kind, allocation, origin, after, before, freed_at, .. } = *highest;
+let is_in_loop = highest.repeats != Repeats::No;
         let site = |line: Line| self.paths.site(line).clone();
-        let moment =
-            highest.changes.clone().max_by_key(|position| self.log.changes[*position].level).unwrap_or(0);
+        let moment = highest
+            .changes
+            .clone()
+            .max_by_key(|position| self.levels.highest(*position..position + 1))
+            .unwrap_or(0);
         let mut blocks = Holding::default();
         spans
             .iter()
@@ -171,14 +197,14 @@ impl<'a> Search<'a> {
         let is_temporary = freed_at == Some(allocation[origin]);
         let made_at = site(allocation[origin]);
         let callee = |call: Call<'_>| {
-            let mut uses = self.log.uses_of(highest.life).map(|(_, used)| self.paths.of(used.stack));
+            let mut uses = self.log.uses_of(highest.life).map(|used| self.paths.of(used.stack));
             uses.find(|path| call.contains(path))
                 .and_then(|path| self.paths.site(path[call.path.len()]).function_name())
         };
         let goes_on =
             |call: &Call<'_>| !is_in_loop && self.finder.calls.allocates_after(*call, highest.changes.start);
         let is_written =
-            |span: &Span<'_>| self.log.uses_of(span.life).all(|(_, used)| used.access == Access::Write);
+            |span: &Span<'_>| self.log.uses_of(span.life).all(|used| used.access == Access::Write);
         let own = allocation[..=origin].iter().rfind(|line| self.paths.site(**line).is_own);
         Saving {
             kind,

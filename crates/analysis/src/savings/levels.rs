@@ -7,22 +7,56 @@ use vramtrace_format::Bytes;
 use super::spans::Span;
 use crate::replay::{HeapLog, Position};
 
-/// A tree of maxima. Its second half is the levels themselves.
-pub struct Levels(Vec<Bytes>);
+pub struct Levels<'a> {
+    log: &'a HeapLog,
+    /// A tree of maxima. Its second half has the level after each allocation, and zero for a free.
+    tree: Vec<Bytes>,
+}
 
-impl Levels {
-    pub fn new(log: &HeapLog) -> Self {
-        let mut tree = vec![Bytes(0); log.changes.len()];
-        tree.extend(log.changes.iter().map(|change| change.level));
+/// An end of a span. Between two changes, the uses put them in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    position: Position,
+    uses_before: usize,
+    turn: Turn,
+    size: Bytes,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Leaves,
+    Returns,
+    /// The recorded levels lose it too.
+    IsFreed,
+}
+
+impl Edge {
+    fn both(span: &Span<'_>) -> [Self; 2] {
+        let edge = |position, uses_before, turn| Self { position, uses_before, turn, size: span.life.size };
+        [
+            edge(span.changes.start, span.leaves_after_uses, Turn::Leaves),
+            match span.returns_after_uses {
+                Some(uses) => edge(span.changes.end + 1, uses, Turn::Returns),
+                None => edge(span.changes.end, usize::MAX, Turn::IsFreed),
+            },
+        ]
+    }
+}
+
+impl<'l> Levels<'l> {
+    pub fn new(log: &'l HeapLog) -> Self {
+        let mut tree = vec![Bytes(0); 2 * log.changes.len()];
+        log.lives.iter().for_each(|life| tree[log.changes.len() + life.born()] = log.allocation(life).level);
         (1..log.changes.len()).rev().for_each(|node| tree[node] = tree[2 * node].max(tree[2 * node + 1]));
-        Self(tree)
+        Self { log, tree }
     }
 
+    /// After any allocation among them.
     pub fn highest(&self, changes: Range<Position>) -> Bytes {
         let (mut from, mut to, mut highest) =
             (changes.start + self.count(), changes.end + self.count(), Bytes(0));
         while from < to {
-            highest = highest.max(self.0[from]).max(self.0[to - 1]);
+            highest = highest.max(self.tree[from]).max(self.tree[to - 1]);
             (from, to) = (from.div_ceil(2), to / 2);
         }
         highest
@@ -30,16 +64,21 @@ impl Levels {
 
     /// The peak of the same run, had no block been live during its span.
     pub fn peak_without<'a, 'b: 'a>(&self, spans: impl IntoIterator<Item = &'a Span<'b>>) -> Bytes {
+        let mut edges: Vec<_> = spans.into_iter().flat_map(Edge::both).collect();
+        edges.sort_unstable();
         let (mut peak, mut from, mut absent) = (Bytes(0), 0, Bytes(0));
-        for (to, next) in absences(spans).into_iter().chain([(self.count(), Bytes(0))]) {
-            peak = peak.max(self.highest(from..to) - absent);
-            (from, absent) = (to, next);
+        for Edge { position, turn, size, .. } in edges {
+            peak = peak.max(self.highest(from..position) - absent);
+            (from, absent) = (position, if turn == Turn::Leaves { absent + size } else { absent - size });
+            if turn == Turn::Returns {
+                peak = peak.max(self.log.changes[position - 1].level - absent);
+            }
         }
-        peak
+        peak.max(self.highest(from..self.count()))
     }
 
     fn count(&self) -> usize {
-        self.0.len() / 2
+        self.log.changes.len()
     }
 }
 

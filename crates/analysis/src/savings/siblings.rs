@@ -33,9 +33,9 @@ impl<'a> Siblings<'a> {
         for life in &log.lives {
             let courses = by_stack.entry(log.allocation(life).stack).or_default();
             let is_unseen = life.unseen.is_some_and(|(why, _)| why != Unseen::Interrupted);
-            let last = log.uses_of(life).next().map(|(_, used)| used.stack).filter(|_| !is_unseen);
+            let last = log.uses_of(life).next().map(|used| used.stack).filter(|_| !is_unseen);
             let (mut first, mut first_read) = (None, None);
-            for (_, used) in log.uses_of(life) {
+            for used in log.uses_of(life) {
                 courses.uses.insert((used.stack, last));
                 first = Some(used.stack);
                 first_read = first.filter(|_| used.access != Access::Write).or(first_read);

@@ -23,6 +23,9 @@ pub struct Span<'a> {
     pub kind: SavingKind,
     /// The changes whose levels would not have the block.
     pub changes: Range<Position>,
+    /// How many uses the heap has had when it goes, and when it comes back. That is after one more change.
+    pub leaves_after_uses: usize,
+    pub returns_after_uses: Option<usize>,
     /// The block's allocation, and the depth of the line that makes it for its holder.
     pub allocation: &'a Path,
     pub origin: Depth,
@@ -32,7 +35,16 @@ pub struct Span<'a> {
     pub freed_at: Option<Line>,
     /// It is freed as the function of `after` returns.
     pub is_freed_on_return: bool,
-    pub is_in_loop: bool,
+    pub repeats: Repeats,
+}
+
+/// Whether the call that bounds a span uses the block more than once, and so the span begins or ends with a loop.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Repeats {
+    No,
+    InLoop,
+    /// As a cache's entries are.
+    InLoopThatMadeIt,
 }
 
 pub struct SpanFinder<'a> {
@@ -61,7 +73,7 @@ impl<'a> SpanFinder<'a> {
     pub fn find(&mut self, life: &'a Life, spans: &mut Vec<Span<'a>>) -> bool {
         let (log, paths) = (self.log, self.paths);
         self.uses.clear();
-        self.uses.extend(log.uses_of(life).map(|(_, used)| used));
+        self.uses.extend(log.uses_of(life));
         self.uses.reverse();
         let subject = Subject {
             life,
@@ -72,7 +84,9 @@ impl<'a> SpanFinder<'a> {
         if subject.allocation.is_empty() || self.uses.iter().any(|used| paths.of(used.stack).is_empty()) {
             return false;
         }
-        let mut add = |span: Option<Span<'a>>| spans.extend(span.filter(|span| !span.changes.is_empty()));
+        // An empty one still shows that the same code's other blocks must stay for the loop.
+        let counts = |span: &Span<'a>| !span.changes.is_empty() || span.repeats != Repeats::No;
+        let mut add = |span: Option<Span<'a>>| spans.extend(span.filter(counts));
         if self.uses.is_empty() {
             add(Some(self.never_used(&subject)));
             return true;
@@ -115,17 +129,26 @@ impl<'a> SpanFinder<'a> {
             return None;
         }
         let mut start = self.calls.extent(call, threads, first.position());
-        let again = self.uses[fills + 1..].iter().find(|used| self.is_another_round(call, used, &start));
+        let again = self.uses[fills + 1..].iter().rfind(|used| self.is_another_round(call, used, &start));
         if let Some(again) = again {
             start = self.calls.extent_of_loop(call, threads, first.position()..again.position());
         }
-        // The level before the call stays, as it stands for the moment of the new allocation.
         let span = subject.span(
             SavingKind::AllocatedEarly,
             subject.life.born()..start.start.saturating_sub(1),
             depth,
         );
-        Some((Span { before: Some(call), is_in_loop: again.is_some(), ..span }, fills))
+        let returns =
+            if again.is_some() { 0 } else { self.calls.uses_before(call, threads, first, start.start) };
+        Some((
+            Span {
+                before: Some(call),
+                returns_after_uses: Some(returns),
+                repeats: if again.is_some() { Repeats::InLoop } else { Repeats::No },
+                ..span
+            },
+            fills,
+        ))
     }
 
     fn idle_after(&mut self, subject: &Subject<'a>, index: usize) -> Option<Span<'a>> {
@@ -143,20 +166,32 @@ impl<'a> SpanFinder<'a> {
         (changes.len() * MAX_CALL_PER_PAUSE >= working.len()).then(|| Span {
             after: Some(after),
             before: Some(before),
+            leaves_after_uses: self.calls.uses_by_end(
+                after,
+                self.threads(subject, earlier),
+                earlier,
+                working.end,
+            ),
+            returns_after_uses: Some(self.calls.uses_before(
+                before,
+                self.threads(subject, later),
+                later,
+                next.start,
+            )),
             ..subject.span(SavingKind::IdleAcrossPeak, changes, origin)
         })
     }
 
     fn freed_late(&mut self, subject: &Subject<'a>) -> Option<Span<'a>> {
         let (last, earlier) = self.uses.split_last()?;
-        if last.position() >= subject.end {
+        if last.position() >= subject.end && earlier.is_empty() {
             return None;
         }
         let path = self.paths.of(last.stack);
         let (depth, is_freed_on_return) = self.holder(subject, path);
         let (call, threads) = (Call::new(path, depth), self.threads(subject, last));
         let mut extent = self.calls.extent(call, threads, last.position());
-        let before = earlier.iter().rfind(|used| self.is_another_round(call, used, &extent));
+        let before = earlier.iter().find(|used| self.is_another_round(call, used, &extent));
         if let Some(before) = before {
             extent = self.calls.extent_of_loop(call, threads, before.position()..last.position());
         }
@@ -164,9 +199,18 @@ impl<'a> SpanFinder<'a> {
         let free_depth = parting(path, subject.free).or(subject.free.len().checked_sub(1));
         Some(Span {
             after: Some(call),
+            leaves_after_uses: if before.is_some() {
+                usize::MAX
+            } else {
+                self.calls.uses_by_end(call, threads, last, extent.end)
+            },
             freed_at: free_depth.map(|depth| subject.free[depth]),
             is_freed_on_return,
-            is_in_loop: before.is_some(),
+            repeats: match before {
+                None => Repeats::No,
+                Some(_) if extent.start > subject.life.born() => Repeats::InLoop,
+                Some(_) => Repeats::InLoopThatMadeIt,
+            },
             ..subject.span(SavingKind::FreedLate, extent.end..subject.end, origin)
         })
     }
@@ -203,13 +247,15 @@ impl<'a> Subject<'a> {
             life: self.life,
             kind,
             changes,
+            leaves_after_uses: usize::MAX,
+            returns_after_uses: None,
             allocation: self.allocation,
             origin,
             after: None,
             before: None,
             freed_at: None,
             is_freed_on_return: false,
-            is_in_loop: false,
+            repeats: Repeats::No,
         }
     }
 }

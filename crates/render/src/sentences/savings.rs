@@ -123,14 +123,14 @@ fn observation(saving: &Saving) -> String {
 fn change(saving: &Saving) -> String {
     let it = if is_plural(saving) { "them" } else { "it" };
     let after = match &saving.within_line {
-        _ if saving.is_in_loop => "after that loop".to_owned(),
+        _ if saving.is_in_loop => format!("after the loop that uses {it}"),
         Some(callee) => format!("right after that line's call to {callee}"),
         None if saving.kind == SavingKind::IdleAcrossPeak => "in between".to_owned(),
         None => "there".to_owned(),
     };
     match saving.kind {
         SavingKind::NeverUsed => format!("Do not allocate {it}"),
-        SavingKind::AllocatedEarly if saving.is_in_loop => format!("Allocate {it} just before that loop"),
+        SavingKind::AllocatedEarly if saving.is_in_loop => format!("Allocate {it} just before the loop that uses {it}"),
         SavingKind::AllocatedEarly => format!("Allocate {it} there"),
         SavingKind::IdleAcrossPeak => format!("Move {it} to the host {after}, or make {it} again later"),
         SavingKind::FreedLate => format!("Drop {it} {after}"),

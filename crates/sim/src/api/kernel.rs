@@ -52,6 +52,13 @@ fn launch(
     })
 }
 
+fn describe_parameter(sim: &Simulator, kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>) -> Result {
+    let parameter = *parameters(sim, kernel).ok_or(Error::NotFound)?.get(index).ok_or(Error::InvalidValue)?;
+    // The size is optional.
+    let _ = size.set(parameter.size);
+    offset.set(parameter.offset)
+}
+
 exports! {
     fn cuModuleLoad(out: Out<Handle>, path: *const c_char) |sim| {
         // SAFETY: The caller passes a C string.
@@ -66,10 +73,10 @@ exports! {
         out.set_with(|| sim.load_module(unsafe { images::in_memory(image) }))
     }
     fn cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>) |sim| {
-        let parameter = *parameters(sim, function).ok_or(Error::NotFound)?.get(index).ok_or(Error::InvalidValue)?;
-        // The size is optional.
-        let _ = size.set(parameter.size);
-        offset.set(parameter.offset)
+        describe_parameter(sim, function, index, offset, size)
+    }
+    fn cuKernelGetParamInfo(kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>) |sim| {
+        describe_parameter(sim, kernel, index, offset, size)
     }
     fn cuModuleUnload(module: Handle) |sim| {
         sim.unload_module(module)
