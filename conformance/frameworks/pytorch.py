@@ -208,9 +208,9 @@ def llama(tokens, source=None):
         hidden_size=1024, intermediate_size=4096, num_hidden_layers=3, num_attention_heads=16, num_key_value_heads=4,
         vocab_size=8000, max_position_embeddings=8192, attn_implementation="eager",
     )  # fmt: skip
-    with torch.device("cuda"), torch.inference_mode():
-        model = modeling_llama.LlamaForCausalLM(config)
-        model(torch.zeros(1, int(tokens), dtype=torch.long))
+    model = modeling_llama.LlamaForCausalLM(config).cuda()
+    with torch.inference_mode():
+        model(torch.zeros(1, int(tokens), dtype=torch.long, device="cuda"))
     write_truth()
 
 

@@ -108,7 +108,9 @@ fn memory_hidden_from_the_hooks_is_unexplained_growth() {
 #[test]
 fn skew_between_readings_and_events_is_no_finding() {
     let (_, report, _) = record("", "never_quiet");
-    assert_eq!(finding_kinds(&report), ["no_leaks", "peak"], "{:#}", report["findings"]);
+    // Its pool really does shrink and regrow.
+    let kinds = Vec::from_iter(finding_kinds(&report).into_iter().filter(|kind| *kind != "pool_churn"));
+    assert_eq!(kinds, ["no_leaks", "peak"], "{:#}", report["findings"]);
     assert_eq!(line(&report["devices"][0]["peak_ledger"], "unexplained")["bytes"], 0);
 }
 

@@ -6,7 +6,7 @@ use crate::support::*;
 
 const SOURCE: &str = "sizes.rs";
 const SMALL: &str = "1x64 1x128 1x256 1x384 1x512 1x768 1x1024";
-const GRID: &str = "1x128 1x384 1x1024 2x128 2x384 2x1024 6x128 6x384 6x1024";
+const GRID: &str = "1x128 1x384 1x640 1x1024 2x128 2x384 2x640 2x1024 6x128 6x384 6x640 6x1024";
 
 /// Returns the peak.
 fn record(lab: &Lab, arguments: &str) -> u64 {
@@ -49,7 +49,8 @@ fn a_dry_run_agrees_on_both_sides_of_each_limit() {
         for (side, fits) in [("fits_up_to", true), ("too_large_from", false)] {
             let value = &limit[side];
             let size = if limit["name"] == "batch" { format!("{value}x4096") } else { format!("4x{value}") };
-            let run = lab.sh(&format!("vramtrace simulate --card rtx4090 -- test-program-sizes dense {size}"));
+            let run =
+                lab.sh(&format!("vramtrace simulate --card rtx4090 -- test-program-sizes dense {size}"));
             assert_eq!(run.status.success(), fits, "{size}: {}", run.stderr);
         }
     }
@@ -86,6 +87,11 @@ fn too_few_sizes_and_bad_fits_are_refused() {
         ("dense 1x900 1x950 1x1000 1x1024".to_owned(), "", "too narrow"),
         (format!("dense {SMALL}"), ",batch=8", "batch has 1 recorded value"),
         ("dense 1x128 2x256 4x512 8x1024".to_owned(), ",batch=8", "do not tell the effects"),
+        (
+            "dense 1x128 1x384 1x1024 2x128 2x384 2x1024 6x128 6x384 6x1024".to_owned(),
+            "",
+            "tokens has 3 recorded values",
+        ),
         (format!("padded {SMALL}"), "", "does not follow tokens"),
         (format!("cubic {SMALL}"), "", "does not follow tokens"),
         (format!("long-path {SMALL}"), "", "only at the largest sizes"),
@@ -110,7 +116,10 @@ fn a_request_that_doubles_is_not_hidden_by_the_weights() {
     assert_eq!(status("run.vram --baseline main.vram"), 0);
     assert_eq!(status("run.vram --baseline main.vram --max-step-growth 5%"), 1);
     assert_eq!(status("main.vram --baseline run.vram --max-step-growth 5%"), 0);
-    assert_eq!(["main", "run"].map(|file| status(&format!("{file}.vram --max-step-peak request:80MiB"))), [0, 1]);
+    assert_eq!(
+        ["main", "run"].map(|file| status(&format!("{file}.vram --max-step-peak request:80MiB"))),
+        [0, 1]
+    );
     assert_eq!(status("run.vram --max-step-peak decode:80MiB"), 3);
 
     let step = &lab.json("diff main.vram run.vram")["steps"][0];

@@ -66,7 +66,10 @@ impl Lab {
 
     /// Copies a test program's source here, unless it is here already, and compiles it.
     pub fn compile(&self, source: &str, output: &str, flags: &str) {
-        for file in [source, "driver.h", "kernels.h", "waiting.h"].into_iter().filter(|file| !self.path(file).exists()) {
+        for file in [source, "driver.h", "kernels.h", "waiting.h"]
+            .into_iter()
+            .filter(|file| !self.path(file).exists())
+        {
             fs::copy(Path::new(REPOSITORY).join("tests/programs").join(file), self.path(file)).unwrap();
         }
         self.sh(&format!("cc -O2 -g -Wl,--build-id,--as-needed {source} -o {output} {flags} -pthread -ldl"))

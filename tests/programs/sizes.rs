@@ -25,7 +25,13 @@ fn main() -> Result<()> {
 }
 
 /// The MLP holds the peak up to 2,048 tokens, and attention from there on.
-fn layer(stream: &Arc<CudaStream>, model: &str, batch: usize, tokens: usize, random: &mut fastrand::Rng) -> Result<CudaSlice<u8>> {
+fn layer(
+    stream: &Arc<CudaStream>,
+    model: &str,
+    batch: usize,
+    tokens: usize,
+    random: &mut fastrand::Rng,
+) -> Result<CudaSlice<u8>> {
     let keys = stream.alloc_zeros::<u8>(4096 * batch * tokens)?;
     let scores = match model {
         "padded" => tokens.next_power_of_two().pow(2),

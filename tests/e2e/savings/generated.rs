@@ -24,7 +24,13 @@ fn advice_frees_no_block_before_a_use_and_saves_what_it_promises() {
         for saving in list(&device["savings"]).iter().chain(list(&device["later_savings"])) {
             let Some(changed) = follow(&program, saving) else { continue };
             let expected = (peak - saving["bytes"].as_u64().unwrap(), uses.clone());
-            assert_eq!(run(&lab, &changed, "simulate"), expected, "seed {seed}: {}\n{}", saving["text"], program.source());
+            assert_eq!(
+                run(&lab, &changed, "simulate"),
+                expected,
+                "seed {seed}: {}\n{}",
+                saving["text"],
+                program.source()
+            );
             *followed.entry(saving["kind"].to_string()).or_default() += 1;
         }
     }
@@ -50,13 +56,18 @@ fn follow(program: &Program, saving: &Value) -> Option<Program> {
     let allocation = &program.0[index(saving)];
     let Line::Allocate { block, .. } = *allocation else { panic!("{saving:#}") };
     let (free, is_in_loop) = (&Line::Free(block), saving["is_in_loop"] == true);
-    let ends = |site: &Value| if is_in_loop { program.loop_around(index(site)).unwrap() } else { (index(site), index(site)) };
-    let (after_use, before_next) = (|| (ends(&saving["used_at"]).1 + 1, free), || (ends(&saving["until"]).0, allocation));
+    let ends = |site: &Value| {
+        if is_in_loop { program.loop_around(index(site)).unwrap() } else { (index(site), index(site)) }
+    };
+    let (after_use, before_next) =
+        (|| (ends(&saving["used_at"]).1 + 1, free), || (ends(&saving["until"]).0, allocation));
     let (removed, added) = match saving["kind"].as_str().unwrap() {
         "never_used" => (vec![allocation, free], vec![]),
         "freed_late" => (vec![free], vec![after_use()]),
         "allocated_early" => (vec![allocation], vec![before_next()]),
-        _ if ["used_at", "until"].iter().any(|end| program.loop_around(index(&saving[end])).is_some()) => return None,
+        _ if ["used_at", "until"].iter().any(|end| program.loop_around(index(&saving[end])).is_some()) => {
+            return None;
+        }
         _ => (vec![], vec![after_use(), before_next()]),
     };
     let mut lines = Vec::new();

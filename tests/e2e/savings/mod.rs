@@ -25,7 +25,9 @@ fn at(mark: &str) -> String {
 #[test]
 fn each_kind_of_saving_has_its_lines_and_its_bytes() {
     let (lab, device) = record("each_kind");
-    let row = |saving: &Value| json!([saving["kind"], saving["variable"], saving["bytes"], saving["peak_so_far_bytes"]]);
+    let row = |saving: &Value| {
+        json!([saving["kind"], saving["variable"], saving["bytes"], saving["peak_so_far_bytes"]])
+    };
     assert_eq!(
         Vec::from_iter(list(&device["savings"]).iter().map(row)),
         [
@@ -38,7 +40,9 @@ fn each_kind_of_saving_has_its_lines_and_its_bytes() {
     assert_eq!(device["least_peak_bytes"], 200 * MIB);
     let advice = format!(
         "`input` from {} is last used at {} and dropped at {}. Drop it there, and the peak falls by 20.00 MiB.",
-        at("input"), at("first pass"), at("input freed")
+        at("input"),
+        at("first pass"),
+        at("input freed")
     );
     assert!(lab.text("run.vram").contains(&advice), "{}", lab.text("run.vram"));
 }
@@ -52,7 +56,16 @@ fn another_peak_may_take_over() {
 #[test]
 fn a_block_that_may_be_needed_unseen_gets_no_advice_and_is_counted() {
     assert_eq!(record("nothing_hidden").1["savings"][0]["bytes"], 100 * MIB);
-    let hidden = ["uploaded", "stored", "captured", "exported", "other_stream", "managed", "unknown_call", "interrupted"];
+    let hidden = [
+        "uploaded",
+        "stored",
+        "captured",
+        "exported",
+        "other_stream",
+        "managed",
+        "unknown_call",
+        "interrupted",
+    ];
     for (scenario, reason) in hidden.map(|how| (how, how)).into_iter().chain([("shared_code", "siblings")]) {
         let (lab, device) = record(scenario);
         assert!(device["least_peak_bytes"].as_u64().unwrap() >= 300 * MIB, "{scenario}: {device:#}");
@@ -64,13 +77,20 @@ fn a_block_that_may_be_needed_unseen_gets_no_advice_and_is_counted() {
 #[test]
 fn blocks_that_are_read_again_are_a_cache_and_others_a_leak() {
     let (lab, device) = record("leak");
-    assert_eq!(json!([device["leaks"][0]["verdict"], device["leaks"][0]["reread"]["read_again"]]), json!(["growing", 0]));
+    assert_eq!(
+        json!([device["leaks"][0]["verdict"], device["leaks"][0]["reread"]["read_again"]]),
+        json!(["growing", 0])
+    );
     assert_eq!(finding_kinds(&lab.report("run.vram")), ["leak", "peak"]);
 
     let (lab, device) = record("cache");
     assert!(lab.text("run.vram").contains("A cache, and no leak so far"));
     let advice = list(&device["savings"]).iter().chain(list(&device["later_savings"]));
-    assert_eq!(advice.filter(|saving| saving["kind"] == "freed_late" && saving["is_in_loop"] == false).count(), 0, "{device:#}");
+    assert_eq!(
+        advice.filter(|saving| saving["kind"] == "freed_late" && saving["is_in_loop"] == false).count(),
+        0,
+        "{device:#}"
+    );
 }
 
 #[test]

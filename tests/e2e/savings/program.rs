@@ -10,7 +10,10 @@ const BLOCKS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Line {
-    Allocate { block: usize, size: u64 },
+    Allocate {
+        block: usize,
+        size: u64,
+    },
     Free(usize),
     /// A launch, a copy or a fill.
     Call(String),
@@ -48,7 +51,9 @@ impl Program {
             Line::EndOfLoop => "}\n".to_owned(),
         };
         let body: String = self.0.iter().map(line).collect();
-        format!("#include \"kernels.h\"\nPointer b[999]; Handle g[99]; int main(void) {{ load_kernels();\n{body}}}\n")
+        format!(
+            "#include \"kernels.h\"\nPointer b[999]; Handle g[99]; int main(void) {{ load_kernels();\n{body}}}\n"
+        )
     }
 
     /// Of the line with this number.
@@ -66,8 +71,12 @@ impl Program {
     /// The block of each allocation, in the order in which they are made.
     pub fn allocations(&self) -> Vec<usize> {
         let stretches = self.0.split(|line| matches!(line, Line::Loop | Line::EndOfLoop));
-        let lines = stretches.zip([1, ROUNDS].into_iter().cycle()).flat_map(|(lines, rounds)| std::iter::repeat_n(lines, rounds).flatten());
-        lines.filter_map(|line| if let Line::Allocate { block, .. } = line { Some(*block) } else { None }).collect()
+        let lines = stretches
+            .zip([1, ROUNDS].into_iter().cycle())
+            .flat_map(|(lines, rounds)| std::iter::repeat_n(lines, rounds).flatten());
+        lines
+            .filter_map(|line| if let Line::Allocate { block, .. } = line { Some(*block) } else { None })
+            .collect()
     }
 }
 
@@ -120,7 +129,8 @@ impl Writer {
     }
 
     fn use_some(&mut self) {
-        let ([a, b], table) = ([self.data_block(), self.data_block()].map(|block| self.inside(block)), self.table());
+        let ([a, b], table) =
+            ([self.data_block(), self.data_block()].map(|block| self.inside(block)), self.table());
         let call = match self.random.u8(..11) {
             0 => format!("USE({a}, {b})"),
             1 => format!("USE_IN_STRUCT({a}, {b})"),

@@ -34,8 +34,10 @@ pub fn describe(
 
 pub fn savings(held: &Held) -> Option<Fact> {
     // A leak has a finding already.
-    let is_a_leak = |saving: &Saving| held.verdicts.growing().any(|leak| leak.site.key() == saving.site.key());
-    let savings = held.savings.as_ref().filter(|savings| savings.first().is_some_and(|first| !is_a_leak(first)))?;
+    let is_a_leak =
+        |saving: &Saving| held.verdicts.growing().any(|leak| leak.site.key() == saving.site.key());
+    let savings =
+        held.savings.as_ref().filter(|savings| savings.first().is_some_and(|first| !is_a_leak(first)))?;
     Some(Fact::Savings { peak: held.peak.bytes, savings: Box::new(savings.clone()) })
 }
 

@@ -56,11 +56,8 @@ fn churn(place: &PlaceSummary, pools: &PoolUse) -> Option<Fact> {
         .and_then(|sample| Some((sample.pool_threshold?, pools.most_reserved.max(pools.most_live))))?;
     let fall = Bytes(after_falls.bytes.0.checked_div(after_falls.count)?);
     let is_often = after_falls.count >= MIN_FALLS.max(noted / WAITS_PER_FALL);
-    (is_often && threshold + fall <= high_water).then_some(Fact::PoolChurn {
-        waits: noted,
-        after_falls: after_falls.count,
-        fall,
-        threshold,
-        high_water,
-    })
+    // Speed is beside the point in a run that died for lack of memory.
+    (is_often && threshold + fall <= high_water && place.out_of_memory.unrecovered.is_none()).then_some(
+        Fact::PoolChurn { waits: noted, after_falls: after_falls.count, fall, threshold, high_water },
+    )
 }

@@ -11,7 +11,8 @@ use super::model::{Measured, Model};
 use super::samples::{Measurements, OfHeap};
 use super::{CardLimits, Forecast, Grower, HeldOut, Limit, Plan, Refusal, Sizes, Variable};
 
-/// A curve has three terms, and one more size has to be held out. On a grid the other variable lends samples.
+/// A curve has three terms, and one more size has to be held out. On a grid, three will do for a
+/// variable that the memory follows in a straight line.
 const MIN_VALUES: [usize; 2] = [4, 3];
 /// The largest value must be this many times the smallest.
 const MIN_RANGE: u64 = 3;
@@ -74,11 +75,19 @@ fn best_fit<'a>(measurements: &'a Measurements, heap: &'a OfHeap, at: &Sizes) ->
     for choice in singles.chain(pairs).filter(|choice| (0..asked).all(|index| choice.contains(&index))) {
         match Fit::new(measurements, heap, choice.iter().map(|index| all[*index].clone()).collect()) {
             Ok(fit) => return Ok(fit),
-            Err(refusal) => refusals.push((Reverse(choice.len()), refusal)),
+            Err(refusal) => {
+                let may_be_an_id =
+                    |index: &&usize| **index >= asked && all[**index].values == heap.samples.len();
+                let is_narrow = matches!(refusal, Refusal::TooNarrow(_));
+                refusals.push((
+                    (choice.iter().filter(may_be_an_id).count(), Reverse(choice.len()), is_narrow),
+                    refusal,
+                ));
+            }
         }
     }
     // If two numbers vary, it is no news that one does not explain the samples.
-    Err(refusals.into_iter().min_by_key(|(variables, _)| *variables).map_or_else(
+    Err(refusals.into_iter().min_by_key(|(rank, _)| *rank).map_or_else(
         || {
             if asked > 2 {
                 Refusal::TooManyVariables
@@ -145,7 +154,13 @@ impl<'a> Fit<'a> {
                 self.samples.iter().partition(|(point, _)| point[axis] < first_held_out);
             let without = Model::fit(&small, self.variables.len());
             for sample @ (point, heights) in large {
-                self.check(&without, sample)?;
+                // Two values cannot show a square.
+                self.check(&without, sample).map_err(|bad_fit| match self.variables[axis].clone() {
+                    variable if variable.values < MIN_VALUES[0] => {
+                        Refusal::TooFewSizes { variable, needed: MIN_VALUES[0] }
+                    }
+                    _ => bad_fit,
+                })?;
                 let measured = heights.0.values().map(|heights| heights.highest).max().unwrap_or_default();
                 let predicted = without.peak_bytes(point).round();
                 self.error = self.error.max((predicted - measured.0 as f64).abs() / self.model.growth(point));

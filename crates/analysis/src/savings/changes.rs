@@ -180,7 +180,7 @@ impl<'a> Search<'a> {
     /// `highest` is one of `spans`, and stands for them.
     fn describe(&self, highest: &Span<'a>, spans: &[Span<'a>]) -> Saving {
         let Span { kind, allocation, origin, after, before, freed_at, .. } = *highest;
-let is_in_loop = highest.repeats != Repeats::No;
+        let is_in_loop = highest.repeats != Repeats::No;
         let site = |line: Line| self.paths.site(line).clone();
         let moment = highest
             .changes

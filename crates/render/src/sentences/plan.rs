@@ -41,7 +41,7 @@ pub fn refusal(refusal: &Refusal) -> String {
             count(*most)
         ),
         Refusal::NoGrid([first, second]) => format!(
-            "the samples do not tell the effects of {first} and {second} apart. Record each of three values of \
+            "the samples do not tell the effects of {first} and {second} apart. Record each of four values of \
              {first} with each of three of {second}"
         ),
         Refusal::BadFit { names, error, site, steps } => format!(

@@ -130,7 +130,9 @@ fn change(saving: &Saving) -> String {
     };
     match saving.kind {
         SavingKind::NeverUsed => format!("Do not allocate {it}"),
-        SavingKind::AllocatedEarly if saving.is_in_loop => format!("Allocate {it} just before the loop that uses {it}"),
+        SavingKind::AllocatedEarly if saving.is_in_loop => {
+            format!("Allocate {it} just before the loop that uses {it}")
+        }
         SavingKind::AllocatedEarly => format!("Allocate {it} there"),
         SavingKind::IdleAcrossPeak => format!("Move {it} to the host {after}, or make {it} again later"),
         SavingKind::FreedLate => format!("Drop {it} {after}"),

@@ -52,7 +52,13 @@ fn launch(
     })
 }
 
-fn describe_parameter(sim: &Simulator, kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>) -> Result {
+fn describe_parameter(
+    sim: &Simulator,
+    kernel: Handle,
+    index: usize,
+    offset: Out<usize>,
+    size: Out<usize>,
+) -> Result {
     let parameter = *parameters(sim, kernel).ok_or(Error::NotFound)?.get(index).ok_or(Error::InvalidValue)?;
     // The size is optional.
     let _ = size.set(parameter.size);

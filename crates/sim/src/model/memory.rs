@@ -120,7 +120,6 @@ impl Simulator {
             size.checked_next_multiple_of(ALIGNMENT).and_then(|length| self.import_addresses.take(length));
         let address = address.ok_or(Error::OutOfMemory)?;
         let storage = Storage::Device(Contents::default());
-        self.uses.iter_mut().for_each(|uses| uses.add_block(address));
         self.allocations
             .insert(address, Allocation { size, location: Location::Device(device), owner, storage });
         Ok(address)
@@ -225,6 +224,7 @@ impl Simulator {
         };
         self.account(location).allocate(size);
         self.allocations.insert(address, Allocation { size, location, owner, storage });
+        self.uses.iter_mut().for_each(|uses| uses.add_block(address));
         Ok(address)
     }
 
