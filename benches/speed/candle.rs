@@ -25,6 +25,20 @@ pub fn decoding(bench: &Bench) -> Result<()> {
     decode(bench, "untracked")
 }
 
+/// What `--uses` adds to a token, beside what plain recording does.
+fn with_uses(bench: &Bench, program: &str) -> Result<()> {
+    let [plain_ms, uses_ms] = medians(|| {
+        let without = figure(&bench.run(&format!(r#""$VRAMTRACE" simulate -- {program}"#))?, "ms")?;
+        let added = |flag: &str| {
+            anyhow::Ok(figure(&bench.record(&format!("--simulate {flag} -- {program}"))?.0, "ms")? - without)
+        };
+        Ok([added("")?, added("--uses")?])
+    })?;
+    println!("With --uses, {uses_ms:.2} ms are added to a token, against {plain_ms:.2} ms.");
+    show("as a multiple of plain recording's", uses_ms / plain_ms, 2.0);
+    Ok(())
+}
+
 fn bytes_per_call(bench: &Bench, calls: u64) -> Result<f64> {
     Ok(bench.0.path().join("run.vram").metadata()?.len() as f64 / calls as f64)
 }
@@ -48,5 +62,5 @@ fn decode(bench: &Bench, option: &str) -> Result<()> {
     println!("That is {pair_ns:.0} ns a pair. heaptrack adds {heaptracks:.0} ns on mixed frames.");
     show("as a share of heaptrack's", pair_ns / heaptracks, 0.25);
     show(&format!("bytes for each allocation or free, over {TOKENS} tokens"), size, 1.25);
-    Ok(())
+    with_uses(bench, &program)
 }

@@ -10,10 +10,10 @@ const SOURCE: &str = "conformance/candle-llama/src/bin/prefill.rs";
 
 /// Layers, hidden size, MLP width, heads, KV heads and vocabulary, and whether the embedding is tied.
 const LLAMA_3_1B: ([u64; 6], bool) = ([16, 2048, 8192, 32, 8, 128_256], true);
-const LLAMA_3_8B: ([u64; 6], bool) = ([32, 4096, 14336, 32, 8, 128_256], false);
+pub const LLAMA_3_8B: ([u64; 6], bool) = ([32, 4096, 14336, 32, 8, 128_256], false);
 const LLAMA_2_13B: ([u64; 6], bool) = ([40, 5120, 13824, 40, 40, 32_000], false);
 
-fn lab_with(([layers, hidden, width, heads, kv_heads, vocabulary], is_tied): ([u64; 6], bool)) -> Lab {
+pub fn lab_with(([layers, hidden, width, heads, kv_heads, vocabulary], is_tied): ([u64; 6], bool)) -> Lab {
     let lab = Lab::new();
     let config = json!({"model_type": "llama", "torch_dtype": "bfloat16", "num_hidden_layers": layers, "hidden_size": hidden,
         "intermediate_size": width, "num_attention_heads": heads, "num_key_value_heads": kv_heads, "vocab_size": vocabulary,

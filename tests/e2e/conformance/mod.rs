@@ -2,6 +2,7 @@
 
 mod candle;
 mod candle_estimates;
+mod candle_headroom;
 mod exits;
 mod exports;
 mod frameworks;

@@ -2,5 +2,6 @@
 
 mod python;
 mod pytorch;
+mod pytorch_headroom;
 mod slow;
 pub mod support;

@@ -208,7 +208,8 @@ impl UseFinder {
 
     fn copy(&mut self, to: Address, from: Option<&Address>, stream: Stream, thread: ThreadId) {
         let (to, from) = (self.blocks.at(to), from.and_then(|from| self.blocks.at(*from)));
-        if let Some(to) = to {
+        // A call uses a block once, or it would look like a loop.
+        if let Some(to) = to.filter(|to| Some(*to) != from) {
             self.found.tell_on(&mut self.blocks[to], Access::Write, stream, thread);
         }
         let Some(from) = from else { return };
