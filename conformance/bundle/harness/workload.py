@@ -10,7 +10,7 @@ import importlib.util
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,10 +47,11 @@ def run(
     words: list[str],
     recording: Path | None,
     while_paused: Callable[[Json], None] = lambda _account: None,
+    flags: Sequence[str] = (),
 ) -> Json:
     """Gives the workload's account. If the workload fails, this ends the check."""
     program = [*workload.command, *words]
-    command = [VRAMTRACE, "record", "-o", recording, "--", *program] if recording else program
+    command = [VRAMTRACE, "record", *flags, "-o", recording, "--", *program] if recording else program
     code, account = _attempt(command, while_paused)
     if code == 0:
         assert account, "the program printed no account"

@@ -104,7 +104,7 @@ fn a_check_that_fails_or_hangs_is_reported_and_the_rest_still_run() {
 fn the_bundle_judges_its_workloads_and_keeps_their_recordings() {
     let lab = bundle();
     lab.write("bundle/checks/bad.py", MISBEHAVING_WORKLOADS);
-    let checks = "bad command.demo command.gpus driver.leak pytorch.graph cupy.leak";
+    let checks = "bad command.demo command.gpus driver.leak pytorch.graph cupy.leak uses";
     let run =
         format!("{} bundle/run out --simulate --check-limit 400 {checks}", python_with_pytorch(PYTORCH));
     let table = Table::of(&lab, &run, 1);
@@ -129,6 +129,9 @@ fn the_bundle_judges_its_workloads_and_keeps_their_recordings() {
         ),
         "pytorch.graph | passed | own count, pytorch",
         "pytorch.graph | passed | graphs made | 1",
+"uses.operands | passed | cuBLAS in f32 | seen",
+"uses.operands | passed | cuBLASLt with a bias | seen",
+"uses.operands | passed | cuDNN | seen",
     ]);
 
     assert_eq!(lab.sh("ls out").stdout, "recordings.zip\ntable.md\n");
