@@ -48,7 +48,20 @@ fn repetitive_events() -> impl Strategy<Value = Vec<Event>> {
                 rounding_bytes: (rounding % 2).into(),
                 ..Call::default()
             };
-            if kind % 2 == 0 { Event::Allocation(call) } else { Event::Free(call) }
+            let Call { address: block, thread, stack, .. } = call;
+            match kind % 3 {
+                0 => Event::Allocation(call),
+                1 => Event::Free(call),
+                _ => Event::Note(
+                    call.time,
+                    Box::new(Note::Use(Use {
+                        block,
+                        access: Access::from_code((size % 12).into()),
+                        thread,
+                        stack,
+                    })),
+                ),
+            }
         };
         rows.into_iter().map(event).collect()
     })

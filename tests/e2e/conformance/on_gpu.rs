@@ -129,9 +129,9 @@ fn the_bundle_judges_its_workloads_and_keeps_their_recordings() {
         ),
         "pytorch.graph | passed | own count, pytorch",
         "pytorch.graph | passed | graphs made | 1",
-"uses.operands | passed | cuBLAS in f32 | seen",
-"uses.operands | passed | cuBLASLt with a bias | seen",
-"uses.operands | passed | cuDNN | seen",
+        "uses.operands | passed | cuBLAS in f32 | seen",
+        "uses.operands | passed | cuBLASLt with a bias | seen",
+        "uses.operands | passed | cuDNN | seen",
     ]);
 
     assert_eq!(lab.sh("ls out").stdout, "recordings.zip\ntable.md\n");

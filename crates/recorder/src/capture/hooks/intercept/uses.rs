@@ -153,12 +153,9 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
 
     #[inline(always)]
     fn with_uses(self, run: impl FnOnce(Self) -> CUresult, describe: impl FnOnce(Done<'_>)) -> CUresult {
-        if lifecycle::running().is_none_or(|session| session.addresses().is_none()) {
-            return run(self);
-        }
         let Self { driver, registers, null_stream, .. } = self;
         let result = run(self);
-        if result.succeeded() {
+        if lifecycle::latest().is_some_and(|session| session.addresses().is_some()) && result.succeeded() {
             report(driver, registers, null_stream, describe);
         }
         result
