@@ -94,6 +94,7 @@ fn too_few_sizes_and_bad_fits_are_refused() {
         ),
         (format!("padded {SMALL}"), "", "does not follow tokens"),
         (format!("cubic {SMALL}"), "", "does not follow tokens"),
+        (format!("small-cubic {SMALL}"), "", "does not follow tokens"),
         (format!("long-path {SMALL}"), "", "only at the largest sizes"),
     ] {
         record(&lab, &arguments);

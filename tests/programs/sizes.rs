@@ -39,6 +39,9 @@ fn layer(
         _ => tokens.pow(2),
     };
     drop(stream.alloc_zeros::<u8>(64 * batch * scores)?); // site: attention
+    if model == "small-cubic" {
+        drop(stream.alloc_zeros::<u8>(tokens.pow(3) / 512)?);
+    }
     if model == "long-path" && tokens >= 1024 {
         drop(stream.alloc_zeros::<u8>(1 << 30)?);
     }

@@ -43,6 +43,18 @@ CALLED void shared_code(void) {
     layer(0, 200 * MIB);
 }
 
+CALLED void add(Pointer sum, Pointer term) { USE(sum, term); }
+
+/* No allocation shows the loops. */
+CALLED void quiet_loops(void) {
+    Pointer sum = ALLOC(50 * MIB);
+    Pointer term = ALLOC(100 * MIB);
+    REPEAT(round, 5) add(0, term);
+    peak(200 * MIB);
+    REPEAT(round, 5) add(sum, 0);
+    FREE(term); FREE(sum);
+}
+
 /* `block` looks dead during the peak. */
 CALLED void hidden(const char *how) {
 #define IF(name) if (!strcmp(how, #name))
@@ -52,6 +64,7 @@ CALLED void hidden(const char *how) {
     else block = PLAIN(100 * MIB);
     USE(block, 0);
     IF(uploaded) UPLOAD(table, 0, block + 4096);
+    IF(stored) UPLOAD(table, 1, 2);
     IF(stored) USE(table, block);
     IF(captured) graph = CAPTURE(block, 0);
     IF(exported) OK(cuIpcGetMemHandle(&(IpcHandle){0}, block));
@@ -109,7 +122,7 @@ CALLED void reload(void) {
 
 int main(int count, char **arguments) {
     load_kernels();
-    SCENARIO(each_kind); SCENARIO(second_peak); SCENARIO(shared_code);
+    SCENARIO(each_kind); SCENARIO(second_peak); SCENARIO(shared_code); SCENARIO(quiet_loops);
     SCENARIO(leak); SCENARIO(cache); SCENARIO(serve); SCENARIO(with_threshold); SCENARIO(reload);
     hidden(arguments[count - 1]);
 }

@@ -108,7 +108,7 @@ pub fn check_symbol_paths(paths: &[PathBuf]) -> Result<()> {
 
 pub fn replay(input: &Input, moments: impl IntoIterator<Item = When>) -> Result<Recording> {
     let (mut replay, name) = (Replay::with_moments(moments), || input.path().display().to_string());
-    input.feed(progress::of_reading(input.path()), |item| replay.feed(item)).with_context(name)?;
+    input.play(progress::of_reading(input.path()), &mut replay).with_context(name)?;
     replay.recording().with_context(name)
 }
 

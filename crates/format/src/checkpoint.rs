@@ -19,11 +19,16 @@ pub struct CheckpointWriter {
     table: TableWriter,
     payload: Payload,
     rows: usize,
+    is_waypoint: bool,
     /// The first, which `finish` returns.
     error: Option<EncodeError>,
 }
 
 impl CheckpointWriter {
+    pub fn for_waypoint() -> Self {
+        Self { is_waypoint: true, ..Self::default() }
+    }
+
     /// Adds a live block.
     #[inline]
     pub fn add(&mut self, allocation: &Call) {
@@ -55,7 +60,8 @@ impl CheckpointWriter {
             summary,
         )?;
         let mut chunk = Vec::new();
-        self.payload.finish(source, ChunkKind::Checkpoint, &mut chunk).map(|()| chunk)
+        let kind = if self.is_waypoint { ChunkKind::Waypoint } else { ChunkKind::Checkpoint };
+        self.payload.finish(source, kind, &mut chunk).map(|()| chunk)
     }
 
     #[inline]

@@ -9,10 +9,12 @@ use crate::table::{self, TableWriter};
 use crate::varint::{self, Cursor, Malformed};
 use crate::{
     Call, Checkpoint, CheckpointWriter, Definitions, Event, EventIndex, Names, Nanos, Note, Process, Source,
-    checkpoint, columns,
+    Stretch, checkpoint, columns,
 };
 
 pub const MAX_EVENTS_PER_CHUNK: usize = 1 << 20;
+/// From this many on, the first event's index and the count have a zstd frame of their own, for a reader that seeks.
+const MIN_EVENTS_FOR_OWN_HEAD: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chunk {
@@ -23,6 +25,9 @@ pub enum Chunk {
     Names(Names),
     End(End),
     Trimmed(Trimmed),
+    Stretch(Stretch),
+    /// A checkpoint with only the live blocks, and the count and time of the events.
+    Waypoint(Checkpoint),
 }
 
 /// Consecutive events.
@@ -91,10 +96,12 @@ pub enum ChunkKind {
     Names = 5,
     End = 6,
     Trimmed = 7,
+    Stretch = 8,
+    Waypoint = 9,
 }
 
 impl ChunkKind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Process,
         Self::Definitions,
         Self::Events,
@@ -102,6 +109,8 @@ impl ChunkKind {
         Self::Names,
         Self::End,
         Self::Trimmed,
+        Self::Stretch,
+        Self::Waypoint,
     ];
 }
 
@@ -137,8 +146,20 @@ impl Encoder {
                 events.iter().for_each(|event| run.table.push(event));
                 return self.encode_packed(source, &run, out);
             }
-            Chunk::Checkpoint(Checkpoint { summary, live }) => {
-                let mut writer = CheckpointWriter::default();
+            Chunk::Stretch(Stretch { head, body }) => {
+                self.payload.clear();
+                varint::put_bytes(&mut self.payload.raw, &serde_json::to_vec(head)?);
+                self.payload.end_frame()?;
+                serde_json::to_writer(&mut self.payload.raw, body)?;
+                Ok(ChunkKind::Stretch)
+            }
+            Chunk::Checkpoint(Checkpoint { summary, live })
+            | Chunk::Waypoint(Checkpoint { summary, live }) => {
+                let mut writer = if matches!(chunk, Chunk::Waypoint(_)) {
+                    CheckpointWriter::for_waypoint()
+                } else {
+                    CheckpointWriter::default()
+                };
                 live.iter().for_each(|block| writer.add(block));
                 return writer.finish(source, summary, || {}).map(|chunk| out.extend(chunk));
             }
@@ -158,7 +179,11 @@ impl Encoder {
         }
         self.payload.clear();
         varint::put(&mut self.payload.raw, run.first.0);
-        self.payload.put_table(&run.table)?;
+        varint::put(&mut self.payload.raw, run.count() as u64);
+        if run.count() >= MIN_EVENTS_FOR_OWN_HEAD {
+            self.payload.end_frame()?;
+        }
+        self.payload.put_columns(&run.table)?;
         self.payload.finish(source, ChunkKind::Events, out)
     }
 
@@ -177,6 +202,10 @@ pub(crate) fn decode(kind: ChunkKind, encoding: Encoding, raw: &[u8]) -> Result<
         ChunkKind::Names => Chunk::Names(from_json(raw)?),
         ChunkKind::End => Chunk::End(from_json(raw)?),
         ChunkKind::Trimmed => Chunk::Trimmed(from_json(raw)?),
+        ChunkKind::Stretch => {
+            Chunk::Stretch(Stretch { head: from_json(input.bytes()?)?, body: from_json(input.0)? })
+        }
+        ChunkKind::Waypoint => Chunk::Waypoint(checkpoint::read(input)?),
         ChunkKind::Events => Chunk::Events(EventRun {
             first: EventIndex(input.number()?),
             events: match encoding {
@@ -200,6 +229,6 @@ pub(crate) fn decode(kind: ChunkKind, encoding: Encoding, raw: &[u8]) -> Result<
     })
 }
 
-fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Malformed> {
+pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Malformed> {
     serde_json::from_slice(json).map_err(|_| Malformed)
 }

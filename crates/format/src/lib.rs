@@ -22,7 +22,9 @@ mod place;
 mod pools;
 mod reader;
 mod sample;
+mod seek;
 mod steps;
+mod stretch;
 mod summary;
 mod table;
 mod tags;
@@ -52,14 +54,16 @@ pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};
 pub use pools::{CrossedFrees, Gaps, LastingGaps, Pin, PoolUse, PoolWaits};
-pub use reader::{Damage, Item, OpenError, Reader, Stored};
+pub use reader::{Damage, Glance, Item, OpenError, Reader, Stored};
 pub use sample::{
     Backing, CardMemory, DeviceSample, HostReading, HostSample, ProcessMemory, ProcessUse, Reading, Readings,
     Series, Telemetry,
 };
+pub use seek::{Archive, Player};
 pub use steps::{
     HighestStep, OpenStep, Outlived, StepFigures, StepKind, StepKinds, StepLevel, StepStart, Steps,
 };
+pub use stretch::{Fullest, Progress, Stretch, StretchBody, StretchHead};
 pub use summary::{
     Bucket, Checkpoint, Failures, History, Holding, Instant, Managed, OutOfMemory, OverBudget, PlaceSummary,
     Shortage, StackSummary, Summary,

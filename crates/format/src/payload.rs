@@ -30,6 +30,10 @@ impl Payload {
 
     pub fn put_table(&mut self, table: &TableWriter) -> Result<(), EncodeError> {
         varint::put(&mut self.raw, table.count() as u64);
+        self.put_columns(table)
+    }
+
+    pub fn put_columns(&mut self, table: &TableWriter) -> Result<(), EncodeError> {
         for (id, column) in table.columns() {
             varint::put(&mut self.raw, id);
             varint::put_bytes(&mut self.raw, column);
@@ -65,7 +69,7 @@ impl Payload {
         if stored.len().max(self.raw_bytes) > MAX_CHUNK_BYTES {
             return Err(EncodeError::TooLarge(kind));
         }
-        let has_tables = matches!(kind, ChunkKind::Events | ChunkKind::Checkpoint);
+        let has_tables = matches!(kind, ChunkKind::Events | ChunkKind::Checkpoint | ChunkKind::Waypoint);
         let header = ChunkHeader {
             kind: kind as u8,
             source: source.code().ok_or(EncodeError::Imported)?,

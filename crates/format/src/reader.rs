@@ -6,7 +6,8 @@ use crate::framing::{
     self, CHUNK_HEADER_BYTES, CHUNK_MAGIC, ChunkHeader, Encoding, FILE_HEADER_BYTES, FILE_MAGIC,
     FORMAT_VERSION,
 };
-use crate::{Chunk, ChunkKind, Coverage, Provenance, Source, chunk};
+use crate::varint::Cursor;
+use crate::{Chunk, ChunkKind, Coverage, EventIndex, Provenance, Source, StretchHead, chunk};
 
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
@@ -55,8 +56,20 @@ pub struct Stored<'a> {
     pub bytes: &'a [u8],
 }
 
+/// What a chunk is, as far as that is cheap to tell.
+#[expect(clippy::large_enum_variant, reason = "each is taken apart at once")]
+pub enum Glance {
+    Events(std::ops::Range<EventIndex>),
+    Stretch(StretchHead),
+    Checkpoint,
+    Waypoint,
+    /// Any other chunk, or damage.
+    Item(Item),
+}
+
 pub struct Reader<R> {
     input: R,
+    version: Option<u32>,
     wanted: &'static [ChunkKind],
     buffer: Vec<u8>,
     /// How much of `buffer` has been consumed.
@@ -81,7 +94,9 @@ impl<R: Read> Reader<R> {
                 _ => OpenError::Foreign,
             });
         };
-        match framing::file_version(header) {
+        let header = &{ *header };
+        reader.version = framing::file_version(header);
+        match reader.version {
             Some(1..=FORMAT_VERSION) => reader.consume(FILE_HEADER_BYTES),
             Some(version) if version > FORMAT_VERSION => return Err(OpenError::NewerVersion(version)),
             // Either a version's checksum or the bytes before it are still there, so only the other part
@@ -99,6 +114,7 @@ impl<R: Read> Reader<R> {
     pub fn resume(input: R, offset: u64) -> io::Result<Self> {
         Ok(Self {
             input,
+            version: None,
             wanted: &ChunkKind::ALL,
             buffer: Vec::new(),
             start: 0,
@@ -111,6 +127,11 @@ impl<R: Read> Reader<R> {
     /// Passes over the other kinds of chunk without decompressing them.
     pub fn only(self, wanted: &'static [ChunkKind]) -> Self {
         Self { wanted, ..self }
+    }
+
+    /// `None` if the file's header is damaged, or was not read.
+    pub fn version(&self) -> Option<u32> {
+        self.version
     }
 
     /// The offset of the first byte not yet consumed.
@@ -129,27 +150,65 @@ impl<R: Read> Reader<R> {
         Ok(Some(Stored { offset, kind, item, bytes: &self.buffer[start..][..length] }))
     }
 
-    fn next_item(&mut self) -> io::Result<Option<Item>> {
+    /// The next chunk and its offset. Its checksum is tested, but events and checkpoints are not decoded.
+    pub fn next_glance(&mut self) -> io::Result<Option<(u64, Glance)>> {
+        self.next_as(Self::glance, |damage| Glance::Item(Item::Damage(damage)))
+    }
+
+    fn next_as<T>(
+        &mut self,
+        decode: fn(&mut Self, ChunkKind, &ChunkHeader) -> Option<T>,
+        damaged: fn(Damage) -> T,
+    ) -> io::Result<Option<(u64, T)>> {
         loop {
             let offset = self.offset;
             let header = self.find_chunk()?;
             if self.offset > offset {
                 let length = self.offset - offset;
-                return Ok(Some(Item::Damage(Damage { offset, length, is_tail: header.is_none() })));
+                return Ok(Some((offset, damaged(Damage { offset, length, is_tail: header.is_none() }))));
             }
             let Some(header) = header else { return Ok(None) };
+
             let length = CHUNK_HEADER_BYTES + header.stored_bytes;
             // Kinds from a later version are passed over like the unwanted ones.
             let kind = self.wanted.iter().copied().find(|kind| *kind as u8 == header.kind);
-            let item = kind.map(|kind| {
-                let damage = Damage { offset, length: length as u64, is_tail: false };
-                self.decode(kind, &header).unwrap_or(Item::Damage(damage))
-            });
+            let damage = Damage { offset, length: length as u64, is_tail: false };
+            let found = kind.map(|kind| decode(self, kind, &header).unwrap_or_else(|| damaged(damage)));
             self.consume(length);
-            if item.is_some() {
-                return Ok(item);
+            if let Some(found) = found {
+                return Ok(Some((offset, found)));
             }
         }
+    }
+
+    /// The next item and its offset.
+    pub fn next_placed(&mut self) -> io::Result<Option<(u64, Item)>> {
+        self.next_as(Self::decode, Item::Damage)
+    }
+
+    fn glance(&mut self, kind: ChunkKind, header: &ChunkHeader) -> Option<Glance> {
+        Some(match kind {
+            ChunkKind::Checkpoint => Glance::Checkpoint,
+            ChunkKind::Waypoint => Glance::Waypoint,
+            ChunkKind::Stretch => {
+                Glance::Stretch(chunk::from_json(self.first_frame(header)?.bytes().ok()?).ok()?)
+            }
+            ChunkKind::Events => {
+                let mut head = self.first_frame(header)?;
+                let first = head.number().ok()?;
+                Glance::Events(EventIndex(first)..EventIndex(first.checked_add(head.number().ok()?)?))
+            }
+            _ => Glance::Item(self.decode(kind, header)?),
+        })
+    }
+
+    fn first_frame(&mut self, header: &ChunkHeader) -> Option<Cursor<'_>> {
+        let stored = &self.buffer[self.start + CHUNK_HEADER_BYTES..][..header.stored_bytes];
+        let frame = stored.get(..zstd::zstd_safe::find_frame_compressed_size(stored).ok()?)?;
+        self.raw.clear();
+        self.raw.try_reserve_exact(header.raw_bytes).ok()?;
+        self.decompressor.decompress_to_buffer(frame, &mut self.raw).ok()?;
+        Some(Cursor(&self.raw))
     }
 
     /// Consumes bytes until an intact chunk stands at the front, or the input ends.
@@ -209,6 +268,6 @@ impl<R: Read> Iterator for Reader<R> {
     type Item = io::Result<Item>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_item().transpose()
+        self.next_placed().transpose().map(|placed| placed.map(|(_, item)| item))
     }
 }

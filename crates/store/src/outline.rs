@@ -34,7 +34,8 @@ struct Cut {
 }
 
 fn is_detail(kind: Option<ChunkKind>) -> bool {
-    matches!(kind, Some(ChunkKind::Events | ChunkKind::Checkpoint | ChunkKind::End))
+    use ChunkKind::*;
+    matches!(kind, Some(Events | Checkpoint | End | Stretch | Waypoint))
 }
 
 impl Outline {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use vramtrace_format::{
-    Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Holders, Holding, Lifetime, Managed,
-    Nanos, PeakBounds, Place, PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary, Work,
+    Bytes, Cache, Call, CallResult, DeviceSample, Ending, Failures, Fullest, Holders, Holding, Lifetime,
+    Managed, Nanos, PeakBounds, Place, PlaceSummary, Reading, Shortage, StackId, TagId, TagSetId, TagSummary,
+    Work,
 };
 
 use crate::backing::{self, BackingTally};
 use crate::block::BlockNumber;
+use crate::fullest::FullestTally;
 use crate::slabs::SlabTally;
 use crate::stack::StackTally;
 use crate::stacks::Stacks;
@@ -23,6 +25,7 @@ pub struct PlaceTally {
     numbered_blocks: u64,
     /// The most that was live since `take_high`.
     high: Bytes,
+    fullest: FullestTally,
     max_windows: usize,
     room: windows::Room,
     stacks: Stacks,
@@ -55,6 +58,7 @@ impl PlaceTally {
             peak_number: 0,
             numbered_blocks: 0,
             high: Bytes(0),
+            fullest: FullestTally::default(),
             max_windows: windows::MAX_WINDOWS,
             room: windows::Room::default(),
             free_on_card: None,
@@ -166,6 +170,22 @@ impl PlaceTally {
         self.totals.pools.iter_mut().for_each(|pools| pools::wait(pools, self.backing.totals.pools));
     }
 
+    pub(crate) fn stack_count(&self) -> usize {
+        self.stacks.all.len()
+    }
+
+    /// The highest level since the last call, and who held it.
+    pub(crate) fn take_fullest(&mut self, now: Nanos) -> (Bytes, Fullest) {
+        let (level, stacks) = (self.fullest.level, self.fullest.take_holders(&self.stacks));
+        let fullest = Fullest { place: self.place(), time: self.fullest.time, stacks };
+        self.restart_fullest(now);
+        (level, fullest)
+    }
+
+    pub(crate) fn restart_fullest(&mut self, now: Nanos) {
+        self.fullest.restart(self.totals.live.bytes, now);
+    }
+
     pub(crate) fn take_high(&mut self) -> Bytes {
         std::mem::replace(&mut self.high, Bytes(0))
     }
@@ -219,6 +239,7 @@ impl PlaceTally {
         totals.readings.peak_reserved = totals.readings.peak_reserved.max(reserved);
         shortage::grant(&mut totals.out_of_memory, call.size);
         history::record(&mut totals.history, time, totals.live.bytes);
+        self.fullest.change(call.stack, call.size.0, totals.live.bytes, time, &self.stacks);
     }
 
     #[inline(always)]
@@ -373,6 +394,13 @@ impl PlaceTally {
             window.freed += block;
         }
         history::record(&mut self.totals.history, time, self.totals.live.bytes);
+        self.fullest.change(
+            allocation.stack,
+            allocation.size.0.wrapping_neg(),
+            self.totals.live.bytes,
+            time,
+            &self.stacks,
+        );
     }
 
     /// The window for a call at `time`.

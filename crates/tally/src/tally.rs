@@ -2,8 +2,8 @@
 
 use vramtrace_format::{
     Address, Api, Bytes, Call, Checkpoint, CheckpointWriter, DeviceSample, Event, EventIndex, Framework,
-    HeapFact, HostReading, MarkCounts, Marks, Nanos, Note, ObjectKind, OverBudget, Place, Reading, Series,
-    State, StepId, StepKinds, Summary, TagEstimate, TagId, TagSetId, Tags, Work,
+    HeapFact, HostReading, MarkCounts, Marks, Nanos, Note, ObjectKind, OverBudget, Place, Progress, Reading,
+    Series, State, StepId, StepKinds, Stretch, Summary, TagEstimate, TagId, TagSetId, Tags, Work,
 };
 
 use crate::block::{Block, BlockNumber, Change, is_counted};
@@ -13,6 +13,7 @@ use crate::marks::MarkTally;
 use crate::place::PlaceTally;
 use crate::slabs::SlabTally;
 use crate::steps::StepTally;
+use crate::stretches::StretchTally;
 use crate::{readings, tags, work};
 
 /// A block on a device from this size on is always followed. A card has room for few, and one may be a slab.
@@ -40,6 +41,7 @@ pub struct Tally {
     marks: MarkTally,
     estimates: Vec<TagEstimate>,
     code: CodeTally,
+    stretches: StretchTally,
 }
 
 impl Tally {
@@ -54,6 +56,7 @@ impl Tally {
         work::fill_in(&mut summary);
         let mut places: Vec<_> = summary.places.into_iter().map(PlaceTally::restore).collect();
         places.sort_by_key(PlaceTally::place);
+        places.iter_mut().for_each(|place| place.restart_fullest(summary.time));
         calls.sort_unstable_by_key(|call| (call.time, call.address));
         let (mut live, mut numbers) = (LiveBlocks::default(), Vec::new());
         for call in &calls {
@@ -64,6 +67,11 @@ impl Tally {
         Self {
             max_blocks: None,
             guesses: Default::default(),
+            stretches: StretchTally::starting_at(Progress {
+                time: summary.time,
+                events: summary.events,
+                ..Progress::default()
+            }),
             over_budget: summary.over_budget,
             host: summary.host,
             tags: summary.tags,
@@ -150,6 +158,13 @@ impl Tally {
         self.places.iter_mut().map(|place| (place.place(), place.take_high()))
     }
 
+    /// The events since the last stretch in brief, if they are enough or `is_forced`.
+    pub fn take_stretch(&mut self, is_forced: bool) -> Option<Stretch> {
+        let StretchTally { marks, readings, .. } = self.stretches;
+        let now = Progress { time: self.time, events: self.events, marks, readings };
+        (is_forced || self.stretches.is_due(now)).then(|| self.stretches.take(now, &mut self.places))
+    }
+
     /// Makes the history of each stack and tag take about half the room, from the next window on.
     pub fn coarsen_history(&mut self) {
         for place in &mut self.places {
@@ -223,10 +238,10 @@ impl Tally {
     }
 
     /// One step of a checkpoint that is written between events. It gives `writer` what has changed since the
-    /// last step, and `progress` more blocks. Once `writer` has exactly the live blocks, it returns their summary.
+    /// last step, and `progress` more blocks. Once `writer` has exactly the live blocks, it returns true.
     /// Every step until then must have the same writer.
-    pub fn sweep(&mut self, progress: usize, writer: &mut CheckpointWriter) -> Option<Summary> {
-        self.live.sweep(progress, writer).then(|| self.summary_for_checkpoint())
+    pub fn sweep(&mut self, progress: usize, writer: &mut CheckpointWriter) -> bool {
+        self.live.sweep(progress, writer)
     }
 
     fn summarise(&self, with_blocks: bool) -> Summary {
@@ -365,6 +380,7 @@ impl Tally {
             Note::Mark { name } => {
                 let state = self.state();
                 self.marks.record(name, state);
+                self.stretches.marks += 1;
             }
             Note::Estimate(estimate) => tags::expect(&mut self.estimates, estimate),
             Note::StepBegan(start) => self.steps.begin(start, self.time),
@@ -444,6 +460,7 @@ impl Tally {
         if self.place(place).sample(sample, live_objects, code_pieces, time) {
             place_in(&mut self.places, place)
                 .survey_pools(blocks_in(&self.live, place), self.live.count() as u64);
+            self.stretches.readings += 1;
             Change::Read(place)
         } else {
             Change::Nothing

@@ -88,7 +88,9 @@ fn a_checkpoint_that_is_written_between_events_has_the_blocks_of_its_last_step()
         let (mut writer, mut steps) = (CheckpointWriter::default(), 0);
         let most_steps = run.live.len() / 200;
         let summary = loop {
-            if let Some(summary) = run.tally.sweep(200, &mut writer) {
+            if let Some(summary) =
+                run.tally.sweep(200, &mut writer).then(|| run.tally.summary_for_checkpoint())
+            {
                 break summary;
             }
             steps += 1;

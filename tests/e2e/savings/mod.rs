@@ -54,6 +54,14 @@ fn another_peak_may_take_over() {
 }
 
 #[test]
+fn a_loop_that_allocates_nothing_is_still_a_loop() {
+    let (lab, _) = record("quiet_loops");
+    let text = lab.text("run.vram");
+    assert!(text.contains("Drop it after the last time, and the peak falls by 100.00 MiB"), "{text}");
+    assert!(text.contains("Allocate it before the first time, and the peak falls by 50.00 MiB"), "{text}");
+}
+
+#[test]
 fn a_block_that_may_be_needed_unseen_gets_no_advice_and_is_counted() {
     assert_eq!(record("nothing_hidden").1["savings"][0]["bytes"], 100 * MIB);
     let hidden = [

@@ -34,6 +34,7 @@ pub fn show(ui: &mut Ui, scene: &mut Scene<'_>) {
                 counted((count - MAX_SHOWN) as u64, "more saving")
             ));
         }
+        all.first().inspect(|_| _ = ui.weak(savings::PROVISO));
         savings::all_withheld(all).into_iter().for_each(|sentence| _ = ui.label(sentence));
         for withheld in &all.withheld {
             ui.weak(inert(format_args!("{}: {}", bytes(withheld.blocks.bytes), savings::withheld(withheld))));

@@ -146,6 +146,11 @@ impl<'a> Fit<'a> {
         }
         self.samples.iter().try_for_each(|sample| self.check(&self.model, *sample))?;
         for axis in 0..self.variables.len() {
+            if let Some((path, error)) =
+                self.model.steepest(&self.samples, axis).filter(|(_, error)| *error > MAX_ERROR)
+            {
+                return Err(self.bad_fit(path, error.min(1.0)));
+            }
             let values: BTreeSet<u64> = self.samples.iter().map(|(point, _)| point[axis] as u64).collect();
             let is_small = |value: &&u64| **value as f64 <= HELD_OUT_ABOVE * self.variables[axis].most as f64;
             let kept = values.iter().filter(is_small).count().max(MIN_VALUES[0] - 1).min(values.len() - 1);

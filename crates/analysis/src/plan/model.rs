@@ -14,6 +14,11 @@ const MAX_SCATTER: f64 = 0.005;
 /// A block that cannot be fitted matters if it is this share of what grows.
 const MIN_NEW_BLOCK_SHARE: f64 = 0.05;
 
+/// A fit is judged by what it would do to requests that are this many times larger.
+const REACH: f64 = 8.0;
+/// A block that twice in a row grows with a higher power than this is faster than any curve.
+const MAX_POWER: f64 = 2.3;
+
 pub type Measured<'a> = (Point, &'a Sample);
 
 #[derive(Default)]
@@ -58,14 +63,37 @@ impl Model {
         self.curves().map(|(_, curve)| curve.growth_at(point)).fold(1.0, f64::max)
     }
 
-    /// The stack whose highest level is furthest from the sample's, and by how many bytes. One that is far below
-    /// the peak counts too, as it may overtake it.
+    /// The stack whose highest level is furthest from the sample's, and by how many bytes. One that is below the
+    /// peak counts too, if its miss would let it overtake the peak in a far larger request.
     pub fn worst_miss(&self, (point, sample): Measured<'_>) -> Option<(PathId, f64)> {
+        let [x, y] = point;
+        let peaks = [(point, 1.0), ([x * REACH, y], REACH), ([x, y * REACH], REACH)]
+            .map(|(at, scale)| (at, scale, self.peak_bytes(at)));
         let misses = self.levels.iter().filter_map(|(path, curves)| {
-            let predicted = curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
-            Some((*path, (predicted - sample.0.get(path)?.highest.0 as f64).abs()))
+            let level = |point| curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
+            let miss = (level(point) - sample.0.get(path)?.highest.0 as f64).abs();
+            let may_overtake =
+                |(point, scale, peak): &(Point, f64, f64)| level(*point) + scale * miss >= *peak;
+            peaks.iter().any(may_overtake).then_some((*path, miss))
         });
         misses.max_by(|(_, a), (_, b)| a.total_cmp(b))
+    }
+
+    /// The stack whose block outgrows a square by most, and by what share of what grows in a far larger request. It
+    /// may be too small as yet to spoil any fit.
+    pub fn steepest(&self, samples: &[Measured<'_>], axis: usize) -> Option<(PathId, f64)> {
+        let (mut far, largest) = *samples.last()?;
+        let in_line: Vec<_> = samples.iter().filter(|(point, _)| point[1 - axis] == far[1 - axis]).collect();
+        let last_three = in_line.last_chunk::<3>()?;
+        far[axis] *= REACH;
+        let excess = |path: &PathId| {
+            let [a, b, c] = last_three
+                .map(|(point, sample)| Some((point[axis], sample.0.get(path)?.largest_block.0 as f64)));
+            let power = |from: (f64, f64), to: (f64, f64)| (to.1 / from.1).ln() / (to.0 / from.0).ln();
+            let power = Some(power(a?, b?).min(power(b?, c?))).filter(|power| *power > MAX_POWER)?;
+            Some((*path, c?.1 * (REACH.powf(power) - REACH * REACH) / self.growth(far)))
+        };
+        largest.0.keys().filter_map(excess).max_by(|a, b| a.1.total_cmp(&b.1).then(a.0.cmp(&b.0)))
     }
 
     /// A stack of the sample's that has no curve, and a large block.

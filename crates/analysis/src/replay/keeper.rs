@@ -1,6 +1,6 @@
 //! Keeps the state of a run at the moments that were asked for, as a replay passes them.
 
-use vramtrace_format::{Event, Nanos, Note, State};
+use vramtrace_format::{Event, Nanos, Note, Progress, Reading, State};
 use vramtrace_tally::Tally;
 
 use super::{Occurrence, When};
@@ -66,6 +66,24 @@ impl MomentKeeper {
                 wanted.state = Some(State { time, ..tally.state() });
             }
         }
+    }
+
+    /// Whether the events from now until `to` have nothing to add. `from` is now, or earlier.
+    pub fn can_do_without(&self, from: &Progress, to: &Progress, tally: &Tally) -> bool {
+        self.0.iter().all(|Wanted { when, state, .. }| {
+            let is_ahead = match when {
+                When::Time { at, .. } => state.is_none() && (tally.time()..to.time).contains(at),
+                When::Mark(_, occurrence) => {
+                    to.marks > from.marks && (state.is_none() || *occurrence == Occurrence::Last)
+                }
+            };
+            let has_nearest_readings = |State { time, readings, .. }: &State| {
+                let is_nearest =
+                    |reading: &Reading| reading.time.0.abs_diff(time.0) <= (tally.time() - *time).0;
+                readings.len() >= tally.latest_readings().count().max(1) && readings.iter().all(is_nearest)
+            };
+            !is_ahead && (to.readings == from.readings || state.as_ref().is_none_or(has_nearest_readings))
+        })
     }
 
     /// Takes what a checkpoint knows of the marks in the events that it stands for.

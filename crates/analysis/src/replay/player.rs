@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use vramtrace_format::{
-    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventRun, Framework, Item, Nanos, Note, OverBudget,
-    Place, PlaceSummary, Process, Provenance, Source, StackId, Summary,
+    Bytes, Checkpoint, Chunk, Coverage, End, Event, EventIndex, EventRun, Framework, Item, Nanos, Note,
+    OverBudget, Place, PlaceSummary, Player, Process, Progress, Provenance, Source, StackId, Stretch,
+    Summary,
 };
 use vramtrace_sites::Catalog;
 use vramtrace_tally::{Change, Tally};
@@ -67,6 +68,10 @@ impl Replay {
         &self.tally
     }
 
+    pub(crate) fn has_log_of_uses(&self) -> bool {
+        self.uses.as_ref().is_some_and(UseLog::is_whole)
+    }
+
     /// For naming the addresses that the file has no names for.
     pub fn catalog_mut(&mut self) -> &mut Catalog {
         &mut self.catalog
@@ -117,6 +122,7 @@ impl Replay {
             }
             Chunk::Checkpoint(checkpoint) => self.bridge_gap(checkpoint, listener),
             Chunk::End(end) => self.end = Some(end),
+            Chunk::Stretch(_) | Chunk::Waypoint(_) => {}
         }
     }
 
@@ -227,6 +233,35 @@ impl Replay {
             self.moments.catch_up(&self.tally);
             listener.restored(&stale, &self.tally);
         }
+    }
+}
+
+impl Player for Replay {
+    fn feed(&mut self, item: Item) {
+        Self::feed(self, item);
+    }
+
+    fn position(&self) -> EventIndex {
+        self.tally.events()
+    }
+
+    fn may_skip(&self, from: &Progress, to: &Progress, _total: EventIndex) -> bool {
+        !self.awaits_base && !self.has_log_of_uses() && self.moments.can_do_without(from, to, &self.tally)
+    }
+
+    fn skip_to(&mut self, checkpoint: Checkpoint) -> bool {
+        // A replay has no memory budget.
+        let is_whole = checkpoint.summary.over_budget == OverBudget::default();
+        if is_whole {
+            self.tally = Tally::default();
+            self.tally = Tally::restore(checkpoint);
+            self.moments.catch_up(&self.tally);
+        }
+        is_whole
+    }
+
+    fn take_stretch(&mut self, is_forced: bool) -> Option<Stretch> {
+        self.tally.take_stretch(is_forced)
     }
 }
 

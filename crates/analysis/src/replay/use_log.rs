@@ -153,6 +153,10 @@ impl UseLog {
         self.problem.map_or_else(|| self.heaps.get(&place).ok_or(Unlogged::NotFollowed), Err)
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.problem.is_none()
+    }
+
     pub(super) fn give_up(&mut self, problem: Unlogged) {
         *self = Self { problem: self.problem.or(Some(problem)), ..Self::default() };
     }

@@ -62,7 +62,7 @@ pub struct Saving {
     pub until: Option<Site>,
     /// They are freed as this function returns, and `until` is its caller.
     pub on_return_of: Option<String>,
-    /// The use that bounds the idle time is in a loop.
+    /// The line that bounds the idle time uses them more than once, as in a loop.
     pub is_in_loop: bool,
     /// They were only ever filled, or copied to.
     pub is_never_read: bool,

@@ -1,6 +1,6 @@
 //! When a call began and returned, as far as the allocations and frees around it tell.
 //!
-//! Two calls in a row from one line look like one. That can only make a saving smaller.
+//! Two calls in a row from one line look like one. That makes a saving smaller, and hides a loop.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::replay::{HeapLog, Position, Used};
 pub type Threads = [ThreadId; 3];
 
 /// A call's first or last use is looked for among this many. Past that, it is taken to last until the next change.
-const MAX_USES_SEARCHED: usize = 64;
+pub const MAX_USES_SEARCHED: usize = 64;
 
 pub struct Calls<'a> {
     log: &'a HeapLog,

@@ -19,6 +19,11 @@ const MAX_RUNNING_TOTALS: usize = 32;
 /// A saving that does nothing by itself is listed if it frees one part in this many of what all do.
 const LATER_DIVISOR: u64 = 100;
 
+/// A change has to free this much at some time, or one part in this many of the peak. A scalar such as a loss is
+/// often still needed as a name.
+const MIN_BYTES: Bytes = Bytes(1 << 20);
+const MIN_PEAK_DIVISOR: u64 = 1000;
+
 /// The code that makes the blocks, and the calls between which they would be gone.
 type ChangeKey<'a> = (SavingKind, &'a Path, [Option<(Line, Option<u32>)>; 2]);
 
@@ -30,9 +35,11 @@ pub fn find(recording: &Recording, place: &PlaceSummary, sites: &SiteIndex<'_>) 
             return Some(Savings { least_peak: place.peak.bytes, unlogged: Some(why), ..Savings::default() });
         }
     };
-    // A slab's use is that of the tensors in it.
-    let slabs =
-        place.stacks.iter().filter(|stack| slabs::kind(recording, sites, place.place, stack).is_some());
+    // A slab's use is that of the tensors in it, and a workspace is not the program's to free.
+    let slabs = place.stacks.iter().filter(|stack| {
+        slabs::kind(recording, sites, place.place, stack).is_some()
+            || sites.attribution.is_cublas_workspace(stack.stack)
+    });
     let paths = Paths::new(log, sites);
     let mut search = Search {
         log,
@@ -98,7 +105,8 @@ impl<'a> Search<'a> {
             }
         }
         changes.iter_mut().for_each(|spans| self.keep_safe(spans));
-        changes.retain(|spans| !spans.is_empty());
+        let least = MIN_BYTES.min(Bytes(self.peak.0 / MIN_PEAK_DIVISOR));
+        changes.retain(|spans| absences(spans).iter().any(|(_, absent)| *absent >= least));
         changes
     }
 
@@ -111,11 +119,12 @@ impl<'a> Search<'a> {
         }
         // The change has to wait for the widest loop, and where that ends is known only of the blocks that it repeats.
         let widest = spans.iter().map(|span| span.repeats).max().filter(|_| self.siblings.allow(first));
-        spans.retain(|span| {
-            let is_safe = Some(span.repeats) == widest;
+        spans.retain_mut(|span| {
+            let is_safe = widest.is_some_and(|widest| span.repeats == widest || widest == Repeats::Perhaps);
             if !is_safe {
                 self.withhold_span(span, WhyWithheld::Siblings, self.log.allocation(span.life).stack);
             }
+            span.repeats = widest.unwrap_or(span.repeats);
             is_safe && !span.changes.is_empty()
         });
     }

@@ -71,9 +71,11 @@ impl Paths {
         self.site(line).file.as_ref().is_some_and(|file| file.ends_with(".py") || file.starts_with('<'))
     }
 
-    /// Nobody can be told to change a library at an address.
+    /// Nobody can be told to change a library at an address, and PyTorch's own lines only call its C++.
     pub fn can_be_edited(&self, line: Line) -> bool {
-        self.site(line).is_own || self.site(line).line.is_some()
+        let site = self.site(line);
+        site.is_own
+            || site.line.is_some() && !site.file.as_ref().is_some_and(|file| file.starts_with("torch/"))
     }
 }
 

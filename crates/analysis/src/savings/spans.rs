@@ -3,12 +3,13 @@
 //! A block's holder is the innermost function that is on the stacks both of its use and of its free. A weight is
 //! used deep inside `forward`, but its holder is `main`, which can drop it only once `forward` has returned.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use vramtrace_format::{Access, Bytes};
 
 use super::SavingKind;
-use super::calls::{Calls, Threads};
+use super::calls::{Calls, MAX_USES_SEARCHED, Threads};
 use super::paths::{Call, Depth, Line, Path, Paths, parting, shared};
 use crate::replay::{HeapLog, Life, Position, Used};
 
@@ -42,6 +43,8 @@ pub struct Span<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Repeats {
     No,
+    /// With no allocation in between, a loop around the call looks like one inside it.
+    Perhaps,
     InLoop,
     /// As a cache's entries are.
     InLoopThatMadeIt,
@@ -144,7 +147,7 @@ impl<'a> SpanFinder<'a> {
             Span {
                 before: Some(call),
                 returns_after_uses: Some(returns),
-                repeats: if again.is_some() { Repeats::InLoop } else { Repeats::No },
+                repeats: if again.is_some() { Repeats::InLoop } else { self.repeats_within(call) },
                 ..span
             },
             fills,
@@ -195,8 +198,11 @@ impl<'a> SpanFinder<'a> {
         if let Some(before) = before {
             extent = self.calls.extent_of_loop(call, threads, before.position()..last.position());
         }
-        let origin = parting(subject.allocation, path).unwrap_or(0).min(depth);
-        let free_depth = parting(path, subject.free).or(subject.free.len().checked_sub(1));
+        // A worker's stack has no function in common with those of the thread that holds the block.
+        let of_holder = parting(subject.allocation, subject.free);
+        let origin =
+            parting(subject.allocation, path).map_or(of_holder.unwrap_or(0), |origin| origin.min(depth));
+        let free_depth = parting(path, subject.free).or(of_holder).or(subject.free.len().checked_sub(1));
         Some(Span {
             after: Some(call),
             leaves_after_uses: if before.is_some() {
@@ -207,12 +213,25 @@ impl<'a> SpanFinder<'a> {
             freed_at: free_depth.map(|depth| subject.free[depth]),
             is_freed_on_return,
             repeats: match before {
-                None => Repeats::No,
+                None => self.repeats_within(call),
                 Some(_) if extent.start > subject.life.born() => Repeats::InLoop,
                 Some(_) => Repeats::InLoopThatMadeIt,
             },
             ..subject.span(SavingKind::FreedLate, extent.end..subject.end, origin)
         })
+    }
+
+    /// For a call that no allocation or free shows to have been made twice.
+    fn repeats_within(&self, call: Call<'_>) -> Repeats {
+        let is_inside = |used: &Used| call.is_made_by(self.paths.of(used.stack));
+        let (mut stacks, mut own) = (HashSet::new(), self.uses.iter().filter(|used| is_inside(used)));
+        let Some(first) = own.clone().next() else { return Repeats::No };
+        let between = &self.log.uses[first.number()..own.clone().next_back().map_or(0, |last| last.number())];
+        let has_left = between
+            .iter()
+            .take(MAX_USES_SEARCHED)
+            .any(|used| used.thread == first.thread && !is_inside(used));
+        if has_left || own.any(|used| !stacks.insert(used.stack)) { Repeats::Perhaps } else { Repeats::No }
     }
 
     /// Whether `used` came from the same call as one with this extent, made another time.

@@ -64,21 +64,9 @@ impl Gathering<'_> {
     /// Only where an address would be aligned in `destination`. Elsewhere, a list of dimensions often looks
     /// like one.
     pub fn scan_upload<'a>(&mut self, destination: Address, rows: impl Iterator<Item = &'a [u8]>) {
-        let (skipped, mut has_data) = (destination.0.wrapping_neg() as usize % ADDRESS_BYTES, false);
+        let skipped = destination.0.wrapping_neg() as usize % ADDRESS_BYTES;
         for row in rows {
-            has_data = has_data || row.iter().any(|byte| *byte != 0);
-            if has_data {
-                row.get(skipped..)
-                    .unwrap_or_default()
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .for_each(|word| self.consider(*word));
-            }
-        }
-        // Zeros are a fill, after which the block may still become a table.
-        if !has_data {
-            self.raw.touch = Touch::Copy;
+            row.get(skipped..).unwrap_or_default().as_chunks().0.iter().for_each(|word| self.consider(*word));
         }
     }
 

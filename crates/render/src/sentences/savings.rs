@@ -18,6 +18,9 @@ pub fn advice(saving: &Saving) -> String {
     format!("{} {}, {gain}.", observation(saving), change(saving))
 }
 
+pub const PROVISO: &str = "The advice holds for the paths that this run took. A block goes only with its last \
+    reference, which may be a view's or the autograd graph's.";
+
 /// The line that makes the blocks and the one that last uses them, with their numbers.
 pub fn source_lines(saving: &Saving) -> impl Iterator<Item = (u32, &str)> {
     let used_at = saving.used_at.as_ref().filter(|used_at| **used_at != saving.site);
@@ -101,6 +104,9 @@ fn observation(saving: &Saving) -> String {
     let (used_at, until) = (label(&saving.used_at), label(&saving.until));
     match saving.kind {
         SavingKind::NeverUsed => format!("{subject} never used."),
+        SavingKind::AllocatedEarly if saving.is_in_loop => {
+            format!("{subject} not used until {until}, and there more than once.")
+        }
         SavingKind::AllocatedEarly => format!("{subject} first used at {until}."),
         SavingKind::IdleAcrossPeak => format!("{subject} idle from {used_at} until {until}."),
         SavingKind::FreedLate => {
@@ -113,6 +119,7 @@ fn observation(saving: &Saving) -> String {
                 (None, None) => "kept until the end".to_owned(),
             };
             match saving.is_never_read {
+                _ if saving.is_in_loop => format!("{subject} used more than once at {used_at}, and {fate}."),
                 true => format!("{subject} written at {used_at}, never read, and {fate}."),
                 false => format!("{subject} last used at {used_at} and {fate}."),
             }
@@ -123,7 +130,7 @@ fn observation(saving: &Saving) -> String {
 fn change(saving: &Saving) -> String {
     let it = if is_plural(saving) { "them" } else { "it" };
     let after = match &saving.within_line {
-        _ if saving.is_in_loop => format!("after the loop that uses {it}"),
+        _ if saving.is_in_loop => "after the last time".to_owned(),
         Some(callee) => format!("right after that line's call to {callee}"),
         None if saving.kind == SavingKind::IdleAcrossPeak => "in between".to_owned(),
         None => "there".to_owned(),
@@ -131,7 +138,7 @@ fn change(saving: &Saving) -> String {
     match saving.kind {
         SavingKind::NeverUsed => format!("Do not allocate {it}"),
         SavingKind::AllocatedEarly if saving.is_in_loop => {
-            format!("Allocate {it} just before the loop that uses {it}")
+            format!("Allocate {it} before the first time")
         }
         SavingKind::AllocatedEarly => format!("Allocate {it} there"),
         SavingKind::IdleAcrossPeak => format!("Move {it} to the host {after}, or make {it} again later"),

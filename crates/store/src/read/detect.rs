@@ -30,6 +30,18 @@ pub fn holds_snapshot(path: &Path) -> bool {
             .is_ok_and(|(beginning, _)| !beginning.is_empty() && is_snapshot(&beginning))
 }
 
+/// A temporary file with the snapshot that is gzipped in `input`. `None` if that is anything else.
+pub(super) fn expanded_snapshot(input: impl Read) -> Result<Option<File>, ReadError> {
+    let (beginning, whole) = peek(input)?;
+    if !beginning.starts_with(&gzip::MAGIC) {
+        return Ok(None);
+    }
+    let (beginning, mut whole) = peek(gzip::Expanded::new(whole))?;
+    let mut copy = is_snapshot(&beginning).then(tempfile::tempfile).transpose()?;
+    copy.as_mut().map(|copy| io::copy(&mut whole, copy)).transpose()?;
+    Ok(copy)
+}
+
 /// Whether a file that begins so is a snapshot as it was recorded, or may yet become one.
 pub(super) fn is_snapshot(beginning: &[u8]) -> bool {
     !matches!(Reader::new(beginning), Err(OpenError::Foreign))

@@ -4,8 +4,9 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use vramtrace_format::{Bytes, Item, Reader};
+use vramtrace_format::{Archive, Bytes, Item, Player, Reader};
 
+use super::contents::Contents;
 use super::watched::Watched;
 use super::{LogOptions, Progress, ReadError, detect};
 use crate::Outline;
@@ -32,6 +33,7 @@ pub struct Follower {
     logs: LogOptions,
     start: Start,
     position: Option<Position>,
+    contents: Option<Contents>,
 }
 
 struct Position {
@@ -45,7 +47,7 @@ struct Position {
 
 impl Follower {
     pub fn new(logs: LogOptions, start: Start) -> Self {
-        Self { logs, start, position: None }
+        Self { logs, start, position: None, contents: None }
     }
 
     /// Whether there is anything new at `path`.
@@ -70,12 +72,7 @@ impl Follower {
         progress: impl Progress,
         mut take: impl FnMut(Update),
     ) -> Result<(), ReadError> {
-        if !std::fs::metadata(path)?.is_file() {
-            return Err(ReadError::NotAFile);
-        }
-        let file = File::open(path)?;
-        let mut now = Position { metadata: file.metadata()?, beginning: Vec::new(), offset: None, file };
-        (&now.file).take(BEGINNING_BYTES).read_to_end(&mut now.beginning)?;
+        let mut now = Position::of(path)?;
         let known = self.position.take().and_then(|then| then.offset_in(&now));
         if known.is_none() {
             take(Update::Restart);
@@ -95,9 +92,52 @@ impl Follower {
         self.position = Some(now);
         Ok(())
     }
+
+    /// As `catch_up` from the first event, without the events that `player` can do without. It calls `restart` if
+    /// the file is read from its start.
+    pub fn play<P: Player>(
+        &mut self,
+        path: &Path,
+        mut progress: impl Progress,
+        player: &mut P,
+        restart: fn(&mut P),
+    ) -> Result<(), ReadError> {
+        let mut now = Position::of(path)?;
+        let is_in_place = detect::is_snapshot(&now.beginning);
+        if self.position.take().and_then(|then| then.offset_in(&now)).is_none() {
+            restart(player);
+            let file = match is_in_place {
+                true => Some(now.file.try_clone()?),
+                false => detect::expanded_snapshot(now.read_from(0, &mut progress)?)?,
+            };
+            self.contents = file.map(|file| Contents::new(file, true));
+        }
+        match &mut self.contents {
+            Some(contents) => now.offset = Some(contents.catch_up(progress, player)?).filter(|_| is_in_place),
+            None => detect::items(now.read_from(0, progress)?, &self.logs)?
+                .try_for_each(|item| item.map(|item| player.feed(item)))?,
+        }
+        self.position = Some(now);
+        Ok(())
+    }
+
+    /// What has been played, if it is a snapshot.
+    pub fn archive(&mut self) -> Option<&mut dyn Archive> {
+        self.contents.as_mut().map(|contents| contents as _)
+    }
 }
 
 impl Position {
+    fn of(path: &Path) -> Result<Self, ReadError> {
+        if !std::fs::metadata(path)?.is_file() {
+            return Err(ReadError::NotAFile);
+        }
+        let file = File::open(path)?;
+        let mut now = Self { metadata: file.metadata()?, beginning: Vec::new(), offset: None, file };
+        (&now.file).take(BEGINNING_BYTES).read_to_end(&mut now.beginning)?;
+        Ok(now)
+    }
+
     /// `None` unless the file has only grown. A recording under a cap is replaced now and then, and
     /// `cp` writes over one in place.
     fn offset_in(&self, now: &Self) -> Option<u64> {

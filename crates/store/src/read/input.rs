@@ -5,8 +5,9 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
-use vramtrace_format::Item;
+use vramtrace_format::{Item, Player, Reader};
 
+use super::contents::Contents;
 use super::watched::Watched;
 use super::{Items, LogOptions, Progress, ReadError, detect};
 
@@ -56,6 +57,22 @@ impl Input {
             decoded.into_iter().for_each(take);
             decoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
+    }
+
+    /// As `feed`, without the events that `player` can do without. Only a regular file can be read so, and the
+    /// checkpoints of version 1 lack figures that its events give.
+    pub fn play(&self, progress: impl Progress + Send, player: &mut impl Player) -> Result<(), ReadError> {
+        let path = self
+            .spooled
+            .as_deref()
+            .or((!self.is_stdin()).then_some(&*self.path))
+            .filter(|path| path.is_file());
+        match path.map(File::open).transpose()? {
+            Some(file) if Reader::new(&file).is_ok_and(|reader| reader.version() > Some(1)) => {
+                Contents::new(file, false).catch_up(progress, player).map(drop)
+            }
+            _ => self.feed(progress, |item| player.feed(item)),
+        }
     }
 
     fn is_stdin(&self) -> bool {

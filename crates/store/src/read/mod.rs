@@ -3,11 +3,13 @@
 //! An [`Input`] is read from its start to its end. A [`Follower`] goes on where it stopped, for a file
 //! that is still being written.
 
+mod contents;
 mod detect;
 mod error;
 mod follower;
 mod gzip;
 mod input;
+mod stretches;
 mod watched;
 
 pub use detect::{Items, holds_snapshot, items};

@@ -182,10 +182,10 @@ impl UseFinder {
             next += 1;
         }
         for table in &named[..given] {
-            let size = self.blocks[*table].size();
-            if size <= MAX_TABLE_BYTES && size.is_multiple_of(8) && !self.blocks[*table].has_data_from_host {
+            let size = self.blocks[*table].size;
+            if size <= MAX_TABLE_BYTES && size.is_multiple_of(8) {
                 for slot in &named[..given] {
-                    if self.blocks[*slot].size() >= MIN_TARGET_RATIO * size {
+                    if self.blocks[*slot].size >= MIN_TARGET_RATIO * size {
                         self.point(*table, self.blocks.target(*slot));
                     }
                 }
@@ -227,7 +227,6 @@ impl UseFinder {
 
     fn upload(&mut self, to: Address, inside: &[Address], stream: Stream, thread: ThreadId) {
         if let Some(slot) = self.blocks.at(to) {
-            self.blocks[slot].has_data_from_host = true;
             self.found.tell_on(&mut self.blocks[slot], Access::Write, stream, thread);
         }
         self.escape(inside, Access::Uploaded);

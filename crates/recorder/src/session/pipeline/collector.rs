@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use vramtrace_format::{
     Bytes, CheckpointWriter, Chunk, Definitions, EncodeError, Encoder, End, EventIndex, Framework, Hook,
-    PackedRun,
+    PackedRun, Stretch, Summary,
 };
 
 use super::disk::Batch;
@@ -27,6 +27,8 @@ pub struct Collector {
     pipeline: &'static Pipeline,
     encoder: Encoder,
     run: PackedRun,
+    /// One that ends with `run`.
+    stretch: Option<Stretch>,
     /// The chunks for the next batch.
     unsent: Vec<u8>,
     /// How far the events have been taken for encoding, and how far they have been sent.
@@ -51,6 +53,8 @@ type Reach = (Position, EventIndex);
 enum Occasion {
     Routine,
     Last,
+    /// Only the live blocks are written.
+    Waypoint,
 }
 
 impl Collector {
@@ -59,6 +63,7 @@ impl Collector {
             pipeline,
             encoder: Encoder::default(),
             run: PackedRun::default(),
+            stretch: None,
             unsent: vramtrace_format::file_header().to_vec(),
             taken: Reach::default(),
             sent: Reach::default(),
@@ -146,6 +151,8 @@ impl Collector {
         }
         if has_room && (self.has_gap || self.schedule.is_due(self.taken.1, self.pipeline.disk.allowance())) {
             self.checkpoint(Occasion::Routine)?;
+        } else if has_room && self.schedule.is_waypoint_due(self.taken.1) && !self.pipeline.disk.has_ended() {
+            self.checkpoint(Occasion::Waypoint)?;
         }
         Ok(())
     }
@@ -154,7 +161,7 @@ impl Collector {
     fn flush(&mut self) -> Result<bool, EncodeError> {
         self.last_flush = Instant::now();
         let has_room = self.pipeline.disk.wait_for_room(self.schedule.checkpoint_bytes);
-        let encoded = self.take_events(&mut os::lock(&self.pipeline.drain));
+        let encoded = self.take_events(&mut os::lock(&self.pipeline.drain), false);
         self.has_gap |= !has_room && (self.run.count() > 0 || !encoded.is_empty());
         self.encode_events(&encoded)?;
         if has_room && !self.has_gap && !self.holds_back || self.pipeline.disk.has_ended() {
@@ -171,13 +178,18 @@ impl Collector {
         }
         self.schedule.measure(os::lock(&pipeline.drain).interpreter().tally());
         let pace =
-            (occasion == Occasion::Routine).then(|| self.schedule.events_per_step(pipeline.disk.allowance()));
+            (occasion != Occasion::Last).then(|| self.schedule.events_per_step(pipeline.disk.allowance()));
         let keep_up = |collector: &mut Self| pace.map_or(Ok(()), |events| collector.keep_up(events));
-        let mut writer = CheckpointWriter::default();
+        let is_waypoint = occasion == Occasion::Waypoint;
+        let mut writer =
+            if is_waypoint { CheckpointWriter::for_waypoint() } else { CheckpointWriter::default() };
         let (summary, encoded) = loop {
             let mut drain = os::lock(&pipeline.drain);
-            if let Some(summary) = drain.interpreter().tally().sweep(BLOCKS_PER_STEP, &mut writer) {
-                break (summary, self.take_events(&mut drain));
+            let tally = drain.interpreter().tally();
+            if tally.sweep(BLOCKS_PER_STEP, &mut writer) {
+                let blank = || Summary { events: tally.events(), time: tally.time(), ..Summary::default() };
+                let summary = if is_waypoint { blank() } else { tally.summary_for_checkpoint() };
+                break (summary, self.take_events(&mut drain, true));
             }
             drop(drain);
             keep_up(self)?;
@@ -186,7 +198,11 @@ impl Collector {
         self.send(if self.has_gap { self.sent } else { self.taken });
 
         let (reach, mut kept_up) = (self.taken, Ok(()));
-        self.schedule.restart(summary.events);
+        match is_waypoint {
+            true if self.has_gap => return Ok(()),
+            true => self.schedule.last_waypoint = summary.events,
+            false => self.schedule.restart(summary.events),
+        }
         (self.has_gap, self.holds_back) = (false, true);
         let written = writer.finish(coverage::source(), &summary, || {
             if kept_up.is_ok() {
@@ -196,7 +212,10 @@ impl Collector {
         self.holds_back = false;
         match written {
             Ok(bytes) => {
-                self.schedule.checkpoint_bytes = bytes.len();
+                match is_waypoint {
+                    true => self.schedule.bytes_since += Bytes(bytes.len() as u64),
+                    false => self.schedule.checkpoint_bytes = bytes.len(),
+                }
                 self.send_bytes(bytes, reach);
             }
             // The events alone still give every figure.
@@ -226,7 +245,9 @@ impl Collector {
     }
 
     /// Moves the unwritten events into `run`. Returns those before them that are encoded already.
-    fn take_events(&mut self, drain: &mut Drain) -> Vec<u8> {
+    /// A reader learns a checkpoint's time from the stretch before it.
+    fn take_events(&mut self, drain: &mut Drain, precedes_checkpoint: bool) -> Vec<u8> {
+        self.stretch = drain.interpreter().tally().take_stretch(precedes_checkpoint);
         self.taken = (drain.next(), drain.interpreter().tally().events());
         drain.interpreter().swap_unwritten(&mut self.run)
     }
@@ -239,6 +260,9 @@ impl Collector {
             self.unsent.extend_from_slice(encoded);
             if self.run.count() > 0 {
                 self.encoder.encode_packed(coverage::source(), &self.run, &mut self.unsent)?;
+            }
+            if let Some(stretch) = self.stretch.take() {
+                self.encode(Chunk::Stretch(stretch))?;
             }
         }
         self.schedule.bytes_since += Bytes((self.unsent.len() - before) as u64);

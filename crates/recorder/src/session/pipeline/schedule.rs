@@ -17,12 +17,15 @@ const BYTES_PER_EVENT: u64 = 4;
 const EVENTS_PER_BLOCK: u64 = 32;
 const EVENTS_PER_SUMMARY_ENTRY: u64 = 256;
 const MIN_EVENTS_PER_CHECKPOINT: u64 = 1 << 15;
+/// A viewer that zooms in replays the events since the last waypoint or checkpoint.
+const MIN_EVENTS_PER_WAYPOINT: u64 = 1 << 20;
 /// Measuring looks at every stack.
 const MIN_EVENTS_PER_MEASUREMENT: u64 = 1 << 14;
 
 #[derive(Default)]
 pub struct Schedule {
     last_checkpoint: EventIndex,
+    pub last_waypoint: EventIndex,
     pub checkpoint_bytes: usize,
     /// By how much the file has grown since the last checkpoint.
     pub bytes_since: Bytes,
@@ -48,6 +51,11 @@ impl Schedule {
             self.blocks as u64 * EVENTS_PER_BLOCK + self.summary_entries as u64 * EVENTS_PER_SUMMARY_ENTRY;
         self.bytes_since >= Roller::checkpoint_spacing(allowance) - room_while_writing(allowance)
             || (events - self.last_checkpoint).0 >= by_size.max(MIN_EVENTS_PER_CHECKPOINT)
+    }
+
+    pub fn is_waypoint_due(&self, events: EventIndex) -> bool {
+        let since = events - self.last_checkpoint.max(self.last_waypoint);
+        since.0 >= MIN_EVENTS_PER_WAYPOINT.max(self.blocks as u64 * EVENTS_PER_BLOCK)
     }
 
     /// Under a cap the checkpoint has to be done before the file has grown too far.

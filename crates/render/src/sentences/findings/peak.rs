@@ -9,7 +9,7 @@ use vramtrace_text::words::{bytes, counted};
 use super::Wording;
 use crate::Label;
 use crate::sentences::phrases::{arrows, blocks, overlap, whereabouts};
-use crate::sentences::savings;
+use crate::sentences::savings::{self, PROVISO};
 
 const NAMED_PATHS: usize = 4;
 
@@ -54,7 +54,7 @@ pub fn savings(peak: Bytes, all: &Savings, heap: &HeapName) -> Wording {
         .with((count > 1).then(|| savings::least_peak(peak, all)))
         .with(savings::all_withheld(all))
         .next(format!(
-            "See {} under Savings. The advice holds for the paths that this run took.",
+            "See {} under Savings. {PROVISO}",
             if count > 1 {
                 format!("all {}", counted(count as u64, "change"))
             } else {

@@ -30,17 +30,13 @@ pub struct Known {
     pub told: u16,
     /// Pinned or managed memory, into which the CPU can write addresses unseen.
     pub is_open_to_host: bool,
-    /// So it is an input, and not a table that a kernel fills.
-    pub has_data_from_host: bool,
+    /// As requested, without the rounding that `extent` has.
+    pub size: u64,
     /// The blocks whose addresses a kernel could have stored in it, oldest first.
     pub targets: Vec<Target>,
 }
 
 impl Known {
-    pub fn size(&self) -> u64 {
-        self.extent.end.0 - self.extent.start.0
-    }
-
     pub fn was_told(&self, access: Access) -> bool {
         self.told >> access as u8 & 1 == 1
     }
@@ -75,6 +71,7 @@ impl Blocks {
         let size = allocation.size.0.saturating_add(allocation.rounding_bytes.into());
         self[slot] = Known {
             key: allocation.address,
+            size: allocation.size.0,
             extent: start..Address(start.0.saturating_add(size)),
             generation: self[slot].generation,
             home: (allocation.stream, allocation.thread),
