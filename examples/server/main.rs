@@ -7,6 +7,8 @@
 //!
 //! curl -X POST 'localhost:3000/generate?prompt_tokens=500&n=[1-300]'
 //! curl localhost:3000/metrics
+//! curl localhost:3000/debug/findings   # or open /debug/report in a browser
+//! go tool pprof -top localhost:3000/debug/pprof/vram
 //! curl -X POST localhost:3000/debug/snapshot
 //! cargo run -- report snapshot.vram
 //! ```
@@ -21,12 +23,12 @@ use std::sync::mpsc;
 use axum::Router;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
 use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
-use vramtrace::{Scope, Trigger};
+use vramtrace::{Report, Scope, Trigger};
 
 use engine::{Engine, Job, Leak, Task};
 
@@ -65,9 +67,15 @@ async fn main() -> anyhow::Result<()> {
         .route("/generate", post(generate))
         .route("/embed", post(embed))
         .route("/metrics", get(metrics))
+        .route(
+            "/debug/findings",
+            get(|| answer(|report| Some(([(header::CONTENT_TYPE, "application/json")], report.to_json())))),
+        )
+        .route("/debug/report", get(|| answer(|report| Some(Html(report.to_html())))))
+        .route("/debug/pprof/vram", get(|| answer(Report::to_pprof)))
         .route("/debug/snapshot", post(snapshot))
         .with_state(jobs);
-    // The snapshot route writes to the disk, so nobody else may reach it.
+    // The debug routes quote the source and write to the disk, so nobody else may reach them.
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     println!("listening on {}", listener.local_addr()?);
@@ -98,8 +106,15 @@ async fn submit(jobs: mpsc::Sender<Job>, task: Task, prompt: Prompt) -> Reply {
 }
 
 async fn metrics() -> Result<impl IntoResponse, (StatusCode, String)> {
-    let text = tokio::task::spawn_blocking(vramtrace::prometheus).await.map_err(failure)?;
+    let by_line = || vramtrace::report().map(|report| report.to_prometheus()).unwrap_or_default();
+    let text =
+        tokio::task::spawn_blocking(move || vramtrace::prometheus() + &by_line()).await.map_err(failure)?;
     Ok(([(header::CONTENT_TYPE, vramtrace::PROMETHEUS_CONTENT_TYPE)], text))
+}
+
+async fn answer<T: Send + 'static>(write: fn(&Report) -> Option<T>) -> Result<T, (StatusCode, String)> {
+    let written = tokio::task::spawn_blocking(move || vramtrace::report().map(|report| write(&report)));
+    written.await.map_err(failure)?.map_err(failure)?.ok_or_else(|| failure("what is live is unknown"))
 }
 
 async fn snapshot() -> Reply {

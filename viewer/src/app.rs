@@ -1,21 +1,22 @@
 //! The window's state and layout.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use egui::{CentralPanel, Context, Key, KeyboardShortcut, Modifiers, SidePanel, TopBottomPanel, Ui};
 use serde::{Deserialize, Serialize};
 use vramtrace_analysis::against::Against;
-use vramtrace_analysis::explore::{Exploration, Focus, Holders};
+use vramtrace_analysis::explore::{Exploration, Focus, Holders, Lens, Period};
 use vramtrace_analysis::{Flaw, HeapName, HeapReport};
 use vramtrace_estimate::Expectation;
 use vramtrace_format::{Nanos, Place, Process};
 
 use crate::job::{Job, Workers};
-use crate::loader::{Document, Loader, Status};
+use crate::loader::{Document, Loader, Status, Wish};
 use crate::panels::toolbar::{self, Request, Slot};
 use crate::panels::{
-    allocations, answers, attribution, banners, compare, detail, estimate, help, lanes, leaks, ledger,
-    savings, welcome,
+    address_map, allocations, answers, attribution, banners, compare, detail, estimate, help, lanes, leaks,
+    ledger, savings, welcome,
 };
 use crate::ranks::{Rank, Ranks};
 use crate::scene::{Scene, Selection};
@@ -34,9 +35,10 @@ pub enum Tab {
     Compare,
     Estimate,
     Savings,
+    AddressMap,
 }
 
-const TABS: [(Tab, &str, Key); 8] = [
+const TABS: [(Tab, &str, Key); 9] = [
     (Tab::FlameGraph, "Flame graph", Key::Num1),
     (Tab::CallTree, "Call tree", Key::Num2),
     (Tab::Leaks, "Leaks", Key::Num3),
@@ -45,6 +47,7 @@ const TABS: [(Tab, &str, Key); 8] = [
     (Tab::Compare, "Compare", Key::Num6),
     (Tab::Estimate, "Estimate", Key::Num7),
     (Tab::Savings, "Savings", Key::Num8),
+    (Tab::AddressMap, "Addresses", Key::Num9),
 ];
 
 /// egui remembers the theme and the sizes of the panels by itself.
@@ -80,12 +83,15 @@ pub struct App {
 #[derive(Default)]
 struct Panels {
     place: Option<Place>,
-    holders: Job<(u64, Focus), Option<Holders>>,
+    holders: Job<(u64, Focus, Lens), Option<Arc<Holders>>>,
+    /// The parts of a large file that are shown have not been decoded yet.
+    is_decoding: bool,
     against: Job<u64, Option<Against>>,
     timeline: Timeline,
     log: Tracks,
     attribution: attribution::State,
     allocations: allocations::State,
+    address_map: address_map::State,
     compare: compare::State,
     detail: detail::State,
 }
@@ -175,6 +181,7 @@ impl App {
         help::show(context, &mut self.shows_help);
 
         let is_loading = choice.is_some()
+            || self.panels.is_decoding
             || ranks
                 .iter()
                 .map(|rank| &rank.status)
@@ -340,10 +347,12 @@ impl App {
             self.panels = Panels { place: Some(selected.place), timeline, ..Panels::default() };
         }
 
-        let (panels, own) = (&mut self.panels, exploration.clone());
-        let holders = panels.holders.get(&self.workers, (document.version, selected.focus), move || {
-            own.holders(selected.place, selected.focus)
-        });
+        self.ask_for_events(document, selected);
+        let (panels, own, lens) = (&mut self.panels, document.at_focus.clone(), selected.lens());
+        let holders =
+            panels.holders.get(&self.workers, (document.focus_version, selected.focus, lens), move || {
+                own.holders(selected.place, selected.focus, lens).map(Arc::new)
+            });
         let expectation = self
             .options
             .estimate
@@ -362,7 +371,9 @@ impl App {
             memory,
             held,
             holders: holders.as_deref().and_then(Option::as_ref),
-            is_finding_holders: panels.holders.is_running(),
+            document,
+            is_decoding: panels.is_decoding,
+            is_finding_holders: panels.holders.is_running() || panels.is_decoding,
             against: against.as_deref().and_then(Option::as_ref),
             workers: &self.workers,
             selected,
@@ -397,12 +408,28 @@ impl App {
                 Tab::Allocations => panels.allocations.show(ui, &mut scene),
                 Tab::Estimate => estimate::show(ui, &mut scene),
                 Tab::Savings => savings::show(ui, &mut scene),
+                Tab::AddressMap => panels.address_map.show(ui, &mut scene),
                 Tab::Compare => return panels.compare.show(ui, &mut scene, self.baseline.as_ref(), baseline),
             }
             None
         });
         self.selection = Some(next);
+        self.ask_for_events(document, next);
         shown.inner
+    }
+
+    fn ask_for_events(&mut self, document: &Document, selected: Selection) {
+        let duration = document.exploration.recording.duration;
+        let (start, end) = self.view.span(duration);
+        let view = Period { from: Nanos(start as u64), to: Nanos(end.ceil() as u64).min(duration) };
+        let focus = match self.preferences.tab {
+            Tab::Allocations | Tab::AddressMap => Some(selected.focus),
+            // The figures have the peak's holders.
+            _ => Some(selected.lens().moment(selected.focus)).filter(|focus| *focus != Focus::Peak),
+        };
+        let wish = Wish { view, focus: focus.map(|focus| (selected.place, focus)) };
+        self.panels.is_decoding = document.exploration.is_large()
+            && self.ranks.current().is_some_and(|loader| loader.ask(wish) && document.served != Some(wish));
     }
 }
 

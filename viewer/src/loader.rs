@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use vramtrace_analysis::explore::{Exploration, Explorer};
-use vramtrace_store::read::{Follower, LogOptions, Start, Update, holds_snapshot};
+use vramtrace_analysis::explore::{Exploration, Explorer, Focus, Period};
+use vramtrace_format::Place;
+use vramtrace_store::read::{Follower, LogOptions, Start, Update, snapshot_version};
 use vramtrace_symbols::Completer;
 
 use crate::Options;
@@ -16,6 +17,8 @@ use crate::ranks::Alignment;
 
 /// A smaller file is read whole before a preview would be.
 const MIN_BYTES_FOR_PREVIEW: u64 = 2 << 20;
+/// A larger one is opened by its checkpoints anyway, unless release 1 wrote it.
+const MAX_BYTES_FOR_PREVIEW: u64 = 64 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 /// Analysing a file that is being followed gets at most this share of the time.
@@ -23,11 +26,24 @@ const FOLLOW_DUTY: u32 = 5;
 
 type Failure = Box<dyn std::error::Error>;
 
+/// The parts of a large file that the window shows.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Wish {
+    pub view: Period,
+    /// `None` if no events are needed for it.
+    pub focus: Option<(Place, Focus)>,
+}
+
 #[derive(Clone)]
 pub struct Document {
+    /// For a large file, these two have the events in view and those of the selected moment.
     pub exploration: Arc<Exploration>,
-    /// No other has the same.
+    pub at_focus: Arc<Exploration>,
+    /// No other has the same. The first is that of the figures, and the others change with the two above.
     pub version: u64,
+    pub view_version: u64,
+    pub focus_version: u64,
+    pub served: Option<Wish>,
     /// It is from the file's last checkpoint, so it has the figures and few events.
     pub is_preview: bool,
     /// It is on the clock of a job.
@@ -44,11 +60,13 @@ pub struct Status {
     pub error: Option<String>,
     /// The file is no longer being read or followed.
     pub has_stopped: bool,
+    wish: Option<Wish>,
 }
 
 #[derive(Default)]
 struct Shared {
     status: Mutex<Status>,
+    wished: Condvar,
     is_cancelled: AtomicBool,
     is_paused: AtomicBool,
 }
@@ -104,6 +122,13 @@ impl Loader {
         status
     }
 
+    /// False if the file is no longer being read, so that no document will have those parts.
+    pub fn ask(&self, wish: Wish) -> bool {
+        self.shared.status().wish = Some(wish);
+        self.shared.wished.notify_one();
+        !self.status().has_stopped
+    }
+
     /// What has been shown stays.
     pub fn cancel(&self) {
         self.shared.is_cancelled.store(true, Ordering::Relaxed);
@@ -132,17 +157,18 @@ struct Worker {
 
 impl Worker {
     fn run(&mut self, path: &Path) -> Result<(), Failure> {
-        let is_large = std::fs::metadata(path)?.len() >= MIN_BYTES_FOR_PREVIEW;
+        let size = std::fs::metadata(path)?.len();
+        let is_slow =
+            |version| size >= MIN_BYTES_FOR_PREVIEW && (size <= MAX_BYTES_FOR_PREVIEW || version == 1);
         // If there is no preview to be had, reading it all will say why.
-        if is_large && self.alignment.is_none() && holds_snapshot(path) {
+        if self.alignment.is_none() && snapshot_version(path).is_some_and(is_slow) {
             let mut preview = Follower::new(self.logs.clone(), Start::LastCheckpoint);
             let _ = self.catch_up(&mut preview, path, true);
         }
         let mut follower = Follower::new(self.logs.clone(), Start::FirstEvent);
         while !self.is_cancelled() {
             let repeated_work = self.catch_up(&mut follower, path, false)?;
-            std::thread::sleep(repeated_work * FOLLOW_DUTY);
-            self.wait_for_change(&follower, path);
+            self.serve_until_change(&mut follower, path, repeated_work * FOLLOW_DUTY)?;
         }
         Ok(())
     }
@@ -166,49 +192,93 @@ impl Worker {
                 ControlFlow::Continue(())
             }
         };
-        let outcome = follower.catch_up(path, progress, |update| match update {
-            Update::Restart => self.explorer.restart(),
-            Update::Item(item) => self.explorer.feed(item),
-        });
+        let outcome = match is_preview {
+            false => follower.play(path, progress, &mut self.explorer, Explorer::restart),
+            true => follower.catch_up(path, progress, |update| match update {
+                Update::Restart => self.explorer.restart(),
+                Update::Item(item) => self.explorer.feed(item),
+            }),
+        };
         if self.is_cancelled() {
             return Ok(Duration::ZERO);
         }
         outcome?;
         let started = if follower.resumes() { Instant::now() } else { started };
-        self.publish(path, is_preview)?;
+        self.publish(follower, path, is_preview)?;
         Ok(started.elapsed())
     }
 
-    fn publish(&mut self, path: &Path, is_preview: bool) -> Result<(), Failure> {
-        static VERSIONS: AtomicU64 = AtomicU64::new(0);
+    fn publish(&mut self, follower: &mut Follower, path: &Path, is_preview: bool) -> Result<(), Failure> {
         self.completer.complete(self.explorer.catalog_mut());
         let offset =
             self.alignment.as_mut().and_then(|alignment| alignment.offset(|| self.explorer.extent()));
         self.explorer.align(offset);
-        let exploration = Arc::new(self.explorer.exploration()?);
+        let mut exploration = self.explorer.exploration()?;
+        follower.archive().map(|archive| self.explorer.survey(&mut exploration, archive)).transpose()?;
+        let (exploration, version) = (Arc::new(exploration), new_version());
         let mut advice = if exploration.report.lacks_lines { self.completer.advice() } else { Vec::new() };
         advice.extend(self.fonts.cover(&self.context, &exploration, &path.to_string_lossy()));
-        let document = Document {
+        let mut document = Document {
+            at_focus: exploration.clone(),
             exploration,
-            version: VERSIONS.fetch_add(1, Ordering::Relaxed),
+            version,
+            view_version: version,
+            focus_version: version,
+            served: None,
             is_preview,
             is_aligned: offset.is_some(),
             advice,
         };
+        self.serve(follower, &mut document)?;
         self.update(|status| {
             (status.document, status.progress) = (Some(document), status.progress.filter(|_| is_preview))
         });
         Ok(())
     }
 
-    /// Returns also when it has been cancelled.
-    fn wait_for_change(&self, follower: &Follower, path: &Path) {
+    /// Returns also when it has been cancelled. It does not look at the file during `rest`.
+    fn serve_until_change(
+        &self,
+        follower: &mut Follower,
+        path: &Path,
+        rest: Duration,
+    ) -> Result<(), Failure> {
+        let mut next_look = Instant::now() + rest + FOLLOW_INTERVAL;
         while !self.is_cancelled() {
-            std::thread::sleep(FOLLOW_INTERVAL);
-            if follower.has_changed(path) && !self.shared.is_paused.load(Ordering::Relaxed) {
-                return;
+            let is_served = |status: &mut Status| {
+                status.document.as_ref().is_none_or(|document| document.served == status.wish)
+            };
+            let waited =
+                self.shared.wished.wait_timeout_while(self.shared.status(), FOLLOW_INTERVAL, is_served);
+            let mut status = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let unserved = (!is_served(&mut status)).then(|| status.document.clone()).flatten();
+            drop(status);
+            if let Some(mut document) = unserved {
+                self.serve(follower, &mut document)?;
+                self.update(|status| status.document = Some(document));
+            }
+            if Instant::now() >= next_look {
+                next_look = Instant::now() + FOLLOW_INTERVAL;
+                if follower.has_changed(path) && !self.shared.is_paused.load(Ordering::Relaxed) {
+                    break;
+                }
             }
         }
+        Ok(())
+    }
+
+    fn serve(&self, follower: &mut Follower, document: &mut Document) -> Result<(), Failure> {
+        document.served = self.shared.status().wish;
+        let Some((wish, archive)) = document.served.zip(follower.archive()) else { return Ok(()) };
+        if let Some(zoomed) = self.explorer.zoom(&document.exploration, archive, wish.view)? {
+            (document.exploration, document.view_version) = (Arc::new(zoomed), new_version());
+        }
+        if let Some((place, focus)) = wish.focus
+            && let Some(found) = self.explorer.seek(&document.at_focus, archive, place, focus)?
+        {
+            (document.at_focus, document.focus_version) = (Arc::new(found), new_version());
+        }
+        Ok(())
     }
 
     fn update(&self, change: impl FnOnce(&mut Status)) {
@@ -219,4 +289,9 @@ impl Worker {
     fn is_cancelled(&self) -> bool {
         self.shared.is_cancelled.load(Ordering::Relaxed)
     }
+}
+
+fn new_version() -> u64 {
+    static VERSIONS: AtomicU64 = AtomicU64::new(0);
+    VERSIONS.fetch_add(1, Ordering::Relaxed)
 }

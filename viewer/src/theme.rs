@@ -15,6 +15,7 @@ const PALETTE: [Color32; FEATURED] = [
     Color32::from_rgb(0xe6, 0x9f, 0x00),
 ];
 const REST: Color32 = Color32::from_gray(0x90);
+const SELECTED_SITE: Color32 = Color32::from_rgb(0x9b, 0x5d, 0xe5);
 
 pub fn install(context: &Context) {
     for (theme, text, weak) in [(Theme::Dark, 0xd8, 0x9c), (Theme::Light, 0x14, 0x50)] {
@@ -29,6 +30,11 @@ pub fn install(context: &Context) {
 
 pub fn slot(slot: Option<usize>) -> Color32 {
     slot.map_or(REST, |slot| PALETTE[slot % FEATURED])
+}
+
+/// A site without a colour of its own has one while it is selected.
+pub fn site(own: Option<usize>, is_selected: bool) -> Color32 {
+    if own.is_none() && is_selected { SELECTED_SITE } else { slot(own) }
 }
 
 pub fn ledger_entry(entry: Entry) -> Color32 {

@@ -64,5 +64,5 @@ pub use steps::{OutlivedSite, StepReport};
 pub use tags::{TagReport, TagShare};
 pub use timeline::Timeline;
 pub use vramtrace_sites::{
-    Attribution, CachingAllocator, Catalog, OwnershipRules, Site, StackLine, file_name,
+    Attribution, CachingAllocator, Catalog, OwnershipRules, Site, SiteKey, StackLine, file_name,
 };

@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use vramtrace_format::{Holding, StackId};
 
@@ -28,7 +31,7 @@ pub struct Via {
 
 pub struct SiteIndex<'a> {
     pub attribution: Attribution<'a>,
-    known: RefCell<HashMap<StackId, (Site, Vec<String>)>>,
+    known: RefCell<HashMap<StackId, (Arc<Site>, Vec<String>)>>,
 }
 
 impl<'a> SiteIndex<'a> {
@@ -38,13 +41,16 @@ impl<'a> SiteIndex<'a> {
 
     /// A stack's site, and the path below it.
     pub fn of(&self, stack: StackId) -> (Site, Vec<String>) {
-        self.known.borrow_mut().entry(stack).or_insert_with(|| self.attribution.site_and_path(stack)).clone()
+        let mut known = self.known.borrow_mut();
+        let (site, steps) =
+            known.entry(stack).or_insert_with(|| self.attribution.shared_site_and_path(stack));
+        (Site::clone(site), steps.clone())
     }
 
     pub fn shares(&self, holdings: impl IntoIterator<Item = (StackId, Holding)>) -> Vec<SiteShare> {
         let mut holdings: Vec<_> = holdings.into_iter().filter(|(_, holding)| holding.count > 0).collect();
         holdings.sort_by_key(|(_, holding)| Reverse(holding.bytes));
-        let mut by_site = BTreeMap::<SiteKey, SiteShare>::new();
+        let (mut by_site, mut ways) = (BTreeMap::<SiteKey, SiteShare>::new(), HashMap::default());
         for (stack, holding) in holdings {
             let (site, steps) = self.of(stack);
             let share = by_site.entry(site.key()).or_insert_with(|| SiteShare {
@@ -54,7 +60,8 @@ impl<'a> SiteIndex<'a> {
                 stack: self.attribution.stack_lines(stack),
             });
             share.holding += holding;
-            match share.via.iter_mut().find(|via| via.steps == steps) {
+            let way = *ways.entry((share.site.key(), steps.clone())).or_insert(share.via.len());
+            match share.via.get_mut(way) {
                 Some(via) => via.holding += holding,
                 None => share.via.push(Via { steps, holding }),
             }

@@ -71,7 +71,7 @@ proptest! {
     #[test]
     fn slices_and_holders_equal_a_naive_replay(events in events(), width in 1..400usize) {
         let exploration = explore(&events);
-        let stacking = Stacking::new(exploration.clone(), GPU, &Grouping::Thread);
+        let stacking = Stacking::new(exploration.clone(), GPU, &Grouping::Thread, Lens::Everything, None);
         let edges: Vec<_> = (0..=exploration.recording.duration.0 + width as u64).step_by(width).map(Nanos).collect();
         for (span, slice) in edges.windows(2).zip(stacking.slices(&edges)).take(40) {
             let (fullest, slice) = (naive_fullest(&events, span[0], span[1]), slice.unwrap());
@@ -80,7 +80,7 @@ proptest! {
                 prop_assert_eq!(bytes, total(of_band));
             }
             prop_assert_eq!(slice.total(), total(&fullest));
-            prop_assert_eq!(exploration.holders(GPU, Focus::Range(span[0], span[1])).unwrap().total.bytes, total(&fullest));
+            prop_assert_eq!(exploration.holders(GPU, Focus::Range(span[0], span[1]), Lens::Everything).unwrap().total.bytes, total(&fullest));
         }
     }
 

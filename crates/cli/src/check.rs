@@ -8,7 +8,7 @@ use vramtrace_analysis::OwnershipRules;
 use vramtrace_analysis::check::{Allowance, Gate, Limits, PeakLimit, Status, StepLimit, Suppressions};
 use vramtrace_format::Tag;
 use vramtrace_render::sentences::caveats;
-use vramtrace_render::{Checked, CheckedFile, json, text};
+use vramtrace_render::{Checked, CheckedFile, document, json, text};
 
 use crate::load::{self, Loaded, Passes, ReadOptions};
 use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, parse, progress, terminal};
@@ -54,6 +54,9 @@ pub struct Arguments {
     /// Print JSON, with every line
     #[arg(long)]
     json: bool,
+    /// Print Markdown, as for a pull request
+    #[arg(long, value_name = "FORMAT", value_parser = ["markdown"], conflicts_with = "json")]
+    to: Option<String>,
     /// Lines to show for each failure
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
@@ -99,6 +102,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     let output = if arguments.json {
         json::pretty(&json::check(&checked))?
+    } else if arguments.to.is_some() {
+        document::markdown_of_check(&checked, arguments.top)
     } else {
         text::check(&checked, arguments.top)
     };

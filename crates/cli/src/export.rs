@@ -9,15 +9,19 @@ use anyhow::{Context, Result, bail, ensure};
 use vramtrace_analysis::Moment;
 use vramtrace_export::{Export, ExportError, Format, Profile};
 use vramtrace_format::DeviceIndex;
+use vramtrace_render::document;
 use vramtrace_render::sentences::caveats;
 use vramtrace_store::read::holds_snapshot;
 
 use crate::load::{Loaded, Passes, ReadOptions};
+use crate::share::Sharing;
 use crate::terminal::say;
 use crate::{parse, progress};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  vramtrace export run.vram --to html -o run.html          # one page that opens offline
+  vramtrace export run.vram --to markdown --baseline main.vram -o -
   vramtrace export run.vram --to pytorch -o run.pickle     # for pytorch.org/memory_viz
   vramtrace export run.vram --to pprof -o peak.pb.gz       # go tool pprof -http : peak.pb.gz
   vramtrace export run.vram --to pprof --profile growth -o leaks.pb.gz
@@ -43,12 +47,20 @@ pub struct Arguments {
     /// Only this GPU
     #[arg(long, value_name = "INDEX")]
     device: Option<u32>,
+    /// An earlier recording to compare with, in HTML or Markdown
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Leave the text of source lines out of HTML or Markdown
+    #[arg(long)]
+    no_source: bool,
     #[command(flatten)]
     reading: ReadOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Target {
+    Html,
+    Markdown,
     Pytorch,
     Pprof,
     Perfetto,
@@ -66,7 +78,10 @@ enum Kind {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { file, output, .. } = arguments;
     let format = arguments.format()?;
-    check_output(output, file, format)?;
+    for input in [file].into_iter().chain(&arguments.baseline) {
+        check_output(output, input, format)?;
+    }
+    let Some(format) = format else { return arguments.share() };
     let moments: Vec<_> =
         arguments.from.iter().chain(&arguments.until).filter_map(Moment::when).cloned().collect();
     let input = arguments.reading.input(file, Passes::Several)?;
@@ -97,9 +112,17 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 impl Arguments {
-    fn format(&self) -> Result<Format> {
+    /// `None` for a document.
+    fn format(&self) -> Result<Option<Format>> {
         ensure!(self.to == Target::Pprof || self.profile.is_none(), "--profile is for --to pprof");
-        Ok(match (self.to, self.profile) {
+        let format = match (self.to, self.profile) {
+            (Target::Html | Target::Markdown, _) => {
+                ensure!(
+                    self.from.is_none() && self.until.is_none(),
+                    "HTML and Markdown cover the whole run: leave out --from and --until"
+                );
+                return Ok(None);
+            }
             (Target::Pprof, None | Some(Kind::Peak)) => Format::Pprof(Profile::Peak),
             (Target::Pprof, Some(Kind::End)) => Format::Pprof(Profile::End),
             (Target::Pprof, Some(Kind::Growth)) => Format::Pprof(Profile::Growth),
@@ -107,13 +130,36 @@ impl Arguments {
             (Target::Perfetto, _) => Format::Perfetto,
             (Target::Csv, _) => Format::Csv,
             (Target::Json, _) => Format::Json,
-        })
+        };
+        ensure!(
+            self.baseline.is_none() && !self.no_source,
+            "--baseline and --no-source are for --to html and --to markdown"
+        );
+        Ok(Some(format))
+    }
+
+    fn share(&self) -> Result<ExitCode> {
+        let (baseline, device) = (self.baseline.as_deref(), self.device.map(DeviceIndex));
+        let sharing = Sharing {
+            file: &self.file,
+            baseline,
+            device,
+            has_source: !self.no_source,
+            reading: &self.reading,
+        };
+        let text =
+            sharing.document(if self.to == Target::Html { document::html } else { document::markdown })?;
+        match write_to(&self.output, |out| Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)) {
+            Err(ExportError::Write(error)) if error.kind() == ErrorKind::BrokenPipe => {}
+            written => written.with_context(|| self.output.display().to_string())?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-fn check_output(output: &Path, input: &Path, format: Format) -> Result<()> {
+fn check_output(output: &Path, input: &Path, format: Option<Format>) -> Result<()> {
     if output == Path::new("-") {
-        let is_text = matches!(format, Format::Csv | Format::Json);
+        let is_text = matches!(format, None | Some(Format::Csv | Format::Json));
         ensure!(
             is_text || !io::stdout().is_terminal(),
             "that format is binary: give -o a file, or redirect the output"

@@ -16,6 +16,7 @@ mod record;
 mod report;
 #[cfg(target_os = "linux")]
 mod self_test;
+mod share;
 mod terminal;
 #[cfg(feature = "viewer")]
 mod view;

@@ -79,7 +79,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             .with_context(|| file.display().to_string())?;
         measuring.finish();
     }
-    let at = arguments.at.iter().flatten().map(|(name, value)| (name.clone(), *value)).collect();
+    let mut at = Sizes::new();
+    for (name, value) in arguments.at.iter().flatten() {
+        anyhow::ensure!(at.insert(name.clone(), *value).is_none(), "--at gives {name} twice");
+    }
     let planned = match plan::plan(&measurements, &Question { at: &at, card: arguments.card }) {
         Ok(plans) => Planned { source: source.context("there is no recording")?, plans },
         Err(why) => return refuse(&why, ""),

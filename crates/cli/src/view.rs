@@ -64,6 +64,7 @@ enum Panel {
     Compare,
     Estimate,
     Savings,
+    Addresses,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
@@ -92,6 +93,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             Panel::Compare => Tab::Compare,
             Panel::Estimate => Tab::Estimate,
             Panel::Savings => Tab::Savings,
+            Panel::Addresses => Tab::AddressMap,
         }),
     };
     let outcome = match &arguments.screenshot {

@@ -1,11 +1,13 @@
 //! A heap profile, as `profile.proto` has it, gzipped.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use vramtrace_analysis::profile::{Profiler, Sample};
 use vramtrace_analysis::walk::Span;
+use vramtrace_analysis::{Site, StackLine};
 use vramtrace_render::Label;
 use vramtrace_render::sentences::{caveats, phrases};
 use vramtrace_text::words;
@@ -107,6 +109,8 @@ struct Writer {
     strings: HashMap<String, u64>,
     /// Each is a function and a location, with one ID for both.
     frames: HashMap<Frame, u64>,
+    /// The same for the samples' sites, by their addresses.
+    sites: HashMap<*const Site, u64>,
 }
 
 impl Writer {
@@ -148,11 +152,17 @@ impl Writer {
     }
 
     fn sample(&mut self, export: &Export<'_>, sample: &Sample) {
-        let mut frames = export.frames(&sample.stack);
-        if frames.len() == usize::from(export.is_simulated()) {
-            frames.insert(0, Frame { name: "an unknown site".to_owned(), ..Frame::default() });
+        let mut locations = Vec::new();
+        for line in &sample.stack {
+            let StackLine::Frame(site) = line else { continue };
+            let known = self.sites.get(&Arc::as_ptr(site)).copied();
+            let id = known.unwrap_or_else(|| self.location(Frame::of(site)));
+            locations.push(*self.sites.entry(Arc::as_ptr(site)).or_insert(id));
         }
-        let locations: Vec<_> = frames.into_iter().map(|frame| self.location(frame)).collect();
+        let unknown =
+            locations.is_empty().then(|| Frame { name: "an unknown site".to_owned(), ..Frame::default() });
+        // The frames of an empty stack are the simulator's label, or none.
+        locations.extend(unknown.into_iter().chain(export.frames(&[])).map(|frame| self.location(frame)));
         let (place, verdict) =
             (export.place_name(sample.place), sample.verdict.map(|verdict| verdict.label()));
         let labels = [("device", &*place), ("source", export.report.source.name())]

@@ -1,13 +1,15 @@
 //! What each command has to show, for both the text and the JSON.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use vramtrace_analysis::Report;
 use vramtrace_analysis::against::Against;
 use vramtrace_analysis::check::{Outcome, Status};
 use vramtrace_analysis::diff::{Compared, StepChange};
+use vramtrace_analysis::explore::Exploration;
 use vramtrace_analysis::plan::Plan;
-use vramtrace_format::{Clock, Nanos, Source};
+use vramtrace_format::{Clock, DeviceIndex, Nanos, Source};
 
 /// One file of `report`.
 pub struct Reported<'a> {
@@ -34,6 +36,16 @@ impl Diffed<'_> {
     pub(crate) fn source(&self) -> Source {
         self.reports[0].source.max(self.reports[1].source)
     }
+}
+
+/// A report to hand to somebody else.
+pub struct Shared<'a> {
+    pub exploration: &'a Arc<Exploration>,
+    /// `None` for all heaps.
+    pub device: Option<DeviceIndex>,
+    /// What stands between the figures and line numbers.
+    pub symbol_notes: &'a [String],
+    pub comparison: Option<&'a Diffed<'a>>,
 }
 
 pub struct Checked<'a> {

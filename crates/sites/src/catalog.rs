@@ -1,6 +1,7 @@
 //! What a recording's IDs stand for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use vramtrace_format::{
     Definitions, Device, DeviceIndex, Frame, Framework, Hook, Location, Module, ModuleId, NamedAddress,
@@ -10,7 +11,9 @@ use vramtrace_format::{
 #[derive(Clone, Default)]
 pub struct Catalog {
     modules: BTreeMap<ModuleId, Module>,
-    stacks: BTreeMap<StackId, Stack>,
+    /// They are most of it, so a clone shares them.
+    stacks: BTreeMap<StackId, Arc<Stack>>,
+    frames: foldhash::HashSet<Frame>,
     /// For the stacks that came with their caller's line.
     callers: HashMap<StackId, Location>,
     sub_allocators: BTreeMap<SubAllocatorId, SubAllocator>,
@@ -22,7 +25,7 @@ pub struct Catalog {
     hooks: BTreeMap<Framework, Hook>,
     unknown_python: Option<String>,
     has_live_python: bool,
-    names: HashMap<Frame, Vec<Location>>,
+    names: foldhash::HashMap<Frame, Vec<Location>>,
 }
 
 impl Catalog {
@@ -39,14 +42,16 @@ impl Catalog {
         for mut stack in definitions.stacks {
             if let Some(caller) = stack.caller.take() {
                 if let Some(base) = self.stacks.get(&caller.frames_of) {
-                    stack = Stack { id: stack.id, ..base.clone() };
+                    stack = Stack { id: stack.id, ..Stack::clone(base) };
                 }
                 let location =
                     Location { path: Some(caller.file), line: Some(caller.line), ..Location::default() };
                 self.callers.insert(stack.id, location);
             }
             self.has_live_python |= matches!(stack.parts, Some(Parts::Interpreted { .. }));
-            self.stacks.insert(stack.id, stack);
+            self.frames.extend(stack.frames.iter().filter(|frame| frame.offset != Frame::INTERPRETER_ENTRY));
+            stack.frames.shrink_to_fit();
+            self.stacks.insert(stack.id, Arc::new(stack));
         }
         self.sub_allocators.extend(definitions.sub_allocators.into_iter().map(|each| (each.id, each)));
         self.devices.extend(definitions.devices.into_iter().map(|device| (device.index, device)));
@@ -64,12 +69,12 @@ impl Catalog {
 
     /// The addresses that no resolver has looked at.
     pub fn unnamed_frames(&self) -> BTreeSet<Frame> {
-        self.frames().filter(|frame| !self.names.contains_key(frame)).collect()
+        self.distinct_frames().filter(|frame| !self.names.contains_key(frame)).collect()
     }
 
     /// The addresses that a debug file could say more about.
     pub fn frames_without_lines(&self) -> BTreeSet<Frame> {
-        self.frames().filter(|frame| !has_line(self.locations(*frame))).collect()
+        self.distinct_frames().filter(|frame| !has_line(self.locations(*frame))).collect()
     }
 
     /// The text that came from the program, for whoever has to find fonts for it.
@@ -129,7 +134,7 @@ impl Catalog {
     }
 
     pub fn stack(&self, id: StackId) -> Option<&Stack> {
-        self.stacks.get(&id)
+        self.stacks.get(&id).map(|stack| &**stack)
     }
 
     pub(crate) fn modules(&self) -> impl Iterator<Item = &Module> {
@@ -142,6 +147,16 @@ impl Catalog {
 
     pub fn locations(&self, frame: Frame) -> &[Location] {
         self.names.get(&frame).map_or(&[], Vec::as_slice)
+    }
+
+    /// In no order.
+    pub(crate) fn distinct_frames(&self) -> impl Iterator<Item = Frame> {
+        self.frames.iter().copied()
+    }
+
+    /// For a report that must not quote the program.
+    pub fn forget_source_text(&mut self) {
+        self.names.values_mut().flatten().for_each(|location| location.source = None);
     }
 
     /// Each stack's frames from the outermost in, with repeats.

@@ -1,7 +1,9 @@
 //! From a stack to its site, the user's own line, and the path below it that matters.
 
-use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use vramtrace_format::{Frame, Framework, Location, Module, ModuleId, StackId};
 use vramtrace_text::words;
@@ -71,6 +73,23 @@ impl Site {
         }
     }
 
+    /// As `brief_description`, with the package of a library's line: `candle-core mod.rs:153 f`.
+    pub fn placed_description(&self) -> String {
+        match self.package().filter(|_| !self.is_own) {
+            Some(package) => format!("{package} {}", self.brief_description()),
+            None => self.brief_description(),
+        }
+    }
+
+    /// The crate or Python package that the line is in, without its version.
+    fn package(&self) -> Option<&str> {
+        let package = ownership::package(self.full_path.as_deref()?)?;
+        let version = package.match_indices('-').find(|(at, _)| {
+            package[at + 1..].split_once('.').is_some_and(|(major, _)| major.parse::<u32>().is_ok())
+        });
+        Some(version.map_or(package, |(at, _)| &package[..at]))
+    }
+
     /// `matmul`, without its module or type.
     pub fn function_name(&self) -> Option<String> {
         self.function.as_deref().map(short_name)
@@ -89,7 +108,8 @@ impl Site {
 /// A row of a stack as it is shown, innermost first.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StackLine {
-    Frame(Site),
+    /// An attribution makes one for each frame, however many stacks have it.
+    Frame(Arc<Site>),
     /// This many frames of std, libc, cudarc and the like.
     Folded(usize),
     /// The stack was deeper than the recorder's limit.
@@ -133,6 +153,10 @@ pub struct Attribution<'a> {
     python_folder: Option<&'a str>,
     /// The frames that are a caching allocator's. Most recordings have none.
     caching_frames: OnceCell<HashMap<Frame, CachingAllocator>>,
+    /// Each function's role at a frame, and whether it is claimed.
+    known_roles: RefCell<HashMap<Frame, Vec<(Role, bool)>>>,
+    /// By the frame, the location's address, and whether it is the user's.
+    known_sites: RefCell<HashMap<(Frame, usize, bool), Arc<Site>>>,
 }
 
 impl<'a> Attribution<'a> {
@@ -142,11 +166,18 @@ impl<'a> Attribution<'a> {
             ownership: Ownership::new(catalog, rules),
             python_folder: pytorch::project_folder(catalog),
             caching_frames: OnceCell::new(),
+            known_roles: RefCell::default(),
+            known_sites: RefCell::default(),
         }
     }
 
     /// A stack's site, and at most two steps from there towards the driver.
     pub fn site_and_path(&self, stack: StackId) -> (Site, Vec<String>) {
+        let (site, path) = self.shared_site_and_path(stack);
+        (Site::clone(&site), path)
+    }
+
+    pub fn shared_site_and_path(&self, stack: StackId) -> (Arc<Site>, Vec<String>) {
         let calls = self.calls(stack);
         let in_package = |call: &Call<'_>| {
             self.catalog.has_live_python() && call.is_python() && call.role == Role::Library
@@ -226,9 +257,10 @@ impl<'a> Attribution<'a> {
 
     pub fn caching_allocator(&self, stack: StackId) -> Option<CachingAllocator> {
         let marked = self.caching_frames.get_or_init(|| {
-            let frames: HashSet<_> = self.catalog.frames().collect();
-            let calls = frames.into_iter().flat_map(|frame| self.calls_at(frame));
+            let mut calls = Vec::new();
+            self.catalog.distinct_frames().for_each(|frame| self.add_calls_at(frame, &mut calls));
             calls
+                .into_iter()
                 .filter_map(|call| {
                     Some((call.frame, CachingAllocator::of_frame(call.location, call.module, call.role)?))
                 })
@@ -289,22 +321,31 @@ impl<'a> Attribution<'a> {
     }
 
     /// The functions that were inlined there, innermost first, then the one that holds them.
-    fn calls_at(&self, frame: Frame) -> impl Iterator<Item = Call<'a>> {
+    fn add_calls_at(&self, frame: Frame, calls: &mut Vec<Call<'a>>) {
         let (module, known) = (self.catalog.module(frame.module), self.catalog.locations(frame));
         let locations = known.iter().chain(known.is_empty().then_some(&NO_LOCATION));
-        locations.map(move |location| Call {
+        let role = |location: &Location| {
+            (
+                self.ownership.role(location, module),
+                location.line.is_none() && self.ownership.is_claimed(location, module),
+            )
+        };
+        let mut known_roles = self.known_roles.borrow_mut();
+        let roles = known_roles.entry(frame).or_insert_with(|| locations.clone().map(role).collect());
+        calls.extend(locations.zip(roles).map(|(location, &mut (role, is_claimed))| Call {
             frame,
             module,
             location,
-            role: self.ownership.role(location, module),
-            is_claimed: location.line.is_none() && self.ownership.is_claimed(location, module),
-        })
+            role,
+            is_claimed,
+        }));
     }
 
     /// Innermost first.
     fn calls(&self, stack: StackId) -> Vec<Call<'a>> {
         let frames = WholeStack::of(self.catalog, stack).frames;
-        let mut calls: Vec<_> = frames.into_iter().flat_map(|frame| self.calls_at(frame)).collect();
+        let mut calls = Vec::with_capacity(frames.len());
+        frames.into_iter().for_each(|frame| self.add_calls_at(frame, &mut calls));
         let Some(location) = self.catalog.caller(stack) else { return calls };
         let is_caller = |call: &Call<'_>| {
             let [file, callers] = [call.location, location].map(|at| at.path.as_deref().map(file_name));
@@ -327,7 +368,12 @@ impl<'a> Attribution<'a> {
         calls
     }
 
-    fn site(&self, call: &Call<'_>) -> Site {
+    fn site(&self, call: &Call<'_>) -> Arc<Site> {
+        let key = (call.frame, std::ptr::from_ref(call.location).addr(), call.role == Role::User);
+        self.known_sites.borrow_mut().entry(key).or_insert_with(|| Arc::new(self.new_site(call))).clone()
+    }
+
+    fn new_site(&self, call: &Call<'_>) -> Site {
         let Location { function, path, build_dir, line, source } = call.location;
         let without_main_crate = |function: &str| {
             let rest =

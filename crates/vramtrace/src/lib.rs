@@ -48,6 +48,7 @@
 //! | `cudarc` | Yes | [`Allocator`] and [`cudarc`] at the crate's root. They mean cudarc 0.19, now and in later releases. |
 //! | `cudarc-019` | Yes, through `cudarc` | The same items in the module [`cudarc_019`] |
 //! | `symbols` | Yes | Function names and lines, stored in the file and shown by assertions |
+//! | `report` | No | `report`, which gives findings, an HTML page, a heap profile and metrics by line while the program runs |
 //! | `tracing` | No | `TracingLayer`, which turns spans into tags and steps |
 //!
 //! Support for a later cudarc will come as another feature and module beside `cudarc-019`, so that a
@@ -69,6 +70,8 @@ mod marks;
 mod measure;
 mod prometheus;
 mod recording;
+#[cfg(feature = "report")]
+mod report;
 mod scope;
 mod scoped;
 mod snapshot;
@@ -93,6 +96,8 @@ pub use marks::{estimate, mark};
 pub use measure::{Measurement, measure, measure_process};
 pub use prometheus::{PROMETHEUS_CONTENT_TYPE, prometheus};
 pub use recording::Recording;
+#[cfg(feature = "report")]
+pub use report::{Finding, Report, report};
 pub use scope::{Entered, Scope, step, tag};
 pub use scoped::Scoped;
 pub use snapshot::{SnapshotError, snapshot};

@@ -48,8 +48,12 @@ impl State {
             focus: self.only_focus.then_some(scene.selected.focus),
             order: ORDERS[self.table.order],
         };
-        let (exploration, place) = (scene.exploration.clone(), scene.selected.place);
-        let found = self.rows.get(scene.workers, (scene.version, query.clone()), {
+        let (document, place) = (scene.document, scene.selected.place);
+        let (exploration, version) = match query.focus {
+            Some(Focus::Peak | Focus::At(_)) => (document.at_focus.clone(), document.focus_version),
+            _ => (document.exploration.clone(), document.view_version),
+        };
+        let found = self.rows.get(scene.workers, (version, query.clone()), {
             let query = query.clone();
             move || Rows::new(exploration, place, &query)
         });
@@ -61,13 +65,21 @@ impl State {
             return;
         };
         let Some(rows) = &*found else {
-            ui.weak("The events of that time are not here.");
+            ui.weak(match scene.exploration.is_large() {
+                true => "This file has too many allocations to list them all. Zoom in, or tick \"Live at the moment\".",
+                false => "The events of that time are not here.",
+            });
             return;
         };
-        let from = Some(rows.exploration.exact_from()).filter(|from| from.0 > 0);
-        let since = from.map_or(String::new(), |from| {
-            format!(", among those live at {} or made since", widgets::moment(scene.clock(), from))
-        });
+        let (exact, moment) = (rows.exploration.exact(), |time| widgets::moment(scene.clock(), time));
+        let since = match exact.from.0 {
+            _ if query.focus.is_some() => String::new(),
+            _ if exact.to < rows.exploration.recording.duration => {
+                format!(", among those live from {} to {}", moment(exact.from), moment(exact.to))
+            }
+            0 => String::new(),
+            _ => format!(", among those live at {} or made since", moment(exact.from)),
+        };
         ui.weak(format!("{}, {} in all{since}", counted(rows.count as u64, "allocation"), bytes(rows.bytes)));
 
         let is_descending = self.table.is_descending;
@@ -79,7 +91,7 @@ impl State {
                 rows.exploration.sites.get(site).brief_description(),
                 bytes(block.size),
                 widgets::moment(scene.clock(), block.start),
-                block.free.map_or("not freed".to_owned(), |(end, _)| {
+                block.free.map_or(Scene::no_free_in_words(&block).to_owned(), |(end, _)| {
                     widgets::duration(scene.clock(), end - block.start)
                 }),
                 rows.exploration.thread_label(block.origin.thread),

@@ -36,6 +36,7 @@ fn selection_of(exploration: &Exploration, finding: &Finding, current: Selection
         focus: exploration.focus_of(finding),
         site: finding.site().and_then(|site| exploration.sites.id(site)),
         block: None,
+        filter: current.filter,
     }
 }
 

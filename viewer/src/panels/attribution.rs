@@ -1,12 +1,14 @@
 //! Who holds the memory at the selected moment, as a flame graph and as a call tree.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use egui::{Align, Label, Layout, Ui};
-use vramtrace_analysis::explore::{CallNode, CallTree, Focus, Holders};
+use vramtrace_analysis::explore::{CallNode, CallTree, Focus, Holders, Lens};
 use vramtrace_text::words::{bytes, count, counted, percent};
 
 use super::flame::Flame;
+use crate::job::Job;
 use crate::scene::Scene;
 use crate::widgets::{self, Click, Heading, Row, Table};
 
@@ -19,16 +21,27 @@ const HEADINGS: [Heading; 4] = [
 
 pub struct State {
     is_bottom_up: bool,
+    /// With the holders that it is of.
+    tree: Job<(Same, bool), CallTree>,
     flame: Flame,
     table: Table,
     /// The nodes that are not as they would be by default, by path.
     toggled: HashSet<u64>,
 }
 
+struct Same(Arc<Holders>);
+
+impl PartialEq for Same {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl Default for State {
     fn default() -> Self {
         Self {
             is_bottom_up: false,
+            tree: Job::default(),
             flame: Flame::default(),
             table: Table::sorted_by(1, true),
             toggled: HashSet::new(),
@@ -39,13 +52,13 @@ impl Default for State {
 impl State {
     pub fn flame_graph_ui(&mut self, ui: &mut Ui, scene: &mut Scene<'_>) {
         if let Some(tree) = self.header_ui(ui, scene) {
-            self.flame.show(ui, scene, tree);
+            self.flame.show(ui, scene, &tree);
         }
     }
 
     pub fn call_tree_ui(&mut self, ui: &mut Ui, scene: &mut Scene<'_>) {
         let Some(tree) = self.header_ui(ui, scene) else { return };
-        let (rows, total) = (self.visible_rows(tree), tree.0[0].holding.bytes);
+        let (rows, total) = (self.visible_rows(&tree), tree.0[0].holding.bytes);
         let row_at = |row: usize| {
             let (node, depth, is_expanded) = rows[row];
             let share = percent(node.holding.bytes, total);
@@ -53,7 +66,7 @@ impl State {
                 scene.selected.site.is_some_and(|site| scene.exploration.sites.id(&node.frame) == Some(site));
             Row {
                 cells: vec![
-                    node.frame.brief_description(),
+                    node.frame.placed_description(),
                     bytes(node.holding.bytes),
                     share,
                     count(node.holding.count),
@@ -75,7 +88,7 @@ impl State {
     }
 
     /// Returns the tree to draw, if there is one.
-    fn header_ui<'a>(&mut self, ui: &mut Ui, scene: &Scene<'a>) -> Option<&'a CallTree> {
+    fn header_ui(&mut self, ui: &mut Ui, scene: &Scene<'_>) -> Option<Arc<CallTree>> {
         let Some(holders) = scene.holders else {
             ui.weak(match scene.is_finding_holders {
                 true => "Looking for the holders…",
@@ -94,11 +107,12 @@ impl State {
                 });
             });
         });
-        (holders.total.count > 0).then_some(if self.is_bottom_up {
-            &holders.bottom_up
-        } else {
-            &holders.top_down
-        })
+        let (exploration, own, is_bottom_up) =
+            (scene.exploration.clone(), holders.clone(), self.is_bottom_up);
+        let tree = self.tree.get(scene.workers, (Same(holders.clone()), is_bottom_up), move || {
+            exploration.call_tree(&own, is_bottom_up)
+        });
+        tree.filter(|_| holders.total.count > 0)
     }
 
     /// Each node with its depth, and whether it is expanded.
@@ -131,12 +145,18 @@ impl State {
 
 fn headline(holders: &Holders, clock: vramtrace_format::Clock) -> String {
     let which = match holders.focus {
+        _ if holders.lens == Lens::Survivors => "Made in the range and still live",
         Focus::Peak => "The peak",
         Focus::At(_) => "Live",
         Focus::Range(..) => "The range's peak",
     };
+    let part = match holders.lens {
+        Lens::AboveSteady => ", above the steady level",
+        Lens::Site(_) => ", from the selected site",
+        Lens::Everything | Lens::Survivors => "",
+    };
     format!(
-        "{which} at {}: {} in {}",
+        "{which} at {}{part}: {} in {}",
         widgets::moment(clock, holders.time),
         bytes(holders.total.bytes),
         counted(holders.total.count, "block")

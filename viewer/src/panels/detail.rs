@@ -1,7 +1,7 @@
 //! The selected site or block: its source, tags and stacks.
 
 use egui::{Button, Frame, Label, RichText, ScrollArea, Ui, WidgetInfo, WidgetType};
-use vramtrace_analysis::explore::{Allocation, Detail, Focus, SiteId};
+use vramtrace_analysis::explore::{Allocation, Detail, Focus, Lens, SiteId};
 use vramtrace_analysis::{Site, StackLine};
 use vramtrace_render::Label as _;
 use vramtrace_text::words::{bytes, count, counted, inert};
@@ -50,7 +50,9 @@ impl State {
             tags_ui(ui, detail);
             let stacks =
                 [("Allocated by", Some(&detail.allocation_stack)), ("Freed by", detail.free_stack.as_ref())];
-            for (title, stack) in stacks {
+            for (title, stack) in
+                stacks.into_iter().take(if block.is_some_and(|block| block.is_freed_later) { 1 } else { 2 })
+            {
                 if let Some(frame) = stack_ui(ui, title, stack, &shown) {
                     self.frame = Some((id, frame.clone()));
                 }
@@ -126,7 +128,9 @@ fn heading_ui(ui: &mut Ui, scene: &Scene<'_>, id: SiteId) {
         if let Some(leak) = scene.held.verdicts.leaks.iter().find(|leak| leak.site.key() == site.key()) {
             ui.label(format!("Gained {}.", bytes(leak.bytes)));
         }
-        if let Some(holders) = scene.holders {
+        if let Some(holders) =
+            scene.holders.filter(|holders| [Lens::Everything, Lens::Site(id)].contains(&holders.lens))
+        {
             let held = holders.by_site.get(&id).copied().unwrap_or_default();
             let when = if holders.focus == Focus::Peak {
                 "the peak".to_owned()
@@ -157,7 +161,7 @@ fn block_ui(ui: &mut Ui, scene: &mut Scene<'_>, block: &Allocation) {
         jump(ui, "Allocated", block.start);
         match block.free {
             Some((end, _)) => jump(ui, "Freed", end),
-            None => _ = ui.label("Not freed"),
+            None => _ = ui.label(vramtrace_render::capitalised(Scene::no_free_in_words(block))),
         }
     });
     scene.uses_in_words(block).into_iter().for_each(|uses| _ = ui.label(uses));
@@ -196,11 +200,11 @@ fn stack_ui<'a>(
         for line in stack.into_iter().flatten() {
             match line {
                 StackLine::Frame(site) => {
-                    let text = RichText::new(inert(site.brief_description()));
+                    let text = RichText::new(inert(site.placed_description()));
                     let text = if site.is_own { text.strong() } else { text };
-                    let response = ui.add(Button::selectable(site == shown, text).truncate().small());
+                    let response = ui.add(Button::selectable(**site == *shown, text).truncate().small());
                     if response.on_hover_text(inert(site.description())).clicked() {
-                        clicked = Some(site);
+                        clicked = Some(&**site);
                     }
                 }
                 StackLine::Folded(frames) => {

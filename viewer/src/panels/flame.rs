@@ -1,7 +1,7 @@
 //! A flame graph that hangs from its root.
 
 use egui::{Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, pos2, vec2};
-use vramtrace_analysis::explore::{CallNode, CallTree};
+use vramtrace_analysis::explore::{CallNode, CallTree, SiteId};
 use vramtrace_text::words::{bytes, counted, inert};
 
 use crate::scene::Scene;
@@ -10,6 +10,8 @@ use crate::widgets;
 const BAR_HEIGHT: f32 = 22.0;
 const MIN_BAR_WIDTH: f32 = 0.5;
 const MIN_LABELLED_WIDTH: f32 = 26.0;
+/// The selected site's calls get this much room, however little they hold.
+const MIN_SELECTED_WIDTH: f32 = 150.0;
 
 #[derive(Default)]
 pub struct Flame {
@@ -26,9 +28,9 @@ struct Bar<'a> {
 
 impl Flame {
     pub fn show(&mut self, ui: &mut Ui, scene: &mut Scene<'_>, tree: &CallTree) {
-        let zoomed = tree.0.iter().skip(1).find(|node| Some(node.path) == self.zoomed);
+        let zoomed = self.zoomed.and_then(|path| tree.0.iter().skip(1).find(|node| node.path == path));
         ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
-            let bars = lay_out(tree, zoomed, ui.available_width());
+            let bars = lay_out(tree, zoomed, ui.available_width(), scene.selected.site);
             let rows = bars.iter().map(|bar| bar.depth + 1).max().unwrap_or(0);
             let (area, _) =
                 ui.allocate_exact_size(vec2(ui.available_width(), rows as f32 * BAR_HEIGHT), Sense::hover());
@@ -83,7 +85,7 @@ impl Flame {
                 ui,
                 ui.painter(),
                 inner,
-                &node.frame.brief_description(),
+                &node.frame.placed_description(),
                 &bytes(node.holding.bytes),
                 fill,
             );
@@ -102,17 +104,33 @@ impl Flame {
     }
 }
 
-fn lay_out<'a>(tree: &'a CallTree, zoomed: Option<&'a CallNode>, width: f32) -> Vec<Bar<'a>> {
+fn lay_out<'a>(
+    tree: &'a CallTree,
+    zoomed: Option<&'a CallNode>,
+    width: f32,
+    selected: Option<SiteId>,
+) -> Vec<Bar<'a>> {
     let root = zoomed.unwrap_or(&tree.0[0]);
-    let scale = f64::from(width) / root.holding.bytes.0.max(1) as f64;
+    let widened = selected.map(|site| tree.way_to(site, root)).unwrap_or_default();
+    let share = |node: &CallNode| node.holding.bytes.0 as f64 / root.holding.bytes.0.max(1) as f64;
+    let own = widened.last().map_or(width, |node| (share(node) * f64::from(width)) as f32);
+    let extra = (MIN_SELECTED_WIDTH.min(width / 3.0) - own).max(0.0);
     let mut bars: Vec<_> = zoomed.map(|node| Bar { node, depth: 0, left: 0.0, width }).into_iter().collect();
-    let mut pending = vec![(root, bars.len(), 0.0)];
-    while let Some((parent, depth, mut left)) = pending.pop() {
+    let mut pending = vec![(root, bars.len(), 0.0, f64::from(width - extra))];
+    while let Some((parent, depth, mut left, whole)) = pending.pop() {
         for node in parent.children.iter().map(|child| &tree.0[*child]) {
-            let width = (node.holding.bytes.0 as f64 * scale) as f32;
+            let position = widened.iter().position(|other| other.path == node.path);
+            let width = (share(node) * whole) as f32 + position.map_or(0.0, |_| extra);
             if width >= MIN_BAR_WIDTH {
                 bars.push(Bar { node, depth, left, width });
-                pending.push((node, depth + 1, left));
+                // The calls below the site's own are widened with it.
+                let is_sites_own = position.is_some_and(|position| position + 1 == widened.len());
+                pending.push((
+                    node,
+                    depth + 1,
+                    left,
+                    if is_sites_own { f64::from(width) / share(node) } else { whole },
+                ));
             }
             left += width;
         }

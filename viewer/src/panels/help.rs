@@ -12,7 +12,7 @@ const ROWS: [[&str; 3]; 14] = [
     ["Select the peak", "Click its flag", "P"],
     ["Show the whole run", "Double-click", "0"],
     ["Clear the selection", "", "Esc"],
-    ["Switch the lower panel", "Click its tab", "1 to 8"],
+    ["Switch the lower panel", "Click its tab", "1 to 9"],
     ["Scroll a table", "Wheel", "Page Up and Page Down"],
     ["Open a recording", "Drop it; with Shift, to compare", "Ctrl+O"],
     ["This help", "", "F1 or ?"],

@@ -23,7 +23,7 @@ pub type Choice = (usize, Option<DeviceIndex>);
 
 pub fn show(ui: &mut Ui, ranks: &[Rank], chosen: Choice, view: View) -> Option<Choice> {
     let duration =
-        job::duration(ranks.iter().filter_map(Rank::aligned).map(|document| &document.exploration.report));
+        job::duration(ranks.iter().filter_map(Rank::aligned).map(|document| &*document.exploration.report));
     let lanes_of = |rank: &Rank| {
         rank.status
             .document

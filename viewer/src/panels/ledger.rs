@@ -123,7 +123,8 @@ fn processes_ui(ui: &mut Ui, scene: &Scene<'_>, ranks: &[Rank], time: Nanos) {
     let documents = || ranks.iter().filter_map(|rank| Some((&rank.name, &rank.aligned()?.exploration)));
     let uuid = |memory: &HeapReport| memory.card.as_ref().and_then(|card| card.uuid.clone());
     if uuid(scene.memory).is_none()
-        || !documents().any(|(_, exploration)| std::sync::Arc::ptr_eq(exploration, scene.exploration))
+        || !documents()
+            .any(|(_, exploration)| std::sync::Arc::ptr_eq(&exploration.report, &scene.exploration.report))
     {
         return;
     }

@@ -1,5 +1,6 @@
 //! One module for each part of the window but the timeline.
 
+pub mod address_map;
 pub mod allocations;
 pub mod answers;
 pub mod attribution;

@@ -13,6 +13,8 @@ use crate::theme;
 
 const COLUMN_WIDTH: f32 = 2.0;
 const COLUMNS_PER_STRIPE: usize = 5;
+/// The selected site's band is drawn this high, over its neighbours, where it would be thinner.
+const MIN_SELECTED_HEIGHT: f32 = 3.0;
 /// On a very wide screen the columns get wider instead, so that a frame costs no more.
 const MAX_COLUMNS: f32 = 1024.0;
 
@@ -53,7 +55,7 @@ impl Columns {
     pub fn of_live_bytes(&self) -> Layers {
         let legend = self.stacking.bands.iter().map(|band| Legend {
             label: band.label.clone(),
-            colour: theme::slot(band.slot),
+            colour: theme::site(band.slot, band.site.is_some()),
             site: band.site,
         });
         let basis = |(slice, edge): (&Option<Slice>, &Nanos)| {
@@ -149,7 +151,7 @@ impl Layers {
 
     /// The selected site's band is hatched, so that no band has to change its colour.
     pub fn paint(&self, painter: &Painter, plot: &Plot, columns: &Columns, selected: Option<SiteId>) {
-        let mut mesh = Mesh::default();
+        let (mut mesh, mut thin) = (Mesh::default(), Mesh::default());
         for (index, column) in self.columns.iter().enumerate() {
             let (across, mut below) =
                 (columns.left_of(plot, index)..=columns.left_of(plot, index + 1), Bytes(0));
@@ -166,9 +168,21 @@ impl Layers {
                     Rect::from_x_y_ranges(across.clone(), plot.y(below + *size)..=plot.y(below)),
                     colour,
                 );
+                if band.site.is_some()
+                    && band.site == selected
+                    && plot.y(below) - plot.y(below + *size) < MIN_SELECTED_HEIGHT
+                {
+                    let bottom =
+                        plot.y(below).clamp(plot.rect.top() + MIN_SELECTED_HEIGHT, plot.rect.bottom());
+                    thin.add_colored_rect(
+                        Rect::from_x_y_ranges(across.clone(), bottom - MIN_SELECTED_HEIGHT..=bottom),
+                        band.colour,
+                    );
+                }
                 below += *size;
             }
         }
+        mesh.append(thin);
         painter.add(mesh);
     }
 }

@@ -2,7 +2,7 @@
 
 use egui::{Color32, Painter, Pos2, Rect, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
 use vramtrace_analysis::explore::Allocation;
-use vramtrace_text::words::{bytes, counted, inert};
+use vramtrace_text::words::{bytes, counted};
 
 use super::view::Plot;
 use crate::scene::Scene;
@@ -85,19 +85,4 @@ fn mark_uses(painter: &Painter, bar: Rect, plot: &Plot, scene: &Scene<'_>, block
         let mark = Rect::from_x_y_ranges(x - 1.0..=x + 1.0, bar.y_range());
         painter.rect(mark, 0.0, Color32::BLACK, Stroke::new(0.5, Color32::WHITE), StrokeKind::Outside);
     }
-}
-
-pub fn tooltip_ui(ui: &mut Ui, scene: &Scene<'_>, block: &Allocation) {
-    ui.strong(inert(
-        scene.exploration.sites.get(scene.exploration.sites.of_stack(block.origin.stack)).description(),
-    ));
-    let life = block.free.map_or("not freed".to_owned(), |(end, _)| {
-        format!("lived {}", widgets::duration(scene.clock(), end - block.start))
-    });
-    ui.label(format!(
-        "{}, allocated at {}, {life}",
-        bytes(block.size),
-        widgets::moment(scene.clock(), block.start)
-    ));
-    scene.uses_in_words(block).into_iter().for_each(|uses| _ = ui.label(uses));
 }

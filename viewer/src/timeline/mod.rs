@@ -13,7 +13,7 @@ use egui::{
     Align, Button, Color32, ComboBox, Label, Layout, Rect, RichText, Sense, Stroke, Ui, WidgetInfo,
     WidgetType, vec2,
 };
-use vramtrace_analysis::explore::{Exploration, Focus, Grouping, Stacking};
+use vramtrace_analysis::explore::{Exploration, Focus, Grouping, Lens, SiteId, Stacking};
 use vramtrace_analysis::{Basis, Ledger, Owner, Verdict};
 use vramtrace_format::{Bytes, Nanos};
 use vramtrace_text::words::inert;
@@ -21,7 +21,7 @@ use vramtrace_text::words::inert;
 pub use view::View;
 
 use crate::job::Job;
-use crate::scene::Scene;
+use crate::scene::{Filter, Scene};
 use crate::widgets;
 use bands::{Columns, Layers};
 use legend::Curve;
@@ -57,7 +57,9 @@ pub struct Timeline {
     shows_reserved: bool,
     /// `None` until it has been chosen, by the user or by the first picture.
     scale: Option<Scale>,
-    stacking: Job<(u64, Grouping), Stacking>,
+    stacking: Job<(u64, Grouping, Lens, Option<SiteId>), Stacking>,
+    /// It leaves out memory, so the curves of the whole would not fit it.
+    is_filtered: bool,
     columns: Option<Columns>,
     range_anchor: Option<Nanos>,
     /// The focus of the last frame. A new one is brought into view.
@@ -125,12 +127,31 @@ impl Timeline {
         axes::time(ui, &plot, area.bottom());
 
         let (exploration, grouping) = (scene.exploration.clone(), self.grouping.clone());
-        let stacking = self.stacking.get(scene.workers, (scene.version, grouping.clone()), move || {
-            Stacking::new(exploration, place, &grouping)
-        });
+        let extra = scene.selected.site.filter(|site| exploration.sites.slot(*site).is_none());
+        let lens = match scene.selected.lens() {
+            Lens::AboveSteady if grouping != Grouping::Site => Lens::Everything,
+            Lens::Survivors => Lens::Everything,
+            lens => {
+                if self.by_ledger {
+                    Lens::Everything
+                } else {
+                    lens
+                }
+            }
+        };
+        let key = (scene.document.view_version, grouping.clone(), lens, extra);
+        let stacking = self
+            .stacking
+            .get(scene.workers, key, move || Stacking::new(exploration, place, &grouping, lens, extra));
         let Some(stacking) = stacking else { return };
         let columns = Columns::reuse_or_new(self.columns.take(), stacking, &plot);
-        let ledgers = scene.exploration.ledgers(place, plot.from(), plot.to());
+        self.is_filtered = self.stacking.key().is_some_and(|(_, _, lens, _)| *lens != Lens::Everything);
+        let baseline = baseline.filter(|_| !self.is_filtered);
+        let ledgers = if self.is_filtered {
+            Vec::new()
+        } else {
+            scene.exploration.ledgers(place, plot.from(), plot.to())
+        };
         let layers = if self.by_ledger { columns.of_ledgers(&ledgers) } else { columns.of_live_bytes() };
         let earlier =
             baseline.and_then(|baseline| baseline.report.heap_named(&scene.memory.heap.name)?.held.as_ref());
@@ -159,14 +180,14 @@ impl Timeline {
             curves.push(Curve { label: "estimate", is_in_view, stroke });
         }
         if !self.by_ledger {
-            overlays::coarse_part(ui, &painter, &plot, scene.exploration.exact_from());
+            overlays::coarse_part(ui, &painter, &plot, scene.exploration.coarse_until());
         }
         // NVML's total has the driver's reserve in it, as the ledger does, and CUDA's has not.
         let by_nvml = ledgers
             .last()
             .filter(|_| self.by_ledger)
             .and_then(|ledger| Some(ledger.nvml_bytes? + ledger.free_bytes?));
-        if let Some(capacity) = by_nvml.or(scene.memory.capacity_bytes) {
+        if let Some(capacity) = by_nvml.or(scene.memory.capacity_bytes).filter(|_| !self.is_filtered) {
             overlays::capacity(
                 ui,
                 &painter,
@@ -185,7 +206,7 @@ impl Timeline {
         legend::show(ui, legend_area.with_min_x(area.left()), scene, &layers, &curves);
 
         if let Some(block) = block {
-            if response.on_hover_ui_at_pointer(|ui| lifetimes::tooltip_ui(ui, scene, &block)).clicked() {
+            if response.on_hover_ui_at_pointer(|ui| scene.block_tooltip(ui, &block)).clicked() {
                 scene.select_block(block);
             }
         } else if let Some(pointer) = pointer.filter(|pointer| plot.rect.contains(*pointer)) {
@@ -207,7 +228,7 @@ impl Timeline {
         self.columns = Some(columns);
     }
 
-    fn controls_ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, view: &mut View) {
+    fn controls_ui(&mut self, ui: &mut Ui, scene: &mut Scene<'_>, view: &mut View) {
         let plain = [(Grouping::Site, "site"), (Grouping::Thread, "thread"), (Grouping::Stream, "stream")]
             .map(|(grouping, name)| (grouping, false, name.to_owned()));
         let keys = scene.exploration.tag_keys(scene.selected.place).into_iter();
@@ -244,6 +265,7 @@ impl Timeline {
                     });
                 });
             combo.response.labelled_by(label.id);
+            filter_ui(ui, scene);
             if ui.add_enabled(!view.is_whole(), Button::new("Whole run")).clicked() {
                 *view = View::default();
             }
@@ -293,7 +315,7 @@ impl Timeline {
             self.estimate(scene).map(|(_, size)| size).filter(|size| size.0 / MAX_CURVE_FACTOR <= high.0);
         let with_readings =
             ledgers.iter().filter_map(self.nvml_figure()).chain(estimate).fold(high, Bytes::max);
-        match self.scale.unwrap_or_default() {
+        match self.scale.filter(|_| !self.is_filtered).unwrap_or_default() {
             Scale::Changes => {
                 let low = self.base(scene, layers).0 as f64;
                 let room = (high.0 as f64 - low).max(high.0 as f64 / 1000.0).max(16.0);
@@ -328,7 +350,7 @@ impl Timeline {
 
     /// The one that the bands compare with, if it is known: of the allocations, or of the whole process.
     fn estimate(&self, scene: &Scene<'_>) -> Option<(&'static str, Bytes)> {
-        let against = scene.against?;
+        let against = scene.against.filter(|_| !self.is_filtered)?;
         let requested =
             against.requested.estimate_bytes.filter(|_| !self.by_ledger).map(|size| ("estimate", size));
         requested.or(against.total.estimate_bytes.map(|size| ("estimate for the whole process", size)))
@@ -399,4 +421,26 @@ impl Timeline {
         }
         curves
     }
+}
+
+fn filter_ui(ui: &mut Ui, scene: &mut Scene<'_>) {
+    let filters = [
+        (Filter::Everything, "everything", "All live blocks"),
+        (Filter::AboveSteady, "above the steady level", "Without the weights, and whatever else never goes"),
+        (
+            Filter::Survivors,
+            "what outlived the range",
+            "Drag a range. The flame graph then has what was made in it and kept.",
+        ),
+        (Filter::SelectedSite, "the selected site", "One line's blocks alone"),
+    ];
+    let label = ui.label("Show");
+    let combo = ComboBox::from_id_salt("filter")
+        .selected_text(filters[scene.selected.filter as usize].1)
+        .show_ui(ui, |ui| {
+            for (filter, name, meaning) in filters {
+                ui.selectable_value(&mut scene.next.filter, filter, name).on_hover_text(meaning);
+            }
+        });
+    combo.response.labelled_by(label.id);
 }

@@ -137,9 +137,9 @@ fn dashed_level(painter: &Painter, plot: &Plot, what: &str, size: Bytes, stroke:
 }
 
 /// Where only the coarse history is known.
-pub fn coarse_part(ui: &Ui, painter: &Painter, plot: &Plot, exact_from: Nanos) {
-    let right = plot.x(exact_from).min(plot.rect.right());
-    if exact_from > plot.from() {
+pub fn coarse_part(ui: &Ui, painter: &Painter, plot: &Plot, until: Nanos) {
+    let right = plot.x(until).min(plot.rect.right());
+    if until > plot.from() {
         painter.vline(right, plot.rect.y_range(), Stroke::new(1.0, ui.visuals().weak_text_color()));
         let text = match right - plot.rect.left() {
             420.0.. => "Coarse history: each band is a floor, and what came and went is grey",

@@ -203,7 +203,7 @@ fn is_named_as_cache(stack: &StackSummary, sites: &SiteIndex<'_>) -> bool {
     let frames = sites.attribution.stack_lines(stack.stack).into_iter();
     let names = frames.flat_map(|line| match line {
         StackLine::Frame(site) => {
-            [site.function, site.file.as_deref().map(|file| crate::file_name(file).to_owned())]
+            [site.function.clone(), site.file.as_deref().map(|file| crate::file_name(file).to_owned())]
         }
         _ => [None, None],
     });

@@ -1,7 +1,8 @@
 //! Stacks merged by their common calls. Folded frames are left out.
 
 use std::cmp::Reverse;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use vramtrace_format::{Holding, StackId};
@@ -10,12 +11,12 @@ use super::{SiteId, Sites};
 use crate::site_index::SiteIndex;
 use crate::{Site, StackLine};
 
-/// The first node is the root, which stands for everything.
-pub struct CallTree(pub Vec<CallNode>);
+/// The first node is the root, which stands for everything. The map has the largest node of each site.
+pub struct CallTree(pub Vec<CallNode>, HashMap<SiteId, usize>);
 
 #[derive(Default)]
 pub struct CallNode {
-    pub frame: Site,
+    pub frame: Arc<Site>,
     /// A hash of the way to it, which is the same in the tree of another moment.
     pub path: u64,
     pub holding: Holding,
@@ -25,54 +26,88 @@ pub struct CallNode {
     pub is_one_site: bool,
     /// Largest first.
     pub children: Vec<usize>,
+    parent: usize,
 }
 
 impl CallTree {
-    /// Top-down and bottom-up.
-    pub(super) fn both(stacks: &[(StackId, Holding)], sites: &Sites, index: &SiteIndex<'_>) -> (Self, Self) {
+    /// The nodes below `root` that lead to the largest one with only this site's blocks, which comes last.
+    pub fn way_to<'a>(&'a self, site: SiteId, root: &'a CallNode) -> Vec<&'a CallNode> {
+        let upwards = std::iter::successors(self.1.get(&site).copied(), |index| {
+            Some(self.0[*index].parent).filter(|_| *index > 0)
+        });
+        let mut way: Vec<_> = upwards.map(|index| &self.0[index]).collect();
+        way.truncate(way.iter().position(|node| std::ptr::eq(*node, root)).unwrap_or(0));
+        way.reverse();
+        way
+    }
+
+    /// From `main` to the driver, or from each site to its callers.
+    pub(super) fn new(
+        stacks: &[(StackId, Holding)],
+        sites: &Sites,
+        index: &SiteIndex<'_>,
+        is_bottom_up: bool,
+    ) -> Self {
         let mut stacks = stacks.to_vec();
         stacks.sort_by_key(|(_, holding)| Reverse(holding.bytes));
-        let [mut top_down, mut bottom_up] =
-            [(); 2].map(|()| Builder { nodes: vec![CallNode::default()], by_path: HashMap::default() });
+        let mut builder = Builder {
+            nodes: vec![CallNode::default()],
+            by_path: HashMap::default(),
+            lines: HashMap::default(),
+        };
+        let mut own_frames = HashMap::default();
         for (stack, holding) in stacks {
             let (site, lines) = (sites.of_stack(stack), index.attribution.stack_lines(stack));
             let mut frames: Vec<_> = lines
                 .iter()
                 .filter_map(|line| if let StackLine::Frame(frame) = line { Some(frame) } else { None })
                 .collect();
-            let own_key = sites.get(site).key();
-            let own = frames.iter().position(|frame| frame.key() == own_key).unwrap_or_else(|| {
-                frames.insert(0, sites.get(site));
+            let own_frame = &*own_frames.entry(site).or_insert_with(|| Arc::new(sites.get(site).clone()));
+            let own_line = builder.line(own_frame);
+            let own = frames.iter().position(|frame| builder.line(frame) == own_line).unwrap_or_else(|| {
+                frames.insert(0, own_frame);
                 0
             });
-            top_down.add(frames.iter().rev().copied(), site, holding);
-            bottom_up.add(frames[own..].iter().copied(), site, holding);
+            if is_bottom_up {
+                frames = frames.split_off(own)
+            } else {
+                frames.reverse()
+            }
+            builder.add(&frames, site, holding);
         }
-        (top_down.finish(), bottom_up.finish())
+        builder.finish()
     }
 }
 
 struct Builder {
     nodes: Vec<CallNode>,
     by_path: HashMap<u64, usize>,
+    /// A hash of each frame's key, by its address. The frames outlive the builder.
+    lines: HashMap<*const Site, u64>,
 }
 
 impl Builder {
-    fn add<'a>(&mut self, frames: impl Iterator<Item = &'a Site>, site: SiteId, holding: Holding) {
+    fn line(&mut self, frame: &Arc<Site>) -> u64 {
+        *self.lines.entry(Arc::as_ptr(frame)).or_insert_with(|| hash(frame.key()))
+    }
+
+    fn add(&mut self, frames: &[&Arc<Site>], site: SiteId, holding: Holding) {
         let mut parent = 0;
         self.nodes[parent].holding += holding;
         for frame in frames {
-            let mut hasher = DefaultHasher::new();
-            (self.nodes[parent].path, frame.key()).hash(&mut hasher);
-            parent = *self.by_path.entry(hasher.finish()).or_insert_with_key(|path| {
+            let path = hash((self.nodes[parent].path, self.line(frame)));
+            parent = *self.by_path.entry(path).or_insert_with(|| {
                 let index = self.nodes.len();
                 self.nodes[parent].children.push(index);
+                let frame = Arc::clone(frame);
                 self.nodes.push(CallNode {
-                    frame: frame.clone(),
-                    path: *path,
+                    frame,
+                    path,
+                    holding: Holding::default(),
                     site,
                     is_one_site: true,
-                    ..CallNode::default()
+                    children: Vec::new(),
+                    parent,
                 });
                 index
             });
@@ -85,6 +120,15 @@ impl Builder {
     fn finish(mut self) -> CallTree {
         let sizes: Vec<_> = self.nodes.iter().map(|node| node.holding.bytes).collect();
         self.nodes.iter_mut().for_each(|node| node.children.sort_by_key(|child| Reverse(sizes[*child])));
-        CallTree(self.nodes)
+        let mut largest = HashMap::default();
+        for (index, node) in self.nodes.iter().enumerate().filter(|(_, node)| node.is_one_site) {
+            let known = largest.entry(node.site).or_insert(index);
+            *known = if sizes[index] > sizes[*known] { index } else { *known };
+        }
+        CallTree(self.nodes, largest)
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

@@ -1,14 +1,15 @@
 //! A recording as it stood at one time, and what can be asked of it.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use vramtrace_estimate::Expectation;
 use vramtrace_format::{Bytes, Level, Nanos, Place, PlaceSummary, Reading, StackSummary};
 
 use super::indexer::Index;
+use super::overview::Overview;
 use super::pages::Pages;
 use super::track::Track;
-use super::{Allocation, SiteId, Sites};
+use super::{Allocation, Period, SiteId, Sites};
 use crate::against::Against;
 use crate::site_index::SiteIndex;
 use crate::{HeapReport, Ledger, OwnershipRules, Recording, Report};
@@ -16,11 +17,14 @@ use crate::{HeapReport, Ledger, OwnershipRules, Recording, Report};
 /// More than any screen can show.
 const MAX_POINTS: usize = 4096;
 
+#[derive(Clone)]
 pub struct Exploration {
-    pub recording: Recording,
-    pub report: Report,
-    pub sites: Sites,
+    pub recording: Arc<Recording>,
+    pub report: Arc<Report>,
+    pub sites: Arc<Sites>,
     pub(super) index: Index,
+    /// For a file that is too large to hold: that of the whole run, and perhaps a finer one of a part.
+    pub(super) overviews: Vec<Arc<Overview>>,
     pub(super) rules: OwnershipRules,
 }
 
@@ -34,16 +38,29 @@ impl Exploration {
         self.report.heaps().find(|memory| memory.place() == place)
     }
 
+    /// The part of the run whose events it has. It may be empty.
+    pub fn exact(&self) -> Period {
+        self.index.exact()
+    }
+
+    /// Whether the file has too many events to hold them all.
+    pub fn is_large(&self) -> bool {
+        !self.overviews.is_empty()
+    }
+
     /// Before this time there is only the coarse history.
-    pub fn exact_from(&self) -> Nanos {
-        self.index.exact_from
+    pub fn coarse_until(&self) -> Nanos {
+        if self.is_large() { self.recording.detail_from.unwrap_or_default() } else { self.index.exact_from }
     }
 
     /// The blocks that came or went in a span. `None` if that is over `limit` calls, or not known.
     pub fn lifetimes(&self, place: Place, from: Nanos, to: Nanos, limit: usize) -> Option<Vec<Allocation>> {
         let track = self.track(place);
-        let positions = track.position_at(from.max(self.exact_from()))..track.position_at(to);
-        if positions.len() > limit || to <= self.exact_from() {
+        let (exact, positions) =
+            (self.exact(), track.position_at(from.max(self.exact().from))..track.position_at(to));
+        let is_decoded =
+            !self.is_large() || self.index.serves(Period { from, to: to.min(self.recording.duration) });
+        if positions.len() > limit || to <= exact.from || !is_decoded {
             return None;
         }
         let mut blocks: Vec<_> = positions.map(|index| track.changes[index].block()).collect();
@@ -59,7 +76,12 @@ impl Exploration {
         let same_time = (first..track.blocks.len())
             .map(|index| track.allocation(index))
             .take_while(|other| other.start == block.start);
-        block.free.map(|_| block).or_else(|| same_time.filter(|other| other.address == block.address).last())
+        let found = block
+            .free
+            .map(|_| block)
+            .or_else(|| same_time.filter(|other| other.address == block.address).last());
+        // The view of a large file may have moved away from it.
+        found.or(self.is_large().then_some(block))
     }
 
     /// The time of the call before or after `time`.
@@ -70,25 +92,29 @@ impl Exploration {
         } else {
             track.position_at(time - Nanos(1)).checked_sub(1)?
         };
-        (index < track.changes.len()).then(|| track.time_of(index))
+        (index < track.changes.len())
+            .then(|| track.time_of(index))
+            .filter(|_| !self.is_large() || self.exact().contains(time))
     }
 
     /// A ledger for each reading in a span and the one on either side, or an even selection of them.
     pub fn ledgers(&self, place: Place, from: Nanos, to: Nanos) -> Vec<Ledger> {
-        let (early, late) = (self.early_readings(place), &self.track(place).readings);
+        let (early, none) = (self.early_readings(place), Pages::default());
+        // A part of a large file is replayed without the figures that go into a reading.
+        let late = if self.is_large() { &none } else { &self.track(place).readings };
         let position = |time: Nanos| {
             early.partition_point(|reading| reading.time <= time)
                 + late.partition_point(|reading| reading.time <= time)
         };
         let span = position(from).saturating_sub(1)..(position(to) + 1).min(early.len() + late.len());
-        let reading = |index: usize| early.get(index).unwrap_or_else(|| &late[index - early.len()]);
+        let reading = |index: usize| early.get(index).copied().unwrap_or_else(|| &late[index - early.len()]);
         span.clone().step_by(span.len().div_ceil(MAX_POINTS).max(1)).map(reading).map(Ledger::new).collect()
     }
 
     /// When allocations failed in a span, or an even selection of that.
     pub fn failures(&self, place: Place, from: Nanos, to: Nanos) -> Vec<Nanos> {
         let firsts = self.summary(place).failed_allocations.iter().map(|failures| failures.first.time);
-        let early = firsts.filter(|time| *time <= self.exact_from() && (from..=to).contains(time));
+        let early = firsts.filter(|time| !self.has_event_at(*time) && (from..=to).contains(time));
         early.chain(within(&self.track(place).failures, |time| *time, from, to).copied()).collect()
     }
 
@@ -98,11 +124,11 @@ impl Exploration {
             marks.latest.iter().chain([&marks.first]).map(|state| (state.time, &*marks.name))
         });
         let mut marks: Vec<_> =
-            kept.filter(|(time, _)| *time <= self.exact_from() && (from..=to).contains(time)).collect();
-        marks.sort();
+            kept.filter(|(time, _)| !self.has_event_at(*time) && (from..=to).contains(time)).collect();
         marks.extend(
             within(&self.index.marks, |(time, _)| *time, from, to).map(|(time, name)| (*time, &**name)),
         );
+        marks.sort_by_key(|(time, _)| *time);
         marks
     }
 
@@ -127,9 +153,23 @@ impl Exploration {
         self.summary(place).stacks.iter().filter(move |stack| self.sites.of_stack(stack.stack) == site)
     }
 
-    fn early_readings(&self, place: Place) -> &[Reading] {
-        let kept = &self.summary(place).readings.series.kept;
-        &kept[..kept.partition_point(|reading| reading.time <= self.exact_from())]
+    /// Those that are not in the track, in order.
+    fn early_readings(&self, place: Place) -> Vec<&Reading> {
+        let kept = self.summary(place).readings.series.kept.iter();
+        let in_overviews =
+            self.overviews.iter().filter_map(|overview| overview.readings.get(&place)).flatten();
+        let mut all: Vec<_> = kept
+            .filter(|reading| self.is_large() || reading.time <= self.exact().from)
+            .chain(in_overviews)
+            .collect();
+        all.sort_by_key(|reading| reading.time);
+        all.dedup_by_key(|reading| reading.time);
+        all
+    }
+
+    /// Whether an event of that time would be in the index.
+    fn has_event_at(&self, time: Nanos) -> bool {
+        self.exact().from < time && time <= self.exact().to
     }
 
     pub(super) fn summary(&self, place: Place) -> &PlaceSummary {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::{Bytes, Holding, Nanos, Place, StackId};
 
-use super::{CallTree, Exploration, SiteId};
+use super::{CallTree, Exploration, Lens, Period, SiteId};
 use crate::{Finding, FindingKind, Ledger};
 
 /// A moment, or a way to find one.
@@ -19,35 +19,41 @@ pub enum Focus {
 
 pub struct Holders {
     pub focus: Focus,
+    pub lens: Lens,
     pub time: Nanos,
     pub total: Holding,
     pub by_site: BTreeMap<SiteId, Holding>,
-    /// From `main` to the driver.
-    pub top_down: CallTree,
-    /// From each site to its callers.
-    pub bottom_up: CallTree,
+    stacks: Vec<(StackId, Holding)>,
 }
 
 impl Exploration {
     /// `None` if the events of that time are not there. It looks at every block until then.
-    pub fn holders(&self, place: Place, focus: Focus) -> Option<Holders> {
+    pub fn holders(&self, place: Place, focus: Focus, lens: Lens) -> Option<Holders> {
         self.memory(place)?.held.as_ref()?;
-        let (time, stacks) = self.remembered(place, focus).or_else(|| {
-            let (time, position) = self.locate(place, focus)?;
-            let (track, mut stacks) = (self.track(place), BTreeMap::<StackId, Holding>::new());
-            for block in track.live_at(position).into_iter().map(|index| &track.blocks[index as usize]) {
-                *stacks.entry(track.origins[block.origin as usize].stack).or_default() +=
-                    Holding::block(block.size);
-            }
-            Some((time, stacks.into_iter().collect()))
-        })?;
+        let (moment, born_after) = (lens.moment(focus), lens.born_after(focus));
+        let (time, mut stacks) =
+            self.remembered(place, moment).filter(|_| born_after.is_none()).or_else(|| {
+                let (time, position) = self.locate(place, moment)?;
+                let (track, mut stacks) = (self.track(place), BTreeMap::<StackId, Holding>::new());
+                let live = track.live_at(position).into_iter().map(|index| &track.blocks[index as usize]);
+                for block in live.filter(|block| Some(block.start) > born_after) {
+                    *stacks.entry(track.origins[block.origin as usize].stack).or_default() +=
+                        Holding::block(block.size);
+                }
+                Some((time, stacks.into_iter().collect()))
+            })?;
+        self.look_through(lens, place, &mut stacks);
         let (mut total, mut by_site) = (Holding::default(), BTreeMap::<SiteId, Holding>::new());
         for (stack, holding) in &stacks {
             total += *holding;
             *by_site.entry(self.sites.of_stack(*stack)).or_default() += *holding;
         }
-        let (top_down, bottom_up) = CallTree::both(&stacks, &self.sites, &self.site_index());
-        Some(Holders { focus, time, total, by_site, top_down, bottom_up })
+
+        Some(Holders { focus, lens, time, total, by_site, stacks })
+    }
+
+    pub fn call_tree(&self, holders: &Holders, is_bottom_up: bool) -> CallTree {
+        CallTree::new(&holders.stacks, &self.sites, &self.site_index(), is_bottom_up)
     }
 
     /// The ledger of the reading nearest to the focus, and the time of the focus.
@@ -92,18 +98,23 @@ impl Exploration {
         self.stacks_of(place, site).map(|stack| stack.last_allocation).max()
     }
 
+    pub(super) fn period_of(&self, place: Place, focus: Focus) -> Period {
+        let peak_time = self.summary(place).peak_time;
+        match focus {
+            Focus::Peak => Period { from: peak_time - Nanos(1), to: peak_time },
+            Focus::At(time) => Period { from: time, to: time },
+            Focus::Range(from, to) => Period { from, to },
+        }
+    }
+
     /// The time of a focus, and the number of changes until then.
     pub(super) fn locate(&self, place: Place, focus: Focus) -> Option<(Nanos, usize)> {
-        let (track, peak_time) = (self.track(place), self.summary(place).peak_time);
-        let (from, to) = match focus {
-            Focus::Peak => (peak_time - Nanos(1), peak_time),
-            Focus::At(time) => (time, time),
-            Focus::Range(from, to) => (from, to),
-        };
+        let (track, period) = (self.track(place), self.period_of(place, focus));
+        let Period { from, to } =
+            self.index.asked.filter(|_| self.index.has_peak_of == Some((place, period))).unwrap_or(period);
         let start = track.position_at(from);
         let position = track.high(start..track.position_at(to)).position;
-        (self.exact_from()..=self.recording.duration)
-            .contains(&from)
+        (self.exact().covers(Period { from, to }) && from <= self.recording.duration)
             .then(|| (if position > start { track.time_of(position - 1) } else { from }, position))
     }
 
@@ -111,7 +122,7 @@ impl Exploration {
     fn remembered(&self, place: Place, focus: Focus) -> Option<(Nanos, Vec<(StackId, Holding)>)> {
         let summary = self.summary(place);
         let time = match focus {
-            Focus::At(time) if time < self.exact_from() => time,
+            Focus::At(time) if !self.exact().contains(time) => time,
             Focus::At(_) => return None,
             Focus::Range(from, to) if summary.peak_time <= from || to < summary.peak_time => return None,
             Focus::Range(..) | Focus::Peak => summary.peak_time,

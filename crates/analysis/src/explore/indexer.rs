@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use vramtrace_format::{Call, Event, Nanos, Note, Place};
+use vramtrace_format::{Call, Event, HeapFact, Nanos, Note, Place};
 use vramtrace_tally::{Block, BlockNumber, Change, Tally};
 
+use super::Period;
 use super::pages::Pages;
 use super::track::{Origin, Track};
 use crate::replay::Listener;
 use crate::walk::is_memory;
-
-/// About 12 GiB. Beyond it, the older events are let go as if they had rolled off.
-const MAX_BLOCKS: usize = 1 << 28;
 
 #[derive(Clone, Default)]
 pub(super) struct Index {
@@ -20,14 +18,33 @@ pub(super) struct Index {
     pub marks: Pages<(Nanos, String)>,
     /// The tracks are right from this time on.
     pub exact_from: Nanos,
+    /// `None` if they are right until the end.
+    pub exact_until: Option<Nanos>,
+    /// For a part of a large file: the period that was asked for, and a range whose fullest moment is in it.
+    pub asked: Option<Period>,
+    pub has_peak_of: Option<(Place, Period)>,
+}
+
+impl Index {
+    /// For a large file, before any part of it has been decoded.
+    pub fn of_nothing() -> Self {
+        Self { exact_from: Nanos(u64::MAX), ..Self::default() }
+    }
+
+    pub fn exact(&self) -> Period {
+        Period { from: self.exact_from, to: self.exact_until.unwrap_or(Nanos(u64::MAX)) }
+    }
+
+    /// Whether decoding `period` would bring nothing new.
+    pub fn serves(&self, period: Period) -> bool {
+        self.asked.is_some_and(|asked| asked.covers(period))
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Indexer {
     pub index: Index,
     origins: HashMap<(Place, Origin), u32>,
-    /// Those begun since `exact_from`.
-    blocks: usize,
 }
 
 impl Indexer {
@@ -57,15 +74,36 @@ impl Indexer {
         (track, number)
     }
 
-    /// Lets go of all history, and keeps what is live.
-    fn start_from(&mut self, tally: &Tally) {
-        *self = Self::default();
-        self.index.exact_from = tally.time();
+    pub fn change_count(&self) -> u64 {
+        self.index.tracks.values().map(|track| track.changes.len() as u64).sum()
+    }
+
+    /// With what is live, and no history.
+    pub fn starting_from(tally: &Tally) -> Self {
+        let mut indexer = Self::default();
+        indexer.index.exact_from = tally.time();
+        for heap in tally.places() {
+            for slab in heap.slabs().into_iter().flat_map(|slabs| slabs.live()) {
+                indexer.index.tracks.entry(heap.place()).or_default().slabs.push((tally.time(), *slab, true));
+            }
+        }
         let mut live: Vec<_> = tally.numbered_blocks().collect();
         live.sort_by_key(|block| block.number);
         for Block { call, number } in live {
-            self.allocate(&call, number, call.time.min(tally.time()));
+            indexer.allocate(&call, number, call.time.min(tally.time()));
         }
+        indexer
+    }
+}
+
+impl Listener for Option<Indexer> {
+    #[inline]
+    fn applied(&mut self, event: &Event, change: &Change, tally: &Tally) {
+        self.iter_mut().for_each(|indexer| indexer.applied(event, change, tally));
+    }
+
+    fn restored(&mut self, stale: &Tally, tally: &Tally) {
+        self.iter_mut().for_each(|indexer| indexer.restored(stale, tally));
     }
 }
 
@@ -73,14 +111,22 @@ impl Listener for Indexer {
     #[inline]
     fn applied(&mut self, event: &Event, change: &Change, tally: &Tally) {
         let time = tally.time();
+        if let Event::Note(_, note) = event
+            && let Note::Heap {
+                place,
+                fact: fact @ (HeapFact::SlabTaken(slab) | HeapFact::SlabReturned(slab)),
+            } = **note
+        {
+            self.index.tracks.entry(place).or_default().slabs.push((
+                time,
+                slab,
+                matches!(fact, HeapFact::SlabTaken(_)),
+            ));
+        }
         match (event, change) {
             (Event::Allocation(call), Change::Began { number, replaced }) => {
                 replaced.iter().for_each(|lost| self.free(lost, &Call::default(), time));
                 self.allocate(call, *number, time);
-                self.blocks += 1;
-                if self.blocks > MAX_BLOCKS {
-                    self.start_from(tally);
-                }
             }
             (Event::Free(call), Change::Ended(block)) => self.free(block, call, time),
             (Event::Allocation(call), Change::Refused { .. }) if is_memory(call.place) => {
@@ -101,6 +147,6 @@ impl Listener for Indexer {
     }
 
     fn restored(&mut self, _: &Tally, tally: &Tally) {
-        self.start_from(tally);
+        *self = Self::starting_from(tally);
     }
 }

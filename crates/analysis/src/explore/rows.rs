@@ -6,7 +6,7 @@ use vramtrace_format::{Bytes, Place};
 use vramtrace_text::words;
 
 use super::track::{Block, Origin};
-use super::{Allocation, Exploration, Focus, SiteId};
+use super::{Allocation, Exploration, Focus, Period, SiteId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Column {
@@ -86,7 +86,9 @@ fn terms(search: &str) -> Vec<Term> {
 impl Rows {
     /// `None` if the events of the focus are not there. Sorting millions takes seconds.
     pub fn new(exploration: Arc<Exploration>, place: Place, query: &Query) -> Option<Self> {
-        let blocks = &exploration.track(place).blocks;
+        let blocks = &Some(exploration.track(place))
+            .filter(|_| exploration.exact().from <= exploration.recording.duration)?
+            .blocks;
         let terms = terms(&query.search.to_lowercase());
         let is_everything =
             terms.is_empty() && (query.site, query.focus, query.order) == (None, None, Column::Start);
@@ -133,7 +135,7 @@ fn matching(exploration: &Exploration, place: Place, query: &Query, terms: &[Ter
     let allocated_by = |time| track.blocks.partition_point(|block| block.start <= time) as u32;
     Some(match query.focus {
         None => (0..track.blocks.len() as u32).filter(matches).collect(),
-        Some(Focus::Range(from, _)) if from < exploration.exact_from() => return None,
+        Some(Focus::Range(from, to)) if !exploration.exact().covers(Period { from, to }) => return None,
         Some(Focus::Range(from, to)) => (allocated_by(from)..allocated_by(to)).filter(matches).collect(),
         Some(moment) => {
             track.live_at(exploration.locate(place, moment)?.1).into_iter().filter(matches).collect()

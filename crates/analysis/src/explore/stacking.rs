@@ -7,9 +7,13 @@ use std::sync::Arc;
 
 use vramtrace_format::{Bytes, Nanos, Place, Stream, TagId, ThreadId};
 
+use super::overview::Bucket;
+use super::track::Track;
 use super::track::{GROUP_LENGTH, Origin};
 use super::{Exploration, FEATURED, SiteId};
+use super::{Lens, Period};
 use crate::Verdict;
+use vramtrace_format::StackId;
 
 /// The featured ones, and one for the rest.
 pub const BANDS: usize = FEATURED + 1;
@@ -60,6 +64,13 @@ enum Key {
 pub struct Stacking {
     exploration: Arc<Exploration>,
     place: Place,
+    /// That of the place, or the part of it that the lens lets through.
+    track: Track,
+    /// What the lens takes off each band.
+    steady: [Bytes; BANDS],
+    /// For a large file, the buckets of each overview.
+    overviews: Vec<Vec<(Period, Slice)>>,
+    shows_one_site: bool,
     /// From the bottom up. The last is the rest.
     pub bands: Vec<Band>,
     band_of_origin: Vec<u8>,
@@ -71,12 +82,27 @@ pub struct Stacking {
 
 impl Stacking {
     /// Goes through all the place's events, once by site and twice otherwise.
-    pub fn new(exploration: Arc<Exploration>, place: Place, grouping: &Grouping) -> Self {
-        let track = exploration.track(place);
+    /// `selected` gets a band, even if it is small.
+    pub fn new(
+        exploration: Arc<Exploration>,
+        place: Place,
+        grouping: &Grouping,
+        lens: Lens,
+        selected: Option<SiteId>,
+    ) -> Self {
+        let is_shown =
+            |stack: StackId| !matches!(lens, Lens::Site(site) if site != exploration.sites.of_stack(stack));
+        let track = &match lens {
+            Lens::Site(_) => exploration.track(place).filtered(|origin| is_shown(origin.stack)),
+            _ => exploration.track(place).clone(),
+        };
         let keys: Vec<_> =
             track.origins.iter().map(|origin| key_of(&exploration, origin, grouping)).collect();
         let chosen = match grouping {
-            Grouping::Site => featured_sites(&exploration, place),
+            Grouping::Site => match lens {
+                Lens::Site(site) => vec![Key::Site(site)],
+                _ => featured_sites(&exploration, place, selected),
+            },
             Grouping::Tag(key) => largest_tags(&exploration, place, key),
             Grouping::Thread | Grouping::Stream => largest(&exploration, place, &keys),
         };
@@ -88,6 +114,28 @@ impl Stacking {
             slot: None,
             site: None,
         };
+        let band_of_stack =
+            |stack: StackId| usize::from(band_of(&Some(Key::Site(exploration.sites.of_stack(stack)))));
+        let mut steady = [Bytes(0); BANDS];
+        if lens == Lens::AboveSteady && *grouping == Grouping::Site {
+            exploration
+                .steady(place)
+                .into_iter()
+                .for_each(|(stack, held)| steady[band_of_stack(stack)] += held.bytes);
+        }
+        let bucket = |Bucket { period, fullest }: &Bucket| {
+            let mut slice = Slice { time: Some(fullest.time), bytes: [Bytes(0); BANDS], dead: Bytes(0) };
+            fullest
+                .stacks
+                .iter()
+                .filter(|(stack, _)| is_shown(*stack))
+                .for_each(|(stack, held)| slice.bytes[band_of_stack(*stack)] += *held);
+            (*period, slice)
+        };
+        let overviews = exploration
+            .overviews
+            .iter()
+            .map(|overview| overview.buckets.get(&place).into_iter().flatten().map(bucket).collect());
         let mut stacking = Self {
             bands: chosen
                 .iter()
@@ -100,6 +148,10 @@ impl Stacking {
             levels: Vec::with_capacity(track.changes.len() / GROUP_LENGTH + 1),
             exploration: exploration.clone(),
             place,
+            track: track.clone(),
+            steady,
+            overviews: overviews.collect(),
+            shows_one_site: matches!(lens, Lens::Site(_)),
         };
         let mut level = [Bytes(0); BANDS];
         for start in (0..=track.changes.len()).step_by(GROUP_LENGTH) {
@@ -111,13 +163,15 @@ impl Stacking {
 
     /// One for each span between two neighbouring `edges`. `None` after the end of the run.
     pub fn slices(&self, edges: &[Nanos]) -> Vec<Option<Slice>> {
-        let (track, exact_from) = (self.exploration.track(self.place), self.exploration.exact_from());
+        let (track, exact) = (&self.track, self.exploration.exact());
         let positions: Vec<_> = edges.iter().map(|edge| track.position_at(*edge)).collect();
         let savings =
             self.exploration.memory(self.place).and_then(|memory| memory.held.as_ref()?.savings.as_ref());
         let slice = |(span, positions): (&[Nanos], &[usize])| match span[0] {
             from if from > self.exploration.recording.duration => None,
-            from if from < exact_from => self.coarse_slice(from, span[1]),
+            from if !exact.contains(from) => {
+                self.surveyed_slice(from, span[1]).or_else(|| self.coarse_slice(from, span[1]))
+            }
             from => {
                 let position = track.high(positions[0]..positions[1]).position;
                 let time = if position > positions[0] { track.time_of(position - 1) } else { from };
@@ -125,11 +179,27 @@ impl Stacking {
                 Some(Slice {
                     time: Some(time),
                     bytes: self.replay(self.levels[group], group * GROUP_LENGTH..position),
-                    dead: savings.map_or(Bytes(0), |savings| savings.dead_after(position)),
+                    dead: savings
+                        .filter(|_| !self.shows_one_site)
+                        .map_or(Bytes(0), |savings| savings.dead_after(position)),
                 })
             }
         };
-        edges.windows(2).zip(positions.windows(2)).map(slice).collect()
+        let above_steady = |mut slice: Slice| {
+            slice.bytes.iter_mut().zip(self.steady).for_each(|(band, steady)| *band -= steady);
+            Slice { dead: slice.dead.min(slice.total()), ..slice }
+        };
+        edges.windows(2).zip(positions.windows(2)).map(|column| slice(column).map(above_steady)).collect()
+    }
+
+    /// The fullest moment that an overview has in the span. Failing that, the one of the bucket around it.
+    fn surveyed_slice(&self, from: Nanos, to: Nanos) -> Option<Slice> {
+        self.overviews.iter().rev().find_map(|buckets| {
+            let later = &buckets[buckets.partition_point(|(period, _)| period.to < from)..];
+            let touched = later.iter().take_while(|(period, _)| period.from <= to).map(|(_, slice)| *slice);
+            touched
+                .max_by_key(|slice| (slice.time.is_some_and(|time| from < time && time <= to), slice.total()))
+        })
     }
 
     fn coarse_slice(&self, from: Nanos, to: Nanos) -> Option<Slice> {
@@ -145,13 +215,15 @@ impl Stacking {
         for (band, floors) in slice.bytes.iter_mut().zip(&self.floors) {
             *band = window.and_then(|window| floors.get(window)).copied().unwrap_or_default();
         }
-        slice.bytes[self.floors.len()] = high - slice.total();
+        if !self.shows_one_site {
+            slice.bytes[self.floors.len()] = high - slice.total();
+        }
         Some(slice)
     }
 
     #[inline]
     fn replay(&self, mut level: [Bytes; BANDS], changes: std::ops::Range<usize>) -> [Bytes; BANDS] {
-        let track = self.exploration.track(self.place);
+        let track = &self.track;
         for change in changes.map(|index| track.changes[index]) {
             let block = &track.blocks[change.block()];
             let band = &mut level[usize::from(self.band_of_origin[block.origin as usize])];
@@ -208,15 +280,19 @@ fn key_of(exploration: &Exploration, origin: &Origin, grouping: &Grouping) -> Op
 }
 
 /// What stays goes at the bottom, what grows above it, and what comes and goes on top.
-fn featured_sites(exploration: &Exploration, place: Place) -> Vec<Key> {
+fn featured_sites(exploration: &Exploration, place: Place, selected: Option<SiteId>) -> Vec<Key> {
     let mut sizes = BTreeMap::<SiteId, Bytes>::new();
     for stack in &exploration.summary(place).stacks {
         *sizes.entry(exploration.sites.of_stack(stack.stack)).or_default() += stack.most;
     }
     let held = exploration.memory(place).and_then(|memory| memory.held.as_ref());
     let verdict = |id: SiteId| -> Option<Verdict> { held?.verdicts.of(exploration.sites.get(id)) };
-    let mut featured: Vec<_> =
-        sizes.into_iter().filter(|(id, _)| exploration.sites.slot(*id).is_some()).collect();
+    let mut featured: Vec<_> = sizes
+        .into_iter()
+        .filter(|(id, _)| exploration.sites.slot(*id).is_some() || Some(*id) == selected)
+        .collect();
+    featured.sort_by_key(|(id, size)| (Some(*id) != selected, Reverse(*size)));
+    featured.truncate(FEATURED);
     featured.sort_by_key(|(id, size)| Reverse((verdict(*id), *size)));
     featured.into_iter().map(|(id, _)| Key::Site(id)).collect()
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use vramtrace_format::{Address, Api, Bytes, Call, Nanos, Reading, StackId, Stream, TagSetId, ThreadId};
+use vramtrace_format::{
+    Address, Api, Bytes, Call, Nanos, Reading, Slab, StackId, Stream, TagSetId, ThreadId,
+};
 use vramtrace_tally::BlockNumber;
 
 use super::pages::Pages;
@@ -10,6 +12,8 @@ use super::pages::Pages;
 /// A level is stored for each run of this many changes, and those between are replayed.
 pub const GROUP_LENGTH: usize = 128;
 const NEVER: Nanos = Nanos(u64::MAX);
+/// For a block that is freed after the part of the file that was decoded.
+const LATER: Nanos = Nanos(u64::MAX - 1);
 
 /// What many calls have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,6 +56,8 @@ pub struct Allocation {
     pub address: Address,
     pub origin: Origin,
     pub free: Option<(Nanos, Origin)>,
+    /// It is freed, but after the part of the file that was decoded, so `free` is unknown.
+    pub is_freed_later: bool,
 }
 
 /// A block's index, and in the lowest bit whether it is being freed.
@@ -97,6 +103,8 @@ pub(super) struct Track {
     pub readings: Pages<Reading>,
     /// The times of the failed allocations.
     pub failures: Pages<Nanos>,
+    /// For a framework's heap: when each slab was taken, or given back.
+    pub slabs: Pages<(Nanos, Slab, bool)>,
     groups: Pages<Group>,
     /// Where each run of consecutive numbers begins in `blocks`. There is more than one only if history
     /// was let go, which leaves gaps among the blocks that were live then.
@@ -129,15 +137,54 @@ impl Track {
         let (first, first_index) = self.runs[self.runs.partition_point(|(first, _)| *first <= number) - 1];
         let index = first_index + (number.0 - first.0) as u32;
         let block = self.blocks.get_mut(index as usize);
-        (block.end, block.free_origin) = (time.min(NEVER - Nanos(1)), origin);
+        (block.end, block.free_origin) = (time.min(LATER - Nanos(1)), origin);
         let size = block.size;
         self.change(Change(index << 1 | 1), size, time);
     }
 
+    /// For a track that stops before the run does. `kept` has the blocks that were never freed.
+    pub fn end_early(&mut self, kept: &foldhash::HashSet<(Address, Nanos)>) {
+        for index in 0..self.blocks.len() {
+            let block = self.blocks[index];
+            if block.is_live() && !kept.contains(&(block.address, block.start)) {
+                self.blocks.get_mut(index).end = LATER;
+            }
+        }
+    }
+
+    /// The same with only the blocks of some origins, and no readings.
+    pub fn filtered(&self, is_kept: impl Fn(&Origin) -> bool) -> Self {
+        let (kept, mut indices) =
+            (Vec::from_iter(self.origins.iter().map(is_kept)), vec![0; self.blocks.len()]);
+        let mut part = Self { origins: self.origins.clone(), ..Self::default() };
+        for change in self.changes.iter() {
+            let (block, index) = (self.blocks[change.block()], &mut indices[change.block()]);
+            if !kept[block.origin as usize] {
+                continue;
+            } else if !change.is_free() {
+                *index = part.blocks.len() as u32;
+                part.blocks.push(block);
+            }
+            part.change(
+                Change(*index << 1 | change.0 & 1),
+                block.size,
+                if change.is_free() { block.end } else { block.start },
+            );
+        }
+        part
+    }
+
     pub fn allocation(&self, index: usize) -> Allocation {
         let Block { start, end, size, address, origin, free_origin } = self.blocks[index];
-        let free = (end != NEVER).then(|| (end, self.origins[free_origin as usize]));
-        Allocation { start, size, address, origin: self.origins[origin as usize], free }
+        let free = (end < LATER).then(|| (end, self.origins[free_origin as usize]));
+        Allocation {
+            start,
+            size,
+            address,
+            origin: self.origins[origin as usize],
+            free,
+            is_freed_later: end == LATER,
+        }
     }
 
     #[inline]
@@ -145,6 +192,23 @@ impl Track {
         let change = self.changes[index];
         let block = &self.blocks[change.block()];
         if change.is_free() { block.end } else { block.start }
+    }
+
+    pub fn has_slabs(&self) -> bool {
+        self.slabs.len() > 0
+    }
+
+    /// In the order of their addresses.
+    pub fn slabs_at(&self, time: Nanos) -> Vec<Range<u64>> {
+        let mut live = std::collections::BTreeMap::new();
+        for (_, slab, is_taken) in self.slabs.iter().take_while(|(then, ..)| *then <= time) {
+            if *is_taken {
+                live.insert(slab.address.0, slab.size.0)
+            } else {
+                live.remove(&slab.address.0)
+            };
+        }
+        live.into_iter().map(|(start, size)| start..start.saturating_add(size)).collect()
     }
 
     /// How many changes had happened by `time`.

@@ -191,8 +191,9 @@ impl<'a> Fit<'a> {
 
     /// A miss at a small size counts against what grows at the largest, since padding is large beside it.
     fn check(&self, model: &Model, sample: Measured<'_>) -> Result<(), Refusal> {
-        let growth = self.samples.last().map_or(1.0, |(largest, _)| self.model.growth(*largest));
-        match model.worst_miss(sample).filter(|(_, miss)| *miss > MAX_ERROR * growth) {
+        let (largest, _) = *self.samples.last().unwrap_or(&sample);
+        let growth = self.model.growth(largest);
+        match model.worst_miss(sample, largest).filter(|(_, miss)| *miss > MAX_ERROR * growth) {
             Some((path, miss)) => Err(self.bad_fit(path, miss / growth.max(miss))),
             None => Ok(()),
         }

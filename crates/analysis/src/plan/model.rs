@@ -23,6 +23,7 @@ pub type Measured<'a> = (Point, &'a Sample);
 
 #[derive(Default)]
 pub struct Model {
+    variables: usize,
     levels: BTreeMap<PathId, Vec<Curve>>,
     pub largest_blocks: BTreeMap<PathId, Curve>,
 }
@@ -31,7 +32,7 @@ impl Model {
     /// A stack that only some samples have is fitted if those determine it.
     pub fn fit(samples: &[Measured<'_>], variables: usize) -> Self {
         let paths: BTreeSet<_> = samples.iter().flat_map(|(_, sample)| sample.0.keys()).collect();
-        let (mut model, mut fitters) = (Self::default(), HashMap::new());
+        let (mut model, mut fitters) = (Self { variables, ..Self::default() }, HashMap::new());
         for path in paths {
             let having = samples
                 .iter()
@@ -64,11 +65,10 @@ impl Model {
     }
 
     /// The stack whose highest level is furthest from the sample's, and by how many bytes. One that is below the
-    /// peak counts too, if its miss would let it overtake the peak in a far larger request.
-    pub fn worst_miss(&self, (point, sample): Measured<'_>) -> Option<(PathId, f64)> {
-        let [x, y] = point;
-        let peaks = [(point, 1.0), ([x * REACH, y], REACH), ([x, y * REACH], REACH)]
-            .map(|(at, scale)| (at, scale, self.peak_bytes(at)));
+    /// peak counts too, if its miss would let it overtake the peak in a request far larger than the one at `[x, y]`.
+    pub fn worst_miss(&self, (point, sample): Measured<'_>, [x, y]: Point) -> Option<(PathId, f64)> {
+        let ahead = [(point, 1.0), ([x * REACH, y], REACH), ([x, y * REACH], REACH)];
+        let peaks = &ahead.map(|(at, scale)| (at, scale, self.peak_bytes(at)))[..=self.variables];
         let misses = self.levels.iter().filter_map(|(path, curves)| {
             let level = |point| curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
             let miss = (level(point) - sample.0.get(path)?.highest.0 as f64).abs();

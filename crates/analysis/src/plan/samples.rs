@@ -156,7 +156,7 @@ impl Measurements {
 
     fn path_of(&mut self, stack: StackId, sites: &SiteIndex<'_>) -> PathId {
         let lines = sites.attribution.stack_lines(stack).into_iter().filter_map(|line| match line {
-            StackLine::Frame(site) => Some((site.key(), site.address)),
+            StackLine::Frame(site) => Some((site.key(), site.address.clone())),
             _ => None,
         });
         *self.ids.entry(lines.collect()).or_insert_with(|| {

@@ -49,7 +49,7 @@ impl Paths {
                     let function =
                         *functions.entry((site.full_path.clone(), site.function.clone())).or_insert(count);
                     Some(*lines.entry((site.key(), site.address.clone(), function)).or_insert_with(|| {
-                        paths.sites.push(site);
+                        paths.sites.push(Site::clone(&site));
                         Line { number: paths.sites.len() as u32 - 1, function }
                     }))
                 };

@@ -74,7 +74,7 @@ proptest! {
         with_gap(&events, 0..restored).into_iter().for_each(|item| explorer.feed(item));
         let exploration = explorer.exploration().unwrap();
         for time in restored..=events.len() {
-            let holders = exploration.holders(GPU, Focus::At(Nanos(time as u64)));
+            let holders = exploration.holders(GPU, Focus::At(Nanos(time as u64)), Default::default());
             let expected = exploration.memory(GPU).map(|_| level(&naive_live(&events[..time]), GPU));
             prop_assert_eq!(holders.map(|holders| holders.total.bytes), expected);
         }

@@ -60,6 +60,13 @@ pub fn reset_peak() {
     let _ = session().and_then(|session| session.query(|observer, tally| observer.reset_peaks(tally)));
 }
 
+/// The bytes of a finished recording with every figure so far, and no events.
+pub fn state() -> Result<Vec<u8>, NoFigures> {
+    let session = session()?;
+    session.demand_sample();
+    session.state().map_err(|_| NoFigures::Busy)
+}
+
 /// The inner result is that of writing the file.
 pub fn snapshot(path: &Path) -> Result<io::Result<()>, NoFigures> {
     Ok(session()?.write_snapshot(path))

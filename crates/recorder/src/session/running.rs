@@ -255,6 +255,10 @@ impl Session {
         self.pipeline.query(read)
     }
 
+    pub fn state(&self) -> io::Result<Vec<u8>> {
+        super::snapshots::state(&self.pipeline).map(|(recorded, end)| [recorded, end].concat())
+    }
+
     pub fn write_snapshot(&self, path: &Path) -> io::Result<()> {
         take_snapshot(&self.pipeline, &self.sampler, "snapshot", |contents| {
             write_requested_snapshot(contents, path)

@@ -62,6 +62,10 @@ pub fn snapshot(_: &Path) -> Result<io::Result<()>, NoFigures> {
     Err(NoFigures::Off)
 }
 
+pub fn state() -> Result<Vec<u8>, NoFigures> {
+    Err(NoFigures::Off)
+}
+
 pub fn lines_from_compiler(stacks: &[StackId]) -> Vec<Option<String>> {
     vec![None; stacks.len()]
 }

@@ -15,6 +15,7 @@ mod report;
 mod savings;
 
 pub use check::check;
+pub use codes::Code;
 pub use common::{Flaw, Site, Tag, pretty};
 pub use diff::diff;
 pub use estimate::estimate;

@@ -30,6 +30,11 @@ pub fn holds_snapshot(path: &Path) -> bool {
             .is_ok_and(|(beginning, _)| !beginning.is_empty() && is_snapshot(&beginning))
 }
 
+/// The format version, if `path` is a regular file with a snapshot in it.
+pub fn snapshot_version(path: &Path) -> Option<u32> {
+    Reader::new(File::open(Some(path).filter(|path| path.is_file())?).ok()?).ok()?.version()
+}
+
 /// A temporary file with the snapshot that is gzipped in `input`. `None` if that is anything else.
 pub(super) fn expanded_snapshot(input: impl Read) -> Result<Option<File>, ReadError> {
     let (beginning, whole) = peek(input)?;

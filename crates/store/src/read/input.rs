@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
-use vramtrace_format::{Item, Player, Reader};
+use vramtrace_format::{Item, Player};
 
 use super::contents::Contents;
 use super::watched::Watched;
@@ -28,6 +28,11 @@ impl Input {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Once it is kept: a regular file with its contents.
+    pub fn local_path(&self) -> &Path {
+        self.spooled.as_deref().unwrap_or(&self.path)
     }
 
     /// Lets it be read more than once, which for a pipe takes a temporary copy.
@@ -62,16 +67,10 @@ impl Input {
     /// As `feed`, without the events that `player` can do without. Only a regular file can be read so, and the
     /// checkpoints of version 1 lack figures that its events give.
     pub fn play(&self, progress: impl Progress + Send, player: &mut impl Player) -> Result<(), ReadError> {
-        let path = self
-            .spooled
-            .as_deref()
-            .or((!self.is_stdin()).then_some(&*self.path))
-            .filter(|path| path.is_file());
-        match path.map(File::open).transpose()? {
-            Some(file) if Reader::new(&file).is_ok_and(|reader| reader.version() > Some(1)) => {
-                Contents::new(file, false).catch_up(progress, player).map(drop)
-            }
-            _ => self.feed(progress, |item| player.feed(item)),
+        let path = self.spooled.as_deref().or((!self.is_stdin()).then_some(&*self.path));
+        match path.filter(|path| detect::snapshot_version(path) > Some(1)) {
+            Some(path) => Contents::new(File::open(path)?, false).catch_up(progress, player).map(drop),
+            None => self.feed(progress, |item| player.feed(item)),
         }
     }
 

@@ -12,7 +12,7 @@ mod input;
 mod stretches;
 mod watched;
 
-pub use detect::{Items, holds_snapshot, items};
+pub use detect::{Items, holds_snapshot, items, snapshot_version};
 pub use error::ReadError;
 pub use follower::{Follower, Start, Update};
 pub use input::Input;

@@ -28,7 +28,7 @@ pub fn take_snapshot(
 }
 
 fn gather(pipeline: &Pipeline, mark: &str) -> io::Result<SnapshotContents> {
-    let Pipeline { process, intake, definitions, disk, .. } = pipeline;
+    let Pipeline { process, intake, disk, .. } = pipeline;
     let position = intake.note(|| Note::Mark { name: mark.to_owned() });
     let is_written = position.is_some_and(|position| pipeline.flush_until(position, MAX_FLUSH_WAIT));
     let end = End { time: intake.now(), events: disk.events_written() };
@@ -38,6 +38,13 @@ fn gather(pipeline: &Pipeline, mark: &str) -> io::Result<SnapshotContents> {
     {
         return Ok(contents);
     }
+    let (recorded, end) = state(pipeline)?;
+    SnapshotContents::of_bytes(recorded, end)
+}
+
+/// A recording with every figure so far and no events, and apart from it the chunk that ends it.
+pub fn state(pipeline: &Pipeline) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    let Pipeline { process, intake, definitions, .. } = pipeline;
     let mut checkpoint = CheckpointWriter::default();
     let summary = pipeline
         .query(|_, tally| {
@@ -50,7 +57,7 @@ fn gather(pipeline: &Pipeline, mark: &str) -> io::Result<SnapshotContents> {
     recorded.extend(encode([Chunk::Process(process.clone()), Chunk::Trimmed(Trimmed::default())])?);
     recorded.extend(definitions.encode_all().map_err(io::Error::other)?);
     recorded.extend(checkpoint.finish(coverage::source(), &summary, || {}).map_err(io::Error::other)?);
-    SnapshotContents::of_bytes(recorded, encode([Chunk::End(end)])?)
+    Ok((recorded, encode([Chunk::End(end)])?))
 }
 
 fn encode(chunks: impl IntoIterator<Item = Chunk>) -> io::Result<Vec<u8>> {

@@ -3,5 +3,5 @@
 mod contents;
 mod triggers;
 
-pub use contents::take_snapshot;
+pub use contents::{state, take_snapshot};
 pub use triggers::{Triggers, listen_for_signals};
