@@ -1,25 +1,17 @@
 //! How many events the recorder's own threads can take, beside those of release 1.
 
 use anyhow::Result;
-use vramtrace_tests::REPOSITORY;
 
 use crate::calls::{Frames, workload};
 use crate::{Bench, figure, medians, show};
 
-const RELEASE_1: &str = "5b344c0";
 const PAIRS: u64 = 2_000_000;
 
 pub fn against_release_1(bench: &Bench) -> Result<()> {
-    let folder = format!("{REPOSITORY}/target/release-1");
-    bench.run(&format!(
-        r#"mkdir -p "{folder}" && cd "{folder}" && git -C "{REPOSITORY}" archive {RELEASE_1} | tar x &&
-        cargo build --locked --release --package vramtrace-cli --no-default-features --target-dir target"#
-    ))?;
+    let release_1 = bench.release_1()?;
     let program = workload("cuda", Frames::Mixed, PAIRS, 1);
     let [now, then] = medians(|| {
-        let old = bench.run(&format!(
-            r#"rm -f old.vram; "{folder}/target/release/vramtrace" record -o old.vram -- {program}"#
-        ))?;
+        let old = bench.run(&format!(r#"rm -f old.vram; "{release_1}" record -o old.vram -- {program}"#))?;
         Ok([
             figure(&bench.record(&format!("-- {program}"))?.0, "others")? / 2.0,
             figure(&old, "others")? / 2.0,

@@ -9,7 +9,9 @@
 mod calls;
 mod candle;
 mod collector;
+mod opening;
 mod report;
+mod scaling;
 #[path = "../support.rs"]
 mod support;
 mod tensors;
@@ -19,8 +21,9 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use support::{BENCHES, Run};
-use vramtrace_tests::vramtrace;
+use vramtrace_tests::{REPOSITORY, vramtrace};
 
+const RELEASE_1: &str = "5b344c0";
 const ROUNDS: usize = 5;
 
 fn main() -> Result<()> {
@@ -39,6 +42,8 @@ fn main() -> Result<()> {
         ("candle", candle::decoding),
         ("pytorch", tensors::pytorch),
         ("report", report::speed),
+        ("opening", opening::against_release_1),
+        ("scaling", scaling::every_command),
     ];
     parts
         .into_iter()
@@ -55,6 +60,24 @@ impl Bench {
         let errors = || std::fs::read_to_string(self.0.path().join("errors")).unwrap_or_default();
         support::measure(shell.env("VRAMTRACE", vramtrace()).env("SOURCES", format!("{BENCHES}/speed")))
             .with_context(errors)
+    }
+
+    /// Builds a program of the benches against the driver that keeps blocks apart.
+    fn build_with_addresses(&self, source: &str, program: &str) -> Result<Run> {
+        self.run(&format!(
+            r#"mkdir -p apart && cc -O2 -shared -fPIC -Wl,-soname,libcuda.so.1 "$SOURCES/../viewer/driver.c" -o apart/libcuda.so.1 &&
+            cc -O2 -g "$SOURCES/{source}" apart/libcuda.so.1 -Wl,-rpath,"$PWD/apart" -o {program}"#
+        ))
+    }
+
+    /// Builds release 1, and returns the path of its command.
+    fn release_1(&self) -> Result<String> {
+        let folder = format!("{REPOSITORY}/target/release-1");
+        self.run(&format!(
+            r#"mkdir -p "{folder}" && cd "{folder}" && git -C "{REPOSITORY}" archive {RELEASE_1} | tar x &&
+            cargo build --locked --release --package vramtrace-cli --target-dir target"#
+        ))?;
+        Ok(format!("{folder}/target/release/vramtrace"))
     }
 
     /// Into `run.vram`, which has to come out complete. Also returns its allocations and frees.

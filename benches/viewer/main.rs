@@ -1,5 +1,6 @@
-//! Opens 50 million events in the viewer, with no window: frames are built and tessellated as for
-//! one of 1920×1080, and not rasterised. It fails if a figure misses its target.
+//! Opens a billion events in the viewer, with no window: frames are built and tessellated as for
+//! one of 1920×1080, and not rasterised. It fails if a figure misses its target. It takes 6 GB
+//! under `TMPDIR`.
 //!
 //! ```text
 //! cargo bench --bench viewer
@@ -14,57 +15,59 @@ use egui::{Context, Event, Key, Modifiers, MouseWheelUnit, Pos2, RawInput, Rect,
 use vramtrace_tests::vramtrace;
 use vramtrace_viewer::{App, Options};
 
-const EVENTS: u64 = 50_000_000;
+const EVENTS: u64 = 1_000_000_000;
+const MAX_RESIDENT_BYTES: u64 = 512 << 20;
 const FRAME: Duration = Duration::from_millis(16);
 /// Zooming in takes this many frames, from the whole run to single allocations.
-const ZOOM_FRAMES: usize = 400;
+const ZOOM_FRAMES: usize = 480;
+/// Where on the screen it zooms in, from the left of the timeline to its right.
+const PLACES: [f32; 5] = [600.0, 900.0, 1200.0, 1500.0, 1850.0];
 
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let dir = scratch.path();
+    let (dir, file) = (scratch.path(), scratch.path().join("run.vram"));
     std::fs::write(dir.join("workload.c"), include_str!("workload.c"))?;
-    run(
-        dir,
-        "\"$VRAMTRACE\" simulate -- sh -c 'cc -O2 -g workload.c -L\"${LD_LIBRARY_PATH%%:*}\" -lcuda -o workload'",
-    )?;
-    run(dir, &format!("\"$VRAMTRACE\" record --simulate -- ./workload {}", EVENTS / 2))?;
-    let started = Instant::now();
-    run(dir, "\"$VRAMTRACE\" report run.vram")?;
-    let report_time = started.elapsed();
+    std::fs::write(dir.join("driver.c"), include_str!("driver.c"))?;
+    run(dir, "cc -O2 -shared -fPIC -Wl,-soname,libcuda.so.1 driver.c -o libcuda.so.1")?;
+    run(dir, "cc -O2 -g workload.c libcuda.so.1 -Wl,-rpath,\"$PWD\" -o workload")?;
+    run(dir, &format!("\"$VRAMTRACE\" record -- ./workload {}", EVENTS / 2))?;
+    let report = run(dir, "\"$VRAMTRACE\" report --json run.vram | sed /run.vram/d >sought")?;
+    // A pipe cannot seek.
+    let replay = run(dir, "cat run.vram | \"$VRAMTRACE\" report --json - | sed '/\"-\"/d' >replayed")?;
+    run(dir, "cmp sought replayed")?;
+    println!("{EVENTS} events in {} MB", file.metadata()?.len() / 1_000_000);
+    println!("report: {report:.2?}, and the same by a full replay: {replay:.2?}");
 
     let (context, started) = (Context::default(), Instant::now());
-    let app = App::new(&context, Options { files: vec![dir.join("run.vram")], ..Options::default() });
+    let app = App::new(&context, Options { files: vec![file], ..Options::default() });
     let mut window = Window { context, app, frames: 0 };
-    window.wait_for(App::has_picture);
-    let first_picture = started.elapsed();
     window.wait_for(App::is_settled);
-    let loaded = started.elapsed();
+    println!("the opening view: {:.2?}", started.elapsed());
 
+    let zoom = PLACES.map(|x| window.jump_in(x)).into_iter().max().unwrap_or_default();
     let mut times = window.pan_and_zoom();
     times.sort();
     let slow_frame = times[times.len() * 95 / 100];
-    let sorting = window.sort_the_table();
-    let bytes_per_event = peak_resident_bytes()? as f64 / EVENTS as f64;
+    window.wait_for(App::is_settled);
     let repaints = (0..120)
         .map(|_| window.frame(Vec::new()))
         .skip(60)
         .filter(|(_, delay)| *delay < Duration::MAX)
         .count();
 
-    let ratio = loaded.as_secs_f64() / report_time.as_secs_f64();
-    println!("{EVENTS} events in {} MB", std::fs::metadata(dir.join("run.vram"))?.len() / 1_000_000);
-    println!("first picture: {first_picture:.2?}");
-    println!("everything loaded: {loaded:.2?}, {ratio:.2} times the {report_time:.2?} of `report`");
+    println!(
+        "the slowest zoom to single allocations: {zoom:.2?}, or 1/{:.0} of the replay",
+        replay.div_duration_f64(zoom)
+    );
     println!(
         "a frame while panning and zooming: median {:.2?}, 95th percentile {slow_frame:.2?}",
         times[times.len() / 2]
     );
-    println!("sorting all allocations by size, in the background: {sorting:.2?}");
-    println!("most memory, with that table: {bytes_per_event:.1} bytes an event");
+    println!("most memory: {} MiB", peak_resident_bytes()? >> 20);
     println!("repaints asked for when idle: {repaints}");
-    ensure!(first_picture <= Duration::from_secs(2) && ratio <= 5.0, "loading is too slow");
+    ensure!(zoom <= replay / 100, "zooming is too slow");
     ensure!(
-        slow_frame <= FRAME && bytes_per_event <= 32.0 && repaints == 0,
+        slow_frame <= FRAME && peak_resident_bytes()? <= MAX_RESIDENT_BYTES && repaints == 0,
         "frames or memory cost too much"
     );
     Ok(())
@@ -107,43 +110,40 @@ impl Window {
             let delta =
                 vec2(if index % 100 < 50 { 6.0 } else { -6.0 }, if index < ZOOM_FRAMES { 6.0 } else { -6.0 });
             let wheel = Event::MouseWheel { unit: MouseWheelUnit::Point, delta, modifiers: Modifiers::NONE };
-            self.frame(vec![Event::PointerMoved(pos2(1100.0, 250.0)), wheel]).0
+            let (taken, _) = self.frame(vec![Event::PointerMoved(pos2(1100.0, 250.0)), wheel]);
+            // At a screen's pace, so that the decoding keeps up as it would there.
+            std::thread::sleep(FRAME.saturating_sub(taken));
+            taken
         };
         (0..2 * ZOOM_FRAMES).map(frame).collect()
     }
 
-    fn sort_the_table(&mut self) -> Duration {
+    /// From the whole run to single allocations at once. Returns how long it took for them to be shown.
+    fn jump_in(&mut self, x: f32) -> Duration {
+        let started = Instant::now();
+        self.frame(vec![Event::PointerMoved(pos2(x, 250.0))]);
+        self.frame(vec![Event::Zoom(EVENTS as f32 / 100.0)]);
+        self.wait_for(App::is_settled);
+        let taken = started.elapsed();
+        // A screen reader's view says what is drawn.
+        self.context.enable_accesskit();
+        let output = self.context.run(RawInput::default(), |context| self.app.show(context));
+        self.context.disable_accesskit();
+        let nodes = output.platform_output.accesskit_update.map(|update| update.nodes).unwrap_or_default();
+        let is_bars = |text: &str| text.contains("came or went");
+        assert!(
+            nodes.iter().any(|(_, node)| node.value().or(node.label()).is_some_and(is_bars)),
+            "no single allocations are shown"
+        );
         self.frame(vec![Event::Key {
-            key: Key::Num5,
+            key: Key::Num0,
             physical_key: None,
             pressed: true,
             repeat: false,
             modifiers: Modifiers::NONE,
         }]);
         self.wait_for(App::is_settled);
-        // A screen reader's view has the heading's place.
-        self.context.enable_accesskit();
-        let output = self.context.run(RawInput::default(), |context| self.app.show(context));
-        let nodes = output.platform_output.accesskit_update.map(|update| update.nodes).unwrap_or_default();
-        let heading = nodes
-            .iter()
-            .find(|(_, node)| node.label() == Some("Sort by Size"))
-            .and_then(|(_, node)| node.bounds());
-        let pos = heading
-            .map(|bounds| pos2(bounds.x0 as f32 + 5.0, bounds.y0 as f32 + 5.0))
-            .expect("the table is not shown");
-        let started = Instant::now();
-        for pressed in [true, false] {
-            let button = Event::PointerButton {
-                pos,
-                button: egui::PointerButton::Primary,
-                pressed,
-                modifiers: Modifiers::NONE,
-            };
-            self.frame(vec![Event::PointerMoved(pos), button]);
-        }
-        self.wait_for(App::is_settled);
-        started.elapsed()
+        taken
     }
 }
 
@@ -153,9 +153,11 @@ fn peak_resident_bytes() -> Result<u64> {
     Ok(kibibytes.context("no VmHWM")?.parse::<u64>()? << 10)
 }
 
-fn run(dir: &Path, script: &str) -> Result<()> {
+/// Returns how long it took.
+fn run(dir: &Path, script: &str) -> Result<Duration> {
+    let started = Instant::now();
     let output =
         Command::new("sh").args(["-c", script]).current_dir(dir).env("VRAMTRACE", vramtrace()).output()?;
     ensure!(output.status.success(), "`{script}` failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+    Ok(started.elapsed())
 }

@@ -35,12 +35,9 @@ LEVEL(7, level6)
 LEVEL(8, level7)
 LEVEL(9, level8)
 
-int cuInit(unsigned), cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *);
-
 int main(int count, char **arguments) {
-    void *context;
     unsigned long long weights;
-    if (count != 2 || cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context)) return 2;
+    if (count != 2) return 2;
     for (int layer = 0; layer < 100; layer++) cuMemAlloc_v2(&weights, 50 << 20);
     for (long done = 0, pairs = atol(arguments[1]); done < pairs; done++) level9(rand_r(&seed) % 1000);
 }

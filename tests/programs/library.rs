@@ -42,7 +42,8 @@ fn main() -> Result<()> {
         "pages-run-out" => pages_run_out(stream),
         "empty-blocks" => empty_blocks(),
         "reloads" => reloads(stream),
-        "hostile-text" => hostile_text(stream),
+        "hostile-text" => hostile_text(stream, "a\x1b[2J\"\n"),
+        "markup-text" => hostile_text(stream, "<img src=x> *a* | [b](c)"),
         other => panic!("unknown scenario {other:?}"),
     }
 }
@@ -341,13 +342,12 @@ fn reloads(stream: &Stream) -> Result<()> {
     Ok(())
 }
 
-fn hostile_text(stream: &Stream) -> Result<()> {
-    const TEXT: &str = "a\x1b[2J\"\n";
-    let (gpu, pages) = (Allocator::new(stream.clone()).with_budget(TEXT, TEXT, 1), SubAllocator::new(TEXT));
-    let _entered = tag(TEXT, TEXT).step(TEXT).enter();
-    let _slab = pages.slab(|| gpu.zeros::<u8>(TEXT, 1))?;
+fn hostile_text(stream: &Stream, text: &'static str) -> Result<()> {
+    let (gpu, pages) = (Allocator::new(stream.clone()).with_budget(text, text, 1), SubAllocator::new(text));
+    let _entered = tag(text, text).step(text).enter();
+    let _slab = pages.slab(|| gpu.zeros::<u8>(text, 1))?;
     pages.allocated(1, 1);
-    vramtrace::mark(TEXT);
-    println!("{}\n{}", stats()?, gpu.zeros::<u8>(TEXT, 1).unwrap_err());
+    vramtrace::mark(text);
+    println!("{}\n{}", stats()?, gpu.zeros::<u8>(text, 1).unwrap_err());
     Ok(())
 }

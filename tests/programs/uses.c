@@ -120,9 +120,21 @@ CALLED void reload(void) {
     }
 }
 
+/* Small blocks stay between large ones that go, and then comes the peak. */
+CALLED void pinned_pool(void) {
+    Pointer large[4];
+    REPEAT(index, 4) {
+        large[index] = ALLOC(31 * MIB);
+        ALLOC(MIB); /* site: pin */
+    }
+    REPEAT(index, 4) FREE(large[index]);
+    PLAIN(GIB);
+}
+
 int main(int count, char **arguments) {
     load_kernels();
     SCENARIO(each_kind); SCENARIO(second_peak); SCENARIO(shared_code); SCENARIO(quiet_loops);
     SCENARIO(leak); SCENARIO(cache); SCENARIO(serve); SCENARIO(with_threshold); SCENARIO(reload);
+    SCENARIO(pinned_pool);
     hidden(arguments[count - 1]);
 }

@@ -11,6 +11,7 @@ mod model_files;
 mod nvidia;
 mod nvml;
 mod on_gpu;
+mod pages;
 mod prometheus;
 mod real_window;
 mod shared_cases;

@@ -1,5 +1,6 @@
 //! The viewer, used as a person would use it. None of this needs a display.
 
+mod filters;
 pub mod window;
 
 use std::fs;
