@@ -395,6 +395,7 @@ impl App {
             });
         let shown = CentralPanel::default().show(context, |ui| {
             ui.horizontal_wrapped(|ui| {
+                (ui.spacing_mut().item_spacing.x, ui.spacing_mut().button_padding.x) = (0.0, 3.5);
                 TABS.iter().for_each(|(tab, title, _)| {
                     _ = ui.selectable_value(&mut self.preferences.tab, *tab, *title)
                 })

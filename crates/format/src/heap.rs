@@ -1,5 +1,7 @@
 //! Heaps that hand out parts of the driver's blocks, and what they say of themselves.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Address, Bytes, DeviceIndex, Framework, StackId, SubAllocatorId};
@@ -28,6 +30,10 @@ pub enum HeapFact {
     SlabTaken(Slab),
     /// Comes after the free of the last tensor in it.
     SlabReturned(Slab),
+    /// The same two, from a PyTorch snapshot. They move no figure, as it has those already, and the second may be of
+    /// part of a segment.
+    SegmentReserved(Slab),
+    SegmentReleased(Slab),
 }
 
 /// A block of the driver's that holds tensors. Each mapping of virtual memory is a slab of its own, so a
@@ -59,6 +65,31 @@ impl Slab {
             }
         }
         segments
+    }
+}
+
+/// Slabs that do not overlap, by their addresses.
+#[derive(Default)]
+pub struct SlabSet(pub BTreeMap<Address, Slab>);
+
+impl SlabSet {
+    /// Adds `slab`, or takes away its addresses from whichever slabs have them.
+    pub fn set(&mut self, slab: Slab, is_live: bool) {
+        let overlaps = |(_, other): &(&Address, &Slab)| other.end() > slab.address;
+        while let Some((_, &other)) =
+            self.0.range(..slab.end()).next_back().filter(overlaps).filter(|_| slab.size.0 > 0)
+        {
+            self.0.remove(&other.address);
+            let parts = [(other.address, slab.address), (slab.end(), other.end())]
+                .into_iter()
+                .filter(|(start, end)| start < end);
+            self.0.extend(
+                parts.map(|(address, end)| {
+                    (address, Slab { address, size: Bytes(end.0 - address.0), ..other })
+                }),
+            );
+        }
+        self.0.extend((is_live && slab.size.0 > 0).then_some((slab.address, slab)));
     }
 }
 

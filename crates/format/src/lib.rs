@@ -49,7 +49,7 @@ pub use definitions::{
 pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framework::{Framework, Hook, HookProblem};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};
-pub use heap::{Cache, HeapFact, Slab, Slabs, SubAllocator};
+pub use heap::{Cache, HeapFact, Slab, SlabSet, Slabs, SubAllocator};
 pub use marks::{Holders, MarkCount, MarkCounts, Marks, State};
 pub use names::{Location, NamedAddress, Names};
 pub use place::{ObjectKind, Place};

@@ -73,10 +73,10 @@ impl Site {
         }
     }
 
-    /// As `brief_description`, with the package of a library's line: `candle-core mod.rs:153 f`.
+    /// As `brief_description`, with the package of a library's line: `mod.rs:153 f (candle-core)`.
     pub fn placed_description(&self) -> String {
         match self.package().filter(|_| !self.is_own) {
-            Some(package) => format!("{package} {}", self.brief_description()),
+            Some(package) => format!("{} ({package})", self.brief_description()),
             None => self.brief_description(),
         }
     }

@@ -389,7 +389,11 @@ impl Tally {
                 self.steps.end(*id, &mut self.live, escape);
             }
             Note::Synchronising => self.places.iter_mut().for_each(PlaceTally::notice_wait),
-            Note::Work(_) | Note::Telemetry(_) | Note::Use(_) | Note::Unknown => {}
+            Note::Heap { fact: HeapFact::SegmentReserved(_) | HeapFact::SegmentReleased(_), .. }
+            | Note::Work(_)
+            | Note::Telemetry(_)
+            | Note::Use(_)
+            | Note::Unknown => {}
         }
         Change::Nothing
     }

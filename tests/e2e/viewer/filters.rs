@@ -44,6 +44,16 @@ fn the_address_map_names_the_blocks_that_pin_a_pool() {
     window.click("Addresses");
     window.read("124.00 MiB of 128.00 MiB is idle in the pools' chunks that have a block");
     window.click(&format!("1.00 MiB from uses.c:{} pins a gap of 63.00 MiB", line_of("uses.c", "pin")));
-    window.read("The largest gap takes 31.00 MiB");
+    window.read("The largest request that would fit is 31.00 MiB");
     window.read("This block: 1,048,576 bytes");
+}
+
+#[test]
+fn a_pytorch_snapshot_has_a_map_of_its_segments() {
+    let lab = Lab::with("uses");
+    lab.record("./uses each_kind").succeeded();
+    lab.sh("vramtrace export run.vram --to pytorch -o run.pickle").succeeded();
+    let mut window = Window::open(lab.path("run.pickle"));
+    window.click("Addresses");
+    window.read("0 B of 350.00 MiB is idle in 5 slabs");
 }

@@ -1,6 +1,6 @@
 //! The blocks inside each slab or pool at the selected moment, and the gaps between them.
 
-use egui::{Button, Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
+use egui::{Rect, ScrollArea, Sense, Stroke, StrokeKind, Ui, WidgetInfo, WidgetType, vec2};
 use vramtrace_analysis::explore::{AddressMap, Allocation, Focus, Pin, Region};
 use vramtrace_format::Bytes;
 use vramtrace_text::words::{bytes, counted, inert};
@@ -14,7 +14,7 @@ const FIGURES_WIDTH: f32 = 170.0;
 const MIN_BLOCK_WIDTH: f32 = 2.0;
 const PINS_LISTED: usize = 3;
 /// A region of more bytes takes several rows, up to this many.
-const MAX_ROWS_OF_REGION: u64 = 8;
+const MAX_ROWS_OF_REGION: u64 = 16;
 const BYTES_PER_ROW: u64 = 256 << 20;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ fn summary_ui(ui: &mut Ui, scene: &mut Scene<'_>, map: &AddressMap) {
         counted(map.regions.len() as u64, "slab")
     };
     ui.label(format!(
-        "At {when}: {idle} of {size} is idle in {regions}. The largest gap takes {}.",
+        "At {when}: {idle} of {size} is idle in {regions}. The largest request that would fit is {}.",
         bytes(map.largest_gap())
     ));
     if map.is_inferred {
@@ -73,7 +73,7 @@ fn summary_ui(ui: &mut Ui, scene: &mut Scene<'_>, map: &AddressMap) {
             site.short_label(),
             bytes(*gap)
         ));
-        if ui.add(Button::selectable(scene.selected.block == Some(*block), text).small()).clicked() {
+        if ui.link(text).clicked() {
             scene.select_block(*block);
         }
     }
@@ -123,6 +123,7 @@ fn region_ui(ui: &mut Ui, scene: &mut Scene<'_>, region: &Region, pins: &[Pin]) 
     for block in &region.blocks {
         let (site, is_selected) =
             (scene.exploration.sites.of_stack(block.origin.stack), scene.selected.block == Some(*block));
+        let mut is_labelled = false;
         for rect in pieces(block.address.0, block.size) {
             // Many blocks may share a pixel.
             if is_selected || !last_drawn.expand(0.5).contains_rect(rect) {
@@ -133,7 +134,7 @@ fn region_ui(ui: &mut Ui, scene: &mut Scene<'_>, region: &Region, pins: &[Pin]) 
                     rect
                 };
                 painter.rect_filled(inner, 0.0, scene.colour(site));
-                if rect.width() > 70.0 {
+                if rect.width() > 70.0 && !std::mem::replace(&mut is_labelled, true) {
                     let name = scene.exploration.sites.get(site).short_label();
                     widgets::bar_label(ui, painter, inner, &name, &bytes(block.size), scene.colour(site));
                 }

@@ -2,7 +2,7 @@
 
 use egui::{Label, RichText, ScrollArea, Ui};
 use vramtrace_analysis::explore::{Exploration, Focus};
-use vramtrace_analysis::{Finding, HeapReport};
+use vramtrace_analysis::{Finding, FindingKind, HeapReport, Site};
 use vramtrace_render::Label as _;
 use vramtrace_render::sentences::{self, Wording};
 use vramtrace_text::ClockWords;
@@ -24,10 +24,15 @@ pub fn opening_selection(exploration: &Exploration) -> Option<Selection> {
         .findings
         .iter()
         .find(|finding| finding.site().is_some() && finding.place().is_some());
-    Some(first.map_or(fallback, |finding| Selection {
-        focus: Focus::Peak,
-        ..selection_of(exploration, finding, fallback)
-    }))
+    let Some(finding) = first else { return Some(fallback) };
+    let own = selection_of(exploration, finding, fallback);
+    // A leak that began after the peak would be in no picture of it.
+    let held = exploration.memory(own.place).and_then(|memory| memory.held.as_ref());
+    let is_at_peak = |site: &Site| {
+        held.is_none_or(|held| held.peak_sites.iter().any(|share| share.site.key() == site.key()))
+    };
+    let is_hidden = finding.kind() == FindingKind::Leak && !finding.site().is_some_and(is_at_peak);
+    Some(Selection { focus: if is_hidden { own.focus } else { Focus::Peak }, ..own })
 }
 
 fn selection_of(exploration: &Exploration, finding: &Finding, current: Selection) -> Selection {

@@ -74,6 +74,16 @@ impl Indexer {
         (track, number)
     }
 
+    fn note_slab(&mut self, note: &Note, time: Nanos) {
+        let Note::Heap { place, fact } = *note else { return };
+        let (slab, is_taken) = match fact {
+            HeapFact::SlabTaken(slab) | HeapFact::SegmentReserved(slab) => (slab, true),
+            HeapFact::SlabReturned(slab) | HeapFact::SegmentReleased(slab) => (slab, false),
+            _ => return,
+        };
+        self.index.tracks.entry(place).or_default().slabs.push((time, slab, is_taken));
+    }
+
     pub fn change_count(&self) -> u64 {
         self.index.tracks.values().map(|track| track.changes.len() as u64).sum()
     }
@@ -111,17 +121,8 @@ impl Listener for Indexer {
     #[inline]
     fn applied(&mut self, event: &Event, change: &Change, tally: &Tally) {
         let time = tally.time();
-        if let Event::Note(_, note) = event
-            && let Note::Heap {
-                place,
-                fact: fact @ (HeapFact::SlabTaken(slab) | HeapFact::SlabReturned(slab)),
-            } = **note
-        {
-            self.index.tracks.entry(place).or_default().slabs.push((
-                time,
-                slab,
-                matches!(fact, HeapFact::SlabTaken(_)),
-            ));
+        if let Event::Note(_, note) = event {
+            self.note_slab(note, time);
         }
         match (event, change) {
             (Event::Allocation(call), Change::Began { number, replaced }) => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use vramtrace_format::{
-    Address, Api, Bytes, Call, Nanos, Reading, Slab, StackId, Stream, TagSetId, ThreadId,
+    Address, Api, Bytes, Call, Nanos, Reading, Slab, SlabSet, StackId, Stream, TagSetId, ThreadId,
 };
 use vramtrace_tally::BlockNumber;
 
@@ -200,15 +200,12 @@ impl Track {
 
     /// In the order of their addresses.
     pub fn slabs_at(&self, time: Nanos) -> Vec<Range<u64>> {
-        let mut live = std::collections::BTreeMap::new();
-        for (_, slab, is_taken) in self.slabs.iter().take_while(|(then, ..)| *then <= time) {
-            if *is_taken {
-                live.insert(slab.address.0, slab.size.0)
-            } else {
-                live.remove(&slab.address.0)
-            };
-        }
-        live.into_iter().map(|(start, size)| start..start.saturating_add(size)).collect()
+        let mut live = SlabSet::default();
+        self.slabs
+            .iter()
+            .take_while(|(then, ..)| *then <= time)
+            .for_each(|(_, slab, is_taken)| live.set(*slab, *is_taken));
+        Slab::segments(live.0.values()).into_iter().map(|slab| slab.address.0..slab.end().0).collect()
     }
 
     /// How many changes had happened by `time`.

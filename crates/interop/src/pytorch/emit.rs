@@ -8,14 +8,14 @@ use foldhash::HashMap;
 use vramtrace_format::{
     Address, Api, Bytes, Cache, Call, CallResult, Chunk, Clock, Coverage, Definitions, DeviceIndex, End,
     Event, EventIndex, EventRun, Framework, HeapFact, Holding, Item, JoinedHeap, Nanos, Note, Place, Process,
-    Provenance, Source, StackId, SubAllocator, SubAllocatorId,
+    Provenance, SlabSet, Source, StackId, SubAllocator, SubAllocatorId,
 };
 use vramtrace_text::ClockWords;
 use vramtrace_text::words::{bytes, counted};
 
 use super::labels::Labels;
 use super::parse::Snapshot;
-use super::rewind::rewind;
+use super::rewind::{rewind, segment_of};
 use super::{Action, Annotation, Entry, UNKNOWN_FREE};
 
 const EVENTS_PER_RUN: usize = 1 << 14;
@@ -82,6 +82,8 @@ pub fn items(snapshot: Snapshot) -> impl Iterator<Item = Item> {
             entries: device.entries.into_iter().peekable(),
             corrections: rewound.corrections,
             reserved: rewound.reserved_at_start,
+            earlier_segments: rewound.segments_at_start,
+            is_expandable: rewound.is_expandable,
             cache: device.cache,
         });
     }
@@ -110,6 +112,8 @@ struct Lane {
     entries: Peekable<IntoIter<Entry>>,
     corrections: Vec<Entry>,
     reserved: Option<Bytes>,
+    earlier_segments: SlabSet,
+    is_expandable: bool,
     /// At the end.
     cache: Option<Cache>,
 }
@@ -135,6 +139,9 @@ struct Player {
 impl Player {
     fn begin(&mut self) {
         for device in 0..self.lanes.len() {
+            for segment in std::mem::take(&mut self.lanes[device].earlier_segments).0.into_values() {
+                self.state(device, Some(HeapFact::SegmentReserved(segment)));
+            }
             for block in
                 std::mem::take(&mut self.lanes[device].earlier).into_iter().filter(|block| block.size.0 > 0)
             {
@@ -265,6 +272,12 @@ impl Player {
                     }
                 };
                 self.lanes[device].reserved = self.lanes[device].reserved.map(change);
+                let fact = if entry.action == Action::Reserve {
+                    HeapFact::SegmentReserved
+                } else {
+                    HeapFact::SegmentReleased
+                };
+                self.state(device, Some(fact(segment_of(entry, self.lanes[device].is_expandable))));
                 self.sample(device);
             }
             Action::RequestFree | Action::Annotate => {}

@@ -9,7 +9,7 @@ mod segments;
 
 use std::io::Read;
 
-use vramtrace_format::{Address, Bytes, Cache, Item, StackId, Stream};
+use vramtrace_format::{Address, Bytes, Cache, Item, Slab, StackId, Stream};
 
 use crate::{ImportError, pickle};
 use labels::LabelId;
@@ -54,6 +54,8 @@ struct DeviceTrace {
     /// The blocks that were live at the end.
     last: Vec<Entry>,
     cache: Option<Cache>,
+    /// At the end.
+    segments: Vec<Slab>,
 }
 
 struct Annotation {

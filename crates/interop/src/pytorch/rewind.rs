@@ -1,7 +1,7 @@
 //! Undoes a trace, to find what was there before it.
 
 use foldhash::{HashMap, HashSet};
-use vramtrace_format::{Address, Bytes, StackId};
+use vramtrace_format::{Address, Bytes, Slab, SlabSet, StackId};
 
 use super::{Action, DeviceTrace, Entry};
 
@@ -17,6 +17,8 @@ pub struct Rewound {
     pub corrections: Vec<Entry>,
     /// `None` if the trace lacks the segments that its blocks need.
     pub reserved_at_start: Option<Bytes>,
+    pub segments_at_start: SlabSet,
+    pub is_expandable: bool,
 }
 
 /// Leaves in the trace only what changes a figure.
@@ -78,9 +80,22 @@ pub fn rewind(device: &mut DeviceTrace, has_final_state: bool) -> Rewound {
         |allocation: usize| Entry { action: Action::Free, stack: StackId::UNKNOWN, ..entries[allocation] };
     rewound.corrections = gone.into_iter().map(free).chain(later).collect();
     entries.retain(|entry| !matches!(entry.action, Action::RequestFree | Action::Annotate));
+    rewound.is_expandable = device.segments.iter().any(|segment| segment.is_mapping);
+    device.segments.iter().for_each(|segment| rewound.segments_at_start.set(*segment, true));
+    for entry in
+        entries.iter().rev().filter(|entry| matches!(entry.action, Action::Reserve | Action::Release))
+    {
+        rewound
+            .segments_at_start
+            .set(segment_of(entry, rewound.is_expandable), entry.action == Action::Release);
+    }
     rewound.reserved_at_start =
         device.cache.and_then(|cache| reserved_at_start(entries, &rewound, cache.reserved_bytes));
     rewound
+}
+
+pub fn segment_of(entry: &Entry, is_mapping: bool) -> Slab {
+    Slab { address: entry.address, size: entry.size, is_mapping, ..Slab::default() }
 }
 
 fn reserved_at_start(entries: &[Entry], rewound: &Rewound, at_end: Bytes) -> Option<Bytes> {

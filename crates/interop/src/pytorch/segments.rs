@@ -1,6 +1,6 @@
 //! The state at the time of the dump: the live blocks, and what is idle around them.
 
-use vramtrace_format::{Address, Bytes, Cache};
+use vramtrace_format::{Address, Bytes, Cache, Slab};
 
 use super::parse::{Parser, malformed};
 use super::{Action, Entry};
@@ -34,6 +34,13 @@ impl Parser<'_> {
         );
         let page = (arena.number(is_expandable) == Some(1))
             .then(|| if arena.text(kind) == b"small" { SMALL_PAGE } else { LARGE_PAGE });
+        let slab = Slab {
+            address: Address(start),
+            size: Bytes(total),
+            is_mapping: page.is_some(),
+            ..Slab::default()
+        };
+        self.device(device)?.segments.push(slab);
         let (mut offset, mut taken, mut in_whole_pages) = (0u64, Bytes(0), Bytes(0));
         let mut cache = self.device(device)?.cache.unwrap_or_default();
         for block in arena.list(blocks).ok_or_else(|| malformed("a segment has no blocks"))? {

@@ -34,6 +34,8 @@ pub enum Cell<'a> {
     Size(Option<Bytes>),
     Change(Option<i64>),
     Count(u64),
+    /// A part, and the whole.
+    Share(Bytes, Bytes),
     /// With a stack that leads to it, or an empty one.
     Site(&'a Site, &'a [StackLine]),
     Curve(Vec<(Nanos, Bytes)>),
@@ -41,7 +43,7 @@ pub enum Cell<'a> {
 
 impl Cell<'_> {
     pub fn is_figure(&self) -> bool {
-        matches!(self, Self::Size(_) | Self::Change(_) | Self::Count(_))
+        matches!(self, Self::Size(_) | Self::Change(_) | Self::Count(_) | Self::Share(..))
     }
 }
 

@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use vramtrace_analysis::explore::{Digest, Exploration};
 use vramtrace_analysis::{Site, SiteKey, StackLine};
 use vramtrace_format::{Bytes, Nanos, Place};
-use vramtrace_text::words::{bytes, count, counted, inert, signed_bytes};
+use vramtrace_text::words::{bytes, count, counted, inert, percent, signed_bytes};
 
 use super::blocks::{Block, Cell};
 use super::pictures;
@@ -119,6 +119,7 @@ impl<'a> Page<'a> {
                 Cell::Change(Some(change)) => data value=(change) { (signed_bytes(*change)) },
                 Cell::Size(None) | Cell::Change(None) => "unknown",
                 Cell::Count(number) => data value=(number) { (count(*number)) },
+                Cell::Share(part, whole) => (percent(*part, *whole)),
                 Cell::Site(site, _) => (self.site(site)),
                 Cell::Curve(points) => (curve(points)),
             }
@@ -208,9 +209,9 @@ fn curve(points: &[(Nanos, Bytes)]) -> Markup {
         )
     };
     html! {
-        svg.curve viewBox="0 0 180 44" role="img" aria-label={"Up to " (bytes(top))} {
-            polyline points=(points.iter().map(point).collect::<String>()) {}
-            text x="4" y="12" { (bytes(top)) }
+        div.curve {
+            svg viewBox="0 0 180 44" aria-hidden="true" { polyline points=(points.iter().map(point).collect::<String>()) {} }
+            span.weak { "up to " (bytes(top)) }
         }
     }
 }

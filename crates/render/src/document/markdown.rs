@@ -1,6 +1,6 @@
 //! Blocks as GitHub's Markdown, without the pictures.
 
-use vramtrace_text::words::{count, inert, signed_bytes};
+use vramtrace_text::words::{count, inert, percent, signed_bytes};
 
 use super::blocks::{Block, Cell};
 use crate::sentences::phrases::bytes_or_unknown;
@@ -59,6 +59,7 @@ fn cell(cell: &Cell<'_>) -> String {
         Cell::Size(size) => bytes_or_unknown(*size),
         Cell::Change(change) => change.map_or("unknown".to_owned(), signed_bytes),
         Cell::Count(number) => count(*number),
+        Cell::Share(part, whole) => prose(&percent(*part, *whole)),
         // A bar ends a cell even inside code.
         Cell::Site(site, _) => {
             let source =

@@ -7,6 +7,7 @@ const DARK_SLOTS = [0, 1, 2];
 const REST = "#909090";
 const MARGIN = { left: 72, right: 6, top: 8, bottom: 22 };
 const MIN_COLUMNS = 8;
+const MOSTLY_WEIGHTS = 0.85;
 const ROW_HEIGHT = 22;
 const MIN_CALL_SHARE = 0.0005;
 
@@ -66,7 +67,8 @@ function timeline(section, { seconds, isTime, bands, columns, coarseColumns, cur
     const points = curve.points.map(([time, bytes]) => [xOf((time / seconds) * columns.length), bytes]);
     const inView = totals.slice(from, to).filter(Boolean).sort((a, b) => a - b);
     const high = inView.at(-1) ?? 1;
-    const floor = changesOnly.checked ? inView[Math.floor(inView.length / 10)] ?? 0 : 0;
+    const [usual, weights] = [inView[Math.floor(inView.length / 10)] ?? 0, columns[(from + to) >> 1]?.[0] ?? 0];
+    const floor = changesOnly.checked ? Math.min(usual, weights > MOSTLY_WEIGHTS * high ? weights : usual) : 0;
     const bottom = Math.max(0, floor - Math.max(high - floor, high / 1000) * 0.1);
     const curveTop = Math.max(0, ...points.map(([, bytes]) => bytes));
     const top = bottom + ((curveTop - bottom < 3 * (high - bottom) ? Math.max(high, curveTop) : high) - bottom) * 1.05;
@@ -130,7 +132,7 @@ function timeline(section, { seconds, isTime, bands, columns, coarseColumns, cur
   canvas.onpointerleave = (event) => showTip(event, []);
   changesOnly.onchange = draw;
   const sorted = totals.filter(Boolean).sort((a, b) => a - b);
-  changesOnly.checked = sorted[Math.floor(sorted.length / 4)] > 0.85 * sorted.at(-1);
+  changesOnly.checked = sorted[Math.floor(sorted.length / 4)] > MOSTLY_WEIGHTS * sorted.at(-1);
 
   const shown = bands.filter((_, band) => columns.some((column) => column?.[band]));
   const entries = shown.map((band) => element(band.link ? "a" : "span", band.link ? { href: band.link } : {}, swatch(colour(band.colour)), band.label));

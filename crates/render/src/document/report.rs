@@ -4,7 +4,7 @@ use vramtrace_analysis::explore::Exploration;
 use vramtrace_analysis::{HeapReport, Held, Leak, Ledger, LedgerLine, Savings, SiteShare};
 use vramtrace_format::Bytes;
 use vramtrace_text::ClockWords;
-use vramtrace_text::words::{bytes, percent};
+use vramtrace_text::words::bytes;
 
 use super::blocks::{Block, Cell, table};
 use super::comparison;
@@ -65,7 +65,13 @@ fn figures(memory: &HeapReport) -> Block<'_> {
         ("allocations", "Allocations", Cell::Count(memory.allocations)),
         ("failed_allocations", "Failed", Cell::Count(memory.failed_allocations)),
     ];
-    let capacity = memory.capacity_bytes.map(|size| ("capacity_bytes", "Capacity", Cell::Size(Some(size))));
+    let capacity = memory.capacity_bytes.map(|size| {
+        (
+            "capacity_bytes",
+            if memory.gpu().is_some() { "Card" } else { "Slabs, at most" },
+            Cell::Size(Some(size)),
+        )
+    });
     Block::Figures(figures.into_iter().chain(capacity).collect())
 }
 
@@ -91,7 +97,7 @@ fn heap<'a>(
             vec![
                 Cell::Site(&share.site, &share.stack),
                 Cell::Size(Some(size)),
-                Cell::Text(percent(size, whole)),
+                Cell::Share(size, whole),
                 Cell::Count(count),
             ]
         };
