@@ -214,3 +214,15 @@ fn so_do_those_of_growing_trimmed_and_gzipped_files_and_of_one_without_stretches
     assert!(trimmed.recording.detail_from.is_some());
     Opened::new(&copy, EVENTS_HELD / 10).assert_equals(&trimmed, 2);
 }
+
+#[test]
+fn a_spike_where_events_are_rare_is_no_plateau() {
+    let lab = Lab::with("spike");
+    lab.record("./spike").succeeded();
+    let [found, whole] = [EVENTS_HELD, u64::MAX].map(|held| {
+        let exploration = Opened::new(&lab.path("run.vram"), held).exploration;
+        let columns = Digest::new(&exploration, GPU, 500, 100).unwrap().columns;
+        (exploration.is_large(), columns.iter().flatten().filter(|slice| slice.total().0 > 8 << 30).count())
+    });
+    assert!(found.0 && (whole.1..=whole.1 + 2).contains(&found.1) && whole.1 > 0, "{found:?} {whole:?}");
+}

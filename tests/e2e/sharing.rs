@@ -47,6 +47,8 @@ fn both_forms_have_the_findings_the_comparison_and_the_label() {
         "{}",
         check.stdout
     );
+    let without = lab.sh("vramtrace check run.vram --baseline main.vram --to markdown --no-source").stdout;
+    assert!(check.stdout.contains("PLAIN(") && !without.contains("PLAIN("), "{without}");
 }
 
 #[test]

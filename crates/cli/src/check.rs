@@ -57,6 +57,9 @@ pub struct Arguments {
     /// Print Markdown, as for a pull request
     #[arg(long, value_name = "FORMAT", value_parser = ["markdown"], conflicts_with = "json")]
     to: Option<String>,
+    /// Leave the text of source lines out of the Markdown
+    #[arg(long, requires = "to")]
+    no_source: bool,
     /// Lines to show for each failure
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
@@ -103,7 +106,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let output = if arguments.json {
         json::pretty(&json::check(&checked))?
     } else if arguments.to.is_some() {
-        document::markdown_of_check(&checked, arguments.top)
+        document::markdown_of_check(&checked, arguments.top, !arguments.no_source)
     } else {
         text::check(&checked, arguments.top)
     };

@@ -75,7 +75,7 @@ enum Command {
     Plan(plan::Arguments),
     /// Hold a recording to limits on its peak, its leaks and its growth, for CI
     Check(check::Arguments),
-    /// Write a recording for PyTorch's viewer, pprof or Perfetto, or as CSV or JSON
+    /// Write a recording as HTML, Markdown, CSV or JSON, or for PyTorch's viewer, pprof or Perfetto
     Export(export::Arguments),
     /// List the GPUs and their processes
     #[cfg(target_os = "linux")]

@@ -52,9 +52,12 @@ impl Sharing<'_> {
             return Ok(write(&Shared { exploration, device, symbol_notes, comparison: None }));
         };
         let (files, reports) = ([baseline, self.file], [&self.report_of(baseline)?, &*exploration.report]);
-        let comparisons = diff::compare(reports, &diff::moments_to_compare(None, None, true))
+        let mut comparisons = diff::compare(reports, &diff::moments_to_compare(None, None, true))
             .map_err(|why| anyhow!(caveats::not_comparable(why, files)))?;
-        let diffed = Diffed { files, reports, comparisons: &comparisons, steps: &diff::of_steps(reports) };
+        let mut steps = diff::of_steps(reports);
+        comparisons.retain(|compared| device.is_none() || compared.heap.gpu_or_tensors() == device);
+        steps.retain(|step| device.is_none() || step.heap.gpu_or_tensors() == device);
+        let diffed = Diffed { files, reports, comparisons: &comparisons, steps: &steps };
         Ok(write(&Shared { exploration, device, symbol_notes, comparison: Some(&diffed) }))
     }
 

@@ -63,7 +63,7 @@ fn summary_ui(ui: &mut Ui, scene: &mut Scene<'_>, map: &AddressMap) {
         ui.weak("Chunks are inferred from the addresses. Those without a block are in the ledger.");
     }
     if map.outside.0 > 0 {
-        ui.weak(format!("{} lies elsewhere.", bytes(map.outside)));
+        ui.weak(format!("{} is in blocks outside them.", bytes(map.outside)));
     }
     for Pin { block, gap } in map.pins.iter().take(PINS_LISTED) {
         let site = scene.exploration.sites.get(scene.exploration.sites.of_stack(block.origin.stack));

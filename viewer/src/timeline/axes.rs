@@ -45,20 +45,23 @@ pub fn time(ui: &Ui, plot: &Plot, baseline: f32) {
 }
 
 pub fn sizes(ui: &Ui, plot: &Plot) {
-    // Finer ticks than the labels' two decimals would repeat them.
-    let least = ((plot.top - plot.bottom) * f64::from(SIZE_TICK_SPACING / plot.rect.height()))
-        .max(plot.top / 128.0 / plot.top.log2().rem_euclid(10.0).exp2());
+    let least = (plot.top - plot.bottom) * f64::from(SIZE_TICK_SPACING / plot.rect.height());
     let Some(step) = (least.max(1.0) as u64).checked_next_power_of_two() else { return };
-    for tick in
-        ((plot.bottom as u64).div_ceil(step)..=plot.top as u64 / step).map(|number| Bytes(number * step))
-    {
+    // Ticks that are finer than the labels' two decimals would repeat them, so they count from the lowest.
+    let is_fine = (step as f64) < plot.top / 128.0 / plot.top.log2().rem_euclid(10.0).exp2();
+    let first = (plot.bottom as u64).div_ceil(step);
+    for (number, tick) in (first..=plot.top as u64 / step).map(|number| (number, Bytes(number * step))) {
         let y = plot.y(tick);
         ui.painter().hline(
             plot.rect.x_range(),
             y,
             Stroke::new(1.0, ui.visuals().weak_text_color().gamma_multiply(0.18)),
         );
-        let label = words::bytes(tick).replace(".00 ", " ");
+        let label = match is_fine && number > first {
+            true => format!("+{}", words::bytes(Bytes((number - first) * step))),
+            false => words::bytes(tick),
+        };
+        let label = label.replace(".00 ", " ");
         ui.painter().text(
             pos2(plot.rect.left() - 5.0, y),
             Align2::RIGHT_CENTER,

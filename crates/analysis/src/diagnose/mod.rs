@@ -19,3 +19,4 @@ mod unexplained;
 pub use all::findings;
 pub use evidence::lacks;
 pub use one_cause::fold;
+pub use peak::above_its_floor;

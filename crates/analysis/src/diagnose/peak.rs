@@ -88,7 +88,7 @@ fn passing(held: &Held, place: &PlaceSummary, sites: &SiteIndex<'_>) -> Option<P
 }
 
 /// What a stack held at the peak, beyond the least that it held from then until the last allocation.
-fn above_its_floor(stack: &StackSummary, place: &PlaceSummary) -> Holding {
+pub fn above_its_floor(stack: &StackSummary, place: &PlaceSummary) -> Holding {
     let windows = &place.windows.list;
     let at_peak = windows.partition_point(|window| window.start <= place.peak_time);
     let last_working = windows.iter().rposition(|window| window.allocated.count > 0).unwrap_or(0);

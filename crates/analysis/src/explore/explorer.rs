@@ -5,7 +5,6 @@ use std::sync::Arc;
 use vramtrace_format::{Archive, Checkpoint, EventIndex, Item, Nanos, Player, Progress, Stretch};
 
 use super::indexer::{Index, Indexer};
-use super::overview::Overview;
 use super::{Exploration, Period, Sites};
 use crate::replay::Extent;
 use crate::site_index::SiteIndex;
@@ -77,7 +76,7 @@ impl Explorer {
     pub fn survey(&self, exploration: &mut Exploration, archive: &mut dyn Archive) -> std::io::Result<()> {
         if self.indexer.is_none() {
             let whole = Period { from: Nanos(0), to: exploration.recording.duration };
-            exploration.overviews = vec![Arc::new(Overview::read(archive, whole)?)];
+            exploration.overviews = vec![Arc::new(self.overview(archive, whole)?)];
         }
         Ok(())
     }

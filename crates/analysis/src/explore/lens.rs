@@ -5,6 +5,7 @@ use vramtrace_format::{Holding, Nanos, Place, StackId, StackSummary};
 
 use super::{Exploration, Focus, SiteId};
 use crate::Verdict;
+use crate::diagnose::above_its_floor;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Lens {
@@ -60,8 +61,11 @@ impl Exploration {
         let working = summary.windows.list.iter().rposition(|window| window.allocated.count > 0).unwrap_or(0);
         let steady = |stack: &StackSummary| match verdicts.get(&self.sites.of_stack(stack.stack)) {
             Some(Verdict::Growing | Verdict::Inconclusive) => None,
+            // The temporaries of a single pass are one-off too.
             Some(Verdict::OneOff) => {
-                Some(if stack.at_peak.bytes > stack.live.bytes { stack.at_peak } else { stack.live })
+                let mut lasting = stack.at_peak;
+                lasting -= above_its_floor(stack, summary);
+                Some(if lasting.bytes > stack.live.bytes { lasting } else { stack.live })
             }
             _ => crate::leaks::lows(working, [&*stack.levels].into_iter())
                 .drain(working / 2..)

@@ -4,18 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 
-use vramtrace_format::{Archive, Fullest, Place, Reading, StretchHead};
+use vramtrace_format::{Archive, Bytes, Fullest, Nanos, Place, Reading, StackId, StretchHead};
 
 use super::Period;
+use super::track::Track;
 
 /// Twice as many as a timeline has columns.
 const BUCKETS: u64 = 2048;
 const MAX_READINGS: usize = 1024;
 /// Where stretches have many holders each, there are fewer buckets.
 const MAX_HOLDERS: usize = 2 << 20;
+/// Where events are rare, a stretch spans many buckets, and a spike in it would look like a plateau. From this
+/// many buckets on its events are decoded, for the few stretches that stand out most.
+const WIDE_BUCKETS: u64 = 4;
+const MAX_SHARPENED: usize = 16;
 
 pub(super) struct Overview {
     pub period: Period,
+    width: Nanos,
     /// In order.
     pub buckets: BTreeMap<Place, Vec<Bucket>>,
     pub readings: BTreeMap<Place, Vec<Reading>>,
@@ -72,7 +78,8 @@ impl Overview {
             wanted.entry(**index).or_default();
         }
 
-        let mut overview = Self { period, buckets: BTreeMap::new(), readings: BTreeMap::new() };
+        let mut overview =
+            Self { period, width: Nanos(width), buckets: BTreeMap::new(), readings: BTreeMap::new() };
         for (index, heaps) in wanted {
             let body = archive.stretch(index)?.body;
             body.readings
@@ -85,5 +92,49 @@ impl Overview {
             }
         }
         Ok(overview)
+    }
+
+    /// The wide buckets that are fuller than a neighbour, by the area that they may wrongly add.
+    pub fn blurred(&self) -> Vec<Period> {
+        let total = |bucket: &Bucket| bucket.fullest.stacks.iter().map(|(_, held)| *held).sum::<Bytes>();
+        let mut areas = BTreeMap::<(Nanos, Nanos), u128>::new();
+        for buckets in self.buckets.values() {
+            for (index, bucket) in buckets.iter().enumerate() {
+                let Period { from, to } = bucket.period;
+                if (to - from).0 / WIDE_BUCKETS >= self.width.0 {
+                    let around = buckets[index.saturating_sub(1)..].iter().take(3).map(total).min();
+                    let rise = total(bucket) - around.unwrap_or_default();
+                    let area = areas.entry((from, to)).or_default();
+                    *area = (*area).max(u128::from(rise.0) * u128::from((to - from).0));
+                }
+            }
+        }
+        let mut areas: Vec<_> = areas.into_iter().filter(|(_, area)| *area > 0).collect();
+        areas.sort_by_key(|(_, area)| std::cmp::Reverse(*area));
+        areas.into_iter().take(MAX_SHARPENED).map(|((from, to), _)| Period { from, to }).collect()
+    }
+
+    /// Splits the bucket of `period`, given the events of it.
+    pub fn sharpen(&mut self, place: Place, period: Period, track: &Track) {
+        let Some(buckets) = self.buckets.get_mut(&place) else { return };
+        let Some(index) = buckets.iter().position(|bucket| bucket.period == period) else { return };
+        let (mut held, mut applied) = (BTreeMap::<StackId, Bytes>::new(), 0);
+        let part = |from: u64| {
+            let part = Period { from: Nanos(from), to: (Nanos(from) + self.width).min(period.to) };
+            let start = track.position_at(part.from);
+            let position = track.high(start..track.position_at(part.to)).position;
+            for change in
+                (std::mem::replace(&mut applied, position)..position).map(|index| track.changes[index])
+            {
+                let block = &track.blocks[change.block()];
+                let level = held.entry(track.origins[block.origin as usize].stack).or_default();
+                *level = change.apply(*level, block.size);
+            }
+            let time = if position > start { track.time_of(position - 1) } else { part.from };
+            let stacks = held.iter().map(|(stack, level)| (*stack, *level)).filter(|(_, level)| level.0 > 0);
+            Bucket { period: part, fullest: Fullest { place, time, stacks: stacks.collect() } }
+        };
+        let parts: Vec<_> = (period.from.0..period.to.0).step_by(self.width.0 as usize).map(part).collect();
+        buckets.splice(index..=index, parts);
     }
 }

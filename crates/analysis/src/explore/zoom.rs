@@ -44,7 +44,7 @@ impl Explorer {
             return Ok(None);
         } else {
             next.overviews.truncate(1);
-            next.overviews.push(Arc::new(Overview::read(archive, wider)?));
+            next.overviews.push(Arc::new(self.overview(archive, wider)?));
         }
         Ok(Some(next))
     }
@@ -94,6 +94,19 @@ impl Explorer {
             index: Index { has_peak_of: Some((place, period)), ..index },
             ..current.clone()
         }))
+    }
+
+    pub(super) fn overview(&self, archive: &mut dyn Archive, period: Period) -> io::Result<Overview> {
+        let mut overview = Overview::read(archive, period)?;
+        for blurred in overview.blurred() {
+            if events_in(archive.heads(), blurred) <= self.max_events / VIEW_DIVISOR {
+                let from_before = Period { from: blurred.from - Nanos(1), ..blurred };
+                for (place, track) in &self.decode(archive, from_before)?.tracks {
+                    overview.sharpen(*place, blurred, track);
+                }
+            }
+        }
+        Ok(overview)
     }
 
     fn decode(&self, archive: &mut dyn Archive, period: Period) -> io::Result<Index> {

@@ -8,7 +8,7 @@ use crate::sentences::caveats;
 use crate::sentences::check::{reason, suppression};
 use crate::{Checked, Label};
 
-pub fn blocks<'a>(checked: &'a Checked<'_>, rows: usize) -> Vec<Block<'a>> {
+pub fn blocks<'a>(checked: &'a Checked<'_>, rows: usize, has_source: bool) -> Vec<Block<'a>> {
     let mut blocks = vec![Block::Title(format!("vramtrace check: {}", checked.status.label()))];
     for file in &checked.files {
         blocks.push(Block::Section(file.file.display().to_string()));
@@ -22,7 +22,14 @@ pub fn blocks<'a>(checked: &'a Checked<'_>, rows: usize) -> Vec<Block<'a>> {
                 reason(&outcome.reason, file.clock)
             )));
             let lines = if outcome.status == Status::Suppressed { &[] } else { &*outcome.lines };
-            let row = |line: &'a Culprit| vec![Cell::Site(&line.site, &[]), Cell::Size(line.bytes)];
+            let row = |line: &'a Culprit| {
+                let site = if has_source {
+                    Cell::Site(&line.site, &[])
+                } else {
+                    Cell::Text(line.site.label().to_string())
+                };
+                vec![site, Cell::Size(line.bytes)]
+            };
             blocks.extend(table(None, &["Line", "Size"], lines.iter().map(row), rows));
         }
     }

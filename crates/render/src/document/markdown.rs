@@ -70,16 +70,19 @@ fn cell(cell: &Cell<'_>) -> String {
     }
 }
 
-/// A forge makes a link or a mention of some words even if they are escaped, so those become code.
+/// A forge makes a link, a mention or an emoji of some words even if they are escaped, so those become code.
 fn prose(text: &str) -> String {
     let word = |word: &str| {
-        let is_link = ["@", "://", "www."].iter().any(|mark| word.contains(mark)) || word.starts_with('#');
+        let has_emoji = word.starts_with(':') && word[1..].contains(':');
+        let is_link =
+            ["@", "://", "www.", "#", "GH-", "gh-"].iter().any(|mark| word.contains(mark)) || has_emoji;
         let escape = |character: char| {
             ("\\`*_[]<>&|~$#!".contains(character).then_some('\\')).into_iter().chain([character])
         };
-        if is_link && !word.contains('|') { code(word) } else { word.chars().flat_map(escape).collect() }
+        if is_link { code(word) } else { word.chars().flat_map(escape).collect() }
     };
-    let text = Vec::from_iter(inert(text).split_whitespace().map(word)).join(" ");
+    let around_bars = |text: &str| Vec::from_iter(text.split('|').map(word)).join("\\|");
+    let text = Vec::from_iter(inert(text).split_whitespace().map(around_bars)).join(" ");
     // At the start of a line, these begin a list or underline a heading.
     match text.trim_start_matches(|character: char| character.is_ascii_digit()) {
         rest if rest.starts_with(['-', '+', '=']) || rest.starts_with(". ") || rest.starts_with(") ") => {

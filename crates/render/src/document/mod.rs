@@ -23,6 +23,6 @@ pub fn markdown(shared: &Shared<'_>) -> String {
     markdown::text(&report::blocks(shared, ROWS_IN_MARKDOWN))
 }
 
-pub fn markdown_of_check(checked: &Checked<'_>, top: usize) -> String {
-    markdown::text(&check::blocks(checked, top))
+pub fn markdown_of_check(checked: &Checked<'_>, top: usize, has_source: bool) -> String {
+    markdown::text(&check::blocks(checked, top, has_source))
 }

@@ -35,7 +35,7 @@ function showTip(event, lines) {
   tip.style.top = `${Math.max(0, Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4))}px`;
 }
 
-function timeline(section, { seconds, isTime, bands, columns, coarseColumns, curve }) {
+function timeline(section, { seconds, isTime, bands, columns, coarseColumns, areBounds, curve }) {
   const [canvas, changesOnly] = [".timeline", ".changes"].map((name) => section.querySelector(name));
   const totals = columns.map((column) => sum(column ?? []));
   let [from, to] = [0, columns.length];
@@ -79,7 +79,8 @@ function timeline(section, { seconds, isTime, bands, columns, coarseColumns, cur
     for (let tick = 0; tick <= 4; tick++) {
       const [level, column] = [bottom + ((top - bottom) * tick) / 4, from + ((to - from) * tick) / 4];
       pen.textAlign = "right";
-      pen.fillText(size(level), MARGIN.left - 6, yOf(level) + 3);
+      // Where the labels would repeat, they count from the lowest.
+      pen.fillText(tick && top - bottom < top / 16 ? `+${size(level - bottom)}` : size(level), MARGIN.left - 6, yOf(level) + 3);
       pen.textAlign = ["left", "center", "center", "center", "right"][tick];
       pen.fillText(moment(column), xOf(column), height + 15);
       pen.globalAlpha = 0.25;
@@ -114,7 +115,7 @@ function timeline(section, { seconds, isTime, bands, columns, coarseColumns, cur
   canvas.onpointermove = (event) => {
     if (dragged) return (dragged[1] = event.offsetX), draw();
     const column = fullestAt(event.offsetX);
-    const [total, part] = column < coarseColumns ? ["Up to ", "about "] : ["", ""];
+    const [total, part] = column < coarseColumns || areBounds[column] ? ["Up to ", "about "] : ["", ""];
     const parts = (columns[column] ?? []).map((bytes, band) => bytes && [swatch(colour(bands[band].colour)), `${part}${size(bytes)}  ${bands[band].label}`]);
     showTip(event, [[element("b", {}, `${total}${size(totals[column])} around ${moment(column + 0.5)}`)], ...parts.filter(Boolean).reverse()]);
   };

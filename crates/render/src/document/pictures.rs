@@ -21,12 +21,13 @@ pub fn figures(
     });
     let flame = |flame: &Flame| {
         let (mut calls, mut pending) = (Vec::new(), vec![(&flame.tree.0[0], 0usize)]);
+        let mut ties = 0..flame.ties;
         while let Some((node, depth)) = pending.pop() {
-            calls.push(call(exploration, node, depth, link));
-            let children = node.children.iter().rev().map(|child| &flame.tree.0[*child]);
-            pending.extend(
-                children.filter(|child| child.holding.bytes >= flame.least).map(|child| (child, depth + 1)),
-            );
+            let size = node.holding.bytes;
+            if depth == 0 || size > flame.least || size == flame.least && ties.next().is_some() {
+                calls.push(call(exploration, node, depth, link));
+                pending.extend(node.children.iter().rev().map(|child| (&flame.tree.0[*child], depth + 1)));
+            }
         }
         calls
     };
@@ -36,6 +37,7 @@ pub fn figures(
         "bands": Vec::from_iter(bands),
         "columns": Vec::from_iter(digest.columns.iter().map(|column| column.map(|slice| slice.bytes[..digest.bands.len()].to_vec()))),
         "coarseColumns": digest.columns.iter().rposition(|column| column.is_some_and(|slice| slice.time.is_none())).map_or(0, |last| last + 1),
+        "areBounds": Vec::from_iter(digest.are_bounds.iter().copied().map(u8::from)),
         "curve": {"label": if is_framework { "reserved by the framework" } else { "NVML, this process" }, "points": Vec::from_iter(readings)},
         "flames": digest.flames.each_ref().map(flame),
     })

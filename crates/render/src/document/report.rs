@@ -21,13 +21,18 @@ pub fn blocks<'a>(shared: &'a Shared<'_>, rows: usize) -> Vec<Block<'a>> {
     blocks.extend(caveats::notes(report).iter().chain(shared.symbol_notes).cloned().map(Block::Text));
 
     blocks.push(Block::Section("Findings".to_owned()));
-    blocks.extend(report.findings.iter().take(MAX_FINDINGS).map(|finding| Block::Finding {
+    let is_other_gpu = |gpu| shared.device.is_some_and(|wanted| wanted != gpu);
+    let mut findings: Vec<_> = report.findings.iter().collect();
+    findings.retain(|finding| {
+        !finding.heap.as_ref().and_then(|heap| heap.gpu_or_tensors()).is_some_and(is_other_gpu)
+    });
+    blocks.extend(findings.iter().take(MAX_FINDINGS).map(|finding| Block::Finding {
         kind: finding.kind().label().into_owned(),
         is_urgent: finding.is_urgent(),
         wording: sentences::finding(finding, report.clock),
         site: finding.site(),
     }));
-    match report.findings.len() {
+    match findings.len() {
         0 => blocks.push(Block::Text("There are none.".to_owned())),
         count if count > MAX_FINDINGS => {
             blocks.push(Block::Text(format!("{} more are left out.", count - MAX_FINDINGS)))
