@@ -193,7 +193,7 @@ impl<'a> Fit<'a> {
     fn check(&self, model: &Model, sample: Measured<'_>) -> Result<(), Refusal> {
         let (largest, _) = *self.samples.last().unwrap_or(&sample);
         let growth = self.model.growth(largest);
-        match model.worst_miss(sample, largest).filter(|(_, miss)| *miss > MAX_ERROR * growth) {
+        match model.worst_miss(sample, &self.model, largest).filter(|(_, miss)| *miss > MAX_ERROR * growth) {
             Some((path, miss)) => Err(self.bad_fit(path, miss / growth.max(miss))),
             None => Ok(()),
         }

@@ -65,15 +65,22 @@ impl Model {
     }
 
     /// The stack whose highest level is furthest from the sample's, and by how many bytes. One that is below the
-    /// peak counts too, if its miss would let it overtake the peak in a request far larger than the one at `[x, y]`.
-    pub fn worst_miss(&self, (point, sample): Measured<'_>, [x, y]: Point) -> Option<(PathId, f64)> {
+    /// peak counts too, if by `best` and with its miss it would overtake the peak in a request far larger than the
+    /// one at `[x, y]`.
+    pub fn worst_miss(
+        &self,
+        (point, sample): Measured<'_>,
+        best: &Self,
+        [x, y]: Point,
+    ) -> Option<(PathId, f64)> {
         let ahead = [(point, 1.0), ([x * REACH, y], REACH), ([x, y * REACH], REACH)];
-        let peaks = &ahead.map(|(at, scale)| (at, scale, self.peak_bytes(at)))[..=self.variables];
+        let peaks = &ahead.map(|(at, scale)| (at, scale, best.peak_bytes(at)))[..=self.variables];
+        let level = |curves: &[Curve], point| curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
         let misses = self.levels.iter().filter_map(|(path, curves)| {
-            let level = |point| curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
-            let miss = (level(point) - sample.0.get(path)?.highest.0 as f64).abs();
+            let miss = (level(curves, point) - sample.0.get(path)?.highest.0 as f64).abs();
+            let curves = best.levels.get(path).unwrap_or(curves);
             let may_overtake =
-                |(point, scale, peak): &(Point, f64, f64)| level(*point) + scale * miss >= *peak;
+                |(point, scale, peak): &(Point, f64, f64)| level(curves, *point) + scale * miss >= *peak;
             peaks.iter().any(may_overtake).then_some((*path, miss))
         });
         misses.max_by(|(_, a), (_, b)| a.total_cmp(b))
