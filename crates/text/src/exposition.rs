@@ -31,6 +31,24 @@ impl Exposition {
     }
 }
 
+/// The format has no escape for other control characters, so they are spelled out: a scrape may be
+/// printed in a terminal.
 pub fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+    let mut text = format!("{name}=\"");
+    for character in value.chars() {
+        match character {
+            '\\' | '"' | '\n' => text.extend(character.escape_default()),
+            _ if character.is_control() => text += &format!(r"\{}", character.escape_default()),
+            _ => text.push(character),
+        }
+    }
+    text + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_label_has_no_control_character() {
+        assert_eq!(super::label("a", "é\\\"\n\x1b[2J\r\u{9b}"), r#"a="é\\\"\n\\u{1b}[2J\\r\\u{9b}""#);
+    }
 }

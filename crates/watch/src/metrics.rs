@@ -104,6 +104,8 @@ fn labels(look: &Look, gpu: &Gpu, hostname: &str) -> String {
         ("pci_bus_id", status.bus_id.clone()),
         ("device", status.minor_number.map(|number| format!("nvidia{number}"))),
         ("modelName", status.name.clone()),
+        ("hostname", Some(hostname.to_owned())),
+        // As older versions of dcgm-exporter spell it.
         ("Hostname", Some(hostname.to_owned())),
         ("DCGM_FI_DRIVER_VERSION", look.driver_version.clone()),
         ("source", Some(look.source.name().to_owned())),

@@ -101,7 +101,7 @@ fn a_hostile_name_stays_text_in_the_terminal_in_csv_and_in_labels() {
     let csv = rig.sh("vramtrace gpus --csv --processes").succeeded().stdout;
     assert!(csv.lines().count() == 2 && csv.contains(r#","'=1+""\u{1b}[2J\n\,","#), "{csv}");
     let (_monitor, address) = serving(&rig);
-    eventually(|| http(&address, "GET /metrics").contains("name=\"=1+\\\"\x1b[2J\\n\\\\,\""));
+    eventually(|| http(&address, "GET /metrics").contains(r#"name="=1+\"\\u{1b}[2J\n\\,""#));
 }
 
 #[test]
