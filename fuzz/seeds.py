@@ -39,6 +39,36 @@ seed("pickle", *(pickle.dumps(whole, protocol) for protocol in [2, 4]), pickle.d
 table = "timestamp, index, name, memory.used [MiB], power.draw [W]\n" + "".join(
     f"2026/01/02 03:04:{n:02}.500, {n % 2}, T4, {100 * n} MiB, [N/A]\n" for n in range(24)
 )
+smi_table = """Fri Jan  2 03:04:05 2026
+| NVIDIA-SMI 550.54 |
+|   0  T4  On | 00000000:01:00.0 Off | 0 |
+| N/A 61C P0 22W / 70W | 1386MiB / 15360MiB | 3% Default |
++---+
+| MIG devices: |
+| Processes: |
+|   0  N/A  N/A  7  C+G  a b  4MiB |
++---+
+"""
+smi_query = """==NVSMI LOG==
+Timestamp : Fri Jan  2 03:04:05 2026
+GPU 00000000:01:00.0
+  Product Name : T4
+  FB Memory Usage
+    Total : 15360 MiB
+    Used : 5 MiB
+  Processes
+    Process ID : 7
+      Name : a
+      Used GPU Memory : 4 MiB
+"""
+smi_xml = """<?xml version="1.0" ?>
+<nvidia_smi_log><timestamp>Fri Jan  2 03:04:05 2026</timestamp>
+<gpu id="0:1.0"><fb_memory_usage><used>5 MiB</used></fb_memory_usage>
+<processes><process_info><pid>7</pid><process_name>a&amp;b</process_name><used_memory>4 MiB</used_memory></process_info></processes>
+</gpu></nvidia_smi_log>
+"""
+card = {"index": 0, "memory.used": 5, "memory.total": 15360, "processes": [{"pid": 7, "command": "a", "gpu_memory_usage": 4}]}
+gpustat = {"hostname": "n0", "query_time": "2026-01-02T03:04:05", "gpus": [card]}
 seed(
     "log",
     table,
@@ -47,6 +77,16 @@ seed(
     "#Date Time gpu pwr fb\n#YYYYMMDD HH:MM:SS Idx W MB\n20260102 03:04:05 0 - 7\n",
     "timestamp, gpu_uuid, pid, process_name, used_gpu_memory [MiB]\n1760000000, GPU-1, 7, a,b, 5 MiB\n",
     '{"time":"2026-01-02T03:04:05Z","source":"driver","index":0,"used_bytes":5,"processes":[{"pid":1,"used_bytes":2}]}\n',
+    2 * smi_table,
+    2 * smi_query,
+    2 * smi_xml,
+    2 * "n0  Fri Jan  2 03:04:05 2026  550.54\n\x1b[36m[0]\x1b[m T4 | 27'C, 3 % (E: 0 %), 9 / 70 W | 103 / 16384 MB | a:b/7(9M)\n",
+    json.dumps(gpustat) + "\n" + json.dumps(gpustat, indent=1),
+    "gpu_uuid, pid, max_memory_usage [MiB], time [ms]\nGPU-1, 7, 5 MiB, 9 ms\n",
+    2 * "== Fri Jan  2 03:04:05 UTC 2026 ==\nindex, memory.used\n0, 5\n1, 6\npid, used_gpu_memory\n7, 5\n----\n",
+    2 * "1760000000\n0, 700, 24576\n1, 900, 24576\n",
+    "time,host,box,gpu,cpu,memory_used,vram_mb\n1:02,a,c,0,1,9.5,5\n1:02,b,d,0,1,9.5,6\n",
+    "Zeit,Belegt (GB)\n1:02,0.5\n",
 )
 
 tensors = json.dumps({"model.layers.0.self_attn.k_proj.weight": {"dtype": "BF16", "shape": [8, 8], "data_offsets": [0, 128]}}).encode()

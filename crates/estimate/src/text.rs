@@ -1,4 +1,4 @@
-//! Reads a small text file as editors and shells save it: UTF-8 or UTF-16, with or without a BOM.
+//! Reads a small text file as editors and shells save it: UTF-8, or UTF-16 with a BOM.
 
 use std::fs::File;
 use std::io::Read;
@@ -15,19 +15,8 @@ pub fn read(path: &Path) -> Result<String, Problem> {
     if bytes.len() as u64 > LIMIT_MIB << 20 {
         return Err(Problem::TooLarge { what: "a text file", limit_mib: LIMIT_MIB });
     }
-    let text = match &*bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [_, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0, _, ..] => utf16(&bytes, u16::from_be_bytes),
-        // Another encoding can only be in comments and names, which count for nothing.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    let text = std::io::read_to_string(vramtrace_text::decoding::utf8(&*bytes))?;
     if text.contains('\0') { Err(Problem::NotText) } else { Ok(text) }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
 }
 
 pub(crate) fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Problem> {

@@ -6,6 +6,8 @@ use crate::{LogError, PickleError};
 pub enum ImportError {
     #[error("not a vramtrace snapshot, a PyTorch memory snapshot or a log of nvidia-smi")]
     Foreign,
+    #[error("this is {what}, and cannot be read as a recording or a log. {advice}")]
+    Named { what: &'static str, advice: &'static str },
     #[error(transparent)]
     Pickle(#[from] PickleError),
     #[error("the pickle is not a PyTorch memory snapshot: {0}")]

@@ -5,6 +5,8 @@
 mod clock;
 pub mod columns;
 pub mod csv;
+#[cfg(feature = "decoding")]
+pub mod decoding;
 pub mod exposition;
 pub mod words;
 

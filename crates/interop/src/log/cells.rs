@@ -43,6 +43,11 @@ pub fn unwrapped(line: &str) -> &str {
     inside.filter(|inside| !inside.contains('"')).unwrap_or(line)
 }
 
+/// A line that a script draws between two rounds.
+pub fn is_a_rule(line: &str) -> bool {
+    line.len() > 1 && line.chars().all(|character| "-=*_~#+|:.─━ ".contains(character))
+}
+
 pub fn is_missing(cell: &str) -> bool {
     let words = [
         "",
@@ -57,6 +62,7 @@ pub fn is_missing(cell: &str) -> bool {
         "not supported",
         "insufficient permissions",
         "unknown error",
+        "gpu is lost",
     ];
     (cell.starts_with('[') && cell.ends_with(']')) || words.iter().any(|word| cell.eq_ignore_ascii_case(word))
 }

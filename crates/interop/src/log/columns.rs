@@ -5,15 +5,20 @@ pub(super) enum Meaning {
     Time,
     Date,
     Source,
+    Host,
     Index,
     Uuid,
     /// Something else that tells GPUs apart.
     BusId,
+    /// The GPU's, but in a list of processes theirs.
     Name,
+    GpuName,
     Used,
     Free,
     Total,
     Reserved,
+    /// The most that a process has ever held, as the driver's accounting has it.
+    ProcessPeak,
     Utilisation,
     Temperature,
     Power,
@@ -26,24 +31,31 @@ pub(super) enum Meaning {
 /// nvidia-smi's name comes first. Case, punctuation and a unit at the end do not count.
 #[rustfmt::skip]
 const NAMES: &[(Meaning, &[&str])] = &[
-    (Meaning::Time, &["timestamp", "time", "datetime", "epoch", "unixtime", "ts", "elapsed"]),
+    (Meaning::Time, &["timestamp", "time", "datetime", "epoch", "unixtime", "ts", "elapsed", "时间", "时间戳"]),
     (Meaning::Date, &["date"]),
     (Meaning::Source, &["source"]),
+    (Meaning::Host, &["hostname", "host", "node", "nodename", "machine", "server"]),
     (Meaning::Index, &["index", "gpu", "idx", "gpuindex", "gpuid"]),
     (Meaning::Uuid, &["uuid", "gpuuuid"]),
     (Meaning::BusId, &["pci.bus_id", "gpubusid", "busid"]),
-    (Meaning::Name, &["name", "gpuname"]),
-    (Meaning::Used, &["memory.used", "memused", "usedmemory", "usedgpumemory", "gpumemoryused", "gpumemused", "vramused", "used", "fb"]),
-    (Meaning::Free, &["memory.free", "memfree", "freememory", "free"]),
-    (Meaning::Total, &["memory.total", "memtotal", "totalmemory", "gpumemorytotal", "gpumemtotal", "total"]),
+    (Meaning::Name, &["name"]),
+    (Meaning::GpuName, &["gpu_name"]),
+    (Meaning::Used, &["memory.used", "memused", "usedmemory", "usedgpumemory", "gpumemoryused", "gpumemused", "vramused", "used", "fb", "fbused", "显存使用", "已用显存", "显存占用"]),
+    (Meaning::Free, &["memory.free", "memfree", "freememory", "gpumemoryfree", "gpumemfree", "vramfree", "free"]),
+    (Meaning::Total, &["memory.total", "memtotal", "totalmemory", "gpumemorytotal", "gpumemtotal", "vramtotal", "total", "显存总量", "总显存"]),
     (Meaning::Reserved, &["memory.reserved", "reserved"]),
-    (Meaning::Utilisation, &["utilization.gpu", "gpuutilization", "gpuutil", "utilgpu", "utilisation", "utilization", "sm"]),
-    (Meaning::Temperature, &["temperature.gpu", "temperature", "gputemp", "gtemp", "temp"]),
-    (Meaning::Power, &["power.draw", "power", "pwr"]),
+    (Meaning::ProcessPeak, &["max_memory_usage"]),
+    (Meaning::Utilisation, &["utilization.gpu", "gpuutilization", "gpuutil", "utilgpu", "utilisation", "utilization", "sm", "gpu利用率"]),
+    (Meaning::Temperature, &["temperature.gpu", "temperature", "gputemp", "gtemp", "temp", "温度"]),
+    (Meaning::Power, &["power.draw", "power", "pwr", "功耗"]),
     (Meaning::Pid, &["pid"]),
     (Meaning::ProcessName, &["process_name", "command"]),
     (Meaning::Processes, &["processes"]),
 ];
+
+/// These are the memory used only beside a unit of size. Without one they may be a percentage.
+const LOOSE_NAMES: [&str; 7] =
+    ["vram", "vramusage", "gpumem", "gpumemory", "gpumemusage", "gpumemoryusage", "显存"];
 
 /// nvidia-smi's older versions and dmon write MB for MiB.
 const SIZE_UNITS: [(&str, f64); 8] = [
@@ -75,40 +87,58 @@ pub(super) const MIB: f64 = (1 << 20) as f64;
 pub struct Column {
     /// `None` for one that is not read.
     pub(super) meaning: Option<Meaning>,
-    pub(super) unit_bytes: f64,
-    pub(super) unit_seconds: f64,
+    /// `None` if the name gives no unit.
+    pub(super) unit_bytes: Option<f64>,
+    pub(super) unit_seconds: Option<f64>,
 }
 
 impl Column {
-    /// Any name will do: one that is not known is left out.
+    /// Any name will do: one that is not known is left out, but for its unit.
     pub fn named(name: &str) -> Self {
-        let (name, bracketed) = name.split_once(['[', '(']).unwrap_or((name, ""));
+        let (name, bracketed) = name.split_once(['[', '(', '（']).unwrap_or((name, ""));
+        let last_word = letters(name.trim().rsplit(['_', ' ', '.', '-', '/']).next().unwrap_or(name));
         let (name, bracketed) = (letters(name), letters(bracketed));
-        let find = |name: &str| {
-            NAMES
-                .iter()
-                .find(|(_, names)| names.iter().any(|known| letters(known) == name))
-                .map(|(meaning, _)| *meaning)
+        let find = |name: &str, unit: &str| {
+            let is_it = |known: &&str| known.bytes().filter(|byte| !b"._".contains(byte)).eq(name.bytes());
+            let is_loose = LOOSE_NAMES.contains(&name) && size_unit(unit).or(size_unit(&bracketed)).is_some();
+            let known = NAMES.iter().find(|(_, names)| names.iter().any(is_it));
+            known.map(|(meaning, _)| *meaning).or(is_loose.then_some(Meaning::Used))
         };
         let mut units = [""]
             .into_iter()
             .chain(SIZE_UNITS.iter().chain(&TIME_UNITS).map(|(unit, _)| *unit))
             .chain(OTHER_UNITS);
-        let found = units.find_map(|unit| Some((find(name.strip_suffix(unit)?)?, unit)));
+        let found = units.find_map(|unit| Some((find(name.strip_suffix(unit)?, unit)?, unit)));
         let meaning = found.filter(|(meaning, unit)| match meaning {
-            Meaning::Index => unit.is_empty() && bracketed.is_empty(),
-            Meaning::Used | Meaning::Free | Meaning::Total | Meaning::Reserved => {
+            Meaning::Index | Meaning::Host => unit.is_empty() && bracketed.is_empty(),
+            _ if meaning.is_size() => {
                 [unit, &*bracketed].iter().all(|unit| unit.is_empty() || size_unit(unit).is_some())
             }
             _ => true,
         });
-        let meaning = meaning.map(|(meaning, _)| meaning);
-        let unit_bytes = size_unit(&bracketed).or_else(|| size_unit(found?.1)).unwrap_or(MIB);
-        let of_time = TIME_UNITS
-            .into_iter()
-            .find(|(unit, _)| *unit == bracketed || found.is_some_and(|(_, suffix)| suffix == *unit));
-        Self { meaning, unit_bytes, unit_seconds: of_time.map_or(1.0, |(_, seconds)| seconds) }
+        let suffix = found.map_or(&*last_word, |(_, suffix)| suffix);
+        let of_time = TIME_UNITS.into_iter().find(|(unit, _)| [&*bracketed, suffix].contains(unit));
+        Self {
+            meaning: meaning.map(|(meaning, _)| meaning),
+            unit_bytes: size_unit(&bracketed).or_else(|| size_unit(suffix)),
+            unit_seconds: of_time.map(|(_, seconds)| seconds),
+        }
     }
+
+    pub(super) fn of(meaning: Meaning) -> Self {
+        Self { meaning: Some(meaning), unit_bytes: None, unit_seconds: None }
+    }
+}
+
+/// As `--columns` takes them.
+pub(super) fn flag(columns: impl Iterator<Item = Column>) -> String {
+    let spelled = |column: Column| {
+        let Some(meaning) = column.meaning else { return "-".to_owned() };
+        let is_its_unit = |unit: &&str| meaning.is_size() && size_unit(unit) == column.unit_bytes;
+        let unit = ["B", "KiB", "MiB", "GiB"].into_iter().find(is_its_unit);
+        meaning.name().to_owned() + &unit.map_or(String::new(), |unit| format!("[{unit}]"))
+    };
+    columns.map(spelled).collect::<Vec<_>>().join(",")
 }
 
 impl Meaning {
@@ -118,7 +148,16 @@ impl Meaning {
 
     pub fn is_figure(self) -> bool {
         use Meaning::*;
-        matches!(self, Used | Free | Utilisation | Temperature | Power)
+        matches!(self, Used | Free | ProcessPeak | Utilisation | Temperature | Power)
+    }
+
+    pub fn is_size(self) -> bool {
+        use Meaning::*;
+        matches!(self, Used | Free | Total | Reserved | ProcessPeak)
+    }
+
+    pub fn is_number(self) -> bool {
+        self.is_size() || self.is_figure()
     }
 }
 
@@ -126,9 +165,9 @@ pub(super) fn size_unit(unit: &str) -> Option<f64> {
     SIZE_UNITS.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name)).map(|(_, bytes)| bytes)
 }
 
-fn letters(text: &str) -> String {
+pub(super) fn letters(text: &str) -> String {
     let text = text.replace('%', "percent");
-    text.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+    text.chars().filter(|letter| letter.is_alphanumeric()).map(|letter| letter.to_ascii_lowercase()).collect()
 }
 
 #[cfg(test)]
@@ -140,7 +179,7 @@ mod tests {
         let unit = |name| {
             Some(Column::named(name))
                 .filter(|column| column.meaning == Some(Meaning::Used))
-                .map(|column| column.unit_bytes)
+                .and_then(|column| column.unit_bytes)
         };
         assert_eq!(
             [" memory.used [MiB]", "Memory Used (GB)", "used_bytes", "mem_used_mb"].map(unit),

@@ -1,125 +1,113 @@
-//! Finds the headers among a log's lines, and reads the rows under them.
+//! Logs in columns: finds the headers and dates among the lines, and reads the rows under them.
 
-use std::io::Read;
+use vramtrace_text::words::excerpt;
 
 use super::LogError;
 use super::cells::{self, SEPARATORS, Separator};
-use super::columns::{Column, Meaning, size_unit};
-use super::lines::{Line, Lines};
+use super::columns::{Column, Meaning};
+use super::header::{self, Layout};
+use super::lines::Line;
+use super::parser::{Output, Parser};
 use super::rows::Row;
 use super::stamps::Stamp;
+use super::suggestion::{self, likeliest_cells, looks_like_a_row};
 use crate::ImportError;
-use vramtrace_text::words::excerpt;
 
 /// Titles and a script's chatter.
 const MAX_LINES_BEFORE_ROWS: u64 = 200;
-const MAX_COLUMNS: usize = 4096;
+const MAX_WORDS: usize = 16;
 
-pub struct Table<R> {
-    lines: Lines<R>,
+#[derive(Default)]
+pub struct Delimited {
     given: Vec<Column>,
-    /// The header's text, and what it says.
+    /// The log's first rows, to suggest columns by.
+    examples: Vec<String>,
+    /// The text of the last header. Under `--columns`, that of the last line that may have been one.
     header: String,
-    layout: Option<(Separator, Vec<Column>)>,
-    is_under_header: bool,
+    layout: Option<Layout>,
+    begins_a_round: bool,
+    /// One date above all rows is a title, and not their time.
+    has_dated_rounds: bool,
+    date: Option<Stamp>,
     previous_last_cell: Option<usize>,
-    first_error: Option<LogError>,
-    pub rows: u64,
-    /// How many, and the number of the first.
-    pub unread: Option<(u64, u64)>,
-    pub is_cut: bool,
 }
 
-impl<R: Read> Table<R> {
-    pub fn new(lines: Lines<R>, given: Vec<Column>) -> Self {
-        let (header, layout, is_under_header, previous_last_cell, first_error, rows, unread, is_cut) =
-            Default::default();
-        Self {
-            lines,
-            given,
-            header,
-            layout,
-            is_under_header,
-            previous_last_cell,
-            first_error,
-            rows,
-            unread,
-            is_cut,
+/// Whether these lines have a card's memory in columns, whatever else they have.
+pub fn has_readings(head: &[Line], given: &[Column]) -> bool {
+    let is_a_reading = |text: &str| match given {
+        [] => header::find(text).is_some_and(|layout| layout.has(Meaning::Used) && !layout.has(Meaning::Pid)),
+        _ => looks_like_a_row(text) && likeliest_cells(text).len() == given.len(),
+    };
+    head.iter()
+        .any(|line| !line.text.starts_with(['|', ' ', '\t', '{', '[', '<']) && is_a_reading(&line.text))
+}
+
+impl Parser for Delimited {
+    fn take(&mut self, line: &Line, output: &mut Output) -> Result<(), ImportError> {
+        // A list of processes repeats its header for as long as there are none.
+        let is_waiting_for_rows = self.layout.is_some() && output.first_error.is_none();
+        if !output.has_had_rows && line.number > MAX_LINES_BEFORE_ROWS && !is_waiting_for_rows {
+            return Err(output.first_error.take().map_or(ImportError::Foreign, Into::into));
         }
+        match self.row(line, output)? {
+            Some(Err(_)) if !line.has_ending && output.has_had_rows => output.is_cut = true,
+            Some(Ok(row)) => {
+                if let Some(layout) = self.layout.as_ref().filter(|_| !output.has_had_rows) {
+                    output.columns.clone_from(&layout.columns);
+                }
+                let is_first = std::mem::take(&mut self.begins_a_round);
+                output.push(Row { is_first, stamp: row.stamp.or(self.date), ..row });
+            }
+            Some(error) => output.push_or_leave(line.number, error),
+            None => {}
+        }
+        Ok(())
     }
 
-    pub fn is_dmon(&self) -> bool {
-        self.header.starts_with('#')
+    fn finish(&mut self, output: &mut Output) -> Result<(), ImportError> {
+        output.is_dmon = self.header.starts_with('#');
+        if self.layout.is_some() { Ok(()) } else { Err(ImportError::Foreign) }
     }
+}
 
-    pub fn next(&mut self) -> Result<Option<Row>, ImportError> {
-        loop {
-            let line = match self.lines.next() {
-                Err(ImportError::Log(LogError::LongLine(1))) => return Err(ImportError::Foreign),
-                line => line?,
-            };
-            let Some(line) = line.filter(|line| {
-                self.rows > 0 || line.number <= MAX_LINES_BEFORE_ROWS || self.is_waiting_for_rows()
-            }) else {
-                return match self.first_error.take() {
-                    _ if self.rows > 0 => Ok(None),
-                    Some(error) => Err(error.into()),
-                    None if self.layout.is_some() => Err(LogError::Empty.into()),
-                    None => Err(ImportError::Foreign),
-                };
-            };
-            match self.row(&line)? {
-                Some(Ok(row)) => {
-                    self.rows += 1;
-                    return Ok(Some(Row { is_first: std::mem::take(&mut self.is_under_header), ..row }));
-                }
-                Some(Err(_)) if !line.has_ending && self.rows > 0 => self.is_cut = true,
-                Some(Err(error)) => {
-                    self.first_error.get_or_insert(error);
-                    self.leave_unread(line.number);
-                }
-                None => {}
+impl Delimited {
+    pub fn new(head: &[Line], given: &[Column]) -> Self {
+        let (mut examples, mut dated_rounds, mut follows_a_date) = (Vec::new(), 0, false);
+        for text in head.iter().map(|line| cells::unwrapped(line.text.trim_matches(' '))) {
+            if Stamp::of_line(text).is_some() {
+                follows_a_date = true;
+            } else if looks_like_a_row(text) {
+                dated_rounds += u32::from(std::mem::take(&mut follows_a_date));
+                examples.push(text.to_owned());
             }
         }
-    }
-
-    pub fn leave_unread(&mut self, line: u64) {
-        self.unread.get_or_insert((0, line)).0 += 1;
-    }
-
-    /// A list of processes repeats its header for as long as there are none.
-    fn is_waiting_for_rows(&self) -> bool {
-        self.layout.is_some() && self.first_error.is_none()
+        Self { given: given.to_vec(), examples, has_dated_rounds: dated_rounds > 1, ..Self::default() }
     }
 
     /// The outer error ends the reading, and the inner one only this line. `None` for a line that is no row.
-    fn row(&mut self, line: &Line) -> Result<Option<Result<Row, LogError>>, ImportError> {
+    fn row(
+        &mut self,
+        line: &Line,
+        output: &mut Output,
+    ) -> Result<Option<Result<Row, LogError>>, ImportError> {
         let text = cells::unwrapped(line.text.trim_matches(' '));
-        if self.rows == 0 && text.contains('\0') {
+        if !output.has_had_rows && text.contains('\0') {
             return Err(ImportError::Foreign);
         } else if text.trim_matches([',', ';', '\t', ' ', '"']).is_empty() || text.starts_with("No running") {
             return Ok(None);
-        } else if text == self.header {
-            self.is_under_header = true;
+        } else if text == self.header || cells::is_a_rule(text) {
+            self.begins_a_round = true;
             return Ok(None);
-        } else if let Some(row) = text.starts_with('{').then(|| Row::of_json(line.number, text)).flatten() {
-            return Ok(Some(row));
         }
-        let read = self.layout.as_ref().map(|(separator, columns)| {
-            let cells =
-                fitted(separator.split(text), columns, *separator).map_err(|found| LogError::BadCell {
-                    line: line.number,
-                    text: excerpt(text),
-                    what: if found < columns.len() {
-                        "a row with more cells"
-                    } else {
-                        "a row with fewer cells"
-                    },
-                })?;
-            Row::new(line.number, columns, &cells, *separator != Separator::Character(';'))
-                .map(|row| (row, cells.last().map_or(0, String::len)))
-        });
-        if let Some(Ok((row, last_cell))) = read {
+        let read = self.layout.as_ref().map(|layout| cells_as_a_row(line.number, text, layout));
+        let is_of_several_cells = self.layout.as_ref().is_some_and(|layout| layout.columns.len() > 1);
+        let may_be_a_date = !matches!(read, Some(Ok(_))) || self.has_dated_rounds && !is_of_several_cells;
+        if let Some(date) = may_be_a_date.then(|| Stamp::of_line(text)).flatten() {
+            // It may be what is left of a row.
+            output.is_cut |= !line.has_ending;
+            (self.date, self.begins_a_round) = (self.has_dated_rounds.then_some(date), true);
+            return Ok(None);
+        } else if let Some(Ok((row, last_cell))) = read {
             // A number that the file ends in may have lost digits, if it has fewer than the one above.
             let previous = self.previous_last_cell.replace(last_cell);
             let ends_in_a_number = text.ends_with(|last: char| last.is_ascii_digit() || ".,".contains(last));
@@ -127,37 +115,55 @@ impl<R: Read> Table<R> {
                 && ends_in_a_number
                 && self.last_column_is_a_size()
                 && previous > Some(last_cell);
-            self.is_cut |= may_be_cut;
+            output.is_cut |= may_be_cut;
             return Ok((!may_be_cut).then_some(Ok(row)));
-        }
-        if let Some(layout) = header(text) {
-            (self.header, self.is_under_header) = (text.to_owned(), true);
-            if self.given.is_empty() {
-                self.layout = Some(checked(layout)?);
-            }
+        } else if !line.has_ending && output.has_had_rows {
+            output.is_cut = true;
+            return Ok(None);
+        } else if self.take_header(text, output)? {
+            (self.header, self.begins_a_round) = (text.to_owned(), true);
             return Ok(None);
         }
         match read {
             _ if text.starts_with('#') => Ok(None),
             Some(outcome) => Ok(Some(outcome.map(|(row, _)| row))),
-            None if self.rows > 0 => Ok(Some(Err(LogError::Empty))),
             None if !looks_like_a_row(text) => Ok(None),
             None => {
-                self.layout = Some(checked(self.given_layout(line.number, text)?)?);
-                self.row(line)
+                self.layout = Some(self.given_layout(line.number, text)?.checked()?);
+                self.row(line, output)
             }
         }
     }
 
-    fn last_column_is_a_size(&self) -> bool {
-        let last = self.layout.as_ref().and_then(|(_, columns)| columns.last()?.meaning);
-        matches!(last, Some(Meaning::Used | Meaning::Free | Meaning::Total))
+    /// False if `text` is none.
+    fn take_header(&mut self, text: &str, output: &mut Output) -> Result<bool, LogError> {
+        let found = header::find(text);
+        if !self.given.is_empty() {
+            // Its names may all be unknown, and still have units.
+            let separators = SEPARATORS.into_iter().filter(|separator| {
+                self.layout.is_none() && (*separator != Separator::Spaces || text.starts_with('#'))
+            });
+            let with_units = separators
+                .map(|separator| Layout { separator, columns: self.given.clone() })
+                .find_map(|mut layout| layout.take_units(text).then_some(layout.columns));
+            let is_a_header = found.is_some() || with_units.is_some();
+            self.given = with_units.unwrap_or_else(|| std::mem::take(&mut self.given));
+            return Ok(is_a_header);
+        }
+        let Some(mut layout) = found else { return Ok(false) };
+        layout.keep_the_gpus_memory(text)?.into_iter().for_each(|note| output.note(note));
+        self.layout = Some(layout.checked()?);
+        Ok(true)
     }
 
-    fn given_layout(&self, line: u64, text: &str) -> Result<(Separator, Vec<Column>), LogError> {
-        let cells = likeliest_cells(text);
+    fn last_column_is_a_size(&self) -> bool {
+        self.layout.as_ref().and_then(|layout| layout.columns.last()?.meaning).is_some_and(Meaning::is_size)
+    }
+
+    fn given_layout(&self, line: u64, text: &str) -> Result<Layout, LogError> {
         if self.given.is_empty() {
-            return Err(LogError::NoHeader { line, text: excerpt(text), example: example(&cells) });
+            let example = suggestion::columns(text, &self.examples);
+            return Err(LogError::NoHeader { line, text: excerpt(text), example });
         }
         let has_that_many = |separator: &Separator| {
             separator.split(text.trim_end_matches([',', ';', '\t'])).len() == self.given.len()
@@ -167,15 +173,34 @@ impl<R: Read> Table<R> {
             .find(has_that_many)
             .filter(|separator| *separator != Separator::Spaces || !text.contains(','))
         {
-            Some(separator) => Ok((separator, self.given.clone())),
+            Some(separator) => Ok(Layout { separator, columns: self.given.clone() }),
             None => Err(LogError::ColumnCount {
                 named: self.given.len(),
-                found: cells.len(),
+                found: likeliest_cells(text).len(),
                 line,
                 text: excerpt(text),
             }),
         }
     }
+}
+
+/// With the length of its last cell.
+fn cells_as_a_row(line: u64, text: &str, layout: &Layout) -> Result<(Row, usize), LogError> {
+    let Layout { separator, columns } = layout;
+    let cells = fitted(separator.split(text), columns, *separator).map_err(|found| LogError::BadCell {
+        line,
+        text: excerpt(text),
+        what: if found < columns.len() { "a row with more cells" } else { "a row with fewer cells" },
+    })?;
+    let row = Row::new(line, columns, &cells, *separator != Separator::Character(';'))?;
+    let last_cell = cells.last().map_or(0, String::len);
+    let is_a_word = |(position, cell): &(usize, String)| {
+        columns[*position].meaning.is_none() && cell.starts_with(char::is_alphabetic)
+    };
+    Ok((
+        Row { words: cells.into_iter().enumerate().filter(is_a_word).take(MAX_WORDS).collect(), ..row },
+        last_cell,
+    ))
 }
 
 /// As many cells as there are columns, or else how many there were.
@@ -191,86 +216,4 @@ fn fitted(mut cells: Vec<String>, columns: &[Column], separator: Separator) -> R
         cells.insert(name, whole);
     }
     if cells.len() == columns.len() { Ok(cells) } else { Err(cells.len()) }
-}
-
-/// With whichever separator gives the most names that are known.
-fn header(text: &str) -> Option<(Separator, Vec<Column>)> {
-    let names = text.trim_start_matches('#');
-    let layouts = SEPARATORS
-        .into_iter()
-        .filter(|separator| *separator != Separator::Spaces || text.starts_with('#'))
-        .filter_map(|separator| {
-            let mut cells = separator.split(names);
-            while cells.pop_if(|last| last.is_empty()).is_some() {}
-            let is_of_names = cells.len() <= MAX_COLUMNS
-                && !cells.iter().any(|cell| cell.starts_with(|first: char| first.is_ascii_digit()));
-            is_of_names.then(|| (separator, cells.iter().map(|name| Column::named(name)).collect::<Vec<_>>()))
-        });
-    let meanings =
-        |columns: &[Column]| columns.iter().filter_map(|column| column.meaning).collect::<Vec<_>>();
-    let (separator, columns) = layouts.max_by_key(|(_, columns)| meanings(columns).len())?;
-    let known = meanings(&columns);
-    // dmon's second line has the units, and a comment can have one of the words.
-    let is_header = match text.starts_with('#') {
-        true => {
-            known.len() >= 2
-                && known.iter().any(|meaning| meaning.is_figure())
-                && (separator != Separator::Spaces
-                    || known.contains(&Meaning::Index) && 3 * known.len() >= columns.len().min(9))
-        }
-        false => known.len() >= 2 || known.iter().any(|meaning| meaning.is_figure()),
-    };
-    is_header.then_some((separator, columns))
-}
-
-fn checked((separator, columns): (Separator, Vec<Column>)) -> Result<(Separator, Vec<Column>), LogError> {
-    let meanings: Vec<_> = columns.iter().filter_map(|column| column.meaning).collect();
-    let is_twice = |meaning: &&Meaning| {
-        meaning.is_figure() && meanings.iter().filter(|other| other == meaning).count() > 1
-    };
-    match meanings.iter().find(is_twice) {
-        Some(meaning) => Err(LogError::Twice(meaning.name())),
-        None if meanings.iter().any(|meaning| meaning.is_figure()) => Ok((separator, columns)),
-        None => Err(LogError::NoFigures),
-    }
-}
-
-fn likeliest_cells(text: &str) -> Vec<String> {
-    let has_units = text.contains(|character: char| character.is_alphabetic() || character == '%');
-    let separators = SEPARATORS.into_iter().filter(|separator| *separator != Separator::Spaces || !has_units);
-    separators
-        .map(|separator| separator.split(text))
-        .find(|cells| cells.len() > 1)
-        .unwrap_or_else(|| vec![text.to_owned()])
-}
-
-fn looks_like_a_row(text: &str) -> bool {
-    let cells = likeliest_cells(text);
-    let numbers: Vec<_> = cells
-        .iter()
-        .filter_map(|cell| cells::quantity(cell, |_| false))
-        .filter(|(_, unit)| ["", "%", "W"].contains(unit) || size_unit(unit).is_some())
-        .collect();
-    !numbers.is_empty()
-        && (3 * numbers.len() >= cells.len() || numbers.iter().any(|(_, unit)| !unit.is_empty()))
-}
-
-/// What the columns may be, by their units. The user has to say.
-fn example(cells: &[String]) -> String {
-    let (mut sizes, mut shares) = (["memory.used"].into_iter(), ["utilization.gpu"].into_iter());
-    let mut names: Vec<_> = cells
-        .iter()
-        .map(|cell| match (cells::quantity(cell, |_| false), Stamp::parse(cell)) {
-            (_, Some(Stamp::Written { .. } | Stamp::Number(1e9..))) => Some("timestamp"),
-            (Some((_, "%")), _) => shares.next(),
-            (Some((_, "W")), _) => Some("power.draw"),
-            (Some((_, unit)), _) if size_unit(unit).is_some() => sizes.next(),
-            _ => None,
-        })
-        .take(16)
-        .collect();
-    if let Some(unnamed) = names.iter_mut().find(|name| name.is_none()).filter(|_| sizes.len() == 1) {
-        *unnamed = sizes.next();
-    }
-    names.into_iter().map(|name| name.unwrap_or("-")).collect::<Vec<_>>().join(",")
 }

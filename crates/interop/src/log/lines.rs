@@ -1,11 +1,12 @@
-//! Lines of UTF-8 or UTF-16, with any line ending.
+//! Lines of text with any line ending, and without a terminal's colours.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Chain, Cursor, Read};
 
 use super::LogError;
 use crate::ImportError;
 
-const MAX_LINE_UNITS: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
+const BEGINNING_BYTES: u64 = 64 << 10;
 
 pub struct Line {
     pub number: u64,
@@ -15,53 +16,55 @@ pub struct Line {
 }
 
 pub struct Lines<R> {
-    input: io::Bytes<BufReader<R>>,
-    /// `None` for UTF-8.
-    utf16: Option<fn([u8; 2]) -> u16>,
+    input: Chain<Cursor<Vec<u8>>, BufReader<R>>,
     number: u64,
     follows_a_return: bool,
-    units: Vec<u16>,
 }
 
 impl<R: Read> Lines<R> {
-    pub fn new(input: R) -> io::Result<Self> {
-        let mut input = BufReader::new(input);
-        let utf16 = match input.fill_buf()? {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => Some(u16::from_le_bytes as fn(_) -> _),
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => Some(u16::from_be_bytes as _),
-            _ => None,
-        };
-        Ok(Self { input: input.bytes(), utf16, number: 0, follows_a_return: false, units: Vec::new() })
+    /// `input` is UTF-8.
+    pub fn new(mut input: R) -> io::Result<Self> {
+        let mut beginning = Vec::new();
+        input.by_ref().take(BEGINNING_BYTES).read_to_end(&mut beginning)?;
+        Ok(Self {
+            input: Cursor::new(beginning).chain(BufReader::new(input)),
+            number: 0,
+            follows_a_return: false,
+        })
+    }
+
+    /// Enough of the file to tell what it is.
+    pub fn beginning(&self) -> String {
+        String::from_utf8_lossy(self.input.get_ref().0.get_ref()).into_owned()
     }
 
     pub fn next(&mut self) -> Result<Option<Line>, ImportError> {
         self.number += 1;
-        self.units.clear();
+        if std::mem::take(&mut self.follows_a_return) && self.input.fill_buf()?.starts_with(b"\n") {
+            self.input.consume(1);
+        }
+        let mut bytes = Vec::new();
         let has_ending = loop {
-            let Some(unit) = self.unit()? else { break false };
-            match (unit, std::mem::replace(&mut self.follows_a_return, unit == 0x0d)) {
-                (0x0a, true) => {}
-                (0x0a | 0x0d, _) => break true,
-                _ if self.units.len() >= MAX_LINE_UNITS => return Err(LogError::LongLine(self.number).into()),
-                _ => self.units.push(unit),
+            let buffer = self.input.fill_buf()?;
+            let end = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+            let taken = end.unwrap_or(buffer.len());
+            bytes.extend_from_slice(&buffer[..taken]);
+            self.follows_a_return = buffer.get(taken) == Some(&b'\r');
+            self.input.consume(taken + usize::from(end.is_some()));
+            if bytes.len() > MAX_LINE_BYTES {
+                return Err(LogError::LongLine(self.number).into());
+            } else if end.is_some() || taken == 0 {
+                break end.is_some();
             }
         };
-        let text = match self.utf16 {
-            Some(_) => String::from_utf16_lossy(&self.units),
-            None => String::from_utf8_lossy(&self.units.iter().map(|unit| *unit as u8).collect::<Vec<_>>())
-                .into_owned(),
-        };
+        let text = String::from_utf8_lossy(&bytes);
         // Files that were joined have a byte order mark each.
-        let text = text.trim_start_matches('\u{feff}').to_owned();
+        let text = text.trim_start_matches('\u{feff}');
+        let text = if text.contains('\x1b') {
+            anstream::adapter::strip_str(text).to_string()
+        } else {
+            text.to_owned()
+        };
         Ok((has_ending || !text.is_empty()).then_some(Line { number: self.number, text, has_ending }))
-    }
-
-    #[inline]
-    fn unit(&mut self) -> io::Result<Option<u16>> {
-        let Some(first) = self.input.next().transpose()? else { return Ok(None) };
-        match self.utf16 {
-            Some(unit) => Ok(self.input.next().transpose()?.map(|second| unit([first, second]))),
-            None => Ok(Some(first.into())),
-        }
     }
 }

@@ -8,11 +8,12 @@ use vramtrace_format::{
     Item, Nanos, Note, Process, Provenance, Source, Telemetry, UnreadLines,
 };
 
-use super::rows::Row;
+use super::gpus::Gpus;
+use super::reader::Reader;
+use super::rows::{MAX_GPUS, MAX_LISTED, Row};
 use super::stamps::Stopwatch;
-use super::table::Table;
 use super::turns::Turns;
-use super::{LogError, LogOptions};
+use super::{LogError, LogOptions, doubts};
 use crate::ImportError;
 
 const ROWS_PER_RUN: usize = 4096;
@@ -20,21 +21,28 @@ const ROWS_PER_RUN: usize = 4096;
 const ROWS_AHEAD: usize = 128;
 /// One list of processes is printed within this.
 const MAX_LIST_TIME: Nanos = Nanos(100_000_000);
-const MAX_GPUS: usize = 256;
-const MAX_LISTED: usize = 1024;
 /// Summer time, and some logs joined in the wrong order.
 const MAX_STEPS_BACK: u64 = 16;
 
-pub fn items<R: Read>(
-    mut table: Table<R>,
-    options: LogOptions,
-) -> Result<impl Iterator<Item = Result<Item, ImportError>>, ImportError> {
+pub fn read<R: Read>(
+    input: R,
+    options: &LogOptions,
+) -> Result<impl Iterator<Item = Result<Item, ImportError>> + use<R>, ImportError> {
+    let mut reader = Reader::new(vramtrace_text::decoding::utf8(input), &options.columns)?;
     let ahead: VecDeque<_> =
-        std::iter::from_fn(|| table.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
-    let first = ahead.front().ok_or(LogError::Empty)?;
+        std::iter::from_fn(|| reader.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
+    doubts::check(&ahead, &reader.output.columns)?;
+    // Where a log has rows of both cards and processes, those of the cards set the GPUs and the times.
+    let first = ahead.iter().find(|row| !row.is_of_a_process).or(ahead.front()).ok_or(LogError::Empty)?;
+    let alike = || ahead.iter().filter(|row| row.is_of_a_process == first.is_of_a_process);
     let stopwatch = first.stamp.filter(|_| options.interval.is_none()).map(Stopwatch::new);
     let (source, mut notes) = (first.source.unwrap_or(Source::NvidiaSmi), Vec::new());
-    let turns = Turns::new(&ahead, options.gpus, &mut notes)?;
+    let of_first_host: Vec<_> = alike().filter(|row| row.host == first.host).collect();
+    let turns = Turns::new(&of_first_host, options.gpus, &mut notes)?;
+    let mut gpus = Gpus::default();
+    for row in alike().filter(|row| !row.is_of_a_process && row.names_its_gpu()) {
+        gpus.learn(row)?;
+    }
     if first.is_of_a_process && first.stamp.is_none() && ahead.len() > 1 {
         notes.push("The log has no timestamps, so a new sample is assumed to begin at each header, or where a process is listed again.".to_owned());
     }
@@ -55,24 +63,36 @@ pub fn items<R: Read>(
     }
     let started_unix_ns =
         stopwatch.as_ref().and_then(|watch| watch.started_unix_ns(options.utc_offset_minutes)).unwrap_or(0);
-    let kind = if first.source.is_some() { "vramtrace monitor log" } else { "nvidia-smi log" };
+    let kind = match first.source {
+        Some(_) => "vramtrace monitor log",
+        None if reader.output.is_gpustat => "gpustat log",
+        None => "nvidia-smi log",
+    };
     let mut sampler = Some(Sampler {
         clock: if is_timed { Clock::default() } else { Clock::Samples },
         provenance: Provenance { kind, notes },
         interval: options.interval.unwrap_or(Clock::TICK),
-        table,
+        has_cards: !first.is_of_a_process,
+        is_stamped: stopwatch.is_some(),
+        machines: vec![Machine {
+            host: first.host.clone(),
+            turns: turns.clone(),
+            stopwatch,
+            start: Nanos(0),
+        }],
+        fresh_turns: turns,
+        reader,
         ahead,
         source,
-        stopwatch,
-        turns,
         repeated_times: 0,
-        gpus: Vec::new(),
+        gpus,
         lists: BTreeMap::new(),
         list_count: 0,
         time: Nanos(0),
         events: Vec::new(),
         count: EventIndex(0),
         has_memory: false,
+        has_peaks: false,
         is_rounded: false,
     });
     let runs = std::iter::from_fn(move || {
@@ -86,23 +106,28 @@ pub fn items<R: Read>(
     Ok([Ok(process)].into_iter().chain(runs.flatten()))
 }
 
-struct Gpu {
-    device: Device,
-    bus_id: Option<String>,
-    samples: u64,
-    last_time: Option<Nanos>,
+/// Each has a clock of its own, which starts where the log first names it.
+struct Machine {
+    host: Option<String>,
+    turns: Turns,
+    stopwatch: Option<Stopwatch>,
+    start: Nanos,
 }
 
 struct Sampler<R> {
-    table: Table<R>,
+    reader: Reader<R>,
     ahead: VecDeque<Row>,
     source: Source,
-    stopwatch: Option<Stopwatch>,
+    /// It has more than lists of processes.
+    has_cards: bool,
+    is_stamped: bool,
     interval: Nanos,
-    turns: Turns,
+    machines: Vec<Machine>,
+    /// For the next machine.
+    fresh_turns: Turns,
     /// The samples that have the same time as their GPU's one before.
     repeated_times: u64,
-    gpus: Vec<Gpu>,
+    gpus: Gpus,
     /// The list of processes that is being read, by GPU, and how many came before it.
     lists: BTreeMap<DeviceIndex, Telemetry>,
     list_count: u64,
@@ -110,6 +135,7 @@ struct Sampler<R> {
     events: Vec<Event>,
     count: EventIndex,
     has_memory: bool,
+    has_peaks: bool,
     is_rounded: bool,
     clock: Clock,
     provenance: Provenance,
@@ -119,38 +145,49 @@ impl<R: Read> Sampler<R> {
     /// False at the end of the log.
     fn read(&mut self) -> Result<bool, ImportError> {
         for _ in 0..ROWS_PER_RUN {
-            let Some(row) = self.ahead.pop_front().map_or_else(|| self.table.next(), |row| Ok(Some(row)))?
+            let Some(row) = self.ahead.pop_front().map_or_else(|| self.reader.next(), |row| Ok(Some(row)))?
             else {
                 return Ok(false);
             };
-            let (placed, stray_lines) = self.turns.take(row);
-            stray_lines.into_iter().for_each(|line| self.table.leave_unread(line));
-            placed.into_iter().try_for_each(|row| self.take(row))?;
+            let machine = self.machine_of(&row)?;
+            if row.is_of_a_process && self.has_cards {
+                self.take(row, machine)?;
+                continue;
+            }
+            let (placed, stray_lines) = self.machines[machine].turns.take(row);
+            stray_lines.into_iter().for_each(|line| self.reader.output.leave_unread(line));
+            placed.into_iter().try_for_each(|row| self.take(row, machine))?;
         }
         Ok(true)
     }
 
-    fn take(&mut self, row: Row) -> Result<(), LogError> {
-        let stamped = self.stopwatch.as_mut().zip(row.stamp).map(|(watch, stamp)| watch.read(stamp));
+    fn take(&mut self, mut row: Row, machine: usize) -> Result<(), LogError> {
+        let Machine { stopwatch, start, .. } = &mut self.machines[machine];
+        let stamped = stopwatch
+            .as_mut()
+            .zip(row.stamp)
+            .map(|(watch, stamp)| watch.read(stamp).map(|time| Nanos(time.0.saturating_add(start.0))));
         if stamped == Some(None) {
-            self.table.leave_unread(row.line);
+            self.reader.output.leave_unread(row.line);
             return Ok(());
-        } else if self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > MAX_STEPS_BACK) {
+        } else if stopwatch.as_ref().is_some_and(|watch| watch.steps_back > MAX_STEPS_BACK) {
             return Err(LogError::OutOfOrder(row.line));
-        } else if row.has_impossible_size() {
-            return Err(LogError::ImpossibleSize(row.line));
+        }
+        row.check_sizes()?;
+        if row.forget_impossible_figures() {
+            self.reader.output.note("Some temperatures or powers are beyond any card's, and are left out.");
         }
         self.source = self.source.max(row.source.unwrap_or(Source::NvidiaSmi));
         self.is_rounded |= row.is_rounded;
-        let position = self.gpu_of(&row)?;
-        let Device { index: device, capacity, .. } = self.gpus[position].device;
+        let Some(position) = self.gpu_of(&row)? else { return Ok(()) };
+        let Device { index: device, capacity, .. } = self.gpus.0[position].device;
         // Samples are counted from one, and time from zero.
         let first = u64::from(!self.clock.is_time());
         let by_count = |count: u64| Nanos((first + count).saturating_mul(self.interval.0));
-        let (is_untimed, time_of_next_list) = (self.stopwatch.is_none(), by_count(self.list_count + 1));
+        let (is_untimed, time_of_next_list) = (!self.is_stamped, by_count(self.list_count + 1));
         let time = stamped
             .flatten()
-            .or(is_untimed.then(|| by_count(self.gpus[position].samples)))
+            .or(is_untimed.then(|| by_count(self.gpus.0[position].samples)))
             .unwrap_or_default()
             .max(self.time);
         let too_many = LogError::TooMany { line: row.line, what: "processes on one GPU", limit: MAX_LISTED };
@@ -160,11 +197,15 @@ impl<R: Read> Sampler<R> {
             let listed = self.lists.get(&device).map_or(&[][..], |list| &list.processes);
             let is_repeat =
                 row.processes.iter().any(|process| listed.iter().any(|other| other.pid == process.pid));
-            if listed.len() >= MAX_LISTED && !is_repeat {
+            let is_full = listed.len() >= MAX_LISTED;
+            if is_full && !is_repeat && !row.is_a_peak {
                 return Err(too_many);
             }
             if !self.lists.is_empty()
-                && (row.is_first || is_repeat || (!is_untimed && time - self.time >= MAX_LIST_TIME))
+                && (row.is_first
+                    || is_repeat
+                    || is_full
+                    || (!is_untimed && time - self.time >= MAX_LIST_TIME))
             {
                 self.end_list();
                 self.time = if is_untimed { time_of_next_list.max(self.time) } else { time };
@@ -172,13 +213,19 @@ impl<R: Read> Sampler<R> {
                 self.time = time;
             }
             self.has_memory |= row.processes.iter().any(|process| process.used.is_some());
-            let new = Telemetry { device, has_only_processes: true, ..Telemetry::default() };
+            if row.is_a_peak {
+                self.has_peaks = true;
+                self.reader.output.note(
+                    "The log has the most that each process ever held, and not when. Those figures are not added up, and the card's own is unknown.",
+                );
+            }
+            let new = Telemetry { device, has_only_processes: !row.is_a_peak, ..Telemetry::default() };
             self.lists.entry(device).or_insert(new).processes.extend(row.processes);
             return Ok(());
         }
 
         self.end_list();
-        let gpu = &mut self.gpus[position];
+        let gpu = &mut self.gpus.0[position];
         self.repeated_times += u64::from(gpu.last_time.replace(time) == Some(time));
         (self.time, gpu.samples) = (time, gpu.samples + 1);
         self.has_memory |= row.used.is_some();
@@ -199,36 +246,31 @@ impl<R: Read> Sampler<R> {
         Ok(())
     }
 
-    fn gpu_of(&mut self, row: &Row) -> Result<usize, LogError> {
-        let index = row.index;
-        let is_same = |gpu: &Gpu| match (index, &row.bus_id) {
-            (Some(index), _) => gpu.device.index.0 == index,
-            (None, Some(_)) if gpu.bus_id.is_some() => gpu.bus_id == row.bus_id,
-            (None, _) => row.uuid.is_some() && gpu.device.uuid == row.uuid,
-        };
-        let position = self.gpus.iter().position(is_same).unwrap_or(self.gpus.len());
+    fn machine_of(&mut self, row: &Row) -> Result<usize, LogError> {
+        let is_its = |machine: &Machine| row.host.is_none() || machine.host == row.host;
+        let position = self.machines.iter().position(is_its).unwrap_or(self.machines.len());
         if position == MAX_GPUS {
-            return Err(LogError::TooMany { line: row.line, what: "GPUs", limit: MAX_GPUS });
-        } else if position == self.gpus.len() {
-            let unused = self.gpus.iter().map(|gpu| gpu.device.index.0 + 1).max().unwrap_or(0);
-            let device = Device {
-                index: DeviceIndex(index.unwrap_or(unused)),
-                uuid: None,
-                name: None,
-                capacity: None,
-            };
-            self.gpus.push(Gpu { device, bus_id: row.bus_id.clone(), samples: 0, last_time: None });
+            return Err(LogError::TooMany { line: row.line, what: "machines", limit: MAX_GPUS });
+        } else if position == self.machines.len() {
+            let stopwatch = row.stamp.filter(|_| self.is_stamped).map(Stopwatch::new);
+            let turns = self.fresh_turns.clone();
+            self.machines.push(Machine { host: row.host.clone(), turns, stopwatch, start: self.time });
         }
-        let device = &mut self.gpus[position].device;
-        let differs = |known: &Option<String>, found: &Option<String>| {
-            known.is_some() && found.is_some() && known != found
-        };
-        if differs(&device.uuid, &row.uuid) || differs(&device.name, &row.name) {
-            return Err(LogError::MixedGpus(row.line));
+        Ok(position)
+    }
+
+    /// `None` for a process that cannot be put on any of the log's cards.
+    fn gpu_of(&mut self, row: &Row) -> Result<Option<usize>, LogError> {
+        if !(row.is_of_a_process && self.has_cards) {
+            return self.gpus.learn(row).map(Some);
         }
-        device.uuid = device.uuid.take().or_else(|| row.uuid.clone());
-        device.name = device.name.take().or_else(|| row.name.clone());
-        device.capacity = row.total.or(device.capacity);
+        let is_of_the_only_one = !row.names_its_gpu() && self.gpus.0.len() == 1 && self.fresh_turns.gpus == 1;
+        let position = self.gpus.find(row).or(is_of_the_only_one.then_some(0));
+        if position.is_none() {
+            self.reader.output.note(
+                "Some rows of processes name none of the log's GPUs, and are left out. Add gpu_uuid to both nvidia-smi queries to match them.",
+            );
+        }
         Ok(position)
     }
 
@@ -238,10 +280,10 @@ impl<R: Read> Sampler<R> {
         }
         self.list_count += 1;
         // A GPU that a list leaves out has no process.
-        for device in self.gpus.iter().filter(|gpu| gpu.samples == 0).map(|gpu| gpu.device.index) {
+        for device in self.gpus.0.iter().filter(|gpu| gpu.samples == 0).map(|gpu| gpu.device.index) {
             self.lists.entry(device).or_insert(Telemetry {
                 device,
-                has_only_processes: true,
+                has_only_processes: !self.has_peaks,
                 ..Telemetry::default()
             });
         }
@@ -257,7 +299,7 @@ impl<R: Read> Sampler<R> {
 
     fn finish(mut self) -> Vec<Item> {
         self.end_list();
-        let without_memory = match self.table.is_dmon() {
+        let without_memory = match self.reader.output.is_dmon {
             true => {
                 "The log has no memory size: dmon's mem column is how busy the memory was. `nvidia-smi dmon -s pum` adds the size."
             }
@@ -271,25 +313,31 @@ impl<R: Read> Sampler<R> {
                 self.repeated_times > self.count.0.max(self.events.len() as u64) / 2,
                 "Several samples share each timestamp, so times and rates are rough. Give the time between samples with --interval.",
             ),
+            (
+                self.gpus.are_on_several_machines(),
+                "The log is of several machines. Their GPUs are numbered anew, and each one's name has its machine and its index there.",
+            ),
             (self.is_rounded, "A spreadsheet has rounded the log's sizes."),
             (
-                self.stopwatch.as_ref().is_some_and(|watch| watch.steps_back > 0),
+                self.machines.iter().flat_map(|machine| &machine.stopwatch).any(|watch| watch.steps_back > 0),
                 "The log's clock jumps back. The rows after the jump are assumed to follow directly on those before it.",
             ),
         ];
         self.provenance
             .notes
             .extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()));
-        self.turns.finish().into_iter().for_each(|line| self.table.leave_unread(line));
-        let unread_lines = self.table.unread.map(|(count, first)| UnreadLines { count, first });
+        self.provenance.notes.append(&mut self.reader.output.notes);
+        self.machines
+            .iter_mut()
+            .flat_map(|machine| machine.turns.finish())
+            .for_each(|line| self.reader.output.leave_unread(line));
+        let unread_lines = self.reader.output.unread.map(|(count, first)| UnreadLines { count, first });
         let coverage =
             Coverage { clock: self.clock, sees_driver: false, unread_lines, ..Coverage::default() };
         let run = self.run();
-        let definitions = Definitions {
-            devices: self.gpus.into_iter().map(|gpu| gpu.device).collect(),
-            ..Definitions::default()
-        };
-        let end = (!self.table.is_cut).then_some(Chunk::End(End { time: self.time, events: self.count }));
+        let definitions = Definitions { devices: self.gpus.into_devices(), ..Definitions::default() };
+        let end =
+            (!self.reader.output.is_cut).then_some(Chunk::End(End { time: self.time, events: self.count }));
         let chunks = [Chunk::Definitions(definitions)]
             .into_iter()
             .chain(end)

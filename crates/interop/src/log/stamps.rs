@@ -1,5 +1,6 @@
 //! Timestamps as nvidia-smi, scripts and spreadsheets write them, made into a clock that runs forwards.
 
+use time::{Date, Month, OffsetDateTime};
 use vramtrace_format::Nanos;
 
 use super::cells;
@@ -11,6 +12,8 @@ const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 /// A spreadsheet counts days from 1900, and this is 1970.
 const SERIAL_DAY_OF_EPOCH: f64 = 25_569.0;
+/// What `date +%s` prints from 2017 to 2049.
+const SECONDS_SINCE_1970: std::ops::Range<f64> = 1.5e9..2.5e9;
 /// GPUs are read one after another, and a log's rows may not be in that order.
 const MAX_JITTER: i128 = 2 * SECOND;
 
@@ -53,7 +56,9 @@ impl Stamp {
             [hours, minutes, seconds] => (hours, minutes, seconds, DAY),
             _ => return None,
         };
-        if let Some(half) = ["am", "pm"].iter().position(|half| after.trim_start().starts_with(half)) {
+        if minutes >= 60.0 || has_date && hours >= 24.0 {
+            return None;
+        } else if let Some(half) = ["am", "pm"].iter().position(|half| after.trim_start().starts_with(half)) {
             hours = hours % 12.0 + 12.0 * half as f64;
         }
         let zone = utc_offset_minutes(after.split_whitespace().next().unwrap_or_default());
@@ -69,6 +74,37 @@ impl Stamp {
             period: (!has_date).then_some(period),
             is_utc: zone.is_some(),
         })
+    }
+
+    /// Of a line that is only a time, perhaps with a label or a frame: `== Time: 10:00:05 ==`.
+    pub fn of_line(text: &str) -> Option<Self> {
+        let text = text.trim_matches(|character: char| !character.is_alphanumeric());
+        let is_a_label = |label: &str| !label.contains(|character: char| character.is_ascii_digit());
+        let text =
+            text.split_once(':').filter(|(label, _)| is_a_label(label)).map_or(text, |(_, rest)| rest.trim());
+        let Some((date, time)) = text.split_once(':') else {
+            return text
+                .parse()
+                .ok()
+                .filter(|seconds| SECONDS_SINCE_1970.contains(seconds))
+                .map(Self::Number);
+        };
+        // Anything more makes it a row.
+        let has_cells =
+            text.contains([';', '|', '\t']) || date.contains(',') && !date.contains(char::is_alphabetic);
+        let stamp = Self::parse(text).filter(|_| !has_cells)?;
+        let is_of_a_date = |word: &str| {
+            word.chars().all(char::is_alphabetic)
+                || utc_offset_minutes(word).is_some()
+                || stamp.has_a_date() && word.len() == 4 && word.parse::<u16>().is_ok()
+        };
+        let after =
+            time.trim_start_matches(|character: char| character.is_ascii_digit() || ":.".contains(character));
+        after.split_whitespace().all(is_of_a_date).then_some(stamp)
+    }
+
+    pub fn has_a_date(&self) -> bool {
+        matches!(self, Self::Written { period: None, .. })
     }
 }
 
@@ -100,7 +136,7 @@ fn days_of(date: &str) -> Option<[Option<i128>; 2]> {
         (&[packed], None) if words[0].len() == 8 => {
             [days_since_epoch(packed / 10_000, packed / 100 % 100, packed % 100); 2]
         }
-        (&[year, month, day], None) if words[0].len() == 4 => [days_since_epoch(year, month, day); 2],
+        (&[year, month, day], _) if words[0].len() == 4 => [days_since_epoch(year, month, day); 2],
         (&[first, second, year], None) => {
             [days_since_epoch(full(year), first, second), days_since_epoch(full(year), second, first)]
         }
@@ -109,13 +145,14 @@ fn days_of(date: &str) -> Option<[Option<i128>; 2]> {
 }
 
 fn days_since_epoch(year: i128, month: i128, day: i128) -> Option<i128> {
-    // With the year starting in March, its leap day comes last.
-    let (years, months) = (year - i128::from(month <= 2), (month + 9) % 12);
-    let days = years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 + day - 719_469;
-    ((1970..2200).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day)).then_some(days)
+    let year = i32::try_from(year).ok().filter(|year| (1970..2200).contains(year))?;
+    let month = Month::try_from(u8::try_from(month).ok()?).ok()?;
+    let date = Date::from_calendar_date(year, month, day.try_into().ok()?).ok()?;
+    Some((date - OffsetDateTime::UNIX_EPOCH.date()).whole_days().into())
 }
 
 /// Time since a log's first row.
+#[derive(Clone)]
 pub struct Stopwatch {
     previous: Stamp,
     /// For stamps that are numbers.
@@ -208,6 +245,26 @@ mod tests {
         ] {
             let time = Stopwatch::new(Stamp::parse(first).unwrap()).read(Stamp::parse(second).unwrap());
             assert_eq!(time.map(Nanos::as_seconds), Some(seconds), "{first}");
+        }
+    }
+
+    #[test]
+    fn only_the_calendars_days_are_dates() {
+        let are_dates = [
+            "2024/02/29 10:00",
+            "2025/02/29 10:00",
+            "2025-02-31 10:00",
+            "31.04.2025 10:00",
+            "2025/01/01 25:00",
+        ];
+        assert_eq!(are_dates.map(|text| Stamp::parse(text).is_some()), [true, false, false, false, false]);
+    }
+
+    #[test]
+    fn a_row_is_no_date_line() {
+        for row in ["10:00:00,5", "10:00:00 1024", "2026/03/04 10:00:00, a", "1, 5, 2000, 10:00:00", "24576"]
+        {
+            assert_eq!(Stamp::of_line(row), None, "{row}");
         }
     }
 

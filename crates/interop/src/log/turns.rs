@@ -1,7 +1,5 @@
 //! Tells GPUs apart in a log that does not name them: nvidia-smi prints a row for each, and then waits.
 
-use std::collections::VecDeque;
-
 use vramtrace_format::Nanos;
 
 use super::LogError;
@@ -14,8 +12,9 @@ const PAUSE_FACTOR: u64 = 4;
 /// Rows that are closer together than this may be one round.
 const MIN_INTERVAL: Nanos = Nanos(25_000_000);
 
+#[derive(Clone)]
 pub struct Turns {
-    gpus: usize,
+    pub gpus: usize,
     /// A gap from which on a new round begins, if the times show one.
     pause: Option<Nanos>,
     stopwatch: Option<Stopwatch>,
@@ -24,9 +23,9 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// `rows` are the log's first.
-    pub fn new(rows: &VecDeque<Row>, given: Option<u32>, notes: &mut Vec<String>) -> Result<Self, LogError> {
-        let first = rows.front().ok_or(LogError::Empty)?;
+    /// `rows` are the first of one machine.
+    pub fn new(rows: &[&Row], given: Option<u32>, notes: &mut Vec<String>) -> Result<Self, LogError> {
+        let first = rows.first().ok_or(LogError::Empty)?;
         let mut stopwatch = first.stamp.map(Stopwatch::new);
         let times: Vec<_> = rows.iter().filter_map(|row| stopwatch.as_mut()?.read(row.stamp?)).collect();
         let mut gaps: Vec<_> = times.windows(2).map(|pair| (pair[1] - pair[0]).0).collect();
@@ -84,7 +83,7 @@ impl Turns {
     }
 }
 
-fn infer(rows: &VecDeque<Row>, gaps: &[u64], notes: &mut Vec<String>) -> Result<usize, LogError> {
+fn infer(rows: &[&Row], gaps: &[u64], notes: &mut Vec<String>) -> Result<usize, LogError> {
     let comes_in_bursts = |gpus: &usize| {
         let of = |is_pause: bool| {
             gaps.iter().zip(1..).filter(move |(_, row)| (row % gpus == 0) == is_pause).map(|(gap, _)| *gap)
