@@ -15,6 +15,7 @@ mod pages;
 mod prometheus;
 mod real_window;
 mod shared_cases;
+mod shared_cases_logs;
 mod shared_data;
 mod slow;
 mod top;
