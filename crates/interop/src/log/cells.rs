@@ -45,7 +45,7 @@ pub fn unwrapped(line: &str) -> &str {
 
 /// A line that a script draws between two rounds.
 pub fn is_a_rule(line: &str) -> bool {
-    line.len() > 1 && line.chars().all(|character| "-=*_~#+|:.─━ ".contains(character))
+    line.len() > 1 && line.chars().all(|character| "-=*_~#+|:.`─━ ".contains(character))
 }
 
 pub fn is_missing(cell: &str) -> bool {

@@ -2,9 +2,16 @@
 
 use std::collections::VecDeque;
 
+use vramtrace_format::Nanos;
+
 use super::LogError;
 use super::columns::{Column, MIB, Meaning, flag};
 use super::rows::{MIN_CARD, Row};
+use super::stamps::Stopwatch;
+
+const MIN_TWINS: usize = 3;
+/// Times that step by this much are neither rounded to the second nor to the minute.
+const PAUSES: std::ops::Range<Nanos> = Nanos(2_000_000_000)..Nanos(60_000_000_000);
 
 pub fn check(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogError> {
     check_unit(rows, columns)?;
@@ -30,7 +37,7 @@ fn check_unit(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogError> 
     })
 }
 
-/// Rows of one GPU and one time that always differ in a column of words are of different machines.
+/// Rows of one GPU and one time that always differ are of different machines.
 fn check_machines(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogError> {
     let cards: Vec<_> = rows.iter().filter(|row| !row.is_of_a_process && row.index.is_some()).collect();
     let twins: Vec<_> = (0..cards.len())
@@ -46,11 +53,25 @@ fn check_machines(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogErr
     let always_differs =
         |word: &usize| twins.iter().all(|(row, before)| row.words.get(*word) != before.words.get(*word));
     let Some(position) = (0..row.words.len()).find(always_differs).map(|word| row.words[word].0) else {
-        return Ok(());
+        let always_disagree =
+            twins.len() >= MIN_TWINS && twins.iter().all(|(row, before)| row.used != before.used);
+        return if always_disagree && has_pauses(&cards) {
+            Err(LogError::UnnamedMachines(row.line))
+        } else {
+            Ok(())
+        };
     };
     let with_host = columns
         .iter()
         .enumerate()
         .map(|(at, column)| if at == position { Column::of(Meaning::Host) } else { *column });
     Err(LogError::WhichMachine { line: row.line, column: position + 1, example: flag(with_host) })
+}
+
+/// If so, rows share a time because they were read together, and not because the clock is coarse.
+fn has_pauses(rows: &[&Row]) -> bool {
+    let mut stopwatch = rows.iter().find_map(|row| row.stamp).map(Stopwatch::new);
+    let times: Vec<_> = rows.iter().filter_map(|row| stopwatch.as_mut()?.read(row.stamp?)).collect();
+    let steps = times.windows(2).map(|pair| pair[1] - pair[0]).filter(|step| step.0 > 0);
+    steps.min().is_some_and(|step| PAUSES.contains(&step))
 }

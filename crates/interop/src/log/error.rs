@@ -33,6 +33,10 @@ pub enum LogError {
     )]
     WhichMachine { line: u64, column: usize, example: String },
     #[error(
+        "from line {0} on, one GPU has different readings at one time, as if several machines wrote to the log. Add a hostname column, or give each machine a log of its own"
+    )]
+    UnnamedMachines(u64),
+    #[error(
         "line {0} gives the card a size that no card has: name the columns with --columns, with a unit if it is not MiB, as in memory.total[GiB]"
     )]
     ImpossibleCard(u64),

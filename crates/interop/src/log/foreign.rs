@@ -27,6 +27,7 @@ const KINDS: &[Kind] = &[
     (&["\"data_offsets\""], "a safetensors file", ESTIMATE),
     (&["GGUF", "general.architecture"], "a GGUF file", ESTIMATE),
     (&["\"schema\"", "\"source\"", "\"complete\""], "JSON that vramtrace wrote", "Open the file that it was made from"),
+    (&["\"query_time\"", "\"gpus\""], "gpustat's JSON inside other JSON", "Put its objects one after another, as jq '.[]' does with a list"),
     (&["DCGM_FI_DEV_"], "a scrape of Prometheus metrics", LOG),
     (&["#Entity"], "the output of dcgmi dmon", LOG),
     (&["GR3D_FREQ"], "the output of tegrastats, for a GPU that has no memory of its own", RECORD),

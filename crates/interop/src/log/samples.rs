@@ -310,8 +310,8 @@ impl<R: Read> Sampler<R> {
         let notes = [
             (!self.has_memory, without_memory),
             (
-                self.repeated_times > self.count.0.max(self.events.len() as u64) / 2,
-                "Several samples share each timestamp, so times and rates are rough. Give the time between samples with --interval.",
+                self.repeated_times > (self.count.0 + self.events.len() as u64) / 3,
+                "Several samples share each timestamp, so times and rates are rough. Give the time between samples with --interval. If they are of several machines, add a hostname column.",
             ),
             (
                 self.gpus.are_on_several_machines(),

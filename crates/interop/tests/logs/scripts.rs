@@ -68,6 +68,10 @@ fn machines_are_kept_apart_whatever_their_clocks_say() {
         read(log("hostname")).devices.into_iter().map(|device| device.name.unwrap()).collect();
     assert_eq!(names, ["node0:0", "node1:0"]);
     read(log("hostname")).assert_is_the_run();
+    let unnamed = rows("time,index,memory.used", |time, _, used| format!("{time},0,{used}"));
+    assert!(refusal(&unnamed).contains("several machines"));
+    let coarse = unnamed.replace(":05,", ":01,").replace(":10,", ":02,");
+    assert!(read(coarse).notes.contains("share each timestamp"));
     as_suggested(&log("box")).assert_is_the_run();
     read(rows("time,node,memory.used", |time, node, used| format!("1{node}{},n{node},{used}", &time[2..])))
         .assert_is_the_run();
