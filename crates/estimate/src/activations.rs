@@ -1,9 +1,9 @@
 //! What a prefill holds on one GPU beside the weights and the KV cache.
 //!
-//! Each term is a tensor that candle's Llama has alive at that point, counted from its source.
+//! Each term is a tensor that candle's Llama or BERT has alive at that point, counted from its source.
 //! There, a value that has been shadowed lives until its function returns.
 
-use crate::shape::Shape;
+use crate::shape::{Encoder, Head, Shape};
 use crate::{Attention, Count, Format, Workload};
 
 const TOKEN_ID_BYTES: Count = 4;
@@ -29,16 +29,41 @@ pub struct Prefill<'a> {
 
 impl<'a> Prefill<'a> {
     pub fn new(shape: &'a Shape, workload: &'a Workload, tokens: Count, dtype: Format) -> Self {
-        let chunk = workload.prefill_chunk.map_or(tokens, |chunk| tokens.min(chunk.into()));
+        let chunk = match shape.encoder {
+            Some(encoder) => encoder.fixed_tokens.unwrap_or(tokens),
+            None => workload.prefill_chunk.map_or(tokens, |chunk| tokens.min(chunk.into())),
+        };
         Self { shape, workload, dtype, tokens, chunk, rows: Count::from(workload.batch) * chunk }
     }
 
     pub fn peak(&self) -> (Stage, Count) {
-        let stages = [(Stage::Mlp, self.mlp()), (Stage::Logits, self.logits())];
+        let (attention, mlp, masks) = match self.shape.encoder {
+            Some(encoder) => (self.encoder_attention(encoder), self.encoder_mlp(encoder), 0),
+            None => (self.attention(), self.mlp(), self.masks()),
+        };
+        let stages = [(Stage::Mlp, mlp), (Stage::Logits, self.logits())];
         let higher =
             |best: (Stage, Count), other: (Stage, Count)| if other.1 > best.1 { other } else { best };
-        let (stage, bytes) = stages.into_iter().fold((Stage::Attention, self.attention()), higher);
-        (stage, bytes + self.masks())
+        let (stage, bytes) = stages.into_iter().fold((Stage::Attention, attention), higher);
+        (stage, bytes + masks)
+    }
+
+    fn encoder_attention(&self, encoder: Encoder) -> Count {
+        let heads = encoder.heads.div_ceil(self.workload.gpus.into());
+        // The embeddings and the layer's input. Queries, keys and values as projected and transposed.
+        let around = 2 * self.residual() + 6 * self.rows * heads * self.shape.head_size;
+        self.dtype.bytes(match self.workload.attention {
+            Attention::Fused => around + self.residual(),
+            // The scores as scaled and as masked, and three steps of the softmax with its maxima and sums.
+            Attention::Eager => around + self.rows * heads * (5 * self.chunk + 2),
+        })
+    }
+
+    fn encoder_mlp(&self, encoder: Encoder) -> Count {
+        let copies = if self.shape.is_mlp_gated { 4 } else { 2 };
+        self.dtype.bytes(
+            3 * self.residual() + copies * self.rows * encoder.mlp_width.div_ceil(self.workload.gpus.into()),
+        )
     }
 
     /// The rotary tables of sines and cosines, and the prompt.
@@ -93,8 +118,14 @@ impl<'a> Prefill<'a> {
 
     /// They are gathered on every GPU, and converted to f32.
     fn logits(&self) -> Count {
-        let rows = if self.workload.keeps_all_logits { self.rows } else { self.workload.batch.into() };
-        let logits = rows * self.shape.vocabulary;
+        let rows =
+            if has_all_logits(self.shape, self.workload) { self.rows } else { self.workload.batch.into() };
+        let logits = rows
+            * match self.shape.head {
+                Head::Language => self.shape.vocabulary,
+                Head::Labels { count, .. } => count,
+                Head::None | Head::EncoderAlone => 0,
+            };
         let converted = if self.dtype == Format::F32 { 0 } else { logits };
         self.dtype.bytes(2 * self.residual() + logits) + Format::F32.bytes(converted)
     }
@@ -119,5 +150,15 @@ impl<'a> Prefill<'a> {
             .window
             .filter(|window| window.layers == self.shape.layers && !self.workload.keeps_all_kv);
         window.map_or(self.tokens, |window| self.tokens.min(window.tokens + self.chunk))
+    }
+}
+
+/// Whether the head is run on every token, and not only on one of each sequence.
+pub fn has_all_logits(shape: &Shape, workload: &Workload) -> bool {
+    match (shape.head, shape.encoder) {
+        (Head::Labels { is_per_token, .. }, _) => is_per_token,
+        // A decoder after an encoder takes one token at a time.
+        (_, Some(_)) => shape.cached_layers == 0,
+        (_, None) => workload.keeps_all_logits,
     }
 }

@@ -2,8 +2,8 @@
 
 use vramtrace_text::words::{bytes, count, counted};
 
-use crate::activations::Stage;
-use crate::shape::Shape;
+use crate::activations::{Stage, has_all_logits};
+use crate::shape::{Encoder, Head, Shape};
 use crate::stored::Stored;
 use crate::{Attention, Format, Model, Quantisation, Workload, card};
 
@@ -36,7 +36,7 @@ impl Settled<'_> {
         let workload = self.workload;
         let mut all = vec![self.weights()];
         if let Some((shape, stage)) = self.model.shape.as_ref().zip(stage) {
-            all.extend([self.length(), self.kv(shape), self.activations(stage)]);
+            all.extend([self.length(shape), self.kv(shape), self.activations(shape, stage)]);
         }
         all.extend((workload.gpus > 1).then(|| {
             format!(
@@ -70,8 +70,14 @@ impl Settled<'_> {
             return [
                 &format!("Weights in {kind}."),
                 remark(|shape| shape.experts.is_some(), " Every expert is on the GPU."),
-                remark(|shape| shape.ties_embeddings, " The embedding is also the output head."),
-                remark(|shape| !shape.towers.is_empty(), " The vision tower is loaded, and no image is run."),
+                remark(
+                    |shape| shape.ties_embeddings && shape.head == Head::Language,
+                    " The embedding is also the output head.",
+                ),
+                remark(
+                    |shape| !shape.towers.0.is_empty(),
+                    " The vision tower is loaded, and no image is run.",
+                ),
                 remark(
                     |shape| shape.draft_layers > 0,
                     " The layers that predict further tokens are not loaded.",
@@ -88,10 +94,16 @@ impl Settled<'_> {
         format!("Weights from the headers of {files} ({}), {kind}, and all on the GPU.", stored.kinds())
     }
 
-    fn length(&self) -> String {
+    fn length(&self, shape: &Shape) -> String {
+        let which = match shape.encoder {
+            None => ", prompt and answer together",
+            Some(_) if shape.cached_layers == 0 => "",
+            Some(Encoder { fixed_tokens: Some(_), .. }) => " of output, from a whole window of input",
+            Some(_) => " of input, and as many of output",
+        };
         let beyond = self.model.max_positions().filter(|positions| *positions < self.tokens);
         format!(
-            "{} of {}, prompt and answer together (--batch, --tokens).{}",
+            "{} of {}{which} (--batch, --tokens).{}",
             counted(self.workload.batch, "sequence"),
             counted(self.tokens, "token"),
             beyond.map_or(String::new(), |positions| format!(
@@ -102,6 +114,15 @@ impl Settled<'_> {
     }
 
     fn kv(&self, shape: &Shape) -> String {
+        if shape.encoder.is_some() && shape.cached_layers == 0 {
+            return "An encoder has no KV cache.".to_owned();
+        }
+        let state = match shape.state.layers {
+            0 => String::new(),
+            layers => format!(
+                " It includes the state of {layers} linear or recurrent layers, mostly in f32, which does not grow."
+            ),
+        };
         let layout = match shape.latent {
             Some(_) if self.workload.expands_latents => "the latents expanded for every head".to_owned(),
             Some(_) => "the compressed latents (--expand-mla)".to_owned(),
@@ -117,20 +138,26 @@ impl Settled<'_> {
             ),
         });
         format!(
-            "The KV cache is in {} (--kv-dtype), with {layout}.{window} It is what the tokens need: a paged cache \
+            "The KV cache is in {} (--kv-dtype), with {layout}.{window}{state} It is what the tokens need: a paged cache \
              takes its whole budget.",
             self.kv_dtype
         )
     }
 
-    fn activations(&self, stage: Stage) -> String {
+    fn activations(&self, shape: &Shape, stage: Stage) -> String {
         let attention = match self.workload.attention {
+            Attention::Eager if shape.encoder.is_some() => "eager attention, as in candle's BERT",
             Attention::Eager => "eager attention in f32, as in candle's Llama",
             Attention::Fused => "fused attention",
         };
-        let chunk = self.workload.prefill_chunk.filter(|chunk| *chunk < self.tokens);
+        let chunk =
+            self.workload.prefill_chunk.filter(|chunk| *chunk < self.tokens && shape.encoder.is_none());
         let passes = chunk.map_or("one pass".to_owned(), |chunk| format!("chunks of {}", count(chunk)));
-        let logits = if self.workload.keeps_all_logits { "every token" } else { "the last token" };
+        let logits = match shape.head {
+            Head::None | Head::EncoderAlone => "no token",
+            _ if has_all_logits(shape, self.workload) => "every token",
+            _ => "the last token",
+        };
         let stage = match stage {
             Stage::Attention => "attention",
             Stage::Mlp => "the MLP",

@@ -36,7 +36,7 @@ pub enum Problem {
     MissingKey(String),
     #[error("{key} is {found}, but must be {expected}")]
     BadValue { key: String, found: String, expected: String },
-    #[error("the architecture {0:?} is not known. {WAY_OUT}. Known: {known}", known = families::names())]
+    #[error("the architecture {0:?} is not known. {WAY_OUT}. `vramtrace plan` predicts the peak of any model from a recording. Known: {known}", known = families::names())]
     UnknownArchitecture(String),
     #[error("the quantisation {0:?} is not known. Name one with --quant. Or: {WAY_OUT}")]
     UnknownQuantisation(String),

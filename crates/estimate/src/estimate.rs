@@ -8,9 +8,10 @@ use vramtrace_text::words;
 use crate::activations::Prefill;
 use crate::assumptions::Settled;
 use crate::config::Config;
-use crate::headers::Header;
-use crate::shape::Shape;
+use crate::headers::{Header, gguf};
+use crate::shape::{Length, Shape};
 use crate::stored::Stored;
+use crate::tensor::Tensor;
 use crate::{
     Component, Count, Error, Expectation, Format, Part, Problem, Quantisation, Subject, card, families, kv,
     saturated, tensors,
@@ -89,7 +90,7 @@ pub enum Certainty {
     AtLeast,
 }
 
-/// The sizes are for one GPU. They are `None` if the architecture is not known.
+/// The sizes are for one GPU. They are `None` if nothing is known of the architecture.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Estimate {
     pub family: Option<&'static str>,
@@ -124,13 +125,8 @@ pub struct Model {
 impl Model {
     pub(crate) fn from_config(path: &Path, config: &Config) -> Result<Self, Error> {
         let shape = checked_shape(config).map_err(|problem| problem.at(path))?;
-        Ok(Self {
-            path: path.to_owned(),
-            shape: Some(shape),
-            stored: None,
-            config: config.clone(),
-            notes: Vec::new(),
-        })
+        let notes = doubt_note(&shape).into_iter().collect();
+        Ok(Self { path: path.to_owned(), shape: Some(shape), stored: None, config: config.clone(), notes })
     }
 
     /// The weights are known even if the config, which comes with its path, is of no use.
@@ -141,23 +137,32 @@ impl Model {
         is_gguf: bool,
         config: Option<(&Path, Config)>,
     ) -> Result<Self, Error> {
-        let shape = match config.as_ref().map(|(path, config)| (path, checked_shape(config))) {
+        let mut guess = None;
+        let shape = match config.as_ref().map(|(path, config)| ((path, config), checked_shape(config))) {
             None => Err("there is no config.json beside the weights".to_owned()),
+            // A config that is made from metadata has keys that the family does not need.
+            Some(((_, config), Ok(shape))) if is_gguf => Ok(Shape { doubt: gguf::doubt(config), ..shape }),
             Some((_, Ok(shape))) => Ok(shape),
-            Some((_, Err(Problem::UnknownArchitecture(name)))) => {
+            Some(((_, config), Err(Problem::UnknownArchitecture(name)))) => {
+                guess = families::guess(config, &name)
+                    .filter(|shape| tensors::parameters(shape) <= MAX_PARAMETERS);
                 Err(format!("the architecture {name:?} is not known"))
             }
             Some((_, Err(problem))) if is_gguf => {
                 Err(format!("in the metadata, taken as a config, {problem}"))
             }
-            Some((path, Err(problem))) => return Err(problem.at(path)),
+            Some(((path, _), Err(problem))) => return Err(problem.at(path)),
         };
         let stored = Stored::new(&header.tensors, files, is_gguf, shape.as_ref().ok());
         if let Some(parameters) = stored.parameters.filter(|parameters| *parameters > MAX_PARAMETERS) {
             return Err(absurd(parameters).at(path));
         }
         let mut notes = stored.notes(shape.as_ref().ok());
-        notes.extend(shape.as_ref().err().map(|why| format!("Only the weights are known, since {why}.")));
+        let shape = shape.or_else(|why| guess.ok_or(why));
+        notes.extend(match &shape {
+            Ok(shape) => doubt_note(shape),
+            Err(why) => Some(format!("Only the weights are known, since {why}.")),
+        });
         notes.extend(
             header
                 .is_alone
@@ -165,6 +170,16 @@ impl Model {
         );
         let config = config.map(|(_, config)| config).unwrap_or_default();
         Ok(Self { path: path.to_owned(), shape: shape.ok(), stored: Some(stored), config, notes })
+    }
+
+    /// The config has something that is not understood.
+    pub(crate) fn is_doubted(&self) -> bool {
+        self.shape.as_ref().is_some_and(|shape| shape.doubt.is_some())
+    }
+
+    /// Unless it is only a guess.
+    fn known_shape(&self) -> Option<&Shape> {
+        self.shape.as_ref().filter(|shape| !shape.family.is_empty())
     }
 
     pub(crate) fn max_positions(&self) -> Option<u64> {
@@ -184,7 +199,7 @@ impl Model {
             shape.map(|shape| tensors::of(shape).iter().map(|tensor| tensor.count).sum::<Count>() as u64);
         let blocks = |component| match component {
             Component::Weights => self.stored.as_ref().map(|stored| stored.loaded_tensors).or(tensors),
-            Component::Kv => shape.map(|shape| 2 * shape.layers as u64),
+            Component::Kv => shape.map(|shape| 2 * shape.cached_layers as u64),
             _ => None,
         };
         let part = |(component, figure): (Component, Option<Figure>)| {
@@ -199,7 +214,7 @@ impl Model {
             total: None,
             kv_bytes_per_token: estimate
                 .kv_bytes_per_token
-                .filter(|_| shape.is_some_and(|shape| shape.window.is_none())),
+                .filter(|bytes| bytes.0 > 0 && shape.is_some_and(grows_evenly)),
             is_from_model: true,
         }
     }
@@ -216,7 +231,7 @@ impl Model {
                     "its weights are quantised already: leave out --quant, or give config.json",
                 ));
             }
-            (Some(_), _) if self.shape.is_none() => {
+            (Some(_), _) if self.known_shape().is_none() => {
                 return Err(Problem::CannotConvert("--quant needs the config.json of a known architecture"));
             }
             (Some(chosen), _) => Some(chosen.clone()),
@@ -241,7 +256,7 @@ impl Model {
             tokens: workload.tokens.unwrap_or(self.max_positions().unwrap_or(u64::MAX).min(DEFAULT_TOKENS)),
             dtype,
             dtype_origin,
-            kv_dtype: workload.kv_dtype.unwrap_or(dtype),
+            kv_dtype: workload.kv_dtype.or(Quantisation::of_kv_cache(&self.config)).unwrap_or(dtype),
             quantisation,
         })
     }
@@ -266,9 +281,11 @@ impl Model {
         let figure = |bytes, certainty| Figure { bytes: saturated(bytes), certainty };
         let prefill = shape.map(|shape| Prefill::new(shape, workload, tokens.into(), dtype));
         let peak = prefill.as_ref().map(Prefill::peak);
-        let by_config = shape.filter(|shape| !shape.has_unknown_tower).map(tensors::parameters);
+        let by_config =
+            shape.filter(|shape| !shape.has_unknown_tower && !self.is_doubted()).map(tensors::parameters);
+        let kv_certainty = if self.is_doubted() { Certainty::Approximate } else { Certainty::Exact };
         let estimate = Estimate {
-            family: shape.map(|shape| shape.family),
+            family: self.known_shape().map(|shape| shape.family),
             parameters: self
                 .stored
                 .as_ref()
@@ -281,10 +298,10 @@ impl Model {
             kv_dtype,
             weights: self.weights(settled),
             stored_bytes: self.stored.as_ref().map(|stored| saturated(stored.file_bytes)),
-            kv: shape
-                .map(|shape| figure(kv::bytes(shape, workload, tokens.into(), kv_dtype), Certainty::Exact)),
-            kv_bytes_per_token: shape
-                .map(|shape| saturated(shape.layers * kv::bytes_per_layer(shape, workload, kv_dtype))),
+            kv: shape.map(|shape| {
+                figure(kv::bytes(shape, workload, tokens.into(), kv_dtype, dtype), kv_certainty)
+            }),
+            kv_bytes_per_token: shape.map(|shape| saturated(kv::bytes_per_token(shape, workload, kv_dtype))),
             activations: peak.map(|(_, bytes)| figure(bytes, Certainty::Approximate)),
             buffers: prefill.map(|prefill| figure(prefill.buffers(), Certainty::Approximate)),
             context: Figure {
@@ -311,23 +328,27 @@ impl Model {
             let found =
                 settled.stored().filter(|stored| !stored.is_gguf).and_then(|stored| stored.parameters);
             let is_partial = found
-                .zip(self.shape.as_ref())
+                .zip(self.known_shape())
                 .is_some_and(|(found, shape)| found < tensors::parameters(shape));
             return Figure {
                 bytes: saturated(bytes),
                 certainty: if is_partial { Certainty::AtLeast } else { certainty },
             };
         };
-        let size = |tensor: &tensors::Tensor| {
+        let size = |tensor: &Tensor| {
             let whole = match &settled.quantisation {
                 Some(quantisation) => quantisation.bytes(tensor, settled.dtype),
                 None => settled.dtype.bytes(tensor.values()),
             };
-            tensor.share(whole, shape, gpus)
+            tensor.split.share(whole, gpus)
         };
         Figure {
             bytes: saturated(tensors::of(shape).iter().map(size).sum()),
-            certainty: if shape.has_unknown_tower { Certainty::AtLeast } else { certainty },
+            certainty: match shape {
+                Shape { has_unknown_tower: true, .. } => Certainty::AtLeast,
+                Shape { doubt: Some(_), .. } => Certainty::Approximate,
+                _ => certainty,
+            },
         }
     }
 }
@@ -357,6 +378,19 @@ impl Figure {
     fn plus(self, other: Self) -> Self {
         Self { bytes: self.bytes + other.bytes, certainty: self.certainty.max(other.certainty) }
     }
+}
+
+fn doubt_note(shape: &Shape) -> Option<String> {
+    let doubt = shape.doubt.as_ref()?;
+    Some(format!(
+        "{doubt} `vramtrace plan` predicts the peak of any model from a recording of small requests."
+    ))
+}
+
+/// Whether the cache is in proportion to the tokens.
+fn grows_evenly(shape: &Shape) -> bool {
+    shape.state.layers == 0
+        && kv::caches(shape, &Workload::default()).iter().all(|cache| cache.length == Length::EveryToken)
 }
 
 fn checked_shape(config: &Config) -> Result<Shape, Problem> {

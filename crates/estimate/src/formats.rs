@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::Count;
 
 /// The name, the values in a block, its bytes, and the code in a GGUF file.
-const FORMATS: [(&str, u16, u16, Option<u32>); 35] = [
+const FORMATS: [(&str, u16, u16, Option<u32>); 36] = [
     ("f32", 1, 4, Some(0)),
     ("f16", 1, 2, Some(1)),
     ("bf16", 1, 2, Some(30)),
@@ -21,7 +21,7 @@ const FORMATS: [(&str, u16, u16, Option<u32>); 35] = [
     ("q5_0", 32, 22, Some(6)),
     ("q5_1", 32, 24, Some(7)),
     ("q8_0", 32, 34, Some(8)),
-    ("q8_1", 32, 40, Some(9)),
+    ("q8_1", 32, 36, Some(9)),
     ("q2_k", 256, 84, Some(10)),
     ("q3_k", 256, 110, Some(11)),
     ("q4_k", 256, 144, Some(12)),
@@ -42,6 +42,7 @@ const FORMATS: [(&str, u16, u16, Option<u32>); 35] = [
     ("mxfp4", 32, 17, Some(39)),
     ("nvfp4", 64, 36, Some(40)),
     ("q1_0", 128, 18, Some(41)),
+    ("q2_0", 64, 18, Some(42)),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +51,7 @@ pub struct Format(usize);
 impl Format {
     pub const F32: Self = Self(0);
     pub const F16: Self = Self(1);
+    pub(crate) const FP8: Self = Self(4);
     pub(crate) const Q6_K: Self = Self(19);
 
     pub(crate) fn from_gguf_code(code: u32) -> Option<Self> {

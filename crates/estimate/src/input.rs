@@ -13,6 +13,8 @@ use crate::{Error, Expectation, Model, Problem, own, text};
 use vramtrace_text::words::excerpt;
 
 const CONFIG: &str = "config.json";
+/// Quantisers that leave the config as it was describe their work in one of these, beside it.
+const QUANTISERS_FILES: [&str; 3] = ["hf_quant_config.json", "quantize_config.json", "quant_config.json"];
 const INDEX: &str = "model.safetensors.index.json";
 const USUAL_WEIGHTS: &str = "model.safetensors";
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -71,12 +73,28 @@ fn keys_in(path: &Path) -> Result<Map<String, Value>, Error> {
     keys.map_err(|problem| problem.at(path))
 }
 
+/// With what a quantiser left beside it. Beside `NAME_config.json`, that starts with `NAME_` too.
+fn config_of(path: &Path, mut keys: Map<String, Value>) -> Result<Config, Error> {
+    let start = path.file_name().and_then(|name| name.to_str()?.strip_suffix(CONFIG));
+    let mut beside = start
+        .into_iter()
+        .flat_map(|start| QUANTISERS_FILES.map(|name| path.with_file_name(format!("{start}{name}"))));
+    if keys.get("quantization_config").is_none_or(Value::is_null)
+        && let Some(file) = beside.find(|file| file.exists())
+    {
+        let mut found = keys_in(&file)?;
+        let quantisation = found.remove("quantization").filter(Value::is_object).unwrap_or(found.into());
+        keys.insert("quantization_config".to_owned(), quantisation);
+    }
+    Ok(Config::new(keys, String::new()))
+}
+
 fn text_file(path: &Path) -> Result<Input, Error> {
     let keys = keys_in(path)?;
     let model = if keys.contains_key("weight_map") {
         weights(path, &indexed(path, &keys)?)?
     } else if CONFIG_KEYS.iter().any(|key| keys.contains_key(*key)) || path.ends_with(CONFIG) {
-        Model::from_config(path, &Config::new(keys, String::new()))?
+        Model::from_config(path, &config_of(path, keys)?)?
     } else {
         return own::expectation(&keys).map(Input::Own).map_err(|problem| problem.at(path));
     };
@@ -107,7 +125,7 @@ fn folder(path: &Path) -> Result<Model, Error> {
         !config.exists() || !set.iter().all(|file| matches!(kind_of(file), Err(Problem::LfsPointer)))
     });
     match &*Vec::from_iter(sets) {
-        [] if config.exists() => Model::from_config(&config, &Config::new(keys_in(&config)?, String::new())),
+        [] if config.exists() => Model::from_config(&config, &config_of(&config, keys_in(&config)?)?),
         [] => Err(Problem::NoModel.at(path)),
         [only] => weights(path, only),
         several => {
@@ -172,7 +190,7 @@ fn weights(path: &Path, files: &[PathBuf]) -> Result<Model, Error> {
     let beside = files[0].with_file_name(CONFIG);
     let config = match &metadata {
         Some(metadata) => Some((path, gguf::config(metadata, &all.tensors))),
-        None if beside.exists() => Some((&*beside, Config::new(keys_in(&beside)?, String::new()))),
+        None if beside.exists() => Some((&*beside, config_of(&beside, keys_in(&beside)?)?)),
         None => None,
     };
     Model::from_headers(path, &all, files.len(), metadata.is_some(), config)

@@ -19,6 +19,7 @@ mod own;
 mod quantisation;
 mod shape;
 mod stored;
+mod tensor;
 mod tensors;
 pub mod text;
 

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use crate::config::Config;
-use crate::tensors::{Role, Tensor};
+use crate::tensor::{Role, Tensor};
 use crate::{Count, Format, Problem};
 use vramtrace_text::words::excerpt;
 
@@ -46,17 +48,32 @@ impl Scheme {
 
 impl Quantisation {
     pub(crate) fn of(outer: &Config) -> Result<Option<Self>, Problem> {
-        let nested = || outer.section("text_config")?.section("quantization_config");
-        let Some(config) = outer.section("quantization_config").or_else(nested) else { return Ok(None) };
-        let method = config.text("quant_method").ok_or_else(|| config.missing("quant_method"))?;
+        let Some(config) = section_of(outer) else {
+            let is_sign =
+                |(key, value): &(&str, &Value)| key.contains("quant") && !value.is_null() && **value != false;
+            return match outer.entries().find(is_sign) {
+                Some((key, _)) => Err(Problem::UnknownQuantisation(excerpt(key))),
+                None => Ok(None),
+            };
+        };
+        let method = method_of(&config).ok_or_else(|| config.missing("quant_method"))?;
         let unknown = || Problem::UnknownQuantisation(excerpt(method));
         let bits = |config: &Config, key| match config.size(key)? {
             bits @ ..=16 => Ok(bits),
             bits => Err(config.bad(key, bits, "at most 16")),
         };
         let scheme = match &*method.to_lowercase() {
-            "gptq" | "awq" => Scheme::integers(bits(&config, "bits")?, group(&config, "weight_block_size")?),
-            "fp8" => {
+            "gptq" | "awq" => {
+                let config =
+                    config.clone().completed(&[("bits", "w_bit"), ("group_size", "q_group_size")], &[]);
+                Scheme::integers(bits(&config, "bits")?, group(&config, "weight_block_size")?)
+            }
+            "w4a16_awq" | "w4a8_awq" => {
+                Scheme::Scaled { bits: 4, group: Some(USUAL_GROUP), scale_bits: F32_BITS }
+            }
+            "nvfp4" => Scheme::Scaled { bits: 4, group: Some(16), scale_bits: 8 },
+            "mxfp4" => Scheme::Scaled { bits: 4, group: Some(32), scale_bits: 8 },
+            "fp8" | "fbgemm_fp8" | "fp8_per_channel_per_token" => {
                 Scheme::Scaled { bits: 8, group: group(&config, "weight_block_size")?, scale_bits: F32_BITS }
             }
             "bitsandbytes" if config.flag("load_in_8bit")? == Some(true) => Scheme::bytes_with_row_scales(),
@@ -70,21 +87,38 @@ impl Quantisation {
                 let [only] = &*groups else { return Err(unknown()) };
                 let weights = only.section("weights").ok_or_else(|| only.missing("weights"))?;
                 let group = group(&weights, "block_structure")?;
-                Scheme::Scaled { bits: bits(&weights, "num_bits")?, group, scale_bits: F16_BITS }
+                let bits = bits(&weights, "num_bits")?;
+                let is_fp4 = bits == 4 && weights.text("type") == Some("float");
+                Scheme::Scaled { bits, group, scale_bits: if is_fp4 { 8 } else { F16_BITS } }
             }
             _ => return Err(unknown()),
         };
         let mut exempt = Vec::new();
-        for key in ["modules_to_not_convert", "llm_int8_skip_modules", "ignore"] {
+        for key in
+            ["modules_to_not_convert", "llm_int8_skip_modules", "ignore", "ignored_layers", "exclude_modules"]
+        {
             exempt.extend(config.list(key)?.iter().filter_map(|name| Some(name.as_str()?.to_owned())));
         }
         Ok(Some(Self { name: method.to_lowercase(), scheme, exempt }))
     }
 
+    /// The type of the KV cache, if the quantiser chose one.
+    pub(crate) fn of_kv_cache(outer: &Config) -> Option<Format> {
+        let config = section_of(outer)?;
+        let is_named = ["kv_cache_quant_algo", "kv_cache_scheme"]
+            .iter()
+            .filter_map(|key| config.text(key))
+            .any(|name| name.eq_ignore_ascii_case("fp8"));
+        let has_8_bits = config
+            .section("kv_cache_scheme")
+            .is_some_and(|scheme| scheme.get("num_bits").is_some_and(|bits| bits == 8));
+        (is_named || has_8_bits).then_some(Format::FP8)
+    }
+
     pub(crate) fn bytes(&self, tensor: &Tensor, dtype: Format) -> Count {
         let values = tensor.values();
         match (self.scheme, tensor.role) {
-            (Scheme::Blocks { .. }, Role::Other) => Format::F32.bytes(values),
+            (Scheme::Blocks { .. }, Role::Other | Role::Buffer) => Format::F32.bytes(values),
             (Scheme::Blocks { format, is_mix }, role) => {
                 let finer = match role {
                     Role::Head { .. } if is_mix => values,
@@ -93,24 +127,51 @@ impl Quantisation {
                 };
                 format.bytes(values - finer) + Format::Q6_K.bytes(finer)
             }
-            (Scheme::Scaled { bits, group, scale_bits }, Role::Projection(module))
-                if !self.exempts(module) =>
-            {
-                (values * bits + values.div_ceil(group.unwrap_or(tensor.columns)) * scale_bits).div_ceil(8)
+            (Scheme::Scaled { bits, group, scale_bits }, Role::Projection(module)) => {
+                let kept = self.exempted(module).min(tensor.count) * tensor.rows * tensor.columns;
+                let scales = (values - kept).div_ceil(group.unwrap_or(tensor.columns));
+                ((values - kept) * bits + scales * scale_bits).div_ceil(8) + dtype.bytes(kept)
             }
             (Scheme::Scaled { .. }, _) => dtype.bytes(values),
         }
     }
 
-    /// A name with a layer's number in it is for that layer alone, and is passed over.
-    fn exempts(&self, module: &str) -> bool {
-        let parent =
-            if ["gate_proj", "up_proj", "down_proj"].contains(&module) { "mlp" } else { "self_attn" };
-        let general = self.exempt.iter().filter(|name| !name.contains(|c: char| c.is_ascii_digit()));
-        general
+    /// How many such modules keep their type. A name with a number in it is for one layer alone.
+    fn exempted(&self, module: &str) -> Count {
+        let parents: &[&str] = match module {
+            "gate_proj" | "up_proj" | "down_proj" => &["mlp", "feed_forward"],
+            "in_proj" | "out_proj" => &["linear_attn"],
+            _ => &["self_attn"],
+        };
+        let names = self
+            .exempt
+            .iter()
+            .filter(|name| !["vis", "shared_expert"].iter().any(|other| name.contains(other)));
+        names
             .map(|name| name.trim_end_matches(['.', '*', '$']))
-            .any(|name| name.ends_with(module) || name.ends_with(parent))
+            .filter(|name| name.ends_with(module) || parents.iter().any(|parent| name.ends_with(parent)))
+            .map(|name| if name.contains(|c: char| c.is_ascii_digit()) { 1 } else { Count::MAX })
+            .fold(0, Count::saturating_add)
     }
+}
+
+fn section_of(outer: &Config) -> Option<Config> {
+    let mut configs = [Some(outer.clone()), outer.section("text_config")].into_iter().flatten();
+    configs.find_map(|config| {
+        ["quantization_config", "compression_config"].iter().find_map(|key| config.section(key))
+    })
+}
+
+/// NVIDIA's quantiser names an algorithm. Others leave the method to be told from their keys.
+fn method_of(config: &Config) -> Option<&str> {
+    let telling = [
+        ("config_groups", "compressed-tensors"),
+        ("load_in_4bit", "bitsandbytes"),
+        ("w_bit", "awq"),
+        ("desc_act", "gptq"),
+    ];
+    let told = || telling.into_iter().find(|(key, _)| config.get(key).is_some()).map(|(_, method)| method);
+    config.text("quant_algo").or(config.text("quant_method")).or_else(told)
 }
 
 /// How many values share a scale: a group, or the block that `block_key` gives the sides of.

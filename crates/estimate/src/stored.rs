@@ -11,8 +11,11 @@ use vramtrace_text::words::excerpt;
 
 /// The ends of the names of tensors that old checkpoints saved, and that engines make themselves.
 const BUFFERS: [&str; 5] = [".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".position_ids"];
-/// Parts of the names of a quantiser's scales and zero points, which are loaded and are no parameters.
-const SCALES: [&str; 11] = [
+/// Parts of the names of what is loaded and is no parameter, such as a quantiser's scales and zero points.
+const SCALES: [&str; 14] = [
+    "e_score_correction_bias",
+    ".layer_scalar",
+    ".std_bias",
     ".scales",
     "_scale",
     ".qzeros",
@@ -66,7 +69,9 @@ impl Stored {
             let all = stored.loaded.entry((tensor.kind.clone(), tensor.dimensions.len() > 1)).or_default();
             *all = (all.0 + tensor.values, all.1 + tensor.bytes);
             stored.loaded_tensors += 1;
-            if !SCALES.iter().any(|part| tensor.name.contains(part)) {
+            if !SCALES.iter().any(|part| tensor.name.contains(part))
+                || tensor.name.ends_with("per_expert_scale")
+            {
                 let is_packed =
                     !is_gguf && ["i32", "u32", "u8"].contains(&&*tensor.kind) && tensor.dimensions.len() > 1;
                 stored.parameters = stored.parameters.filter(|_| !is_packed).map(|sum| sum + tensor.values);

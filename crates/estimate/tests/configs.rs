@@ -4,7 +4,7 @@ mod support;
 
 use serde_json::{Value, json};
 use support::*;
-use vramtrace_estimate::{Attention, Certainty, Estimate, Input, Workload};
+use vramtrace_estimate::{Attention, Certainty, Estimate, Fit, Input, Verdict, Workload};
 
 const MIB: u64 = 1 << 20;
 
@@ -137,10 +137,72 @@ fn quantised_weights_are_approximate_and_leave_the_embeddings_alone() {
 
 #[test]
 fn a_tower_that_is_not_known_makes_the_weights_a_lower_bound() {
-    let llava = json!({"model_type": "llava", "text_config": llama_8b(json!({})), "vision_config": {"hidden_size": 1024}});
-    let estimate = with(&llava, tokens(1));
+    let idefics = json!({"model_type": "idefics3", "text_config": llama_8b(json!({})), "vision_config": {"hidden_size": 1024}});
+    let estimate = with(&idefics, tokens(1));
     assert_eq!((estimate.parameters, estimate.weights.certainty), (None, Certainty::AtLeast));
     assert_eq!((estimate.weights.bytes.0, estimate.kv.unwrap().bytes.0), (16_060_522_496, 131_072));
+}
+
+#[test]
+fn a_key_that_is_not_understood_is_named_and_nothing_is_exact() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = write(
+        folder.path(),
+        "config.json",
+        llama_8b(json!({"num_local_experts": 8, "attn_pdrop": 0.1})).to_string(),
+    );
+    let Ok(Input::Model(model)) = Input::open(&path) else { panic!("it is refused") };
+    let estimate = model.estimate(&tokens(1)).unwrap();
+    assert_eq!(
+        [estimate.weights, estimate.kv.unwrap()].map(|figure| figure.certainty),
+        [Certainty::Approximate; 2]
+    );
+    assert!(estimate.parameters.is_none() && estimate.notes[0].contains("sets num_local_experts, which"));
+    assert_eq!(Fit::new(&model, &tokens(1), &estimate, "h100".parse().unwrap()).verdict, Verdict::Unknown);
+}
+
+#[test]
+fn a_quantisers_own_file_is_read_however_it_was_saved() {
+    let nvidia = json!({"quantization": {"quant_algo": "FP8", "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}});
+    let estimate = |name, contents: String| {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), "config.json", llama_8b(json!({})).to_string());
+        write(folder.path(), name, contents);
+        estimate_of(folder.path(), &tokens(1))
+    };
+    let fp8 = estimate("hf_quant_config.json", nvidia.to_string()).unwrap();
+    assert_eq!((fp8.weights.bytes.0 / MIB, fp8.weights.certainty), (8665, Certainty::Approximate));
+    assert_eq!(fp8.kv.unwrap().bytes.0, 65_536);
+    assert_eq!(estimate("hf_quant_config.json", format!("\u{feff}{nvidia:#}\r\n")), Ok(fp8));
+    let awq = estimate("quant_config.json", json!({"w_bit": 4, "q_group_size": 128}).to_string());
+    assert_eq!(
+        awq.unwrap().weights,
+        with(&llama_8b(json!({})), Workload { quantisation: "awq".parse().ok(), ..tokens(1) }).weights
+    );
+    for (contents, cause) in [
+        ("{", "hf_quant_config.json: it is not valid JSON"),
+        (r#"{"quantization": {"quant_algo": "W3"}}"#, "\"W3\" is not known"),
+    ] {
+        assert!(
+            estimate("hf_quant_config.json", contents.to_owned()).unwrap_err().contains(cause),
+            "{cause}"
+        );
+    }
+}
+
+#[test]
+fn linear_layers_keep_a_state_and_encoders_nothing() {
+    let linear = json!({"linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
+        "linear_num_key_heads": 16, "linear_num_value_heads": 32});
+    let kv =
+        |config: &Value, length| with(config, Workload { batch: 2, ..tokens(length) }).kv.unwrap().bytes.0;
+    let qwen = config("qwen3_5_text", [32, 4096, 12288, 16, 4, 248_320], linear);
+    // 24 layers have 64 KiB of convolution and 2 MiB of state, and 8 have 4 KiB for each token.
+    assert_eq!([256, 512].map(|length| kv(&qwen, length)), [115 * MIB, 131 * MIB]);
+    assert_eq!(
+        kv(&config("bert", [12, 768, 3072, 12, 12, 30_522], json!({"max_position_embeddings": 512})), 512),
+        0
+    );
 }
 
 #[test]
@@ -174,12 +236,12 @@ fn a_bad_config_is_refused_by_name() {
         (json!({"num_key_value_heads": 5}), "a divisor of the 32 heads"),
         (json!({"hidden_size": 1 << 24, "intermediate_size": 1 << 24}), "parameters, which is absurd"),
         (json!({"model_type": "mamba"}), "\"mamba\" is not known. Give its weight files instead"),
-        (
-            json!({"architectures": ["LlamaForSequenceClassification"]}),
-            "\"LlamaForSequenceClassification\" is not known",
-        ),
+        (json!({"architectures": ["LlamaForRewardModel"]}), "\"LlamaForRewardModel\" is not known"),
+        (json!({"quantization": {"bits": 4}}), "the quantisation \"quantization\" is not known"),
+        (json!({"model_type": "nemotron_h", "hybrid_override_pattern": "M*"}), "for each of 32 layers"),
+        (json!({"model_type": "olmo3", "layer_types": ["full_attention"]}), "1 long, but must be 32 long"),
         (json!({"quantization_config": {"quant_method": "aqlm"}}), "the quantisation \"aqlm\" is not known"),
-        (json!({"text_config": {"model_type": "llama"}}), "the key text_config.hidden_size is missing"),
+        (json!({"text_config": {"model_type": "olmo2"}}), "the key text_config.hidden_size is missing"),
     ] {
         let error = from_bytes(llama_8b(change).to_string(), &Workload::default()).unwrap_err();
         assert!(error.contains("config.json: ") && error.contains(message), "{error}");

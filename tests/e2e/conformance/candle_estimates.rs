@@ -1,4 +1,4 @@
-//! Estimates beside what candle's Llama requests on the simulator.
+//! Estimates beside what candle's Llama and BERT request on the simulator.
 
 use serde_json::json;
 
@@ -47,6 +47,30 @@ fn weights_kv_and_the_peak_are_as_estimated() {
                 "{gpu:#}"
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "needs candle: the conformance suite runs it"]
+fn berts_peak_is_as_estimated() {
+    let lab = Lab::new();
+    let config = json!({"architectures": ["BertModel"], "num_hidden_layers": 12, "hidden_size": 768, "intermediate_size": 3072,
+        "num_attention_heads": 12, "vocab_size": 30_522, "max_position_embeddings": 8192});
+    lab.write("config.json", config.to_string());
+    for (batch, tokens) in [(1, 512), (32, 128), (8, 2048), (256, 16)] {
+        lab.sh(&format!(
+            "vramtrace simulate -- '{}/sizes' bert {batch}x{tokens}",
+            installed("VRAMTRACE_CANDLE_DIR")
+        ))
+        .succeeded();
+        let measured = lab.report("run.vram")["devices"][0]["peak_bytes"].as_u64().unwrap();
+        let estimate = lab.json(&format!("estimate config.json --batch {batch} --tokens {tokens}"));
+        let estimated = estimate["requested_bytes"].as_u64().unwrap();
+        println!("{batch} x {tokens}: {estimated} for {measured}");
+        assert!(
+            estimated.abs_diff(measured) <= measured / 100,
+            "{batch} x {tokens}: {estimated} for {measured}"
+        );
     }
 }
 

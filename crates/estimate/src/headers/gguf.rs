@@ -5,7 +5,7 @@ use std::io::{BufReader, Read, Seek};
 
 use serde_json::Value;
 
-pub use super::gguf_config::config;
+pub use super::gguf_config::{config, doubt};
 use super::{Header, StoredTensor, bad_tensor, end_of, values_in};
 use crate::{Count, Format, Problem};
 use vramtrace_text::words::excerpt;

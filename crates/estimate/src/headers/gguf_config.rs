@@ -1,6 +1,7 @@
 //! A GGUF file's metadata as the config that it was converted from.
 
 use serde_json::{Map, Value};
+use vramtrace_text::words::excerpt;
 
 use super::StoredTensor;
 use super::gguf::Metadata;
@@ -30,6 +31,33 @@ const KEYS: [(&str, &str); 21] = [
     ("n_shared_experts", "expert_shared_count"),
     ("first_k_dense_replace", "leading_dense_block_count"),
 ];
+
+/// The architectures whose shapes need no more than `KEYS`, as `model_type` has them.
+const COMPLETE: [&str; 14] = [
+    "llama",
+    "mixtral",
+    "mistral",
+    "qwen2",
+    "qwen2moe",
+    "qwen3",
+    "qwen3moe",
+    "gemma",
+    "gemma2",
+    "gemma3",
+    "phi3",
+    "deepseek",
+    "deepseek2",
+    "gpt2",
+];
+
+/// A sentence, if the metadata may say more about the shapes than `config` has.
+pub fn doubt(config: &Config) -> Option<String> {
+    let architecture = config.text("model_type").filter(|name| !COMPLETE.contains(name))?;
+    Some(format!(
+        "Only the usual keys of the metadata are read, and {:?} may have others.",
+        excerpt(architecture)
+    ))
+}
 
 pub fn config(metadata: &Metadata, tensors: &[StoredTensor]) -> Config {
     let architecture = metadata.get("general.architecture").and_then(Value::as_str);

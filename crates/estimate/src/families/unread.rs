@@ -1,0 +1,89 @@
+//! Keys that may change a model's tensors, and that its family did not read.
+
+use serde_json::Value;
+use vramtrace_text::words::excerpt;
+
+use crate::config::Config;
+
+/// A key that has one of these in its name may change a tensor...
+const SHAPING: [&str; 19] = [
+    "size",
+    "dim",
+    "head",
+    "layer",
+    "expert",
+    "moe",
+    "rank",
+    "bias",
+    "norm",
+    "window",
+    "attn",
+    "attention",
+    "mlp",
+    "gate",
+    "embed",
+    "share",
+    "kv",
+    "ffn",
+    "tower",
+];
+/// ...unless it also has one of these, which are about the arithmetic, training or generation.
+const HARMLESS: [&str; 27] = [
+    "eps",
+    "drop",
+    "rope",
+    "rotary",
+    "_act",
+    "scal",
+    "coef",
+    "softcap",
+    "prob",
+    "implementation",
+    "output_attentions",
+    "chunk_size_feed",
+    "ngram",
+    "ep_size",
+    "temperature",
+    "mtp",
+    "nextn",
+    "upcast",
+    "dtype",
+    "token_",
+    "flash",
+    "bidirectional",
+    "multiplier",
+    "_fp32",
+    "prenorm",
+    "loss",
+    "overlap",
+];
+const KEYS_SHOWN: usize = 5;
+
+/// A sentence that names them, if there are any. The family knows that `ignored` change nothing.
+pub fn doubt(config: &Config, ignored: &[&str]) -> Option<String> {
+    let has_any = |key: &str, words: &[&str]| words.iter().any(|word| key.contains(word));
+    let keys: Vec<_> = config
+        .entries()
+        .filter(|(key, value)| has_any(key, &SHAPING) && !has_any(key, &HARMLESS) && !is_off(value))
+        .filter(|(key, _)| !config.was_asked_for(key) && !ignored.contains(key))
+        .map(|(key, _)| excerpt(key))
+        .take(KEYS_SHOWN)
+        .collect();
+    (!keys.is_empty()).then(|| {
+        format!(
+            "The config sets {}, which may change the model's tensors and is not understood.",
+            keys.join(", ")
+        )
+    })
+}
+
+fn is_off(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Bool(true) => false,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => ["", "none", "absolute", "full_attention"].contains(&text.as_str()),
+        Value::Array(list) => list.iter().all(is_off),
+        Value::Object(keys) => keys.is_empty(),
+    }
+}
