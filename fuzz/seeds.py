@@ -58,4 +58,14 @@ gguf += b"".join(text(f"llama.{key}") + struct.pack("<II", 4, size) for key, siz
 gguf += text("token_embd.weight") + struct.pack("<IQQIQ", 2, 32, 1, 8, 0) + bytes(96)
 config = {"model_type": "mixtral", "num_hidden_layers": 2, "hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2,
           "num_key_value_heads": 1, "vocab_size": 9, "num_local_experts": 2, "num_experts_per_tok": 1, "sliding_window": 4}
-seed("weights", struct.pack("<Q", len(tensors)) + tensors + bytes(128), gguf, json.dumps(config))
+more = {"head_dim": 4, "layer_types": ["sliding_attention", "full_attention"], "moe_intermediate_size": 4, "q_lora_rank": 2,
+        "kv_lora_rank": 2, "qk_rope_head_dim": 2, "qk_nope_head_dim": 2, "v_head_dim": 2, "index_n_heads": 1,
+        "index_head_dim": 2, "num_experts": 2, "num_kv_shared_layers": 1, "max_position_embeddings": 8,
+        "cross_attention_layers": [1], "vision_config": {"image_size": 28, "patch_size": 14}, "encoder_layers": 1,
+        "encoder_attention_heads": 1, "encoder_ffn_dim": 8, "max_source_positions": 8, "num_mel_bins": 2,
+        "linear_key_head_dim": 2, "linear_value_head_dim": 2, "linear_num_key_heads": 1, "linear_num_value_heads": 1,
+        "linear_conv_kernel_dim": 4, "mamba_num_heads": 1, "mamba_head_dim": 2, "ssm_state_size": 2, "conv_kernel": 4,
+        "n_groups": 1, "hybrid_override_pattern": "M*", "quantization_config": {"quant_algo": "NVFP4", "ignore": ["0.mlp"]}}
+families = "gemma3 gemma4 llama4 mllama gpt_oss glm_moe_dsa qwen2_vl qwen3_vl qwen3_5 nemotron_h minimax bert modernbert t5 whisper"
+others = [config | more | {"model_type": family} | kinds for family in families.split() for kinds in [{}, {"layer_types": []}]]
+seed("weights", struct.pack("<Q", len(tensors)) + tensors + bytes(128), gguf, *map(json.dumps, [config, *others]))

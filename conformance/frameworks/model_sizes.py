@@ -13,8 +13,8 @@ import transformers
 
 TOKENS = 7
 BERT_HEADS = ["Model", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]
-DECODERS = """Llama Mistral Ministral Ministral3 Mixtral Qwen2 Qwen2Moe Qwen3 Qwen3Moe Qwen3Next Qwen3_5 Qwen3_5Moe Gemma
-Gemma2 Gemma3 Gemma4 Llama4 GptOss Glm4Moe GlmMoeDsa Olmo2 Olmo3 MiniMax MiniMaxM2 NemotronH Phi3 DeepseekV2 DeepseekV3
+DECODERS = """Llama Mistral Ministral3 Mixtral Qwen2 Qwen2Moe Qwen3 Qwen3Moe Qwen3Next Qwen3_5 Qwen3_5Moe Gemma
+Gemma2 Gemma3 Gemma4 Llama4 GptOss Glm4Moe GlmMoeDsa Olmo2 Olmo3 MiniMax MiniMaxM2 NemotronH Phi3 DeepseekV3
 DeepseekV32"""
 COMPOSITES = "Qwen2VL Qwen2_5_VL Qwen3VL Qwen3VLMoe Qwen3_5 Qwen3_5Moe Gemma3 Llama4 Mllama Llava Mistral3 T5 Whisper"
 # Each class with its default config, and then with keys that take other paths.
@@ -23,6 +23,8 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     *[(f"{family}ForConditionalGeneration", {}) for family in COMPOSITES.split()],
     *[(family + head, {}) for family in ["Bert", "Roberta", "XLMRoberta", "ModernBert"] for head in BERT_HEADS],
     *[(name, {}) for name in ["GPT2LMHeadModel", "MistralModel", "T5EncoderModel", "Qwen2ForTokenClassification"]],
+    ("MinistralForCausalLM", {"head_dim": 128}),
+    ("DeepseekV2ForCausalLM", {"num_experts_per_tok": 6}),
     ("Qwen3ForSequenceClassification", {"num_labels": 5}),
     ("Gemma4ForConditionalGeneration", {"vision_config": {}}),
     ("Gemma4ForCausalLM", {"num_kv_shared_layers": 12, "use_double_wide_mlp": True}),
@@ -58,6 +60,9 @@ def cached_values(name: str, config: Any) -> int:
                 # Routing depends on values, which the meta device does not have.
                 if path.endswith("experts"):
                     module.forward = lambda states, *_, **__: states
+            if name == "Gemma4ForConditionalGeneration":
+                # Its masks depend on values too.
+                model = model.get_decoder()
             cache = model(torch.zeros(1, TOKENS, dtype=torch.long), use_cache=True).past_key_values
     return sum(tensor.numel() for tensor in tensors_in(cache) if tensor.is_floating_point() and tensor.dim() > 1)
 

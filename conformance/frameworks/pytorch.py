@@ -214,6 +214,23 @@ def llama(tokens, source=None):
     write_truth()
 
 
+def prefill(folder: str, tokens: str) -> None:
+    """One prompt through the model of a config, with fused attention."""
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(folder)
+    with torch.device("cuda"):
+        model = transformers.AutoModelForCausalLM.from_config(config, torch_dtype=torch.bfloat16, attn_implementation="sdpa")
+    if hasattr(config, "num_local_experts"):
+        # The simulator runs no router, so each expert is given an even share of the tokens.
+        share = int(tokens) * config.num_experts_per_tok // config.num_local_experts
+        torch.where = lambda _mask: torch.zeros(2, share, dtype=torch.long, device="cuda").unbind()
+    torch.cuda.reset_peak_memory_stats()
+    with torch.inference_mode():
+        model(torch.zeros(1, int(tokens), dtype=torch.long, device="cuda"), num_logits_to_keep=1)
+    write_truth()
+
+
 def report_and_keep(_tensors):
     """Ends without Python's own clean-up, so that the recording ends with these tensors live."""
     write_truth()

@@ -180,6 +180,8 @@ impl Shape {
         let head_size = match config.optional_size("head_dim")? {
             Some(size) => size,
             None if hidden.is_multiple_of(heads) || config.get("kv_lora_rank").is_some() => hidden / heads,
+            // transformers rounds down, and a config that it saved has no key left out by mistake.
+            None if hidden > heads && config.get("transformers_version").is_some() => hidden / heads,
             None => {
                 return Err(config.bad("hidden_size", hidden, format!("a multiple of the {heads} heads")));
             }

@@ -141,6 +141,20 @@ fn without_a_known_config_only_the_weights_are_known() {
 }
 
 #[test]
+fn an_unknown_decoder_with_the_usual_keys_is_approximate() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), "model.safetensors", safetensors(&[("w", "F32", &[16, 128])]));
+    write(folder.path(), "config.json", config("new", [2, 128, 512, 4, 2, 16], json!({})).to_string());
+    let estimate = estimate_of(folder.path(), &Workload { tokens: Some(10), ..Workload::default() }).unwrap();
+    let kv = estimate.kv.unwrap();
+    assert_eq!((estimate.family, estimate.weights.certainty), (None, Certainty::Exact));
+    assert_eq!((kv.bytes.0, kv.certainty), (10 * 2 * 2 * 64 * 4, Certainty::Approximate));
+    assert!(
+        estimate.notes[0].contains("\"new\" is not known") && estimate.notes[0].contains("vramtrace plan")
+    );
+}
+
+#[test]
 fn gguf_gives_the_stored_sizes_and_the_kv_cache() {
     let estimate = read("model.gguf", &gguf()).unwrap();
     assert_eq!(

@@ -6,3 +6,4 @@ mod llama_cpp;
 mod onnxruntime;
 mod other_pytorches;
 mod tch;
+mod transformers;
