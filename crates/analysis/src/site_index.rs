@@ -29,9 +29,12 @@ pub struct Via {
     pub holding: Holding,
 }
 
+/// A stack's line, and the steps from there to the driver.
+type SiteAndSteps = (Arc<Site>, Vec<String>);
+
 pub struct SiteIndex<'a> {
     pub attribution: Attribution<'a>,
-    known: RefCell<HashMap<StackId, (Arc<Site>, Vec<String>)>>,
+    known: RefCell<HashMap<StackId, SiteAndSteps>>,
 }
 
 impl<'a> SiteIndex<'a> {

@@ -1,6 +1,7 @@
 //! A prediction, how far it can be trusted, or why there is none.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use vramtrace_estimate::{Card, Verdict};
 use vramtrace_format::Bytes;
@@ -123,12 +124,12 @@ pub enum Refusal {
     BadFit {
         names: Vec<String>,
         error: f64,
-        site: Site,
+        site: Arc<Site>,
         steps: Vec<String>,
     },
     /// A large block comes only at the largest sizes.
     NewPath {
-        site: Site,
+        site: Arc<Site>,
         steps: Vec<String>,
     },
     /// Events or calls are missing, or the program did not finish its work.

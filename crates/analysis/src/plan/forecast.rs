@@ -142,7 +142,7 @@ impl<'a> Fit<'a> {
     fn test(&mut self) -> Result<(), Refusal> {
         if let Some(path) = self.samples.last().and_then(|largest| self.model.unfitted(*largest)) {
             let (site, steps) = self.measurements.paths[path].clone();
-            return Err(Refusal::NewPath { site, steps });
+            return Err(Refusal::NewPath { site: site.into(), steps });
         }
         self.samples.iter().try_for_each(|sample| self.check(&self.model, *sample))?;
         for axis in 0..self.variables.len() {
@@ -204,7 +204,7 @@ impl<'a> Fit<'a> {
         Refusal::BadFit {
             names: self.variables.iter().map(|each| each.name.clone()).collect(),
             error,
-            site,
+            site: site.into(),
             steps,
         }
     }

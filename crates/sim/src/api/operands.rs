@@ -100,9 +100,8 @@ unsafe extern "C" fn cublasLtMatmulDescSetAttribute(
 ) -> u32 {
     if bytes == size_of::<Word>() && !value.is_null() {
         // SAFETY: The caller has said that the value is that large.
-        DESCRIBED.with_borrow_mut(|described| {
-            described.insert(attribute, vec![unsafe { value.read_unaligned() }])
-        });
+        let word = unsafe { value.read_unaligned() };
+        DESCRIBED.with_borrow_mut(|described| described.insert(attribute, vec![word]));
     }
     entry::call("cublasLtMatmulDescSetAttribute", || Ok(()))
 }
