@@ -1,6 +1,6 @@
 //! What the fuzz targets do with their input.
 
-use vramtrace_analysis::explore::{Explorer, Focus};
+use vramtrace_analysis::explore::{Explorer, Focus, Lens};
 use vramtrace_analysis::walk::Span;
 use vramtrace_analysis::{OwnershipRules, job};
 use vramtrace_export::{Export, Format, Profile};
@@ -16,7 +16,7 @@ pub fn analyse(file: &[u8], options: &LogOptions) {
     let Ok(exploration) = explorer.exploration() else { return };
     let (recording, report) = (&exploration.recording, &exploration.report);
     job::lanes(report, recording.duration, 8);
-    report.heaps().for_each(|memory| _ = exploration.holders(memory.place(), Focus::Peak));
+    report.heaps().for_each(|memory| _ = exploration.holders(memory.place(), Focus::Peak, Lens::Everything));
     let formats =
         [Format::PyTorch, Format::Pprof(Profile::Peak), Format::Perfetto, Format::Csv, Format::Json];
     let export = Export { recording, report, rules: &rules, span: Span::WHOLE, device: None, open: &open };
