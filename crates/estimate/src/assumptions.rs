@@ -84,7 +84,7 @@ impl Settled<'_> {
                 ),
                 remark(
                     |shape| shape.has_unknown_tower,
-                    " Its vision or audio tower is left out: the weight files would give it.",
+                    " Its vision or audio tower, or another part around the decoder, is left out: the weight files would give it.",
                 ),
             ]
             .concat();

@@ -14,7 +14,8 @@ use vramtrace_text::words::excerpt;
 
 const CONFIG: &str = "config.json";
 /// Quantisers that leave the config as it was describe their work in one of these, beside it.
-const QUANTISERS_FILES: [&str; 3] = ["hf_quant_config.json", "quantize_config.json", "quant_config.json"];
+const QUANTISERS_FILES: [&str; 4] =
+    ["hf_quant_config.json", "quantize_config.json", "quant_config.json", "quantization_config.json"];
 const INDEX: &str = "model.safetensors.index.json";
 const USUAL_WEIGHTS: &str = "model.safetensors";
 const LFS_POINTER: &[u8] = b"version https://git-lfs";

@@ -49,14 +49,16 @@ impl Scheme {
 impl Quantisation {
     pub(crate) fn of(outer: &Config) -> Result<Option<Self>, Problem> {
         let Some(config) = section_of(outer) else {
-            let is_sign =
-                |(key, value): &(&str, &Value)| key.contains("quant") && !value.is_null() && **value != false;
+            let is_sign = |(key, value): &(&str, &Value)| {
+                (key.contains("quant") || key.starts_with("load_in_")) && !value.is_null() && **value != false
+            };
             return match outer.entries().find(is_sign) {
                 Some((key, _)) => Err(Problem::UnknownQuantisation(excerpt(key))),
                 None => Ok(None),
             };
         };
-        let method = method_of(&config).ok_or_else(|| config.missing("quant_method"))?;
+        let method = method_of(&config)
+            .ok_or_else(|| Problem::UnknownQuantisation("quantization_config".to_owned()))?;
         let unknown = || Problem::UnknownQuantisation(excerpt(method));
         let bits = |config: &Config, key| match config.size(key)? {
             bits @ ..=16 => Ok(bits),
@@ -85,6 +87,10 @@ impl Quantisation {
                 let groups: Vec<_> =
                     config.section("config_groups").iter().flat_map(Config::sections).collect();
                 let [only] = &*groups else { return Err(unknown()) };
+                // Some modules alone, by a pattern.
+                if only.list("targets")?.iter().any(|target| target != "Linear") {
+                    return Err(unknown());
+                }
                 let weights = only.section("weights").ok_or_else(|| only.missing("weights"))?;
                 let group = group(&weights, "block_structure")?;
                 let bits = bits(&weights, "num_bits")?;
@@ -167,6 +173,7 @@ fn method_of(config: &Config) -> Option<&str> {
     let telling = [
         ("config_groups", "compressed-tensors"),
         ("load_in_4bit", "bitsandbytes"),
+        ("load_in_8bit", "bitsandbytes"),
         ("w_bit", "awq"),
         ("desc_act", "gptq"),
     ];

@@ -138,9 +138,11 @@ fn quantised_weights_are_approximate_and_leave_the_embeddings_alone() {
 #[test]
 fn a_tower_that_is_not_known_makes_the_weights_a_lower_bound() {
     let idefics = json!({"model_type": "idefics3", "text_config": llama_8b(json!({})), "vision_config": {"hidden_size": 1024}});
-    let estimate = with(&idefics, tokens(1));
-    assert_eq!((estimate.parameters, estimate.weights.certainty), (None, Certainty::AtLeast));
-    assert_eq!((estimate.weights.bytes.0, estimate.kv.unwrap().bytes.0), (16_060_522_496, 131_072));
+    let ultravox = json!({"model_type": "ultravox", "architectures": ["UltravoxModel"], "text_config": llama_8b(json!({}))});
+    for estimate in [idefics, ultravox].map(|config| with(&config, tokens(1))) {
+        assert_eq!((estimate.parameters, estimate.weights.certainty), (None, Certainty::AtLeast));
+        assert_eq!((estimate.weights.bytes.0, estimate.kv.unwrap().bytes.0), (16_060_522_496, 131_072));
+    }
 }
 
 #[test]
@@ -237,6 +239,7 @@ fn a_bad_config_is_refused_by_name() {
         (json!({"hidden_size": 1 << 24, "intermediate_size": 1 << 24}), "parameters, which is absurd"),
         (json!({"model_type": "mamba"}), "\"mamba\" is not known. Give its weight files instead"),
         (json!({"architectures": ["LlamaForRewardModel"]}), "\"LlamaForRewardModel\" is not known"),
+        (json!({"load_in_4bit": true}), "the quantisation \"load_in_4bit\" is not known"),
         (json!({"quantization": {"bits": 4}}), "the quantisation \"quantization\" is not known"),
         (json!({"model_type": "nemotron_h", "hybrid_override_pattern": "M*"}), "for each of 32 layers"),
         (json!({"model_type": "olmo3", "layer_types": ["full_attention"]}), "1 long, but must be 32 long"),

@@ -1,6 +1,6 @@
 //! Decides which frames are the user's own code.
 
-use vramtrace_format::{Location, Module};
+use vramtrace_format::{Frame, Location, Module};
 
 use crate::function_name::first_segment;
 use crate::{Catalog, ggml, pytorch};
@@ -84,15 +84,18 @@ pub struct Ownership<'a> {
 
 impl<'a> Ownership<'a> {
     pub fn new(catalog: &'a Catalog, rules: &'a OwnershipRules) -> Self {
-        let in_program = catalog
-            .frames()
-            .filter(|frame| catalog.module(frame.module).is_some_and(|module| module.is_program));
-        let main = in_program.flat_map(|frame| catalog.locations(frame)).find(|location| {
-            let function = location.function.as_deref().and_then(|function| function.split_once("::"));
-            function.is_some_and(|(_, rest)| rest == "main" || rest.starts_with("main::{"))
-        });
+        let main_at = |frame: Frame| {
+            catalog.module(frame.module).filter(|module| module.is_program)?;
+            catalog.locations(frame).iter().find(|location| {
+                let function = location.function.as_deref().and_then(|function| function.split_once("::"));
+                function.is_some_and(|(_, rest)| rest == "main" || rest.starts_with("main::{"))
+            })
+        };
+        // The distinct frames are far fewer, but are in no order.
+        let main =
+            catalog.distinct_frames().find_map(main_at).and_then(|_| catalog.frames().find_map(main_at));
         let functions = catalog
-            .frames()
+            .distinct_frames()
             .flat_map(|frame| catalog.locations(frame))
             .filter_map(|location| location.function.as_deref());
         let is_rust = functions

@@ -39,6 +39,7 @@ mod shared_cases {
     }
 
     #[test]
+    #[ignore = "needs the folder of cases: the conformance suite runs it"]
     fn loops_give_each_gpus_samples_and_peak() {
         for (name, is_refused) in [
             ("table-loop-530.log", false),
@@ -57,6 +58,7 @@ mod shared_cases {
     }
 
     #[test]
+    #[ignore = "needs the folder of cases: the conformance suite runs it"]
     fn single_readings_give_the_memory_used() {
         for name in ["smi-q.txt", "smi-q-x.xml"] {
             let ([device], expected) = (&*devices(name, false), expected(name)) else { panic!("{name}") };
@@ -74,6 +76,7 @@ mod shared_cases {
     }
 
     #[test]
+    #[ignore = "needs the folder of cases: the conformance suite runs it"]
     fn accounting_gives_each_processs_peak_and_no_sum() {
         let (log, expected) =
             (&devices("accounted-apps.csv", false)[0]["log"], expected("accounted-apps.csv"));
@@ -86,6 +89,7 @@ mod shared_cases {
     }
 
     #[test]
+    #[ignore = "needs the folder of cases: the conformance suite runs it"]
     fn every_scripts_log_is_the_same_run() {
         for (name, is_refused) in [
             ("host-and-gpu-memory.csv", false),

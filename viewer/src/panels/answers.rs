@@ -60,10 +60,11 @@ pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selec
         // Two findings can be about the same site and moment, so the one that was clicked is kept.
         let clicked_id = ui.id().with("clicked finding");
         let findings = &exploration.report.findings;
+        let site_of = |finding: &Finding| finding.site().and_then(|site| exploration.sites.id(site));
         let is_about_selection = |finding: &Finding| {
             selection.is_some_and(|selected| {
-                let own = selection_of(exploration, finding, selected);
-                (own.place, own.site) == (selected.place, selected.site)
+                finding.place().is_none_or(|place| place == selected.place)
+                    && site_of(finding) == selected.site
             })
         };
         let clicked = ui
@@ -72,18 +73,15 @@ pub fn show(ui: &mut Ui, exploration: &Exploration, selection: &mut Option<Selec
         let open = clicked.or_else(|| findings.iter().position(is_about_selection));
         for (index, finding) in findings.iter().enumerate() {
             let wording = sentences::finding(finding, exploration.report.clock);
-            let (own, is_open) = (
-                selection.map(|selection| selection_of(exploration, finding, selection)),
-                open == Some(index),
-            );
+            let is_open = open == Some(index);
             let label = format!("Finding {}: {}", index + 1, inert(&wording.text));
-            let colour = own.and_then(|own| own.site).map(|site| theme::slot(exploration.sites.slot(site)));
+            let colour = site_of(finding).map(|site| theme::slot(exploration.sites.slot(site)));
             if widgets::card(ui, &label, is_open, |ui| {
                 finding_ui(ui, finding, &wording, colour, is_open || index == 0)
             })
             .clicked()
             {
-                *selection = own;
+                *selection = selection.map(|current| selection_of(exploration, finding, current));
                 ui.data_mut(|data| data.insert_temp(clicked_id, index));
             }
         }

@@ -1,7 +1,7 @@
 //! Stacks merged by their common calls. Folded frames are left out.
 
 use std::cmp::Reverse;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,6 +10,9 @@ use vramtrace_format::{Holding, StackId};
 use super::{SiteId, Sites};
 use crate::site_index::SiteIndex;
 use crate::{Site, StackLine};
+
+/// Most calls have one callee, and a table of them all would be as large as the tree.
+const CHILDREN_SEARCHED: usize = 4;
 
 /// The first node is the root, which stands for everything. The map has the largest node of each site.
 pub struct CallTree(pub Vec<CallNode>, HashMap<SiteId, usize>);
@@ -81,6 +84,7 @@ impl CallTree {
 
 struct Builder {
     nodes: Vec<CallNode>,
+    /// The children after each node's first `CHILDREN_SEARCHED`.
     by_path: HashMap<u64, usize>,
     /// A hash of each frame's key, by its address. The frames outlive the builder.
     lines: HashMap<*const Site, u64>,
@@ -96,8 +100,13 @@ impl Builder {
         self.nodes[parent].holding += holding;
         for frame in frames {
             let path = hash((self.nodes[parent].path, self.line(frame)));
-            parent = *self.by_path.entry(path).or_insert_with(|| {
+            let children = &self.nodes[parent].children;
+            let is_wide = children.len() >= CHILDREN_SEARCHED;
+            let near = children.iter().take(CHILDREN_SEARCHED).find(|child| self.nodes[**child].path == path);
+            let known = near.or_else(|| is_wide.then(|| self.by_path.get(&path))?).copied();
+            parent = known.unwrap_or_else(|| {
                 let index = self.nodes.len();
+                self.by_path.extend(is_wide.then_some((path, index)));
                 self.nodes[parent].children.push(index);
                 let frame = Arc::clone(frame);
                 self.nodes.push(CallNode {
@@ -130,5 +139,5 @@ impl Builder {
 }
 
 fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+    foldhash::quality::FixedState::default().hash_one(value)
 }

@@ -12,8 +12,11 @@ const MIXTRAL_KEYS: &[(&str, &str)] =
     &[("num_experts", "num_local_experts"), ("moe_intermediate_size", "intermediate_size")];
 const DEEPSEEK: Family =
     Family { aliases: &[("num_experts", "n_routed_experts")], ignored: &["qk_head_dim"], ..PLAIN };
-const QWEN: Family =
-    Family { aliases: LOCAL_EXPERTS, ignored: &["sliding_window", "max_window_layers"], ..GROUPED };
+const QWEN: Family = Family {
+    aliases: LOCAL_EXPERTS,
+    ignored: &["sliding_window", "max_window_layers", "use_qk_norm", "attention_bias"],
+    ..GROUPED
+};
 
 pub const FAMILIES: &[Family] = &[
     Family {
@@ -252,7 +255,7 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "Phi-3",
         model_types: &["phi3"],
-        ignored: &["original_max_position_embeddings"],
+        ignored: &["full_attn_mod"],
         adjust: |shape, config| shape.slide(config, |_| true),
         ..PLAIN
     },

@@ -39,6 +39,9 @@ pub fn shape_of(outer: &Config) -> Result<Shape, Problem> {
     if nested.is_some() || outer.get("transformers_version").is_none() {
         family.required.iter().try_for_each(|key| config.require_mention(key))?;
     }
+    let head = head.filter(|_| {
+        nested.is_none() || outer.get("vision_config").is_some() || family_of(outer, None).is_ok()
+    });
     let mut shape = Shape { head: head.unwrap_or_default(), ..Shape::dense(family.name, &config)? };
     (family.adjust)(&mut shape, &config)?;
     let is_tied = outer.flag("tie_word_embeddings")?.or(config.flag("tie_word_embeddings")?);
@@ -47,6 +50,8 @@ pub fn shape_of(outer: &Config) -> Result<Shape, Problem> {
     let tower =
         outer.section("vision_config").map(|vision| towers::of(outer, vision, shape.hidden)).transpose()?;
     shape.has_unknown_tower = matches!(tower, Some(None)) || outer.get("audio_config").is_some();
+    // Around a known decoder, a model that is not known may have anything.
+    shape.has_unknown_tower |= nested.is_some() && tower.is_none() && family_of(outer, None).is_err();
     shape.towers = tower.flatten().unwrap_or_default();
     shape.doubt = unread::doubt(&config, family.ignored);
     Ok(shape)
@@ -100,6 +105,7 @@ fn head_of<'a>(class: &'a str, config: &Config) -> Result<(&'a str, Head), Probl
         ("ForSequenceClassification", Head::Labels { count, is_per_token: false }),
         ("ForTokenClassification", Head::Labels { count, is_per_token: true }),
         ("ForQuestionAnswering", Head::Labels { count: 2, is_per_token: true }),
+        ("ForMultipleChoice", Head::Labels { count: 1, is_per_token: false }),
         ("EncoderModel", Head::EncoderAlone),
         ("Model", Head::None),
     ];

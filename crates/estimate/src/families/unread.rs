@@ -6,7 +6,7 @@ use vramtrace_text::words::excerpt;
 use crate::config::Config;
 
 /// A key that has one of these in its name may change a tensor...
-const SHAPING: [&str; 19] = [
+const SHAPING: &[&str] = &[
     "size",
     "dim",
     "head",
@@ -26,9 +26,14 @@ const SHAPING: [&str; 19] = [
     "kv",
     "ffn",
     "tower",
+    "bit",
+    "fp8",
+    "fp4",
+    "int8",
+    "int4",
 ];
 /// ...unless it also has one of these, which are about the arithmetic, training or generation.
-const HARMLESS: [&str; 27] = [
+const HARMLESS: &[&str] = &[
     "eps",
     "drop",
     "rope",
@@ -56,6 +61,8 @@ const HARMLESS: [&str; 27] = [
     "prenorm",
     "loss",
     "overlap",
+    "original_max_position",
+    "dual_chunk",
 ];
 const KEYS_SHOWN: usize = 5;
 
@@ -64,7 +71,7 @@ pub fn doubt(config: &Config, ignored: &[&str]) -> Option<String> {
     let has_any = |key: &str, words: &[&str]| words.iter().any(|word| key.contains(word));
     let keys: Vec<_> = config
         .entries()
-        .filter(|(key, value)| has_any(key, &SHAPING) && !has_any(key, &HARMLESS) && !is_off(value))
+        .filter(|(key, value)| has_any(key, SHAPING) && !has_any(key, HARMLESS) && !is_off(value))
         .filter(|(key, _)| !config.was_asked_for(key) && !ignored.contains(key))
         .map(|(key, _)| excerpt(key))
         .take(KEYS_SHOWN)
@@ -82,7 +89,9 @@ fn is_off(value: &Value) -> bool {
         Value::Null | Value::Bool(false) => true,
         Value::Bool(true) => false,
         Value::Number(number) => number.as_f64() == Some(0.0),
-        Value::String(text) => ["", "none", "absolute", "full_attention"].contains(&text.as_str()),
+        Value::String(text) => {
+            ["", "none", "absolute", "sans_pos", "full_attention"].contains(&text.as_str())
+        }
         Value::Array(list) => list.iter().all(is_off),
         Value::Object(keys) => keys.is_empty(),
     }

@@ -34,7 +34,7 @@ const NAMES: &[(Meaning, &[&str])] = &[
     (Meaning::Time, &["timestamp", "time", "datetime", "epoch", "unixtime", "ts", "elapsed", "时间", "时间戳"]),
     (Meaning::Date, &["date"]),
     (Meaning::Source, &["source"]),
-    (Meaning::Host, &["hostname", "host", "node", "nodename", "machine", "server"]),
+    (Meaning::Host, &["hostname", "host", "node", "nodename", "machine", "server", "ip"]),
     (Meaning::Index, &["index", "gpu", "idx", "gpuindex", "gpuid"]),
     (Meaning::Uuid, &["uuid", "gpuuuid"]),
     (Meaning::BusId, &["pci.bus_id", "gpubusid", "busid"]),

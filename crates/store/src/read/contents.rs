@@ -127,14 +127,17 @@ impl Contents {
         while self.played < self.listed {
             if let Some(stop) = self.furthest_stop(player).filter(|_| trusts_checkpoints) {
                 let mut reader = self.reader(stop.offset, &[ChunkKind::Checkpoint], &mut progress)?;
-                trusts_checkpoints = match reader.next().transpose()? {
+                let (item, end) = (reader.next().transpose()?, reader.offset());
+                // Its buffers are as large as the checkpoint.
+                drop(reader);
+                trusts_checkpoints = match item {
                     Some(Item::Chunk(_, Chunk::Checkpoint(found))) => {
                         found.summary.events == stop.at.events && player.skip_to(found)
                     }
                     _ => false,
                 };
                 if trusts_checkpoints {
-                    self.played = reader.offset();
+                    self.played = end;
                 }
             }
             self.play_to_a_checkpoint(&mut progress, player)?;
@@ -165,6 +168,7 @@ impl Contents {
                 Item::Chunk(_, Chunk::Checkpoint(checkpoint)) => {
                     self.ways.insert(checkpoint.summary.time, offset);
                     self.played = reader.offset();
+                    drop(reader);
                     player.feed(item);
                     return Ok(());
                 }
