@@ -73,7 +73,9 @@ impl Model {
         best: &Self,
         [x, y]: Point,
     ) -> Option<(PathId, f64)> {
-        let ahead = [(point, 1.0), ([x * REACH, y], REACH), ([x, y * REACH], REACH)];
+        // What a curve misses may grow as fast as any curve.
+        let scale = REACH * REACH;
+        let ahead = [(point, 1.0), ([x * REACH, y], scale), ([x, y * REACH], scale)];
         let peaks = &ahead.map(|(at, scale)| (at, scale, best.peak_bytes(at)))[..=self.variables];
         let level = |curves: &[Curve], point| curves.iter().map(|curve| curve.at(point)).fold(0.0, f64::max);
         let misses = self.levels.iter().filter_map(|(path, curves)| {
