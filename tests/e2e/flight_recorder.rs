@@ -80,7 +80,8 @@ fn a_slow_leak_is_found_after_eight_hours_a_kill_and_the_loss_of_the_binary() {
     let report = lab.report("run.vram");
     let (recording, device) = (&report["recordings"][0], &report["devices"][0]);
     assert_eq!(recording["flaws"], json!([{"kind": "cut_short"}]));
-    assert!(recording["detail_from_seconds"].as_f64().unwrap() > 6.0 * 3600.0);
+    // The cap holds one to three hours of events, depending on when they last rolled off.
+    assert!(recording["detail_from_seconds"].as_f64().unwrap() > 4.5 * 3600.0);
     let [leak] = list(&device["leaks"]) else { panic!("{:#}", device["leaks"]) };
     assert_eq!(
         json!([leak["line"], leak["verdict"], leak["nvml"]]),
