@@ -4,18 +4,8 @@ use std::collections::BTreeMap;
 
 use vramtrace_format::{Bytes, Holding, Nanos, Place, StackId};
 
-use super::{CallTree, Exploration, Lens, Period, SiteId};
+use super::{CallTree, Exploration, Focus, Lens, Period, SiteId};
 use crate::{Finding, FindingKind, Ledger};
-
-/// A moment, or a way to find one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Focus {
-    #[default]
-    Peak,
-    At(Nanos),
-    /// The fullest moment between two times.
-    Range(Nanos, Nanos),
-}
 
 pub struct Holders {
     pub focus: Focus,
