@@ -40,6 +40,8 @@ pub struct Options {
     /// These two are remembered, unless they are given.
     pub theme: Option<Theme>,
     pub tab: Option<Tab>,
+    /// Nobody watches while the file is read, so its last checkpoint is not shown first.
+    pub skips_preview: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

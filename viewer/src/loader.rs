@@ -98,6 +98,7 @@ impl Loader {
                 explorer: Explorer::new(options.rules),
                 completer: Completer::new(options.symbol_paths),
                 logs: options.logs,
+                may_preview: !options.skips_preview && alignment.is_none(),
                 alignment,
                 fonts: Fonts::default(),
                 shared: own_shared,
@@ -149,6 +150,7 @@ struct Worker {
     explorer: Explorer,
     completer: Completer,
     logs: LogOptions,
+    may_preview: bool,
     alignment: Option<Alignment>,
     fonts: Fonts,
     shared: Arc<Shared>,
@@ -161,7 +163,7 @@ impl Worker {
         let is_slow =
             |version| size >= MIN_BYTES_FOR_PREVIEW && (size <= MAX_BYTES_FOR_PREVIEW || version == 1);
         // If there is no preview to be had, reading it all will say why.
-        if self.alignment.is_none() && snapshot_version(path).is_some_and(is_slow) {
+        if self.may_preview && snapshot_version(path).is_some_and(is_slow) {
             let mut preview = Follower::new(self.logs.clone(), Start::LastCheckpoint);
             let _ = self.catch_up(&mut preview, path, true);
         }

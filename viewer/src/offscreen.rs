@@ -16,7 +16,7 @@ const FRAMES_TO_SETTLE: u32 = 4;
 /// Saves the opening view as a PNG of `size` pixels.
 pub fn screenshot(options: Options, size: [usize; 2], path: &Path) -> Result<(), ViewError> {
     let (context, mut canvas) = (Context::default(), Canvas::default());
-    let mut app = App::new(&context, options);
+    let mut app = App::new(&context, Options { skips_preview: true, ..options });
     let screen_rect = Some(Rect::from_min_size(Pos2::ZERO, vec2(size[0] as f32, size[1] as f32)));
     let mut settled_frames = 0;
     let output = loop {

@@ -76,6 +76,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let options = Options {
         estimate: estimated.map(|estimated| estimated.expectation),
         files: arguments.files,
+        skips_preview: false,
         logs: arguments.reading.of_logs(),
         baseline: arguments.baseline,
         rules: arguments.reading.rules(),
