@@ -38,6 +38,13 @@ struct Call<'a> {
     call: &'static str,
 }
 
+#[derive(Serialize)]
+struct Stack<S> {
+    id: StackId,
+    site: S,
+    frames: Vec<S>,
+}
+
 pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError> {
     let report = export.report;
     let cards = report
@@ -130,7 +137,7 @@ pub fn write(export: &Export<'_>, out: &mut dyn Write) -> Result<(), ExportError
         let frames = lines
             .iter()
             .filter_map(|line| if let StackLine::Frame(site) = line { Some(Site::new(site)) } else { None });
-        list.add(&json!({"id": id, "site": Site::new(&site), "frames": frames.collect::<Vec<_>>()}))?;
+        list.add(&Stack { id, site: Site::new(&site), frames: frames.collect() })?;
     }
     let mut list = List::begin(list.end()?, "tags")?;
     tag_sets.into_iter().try_for_each(|id| {
