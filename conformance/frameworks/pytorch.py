@@ -214,7 +214,7 @@ def llama(tokens, source=None):
     write_truth()
 
 
-def prefill(folder: str, tokens: str) -> None:
+def fused_prefill(folder: str, tokens: str) -> None:
     """One prompt through the model of a config, with fused attention."""
     import transformers
 

@@ -47,10 +47,12 @@ def write(name, architecture, kinds, **options):
 
 
 Type = GGMLQuantizationType
+# The package still has two f32 scales in this block. ggml has two f16.
+GGML_QUANT_SIZES[Type.Q8_1] = (32, 36)
 print(json.dumps([
     write("every-type", "llama", list(GGML_QUANT_SIZES)),
     write("split", "qwen2", [Type.Q4_K, Type.Q6_K], split_max_tensors=16),
     write("sliding", "gemma3", [Type.Q8_0]),
     write("big-endian", "llama", [Type.F16], endianess=GGUFEndian.BIG),
-    write("unknown", "mamba", [Type.Q4_0]),
+    write("unknown", "unknown", [Type.Q4_0]),
 ]))

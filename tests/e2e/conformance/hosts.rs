@@ -54,26 +54,27 @@ fn on_cudarc_0_13() {
 #[test]
 #[ignore = "needs a build of its own: the conformance suite runs it"]
 fn the_library_brings_no_gui_cli_or_async_runtime() {
-    let command = format!(
-        "{} tree --locked --manifest-path '{REPOSITORY}/Cargo.toml' --package vramtrace --all-features --edges normal --prefix none",
-        env!("CARGO")
-    );
-    let tree = Lab::new().sh(&command).succeeded().stdout;
-    let crates: Vec<_> = tree.lines().filter_map(|line| line.split(' ').next()).collect();
-    assert!(crates.contains(&"cudarc"), "{tree}");
-    for unwanted in [
-        "tokio",
-        "async-",
-        "futures",
-        "smol",
-        "mio",
-        "clap",
-        "ratatui",
-        "egui",
-        "eframe",
-        "winit",
-        "vramtrace-analysis",
-    ] {
-        assert!(!crates.iter().any(|name| name.starts_with(unwanted)), "{unwanted} in {tree}");
+    let (lab, cargo) = (Lab::new(), env!("CARGO"));
+    let tree = |flags: &str| {
+        let command = format!(
+            "{cargo} tree --locked --manifest-path '{REPOSITORY}/Cargo.toml' --package vramtrace {flags} --edges normal --prefix none"
+        );
+        lab.sh(&command).succeeded().stdout
+    };
+    let has = |tree: &str, start: &str| tree.lines().any(|line| line.starts_with(start));
+    let all = tree("--all-features --format '{p} {f}'");
+    assert!(has(&all, "cudarc "), "{all}");
+    for unwanted in
+        ["tokio", "async-", "futures", "smol", "mio", "clap", "ratatui", "egui", "eframe", "winit"]
+    {
+        assert!(!has(&all, unwanted), "{unwanted} in {all}");
     }
+    // Only the feature `report` brings the analysis.
+    let features = all.lines().next().and_then(|root| root.rsplit(' ').next()).unwrap().split(',');
+    let others = Vec::from_iter(features.filter(|feature| *feature != "report")).join(",");
+    let lean = tree(&format!("--features {others}"));
+    assert!(
+        has(&all, "vramtrace-analysis") && has(&lean, "cudarc ") && !has(&lean, "vramtrace-analysis"),
+        "{lean}"
+    );
 }

@@ -36,10 +36,10 @@ fn gguf_files_have_the_sizes_that_their_writer_reads() {
         let found = lab.json(&format!("estimate {} --tokens 1000", file["file"]));
         // Six layers, with 512 bytes a token in each. Five of Gemma's keep only 100 tokens.
         let kv = match file["architecture"].as_str().unwrap() {
-            "mamba" => None,
-            "gemma3" => Some(512 * (1000 + 5 * 100)),
-            _ => Some(512 * 6 * 1000),
+            "gemma3" => 512 * (1000 + 5 * 100),
+            _ => 512 * 6 * 1000,
         };
+        assert_eq!(found["certainty"]["kv"] == "approximate", file["architecture"] == "unknown", "{file}");
         assert_eq!(
             json!([
                 found["parameters"],

@@ -38,7 +38,7 @@ fn fused_attention_and_experts_are_overestimated_by_no_more_than_the_docs_say() 
             (config["num_local_experts"], config["num_experts_per_tok"]) = (8.into(), 2.into());
         }
         lab.write("config.json", config.to_string());
-        lab.sh(&format!("vramtrace simulate -- {}", pytorch(PYTORCH, "prefill . 4096"))).succeeded();
+        lab.sh(&format!("vramtrace simulate -- {}", pytorch(PYTORCH, "fused_prefill . 4096"))).succeeded();
         let measured = truth(&lab)["statistics"][0]["requested_bytes.all.peak"].as_u64().unwrap();
         let estimated = lab.json("estimate config.json --attention fused --tokens 4096")["requested_bytes"]
             .as_u64()
