@@ -72,7 +72,11 @@ def describe(index: int, name: str, keys: dict[str, Any]) -> dict[str, Any]:
     config = kind.config_class(architectures=[name], **keys)
     config.save_pretrained(f"{index}")
     with torch.device("meta"):
-        parameters = sum(parameter.numel() for parameter in kind(config).parameters())
+        model = kind(config)
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    if name.startswith("DeepseekV3For"):
+        # Its published count has the routers' biases, which transformers keeps as buffers.
+        parameters += sum(bias.numel() for path, bias in model.named_buffers() if path.endswith("correction_bias"))
     generates = name.endswith(("ForCausalLM", "ForConditionalGeneration", "LMHeadModel"))
     with torch.no_grad():
         cached = cached_values(name, config) if generates else None

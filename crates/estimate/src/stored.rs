@@ -12,8 +12,7 @@ use vramtrace_text::words::excerpt;
 /// The ends of the names of tensors that old checkpoints saved, and that engines make themselves.
 const BUFFERS: [&str; 5] = [".attn.bias", ".attention.bias", ".masked_bias", ".inv_freq", ".position_ids"];
 /// Parts of the names of what is loaded and is no parameter, such as a quantiser's scales and zero points.
-const SCALES: [&str; 14] = [
-    "e_score_correction_bias",
+const SCALES: [&str; 13] = [
     ".layer_scalar",
     ".std_bias",
     ".scales",
@@ -69,9 +68,7 @@ impl Stored {
             let all = stored.loaded.entry((tensor.kind.clone(), tensor.dimensions.len() > 1)).or_default();
             *all = (all.0 + tensor.values, all.1 + tensor.bytes);
             stored.loaded_tensors += 1;
-            if !SCALES.iter().any(|part| tensor.name.contains(part))
-                || tensor.name.ends_with("per_expert_scale")
-            {
+            if is_a_parameter(&tensor.name, shape) {
                 let is_packed =
                     !is_gguf && ["i32", "u32", "u8"].contains(&&*tensor.kind) && tensor.dimensions.len() > 1;
                 stored.parameters = stored.parameters.filter(|_| !is_packed).map(|sum| sum + tensor.values);
@@ -163,4 +160,11 @@ fn spare(tensor: &StoredTensor, shape: Option<&Shape>, has_embedding: bool) -> O
     }
     let layer: Count = tensor.name.strip_prefix("model.layers.")?.split('.').next()?.parse().ok()?;
     (shape.layers..shape.layers + shape.draft_layers).contains(&layer).then_some(Spare::DraftLayer)
+}
+
+fn is_a_parameter(name: &str, shape: Option<&Shape>) -> bool {
+    let has_buffers =
+        shape.and_then(|shape| shape.experts).is_some_and(|experts| experts.has_score_correction);
+    let is_a_scale = SCALES.iter().any(|part| name.contains(part)) && !name.ends_with("per_expert_scale");
+    !(is_a_scale || has_buffers && name.ends_with("e_score_correction_bias"))
 }

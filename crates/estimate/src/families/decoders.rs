@@ -269,7 +269,15 @@ pub const FAMILIES: &[Family] = &[
     Family {
         name: "DeepSeek V3",
         model_types: &["deepseek_v3", "kimi_k2"],
-        adjust: |shape, config| latent(shape, config).and_then(|()| balanced_experts(shape, config)),
+        adjust: |shape, config| {
+            latent(shape, config).and_then(|()| balanced_experts(shape, config))?;
+            // Its published count has the routers' biases as parameters.
+            if let Some(experts) = &mut shape.experts {
+                experts.has_score_correction = false;
+                shape.extras.vectors(experts.layers, experts.count);
+            }
+            Ok(())
+        },
         ..DEEPSEEK
     },
     Family { name: "DeepSeek V3.2", model_types: &["deepseek_v32"], adjust: sparse_attention, ..DEEPSEEK },
