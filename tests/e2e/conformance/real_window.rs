@@ -62,7 +62,9 @@ impl Desktop {
     }
 
     fn click(&self, twin: &Window, part: &str) {
-        let position = twin.rect_of(part).center();
+        // Near the top, since a card that is open in the twin may not be so here yet.
+        let rect = twin.rect_of(part);
+        let position = egui::pos2(rect.center().x, rect.center().y.min(rect.top() + 12.0));
         self.xdotool(&format!("mousemove {:.0} {:.0} sleep 0.3 click 1 sleep 0.4", position.x, position.y));
     }
 
