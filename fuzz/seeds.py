@@ -87,6 +87,8 @@ seed(
     2 * "1760000000\n0, 700, 24576\n1, 900, 24576\n",
     "time,host,box,gpu,cpu,memory_used,vram_mb\n1:02,a,c,0,1,9.5,5\n1:02,b,d,0,1,9.5,6\n",
     "Zeit,Belegt (GB)\n1:02,0.5\n",
+    "step,allocated_gb,reserved_gb\n0,5.5,9.5\n",
+    2 * "== n1 ==\nindex, mem_used\n0, 900\n== n2 ==\nindex, mem_used\n0, 800\n",
 )
 
 tensors = json.dumps({"model.layers.0.self_attn.k_proj.weight": {"dtype": "BF16", "shape": [8, 8], "data_offsets": [0, 128]}}).encode()

@@ -23,6 +23,7 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     *[(f"{family}ForConditionalGeneration", {}) for family in COMPOSITES.split()],
     *[(family + head, {}) for family in ["Bert", "Roberta", "XLMRoberta", "ModernBert"] for head in BERT_HEADS],
     *[(name, {}) for name in ["GPT2LMHeadModel", "MistralModel", "T5EncoderModel", "Qwen2ForTokenClassification"]],
+    ("BertForPreTraining", {}),
     ("MinistralForCausalLM", {"head_dim": 128}),
     ("DeepseekV2ForCausalLM", {"num_experts_per_tok": 6}),
     ("Qwen3ForSequenceClassification", {"num_labels": 5}),

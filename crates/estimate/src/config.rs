@@ -145,11 +145,16 @@ impl Config {
     }
 
     pub fn missing(&self, key: &str) -> Problem {
-        Problem::MissingKey(format!("{}{}", self.prefix, self.own_name(key)))
+        Problem::MissingKey(self.full_name(key))
     }
 
     pub fn bad(&self, key: &str, found: impl ToString, expected: impl Into<String>) -> Problem {
-        Problem::bad_value(&format!("{}{}", self.prefix, self.own_name(key)), found, expected)
+        Problem::bad_value(&self.full_name(key), found, expected)
+    }
+
+    /// As a message has it.
+    pub fn full_name(&self, key: &str) -> String {
+        format!("{}{}", self.prefix, self.own_name(key))
     }
 
     fn own_name<'a>(&self, key: &'a str) -> &'a str {

@@ -137,28 +137,25 @@ impl Model {
         is_gguf: bool,
         config: Option<(&Path, Config)>,
     ) -> Result<Self, Error> {
-        let mut guess = None;
         let shape = match config.as_ref().map(|(path, config)| ((path, config), checked_shape(config))) {
             None => Err("there is no config.json beside the weights".to_owned()),
             // A config that is made from metadata has keys that the family does not need.
             Some(((_, config), Ok(shape))) if is_gguf => Ok(Shape { doubt: gguf::doubt(config), ..shape }),
             Some((_, Ok(shape))) => Ok(shape),
-            Some(((_, config), Err(Problem::UnknownArchitecture(name)))) => {
-                guess = families::guess(config, &name)
-                    .filter(|shape| tensors::parameters(shape) <= MAX_PARAMETERS);
-                Err(format!("the architecture {name:?} is not known"))
-            }
+            Some(((_, config), Err(Problem::UnknownArchitecture(name)))) => families::guess(config, &name)
+                .filter(|shape| tensors::parameters(shape) <= MAX_PARAMETERS)
+                .ok_or_else(|| format!("the architecture {name:?} is not known")),
             Some((_, Err(problem))) if is_gguf => {
                 Err(format!("in the metadata, taken as a config, {problem}"))
             }
             Some(((path, _), Err(problem))) => return Err(problem.at(path)),
         };
-        let stored = Stored::new(&header.tensors, files, is_gguf, shape.as_ref().ok());
+        let known = shape.as_ref().ok().filter(|shape| shape.family.is_some());
+        let stored = Stored::new(&header.tensors, files, is_gguf, known);
         if let Some(parameters) = stored.parameters.filter(|parameters| *parameters > MAX_PARAMETERS) {
             return Err(absurd(parameters).at(path));
         }
-        let mut notes = stored.notes(shape.as_ref().ok());
-        let shape = shape.or_else(|why| guess.ok_or(why));
+        let mut notes = stored.notes(known);
         notes.extend(match &shape {
             Ok(shape) => doubt_note(shape),
             Err(why) => Some(format!("Only the weights are known, since {why}.")),
@@ -179,11 +176,13 @@ impl Model {
 
     /// Unless it is only a guess.
     fn known_shape(&self) -> Option<&Shape> {
-        self.shape.as_ref().filter(|shape| !shape.family.is_empty())
+        self.shape.as_ref().filter(|shape| shape.family.is_some())
     }
 
     pub(crate) fn max_positions(&self) -> Option<u64> {
-        Some((self.shape.as_ref()?.max_positions? as u64).min(Workload::MAX_TOKENS))
+        let shape = self.shape.as_ref()?;
+        let usable = shape.max_positions?.saturating_sub(shape.reserved_positions).max(1);
+        Some((usable as u64).min(Workload::MAX_TOKENS))
     }
 
     pub fn estimate(&self, workload: &Workload) -> Result<Estimate, Error> {
@@ -285,7 +284,7 @@ impl Model {
             shape.filter(|shape| !shape.has_unknown_tower && !self.is_doubted()).map(tensors::parameters);
         let kv_certainty = if self.is_doubted() { Certainty::Approximate } else { Certainty::Exact };
         let estimate = Estimate {
-            family: self.known_shape().map(|shape| shape.family),
+            family: self.shape.as_ref().and_then(|shape| shape.family),
             parameters: self
                 .stored
                 .as_ref()

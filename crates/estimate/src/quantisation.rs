@@ -155,7 +155,10 @@ impl Quantisation {
             .filter(|name| !["vis", "shared_expert"].iter().any(|other| name.contains(other)));
         names
             .map(|name| name.trim_end_matches(['.', '*', '$']))
-            .filter(|name| name.ends_with(module) || parents.iter().any(|parent| name.ends_with(parent)))
+            .filter(|name| {
+                let is_a_layer = name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("layers.");
+                is_a_layer || name.ends_with(module) || parents.iter().any(|parent| name.ends_with(parent))
+            })
             .map(|name| if name.contains(|c: char| c.is_ascii_digit()) { 1 } else { Count::MAX })
             .fold(0, Count::saturating_add)
     }
@@ -221,7 +224,15 @@ impl fmt::Display for Quantisation {
             Scheme::Blocks { .. } => write!(formatter, "{}, with norms in f32", self.name),
             Scheme::Scaled { bits, group, .. } => {
                 let group = group.map_or("row".to_owned(), |values| format!("{values} values"));
-                write!(formatter, "{}: projections in {bits} bits, with a scale for each {group}", self.name)
+                write!(
+                    formatter,
+                    "{}: projections in {bits} bits, with a scale for each {group}",
+                    self.name
+                )?;
+                let picks_layers = |name: &&String| name.contains("layers") && name.contains(['(', '[']);
+                self.exempt.iter().find(picks_layers).map_or(Ok(()), |pattern| {
+                    write!(formatter, ", though {:?} may keep more of them as they were", excerpt(pattern))
+                })
             }
         }
     }

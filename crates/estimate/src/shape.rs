@@ -6,7 +6,8 @@ use crate::{Count, Problem};
 
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
-    pub family: &'static str,
+    /// `None` if the shape is a guess.
+    pub family: Option<&'static str>,
     pub head: Head,
     /// Those of the decoder, if there is an encoder too.
     pub layers: Count,
@@ -18,6 +19,8 @@ pub struct Shape {
     pub hidden: Count,
     pub vocabulary: Count,
     pub max_positions: Option<Count>,
+    /// How many of them no token can have.
+    pub reserved_positions: Count,
     /// An embedding for each position, in place of rotary tables.
     pub learns_positions: bool,
     pub ties_embeddings: bool,
@@ -167,7 +170,7 @@ pub struct Experts {
 
 impl Shape {
     /// Llama's layout, which the other families vary. Its MLP is left to `finish`.
-    pub fn dense(family: &'static str, config: &Config) -> Result<Self, Problem> {
+    pub fn dense(family: Option<&'static str>, config: &Config) -> Result<Self, Problem> {
         let (hidden, heads) = (config.size("hidden_size")?, config.size("num_attention_heads")?);
         let kv_heads = config.optional_size("num_key_value_heads")?.unwrap_or(heads);
         if !heads.is_multiple_of(kv_heads) {

@@ -284,3 +284,58 @@ fn the_users_own_estimate_is_toml_or_json() {
     );
     assert!(read("mine.toml", "\nkv = 1.5 GB").unwrap_err().contains("on line 2"));
 }
+
+#[test]
+fn a_key_that_is_not_understood_counts_in_a_tower_and_around_it() {
+    let llava = |vision: Value, more: Value| {
+        let mut config =
+            json!({"model_type": "llava", "text_config": llama_8b(json!({})), "vision_config": vision});
+        config.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap());
+        with(&config, tokens(1))
+    };
+    assert_eq!(
+        llava(json!({"num_attention_heads": 12}), json!({"hidden_size": 4096})).weights.certainty,
+        Certainty::Exact
+    );
+    for (estimate, key) in [
+        (llava(json!({"num_experts": 8}), json!({})), "vision_config.num_experts"),
+        (llava(json!({}), json!({"projector_layers": 6})), "projector_layers"),
+    ] {
+        assert!(
+            estimate.weights.certainty != Certainty::Exact && estimate.notes.concat().contains(key),
+            "{estimate:?}"
+        );
+    }
+}
+
+#[test]
+fn what_a_config_leaves_unsaid_is_as_transformers_takes_it() {
+    let mistral = |more| {
+        with(&config("mistral", [32, 4096, 14336, 32, 8, 32_000], more), tokens(8192)).kv.unwrap().bytes.0
+    };
+    assert_eq!((mistral(json!({})), mistral(json!({"sliding_window": null}))), (512 * MIB, 1024 * MIB));
+    let base = |kind, vocabulary, more| {
+        with(&config(kind, [12, 768, 3072, 12, 12, vocabulary], more), Workload::default())
+    };
+    let pretraining = json!({"architectures": ["BertForPreTraining"], "max_position_embeddings": 512});
+    assert_eq!(base("bert", 30_522, pretraining).parameters, Some(110_106_428));
+    assert_eq!(base("roberta", 50_265, json!({"max_position_embeddings": 514})).tokens, 512);
+    let embedder = base(
+        "gemma3_text",
+        262_144,
+        json!({"architectures": ["Gemma3TextModel"], "use_bidirectional_attention": true}),
+    );
+    assert_eq!(embedder.kv.unwrap().bytes.0, 0);
+}
+
+#[test]
+fn whole_layers_may_be_exempt_from_quantisation() {
+    let exempting = |name: &str| {
+        let quantisation = json!({"quant_method": "fp8", "ignored_layers": [name]});
+        with(&llama_8b(json!({"quantization_config": quantisation})), tokens(1))
+    };
+    let [none, one] = ["lm_head", "model.layers.0.*"].map(|name| exempting(name).weights.bytes.0);
+    // A byte more for each of the layer's 218,103,808 values, less a scale for each of its 43,008 rows.
+    assert_eq!(one - none, 218_103_808 - 4 * 43_008);
+    assert!(exempting("re:model.layers.(0|1).*").assumptions.concat().contains("may keep more of them"));
+}

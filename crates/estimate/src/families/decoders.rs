@@ -1,5 +1,6 @@
 //! Decoders with attention in every layer, by how they differ from Llama.
 
+use super::encoders::encoder_alone;
 use super::family::{Family, GROUPED, PLAIN};
 use super::parts::{attention_bias, deepseek_experts, experts, latent, qwen_experts, qwen_shared_experts};
 use crate::config::Config;
@@ -46,9 +47,11 @@ pub const FAMILIES: &[Family] = &[
             ("num_attention_heads", 32),
             ("num_key_value_heads", 8),
             ("vocab_size", 32_000),
-            ("sliding_window", 4096),
         ],
-        adjust: |shape, config| shape.slide(config, |_| true),
+        // Only a null turns its window off.
+        adjust: |shape, config| {
+            shape.slide(&config.clone().with_omitted([("sliding_window", 4096.into())]), |_| true)
+        },
         ..GROUPED
     },
     Family {
@@ -159,7 +162,13 @@ pub const FAMILIES: &[Family] = &[
         class_defaults: &[("num_hidden_layers", 26), ("hidden_size", 2304), ("intermediate_size", 9216)],
         adjust: |shape, config| {
             shape.qk_norms = QkNorms::OfEachHead;
-            gemma2(shape, config)
+            gemma2(shape, config)?;
+            // EmbeddingGemma.
+            if config.is_set("use_bidirectional_attention")? {
+                shape.window = None;
+                encoder_alone(shape, config)?;
+            }
+            Ok(())
         },
         ..PLAIN
     },

@@ -20,8 +20,8 @@ const BERT: Family = Family {
 
 pub const FAMILIES: &[Family] = &[
     Family { name: "BERT", model_types: &["bert"], ..BERT },
-    Family { name: "RoBERTa", model_types: &["roberta", "camembert"], ..BERT },
-    Family { name: "XLM-RoBERTa", model_types: &["xlm_roberta"], ..BERT },
+    Family { name: "RoBERTa", model_types: &["roberta", "camembert"], adjust: roberta, ..BERT },
+    Family { name: "XLM-RoBERTa", model_types: &["xlm_roberta"], adjust: roberta, ..BERT },
     Family {
         name: "ModernBERT",
         model_types: &["modernbert"],
@@ -66,7 +66,7 @@ pub const FAMILIES: &[Family] = &[
     },
 ];
 
-fn encoder_alone(shape: &mut Shape, config: &Config) -> Result<(), Problem> {
+pub fn encoder_alone(shape: &mut Shape, config: &Config) -> Result<(), Problem> {
     if config.is_set("is_decoder")? {
         return Err(config.bad("is_decoder", true, "false in an encoder"));
     }
@@ -96,7 +96,18 @@ fn bert(shape: &mut Shape, config: &Config) -> Result<(), Problem> {
         shape.extras.vectors(2, hidden);
         shape.extras.vectors(1, shape.vocabulary);
     }
+    if config.list("architectures")?.first().is_some_and(|class| class == "BertForPreTraining") {
+        // The pooler too, and the head that says whether one sentence follows another.
+        shape.extras.linears(1, hidden, hidden, true);
+        shape.extras.linears(1, 2, hidden, true);
+    }
     Ok(())
+}
+
+/// Its positions start after the padding token's index.
+fn roberta(shape: &mut Shape, config: &Config) -> Result<(), Problem> {
+    shape.reserved_positions = config.optional_count("pad_token_id")?.unwrap_or(1) + 1;
+    bert(shape, config)
 }
 
 fn modern_bert(shape: &mut Shape, config: &Config) -> Result<(), Problem> {

@@ -42,18 +42,25 @@ pub fn shape_of(outer: &Config) -> Result<Shape, Problem> {
     let head = head.filter(|_| {
         nested.is_none() || outer.get("vision_config").is_some() || family_of(outer, None).is_ok()
     });
-    let mut shape = Shape { head: head.unwrap_or_default(), ..Shape::dense(family.name, &config)? };
+    let mut shape = Shape { head: head.unwrap_or_default(), ..Shape::dense(Some(family.name), &config)? };
     (family.adjust)(&mut shape, &config)?;
     let is_tied = outer.flag("tie_word_embeddings")?.or(config.flag("tie_word_embeddings")?);
     shape.ties_embeddings = is_tied.unwrap_or(shape.ties_embeddings);
     shape.finish(&config)?;
-    let tower =
-        outer.section("vision_config").map(|vision| towers::of(outer, vision, shape.hidden)).transpose()?;
+    let vision = outer.section("vision_config");
+    let tower = vision.clone().map(|vision| towers::of(outer, vision, shape.hidden)).transpose()?;
     shape.has_unknown_tower = matches!(tower, Some(None)) || outer.get("audio_config").is_some();
     // Around a known decoder, a model that is not known may have anything.
     shape.has_unknown_tower |= nested.is_some() && tower.is_none() && family_of(outer, None).is_err();
     shape.towers = tower.flatten().unwrap_or_default();
-    shape.doubt = unread::doubt(&config, family.ignored);
+    let mut unread = unread::keys(&config, family.ignored);
+    if !shape.has_unknown_tower {
+        unread.extend(vision.iter().flat_map(|vision| unread::keys(vision, towers::IGNORED)));
+        // An outer config may repeat its decoder's keys.
+        let own = unread::keys(outer, towers::IGNORED).into_iter().filter(|key| config.get(key).is_none());
+        unread.extend(own.filter(|_| nested.is_some()));
+    }
+    shape.doubt = unread::doubt(&unread);
     Ok(shape)
 }
 
@@ -72,7 +79,7 @@ pub fn guess(outer: &Config, architecture: &str) -> Option<Shape> {
     }
     // Without this key, the number of KV heads may have any name.
     config.get("num_key_value_heads")?;
-    let mut shape = Shape::dense("", &config).ok()?;
+    let mut shape = Shape::dense(None, &config).ok()?;
     if config.get("kv_lora_rank").is_some() {
         parts::latent(&mut shape, &config).ok()?;
     }
@@ -102,6 +109,7 @@ fn head_of<'a>(class: &'a str, config: &Config) -> Result<(&'a str, Head), Probl
         ("WithLMHeadModel", Head::Language),
         ("ForConditionalGeneration", Head::Language),
         ("ForMaskedLM", Head::Language),
+        ("ForPreTraining", Head::Language),
         ("ForSequenceClassification", Head::Labels { count, is_per_token: false }),
         ("ForTokenClassification", Head::Labels { count, is_per_token: true }),
         ("ForQuestionAnswering", Head::Labels { count: 2, is_per_token: true }),

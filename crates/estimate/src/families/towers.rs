@@ -4,6 +4,26 @@ use crate::config::Config;
 use crate::tensor::Tensors;
 use crate::{Count, Problem};
 
+/// Keys of a tower's config, or of the one around it, that change no tensor.
+pub const IGNORED: &[&str] = &[
+    "num_heads",
+    "num_attention_heads",
+    "attention_heads",
+    "num_key_value_heads",
+    "head_dim",
+    "global_head_dim",
+    "max_position_embeddings",
+    "tie_word_embeddings",
+    "image_size",
+    "window_size",
+    "spatial_patch_size",
+    "pooling_kernel_size",
+    "projection_dim",
+    "vocab_size",
+    "vision_feature_layer",
+    "intermediate_layers_indices",
+];
+
 /// `None` if the tower is not known. `decoder` is the decoder's hidden size.
 pub fn of(outer: &Config, vision: Config, decoder: Count) -> Result<Option<Tensors>, Problem> {
     let mut tower = Tower { list: Tensors::default(), config: vision, decoder };

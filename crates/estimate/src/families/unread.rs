@@ -66,16 +66,20 @@ const HARMLESS: &[&str] = &[
 ];
 const KEYS_SHOWN: usize = 5;
 
-/// A sentence that names them, if there are any. The family knows that `ignored` change nothing.
-pub fn doubt(config: &Config, ignored: &[&str]) -> Option<String> {
+/// The family knows that `ignored` change nothing.
+pub fn keys(config: &Config, ignored: &[&str]) -> Vec<String> {
     let has_any = |key: &str, words: &[&str]| words.iter().any(|word| key.contains(word));
-    let keys: Vec<_> = config
+    config
         .entries()
         .filter(|(key, value)| has_any(key, SHAPING) && !has_any(key, HARMLESS) && !is_off(value))
         .filter(|(key, _)| !config.was_asked_for(key) && !ignored.contains(key))
-        .map(|(key, _)| excerpt(key))
-        .take(KEYS_SHOWN)
-        .collect();
+        .map(|(key, _)| config.full_name(key))
+        .collect()
+}
+
+/// A sentence that names the keys, if there are any.
+pub fn doubt(keys: &[String]) -> Option<String> {
+    let keys: Vec<_> = keys.iter().take(KEYS_SHOWN).map(|key| excerpt(key)).collect();
     (!keys.is_empty()).then(|| {
         format!(
             "The config sets {}, which may change the model's tensors and is not understood.",

@@ -53,6 +53,9 @@ const NAMES: &[(Meaning, &[&str])] = &[
     (Meaning::Processes, &["processes"]),
 ];
 
+/// nvidia-smi's names for sizes, beside those that begin with `memory.`.
+const SMI_NAMES: [&str; 4] = ["used_memory", "used_gpu_memory", "max_memory_usage", "fb"];
+
 /// These are the memory used only beside a unit of size. Without one they may be a percentage.
 const LOOSE_NAMES: [&str; 7] =
     ["vram", "vramusage", "gpumem", "gpumemory", "gpumemusage", "gpumemoryusage", "显存"];
@@ -90,12 +93,15 @@ pub struct Column {
     /// `None` if the name gives no unit.
     pub(super) unit_bytes: Option<f64>,
     pub(super) unit_seconds: Option<f64>,
+    /// nvidia-smi has no such name, so its MiB may not be meant.
+    pub(super) is_a_scripts: bool,
 }
 
 impl Column {
     /// Any name will do: one that is not known is left out, but for its unit.
     pub fn named(name: &str) -> Self {
         let (name, bracketed) = name.split_once(['[', '(', '（']).unwrap_or((name, ""));
+        let is_a_scripts = !name.trim().starts_with("memory.") && !SMI_NAMES.contains(&name.trim());
         let last_word = letters(name.trim().rsplit(['_', ' ', '.', '-', '/']).next().unwrap_or(name));
         let (name, bracketed) = (letters(name), letters(bracketed));
         let find = |name: &str, unit: &str| {
@@ -122,11 +128,12 @@ impl Column {
             meaning: meaning.map(|(meaning, _)| meaning),
             unit_bytes: size_unit(&bracketed).or_else(|| size_unit(suffix)),
             unit_seconds: of_time.map(|(_, seconds)| seconds),
+            is_a_scripts,
         }
     }
 
     pub(super) fn of(meaning: Meaning) -> Self {
-        Self { meaning: Some(meaning), unit_bytes: None, unit_seconds: None }
+        Self { meaning: Some(meaning), unit_bytes: None, unit_seconds: None, is_a_scripts: false }
     }
 }
 

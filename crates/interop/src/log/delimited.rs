@@ -25,6 +25,8 @@ pub struct Delimited {
     /// The text of the last header. Under `--columns`, that of the last line that may have been one.
     header: String,
     layout: Option<Layout>,
+    /// Before the first row: the last line that was not understood, which may be a header of unknown names.
+    title: String,
     begins_a_round: bool,
     /// One date above all rows is a title, and not their time.
     has_dated_rounds: bool,
@@ -127,7 +129,10 @@ impl Delimited {
         match read {
             _ if text.starts_with('#') => Ok(None),
             Some(outcome) => Ok(Some(outcome.map(|(row, _)| row))),
-            None if !looks_like_a_row(text) => Ok(None),
+            None if !looks_like_a_row(text) => {
+                text.clone_into(&mut self.title);
+                Ok(None)
+            }
             None => {
                 self.layout = Some(self.given_layout(line.number, text)?.checked()?);
                 self.row(line, output)
@@ -152,7 +157,10 @@ impl Delimited {
         }
         let Some(mut layout) = found else { return Ok(false) };
         layout.keep_the_gpus_memory(text)?.into_iter().for_each(|note| output.note(note));
-        self.layout = Some(layout.checked()?);
+        self.layout = Some(layout.checked().map_err(|error| match error {
+            LogError::NoFigures => header::question(text, text).unwrap_or(error),
+            _ => error,
+        })?);
         Ok(true)
     }
 
@@ -162,6 +170,7 @@ impl Delimited {
 
     fn given_layout(&self, line: u64, text: &str) -> Result<Layout, LogError> {
         if self.given.is_empty() {
+            header::question(&self.title, text).map_or(Ok(()), Err)?;
             let example = suggestion::columns(text, &self.examples);
             return Err(LogError::NoHeader { line, text: excerpt(text), example });
         }

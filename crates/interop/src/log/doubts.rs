@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use vramtrace_format::Nanos;
+use vramtrace_format::{Bytes, Nanos};
 
 use super::LogError;
-use super::columns::{Column, MIB, Meaning, flag};
+use super::columns::{Column, MIB, Meaning, flag, size_unit};
 use super::rows::{MIN_CARD, Row};
 use super::stamps::Stopwatch;
 
@@ -13,28 +13,45 @@ const MIN_TWINS: usize = 3;
 /// Times that step by this much are neither rounded to the second nor to the minute.
 const PAUSES: std::ops::Range<Nanos> = Nanos(2_000_000_000)..Nanos(60_000_000_000);
 
-pub fn check(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogError> {
-    check_unit(rows, columns)?;
-    check_machines(rows, columns)
+/// More than any card has had. Beyond it, a number without a unit is likelier to be KiB.
+const MAX_BARE_SIZE: Bytes = Bytes(300 << 30);
+
+/// Returns a note on what is assumed.
+pub fn check(rows: &VecDeque<Row>, columns: &[Column]) -> Result<Option<&'static str>, LogError> {
+    check_machines(rows, columns)?;
+    check_unit(rows, columns)
 }
 
 /// nvidia-smi's MiB are whole, and no card has only a few of them.
-fn check_unit(rows: &VecDeque<Row>, columns: &[Column]) -> Result<(), LogError> {
+fn check_unit(rows: &VecDeque<Row>, columns: &[Column]) -> Result<Option<&'static str>, LogError> {
     let bare = || rows.iter().filter(|row| row.has_a_bare_size);
     let all_are_small = bare().flat_map(Row::sizes).all(|size| size < MIN_CARD);
-    let is_doubtful = |row: &&Row| {
-        row.total.is_some_and(|total| total < MIN_CARD)
-            || all_are_small && row.sizes().any(|size| size.0 % MIB as u64 != 0)
+    let is_a_scripts =
+        columns.iter().any(|column| column.meaning == Some(Meaning::Used) && column.is_a_scripts);
+    let has_no_scale = |row: &Row| is_a_scripts && row.total.is_none();
+    let likelier_unit = |row: &Row| {
+        let is_odd = |size: Bytes| size.0 % MIB as u64 != 0 || has_no_scale(row) && size.0 > 0;
+        if row.total.is_some_and(|total| total < MIN_CARD) || all_are_small && row.sizes().any(is_odd) {
+            Some((row.line, "GiB"))
+        } else {
+            let is_large = has_no_scale(row)
+                && row.check_sizes().is_ok()
+                && row.sizes().any(|size| size > MAX_BARE_SIZE);
+            is_large.then_some((row.line, "KiB"))
+        }
     };
-    let in_gib = |column: &Column| match column.meaning {
+    let Some((line, unit)) = bare().find_map(likelier_unit) else {
+        return Ok(bare().any(has_no_scale).then_some(
+            "The sizes have no unit, and are taken to be MiB. --columns overrides that, as in memory.used[KiB].",
+        ));
+    };
+    let in_that_unit = |column: &Column| match column.meaning {
         Some(meaning) if meaning.is_size() => {
-            Column { unit_bytes: column.unit_bytes.or(Some(1024.0 * MIB)), ..*column }
+            Column { unit_bytes: column.unit_bytes.or(size_unit(unit)), ..*column }
         }
         _ => *column,
     };
-    bare().find(is_doubtful).map_or(Ok(()), |row| {
-        Err(LogError::WhichUnit { line: row.line, example: flag(columns.iter().map(in_gib)) })
-    })
+    Err(LogError::WhichUnit { line, unit, example: flag(columns.iter().map(in_that_unit)) })
 }
 
 /// Rows of one GPU and one time that always differ are of different machines.

@@ -6,6 +6,10 @@ pub enum LogError {
         "the log has no header that names its columns, and line {line} does not tell them apart: {text:?}. Name them as you did for nvidia-smi, with - for one to leave out. A guess, for you to check: --columns {example}"
     )]
     NoHeader { line: u64, text: String, example: String },
+    #[error(
+        "no column of the header {header:?} is known to be a GPU's memory in use. Name the columns, with memory.used for one GPU's memory and - for one to leave out: --columns '{example}' (memory.used may be any column marked ?)"
+    )]
+    UnknownColumns { header: String, example: String },
     #[error("--columns names {named} columns, and line {line} has {found}: {text:?}")]
     ColumnCount { named: usize, found: usize, line: u64, text: String },
     #[error("two columns are {0}: name the columns with --columns, with - for one to leave out")]
@@ -25,9 +29,9 @@ pub enum LogError {
     )]
     WhoseMemory { name: String, other: String, example: String },
     #[error(
-        "the sizes have no unit, and those on line {line} are too small to be MiB. Give the unit, which for GiB is: --columns '{example}'"
+        "the sizes have no unit, and those on line {line} may not be MiB. Give the unit, as in memory.used[MiB]. For {unit} it is: --columns '{example}'"
     )]
-    WhichUnit { line: u64, example: String },
+    WhichUnit { line: u64, unit: &'static str, example: String },
     #[error(
         "line {line} has the same GPU and time as an earlier one, and differs in column {column}. If that names the machine, give --columns '{example}'. If not, give each value of it a log of its own"
     )]
@@ -36,6 +40,14 @@ pub enum LogError {
         "from line {0} on, one GPU has different readings at one time, as if several machines wrote to the log. Add a hostname column, or give each machine a log of its own"
     )]
     UnnamedMachines(u64),
+    #[error(
+        "the readings take turns under the lines {0:?} and {1:?}, as if several machines wrote to the log. Give each machine a log of its own, or take those lines out if they are not machines"
+    )]
+    LabelledRounds(String, String),
+    #[error(
+        "the lines begin with {0:?}, {1:?} and the like, as srun -l and pdsh mark those of several machines. Give each machine a log of its own, as srun -o gpu-%N.log does"
+    )]
+    PrefixedLines(String, String),
     #[error(
         "line {0} gives the card a size that no card has: name the columns with --columns, with a unit if it is not MiB, as in memory.total[GiB]"
     )]

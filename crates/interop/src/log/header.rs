@@ -5,6 +5,7 @@ use vramtrace_text::words::excerpt;
 use super::LogError;
 use super::cells::{SEPARATORS, Separator};
 use super::columns::{Column, Meaning, flag, letters};
+use super::suggestion::likeliest_cells;
 
 const MAX_COLUMNS: usize = 4096;
 const GPU_WORDS: [&str; 5] = ["gpu", "vram", "fb", "cuda", "显存"];
@@ -43,6 +44,22 @@ pub fn find(text: &str) -> Option<Layout> {
         false => known.len() >= 2 || known.iter().any(|meaning| meaning.is_figure()),
     };
     is_header.then_some(Layout { separator, columns })
+}
+
+/// If `text` names the columns of `row` and some may be memory, how to say which is the GPU's.
+pub fn question(text: &str, row: &str) -> Option<LogError> {
+    let names = likeliest_cells(text.trim_start_matches('#'));
+    let is_unclear = |name: &str, column: Column| {
+        column.meaning.is_none_or(|meaning| meaning == Meaning::Reserved)
+            && (column.unit_bytes.is_some() || MEMORY_WORDS.iter().any(|word| has_word(name, word)))
+    };
+    let example = names.iter().map(|name| match Column::named(name) {
+        column if is_unclear(name, column) => "?".to_owned(),
+        column => flag([column].into_iter()),
+    });
+    let example = example.collect::<Vec<_>>().join(",");
+    (are_names(&names) && names.len() == likeliest_cells(row).len() && example.contains('?'))
+        .then(|| LogError::UnknownColumns { header: excerpt(text), example })
 }
 
 impl Layout {
@@ -110,7 +127,14 @@ impl Layout {
         let has_the_hosts_too = unread().any(|name| is_the_hosts(name) && is_a_size(name));
         let rival = unread()
             .find(|name| is_the_gpus(name) && is_a_size(name) || is_the_hosts(name) && !has_the_hosts_too);
-        rival.map_or(Ok(None), |other| {
+        // Where a script says which figures are the GPU's, one that it does not may be the host's.
+        let stands_out = named().any(|(column, name)| {
+            column.meaning.is_some_and(Meaning::is_figure) && name.to_lowercase().starts_with("gpu")
+        }) && !self.has(Meaning::Index)
+            && !self.has(Meaning::Pid)
+            && !has_the_hosts_too;
+        let note = "The column of memory in use is not named for the GPU as others are, and is taken to be the GPU's and not the host's.";
+        rival.map_or(Ok(stands_out.then_some(note)), |other| {
             let example = flag(self.columns.iter().copied());
             Err(LogError::WhoseMemory { name: excerpt(vague), other: excerpt(other), example })
         })

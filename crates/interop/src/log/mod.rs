@@ -12,6 +12,7 @@ mod gpus;
 mod gpustat;
 mod header;
 mod json;
+mod labels;
 mod lines;
 mod options;
 mod parser;

@@ -13,7 +13,7 @@ use super::query_text::{self, QueryText};
 use super::query_xml::{self, QueryXml};
 use super::rows::Row;
 use super::smi_table::{self, SmiTable};
-use super::{LogError, foreign};
+use super::{LogError, foreign, labels};
 use crate::ImportError;
 
 /// A job's output may come before its first table.
@@ -25,6 +25,8 @@ pub struct Reader<R> {
     head: VecDeque<Line>,
     /// `None` after the last line.
     parser: Option<Box<dyn Parser>>,
+    /// The signs of several machines. They count once the file has turned out to be a log.
+    machines: Option<LogError>,
     pub output: Output,
 }
 
@@ -39,11 +41,20 @@ impl<R: Read> Reader<R> {
             head.push(line);
         }
         let parser = Some(parser_for(&head, given));
-        Ok(Self { lines, head: head.into(), parser, output: Output::default() })
+        let (notes, machines) =
+            labels::check(&head).map_or_else(|error| (None, Some(error)), |note| (note, None));
+        let output = Output { notes: Vec::from_iter(notes), ..Output::default() };
+        Ok(Self { lines, head: head.into(), parser, machines, output })
     }
 
     pub fn next(&mut self) -> Result<Option<Row>, ImportError> {
-        self.read().map_err(|error| if self.output.has_had_rows { error } else { named(error, &self.lines) })
+        let row = self
+            .read()
+            .map_err(|error| if self.output.has_had_rows { error } else { named(error, &self.lines) });
+        match (row, self.machines.take()) {
+            (Ok(_) | Err(ImportError::Log(_)), Some(error)) => Err(error.into()),
+            (row, _) => row,
+        }
     }
 
     fn read(&mut self) -> Result<Option<Row>, ImportError> {
@@ -84,14 +95,20 @@ fn parser_for(head: &[Line], given: &[Column]) -> Box<dyn Parser> {
 
 /// What a file is says more than why it is no log.
 fn named<R: Read>(error: ImportError, lines: &Lines<R>) -> ImportError {
-    use LogError::{BadCell, ColumnCount, Empty, LongLine, NoFigures, NoHeader};
+    use LogError::*;
     let beginning = lines.beginning();
     match error {
         ImportError::Foreign | ImportError::Log(LongLine(1)) => foreign::name(&beginning)
             .or_else(|| foreign::name_by_a_message(&beginning))
             .unwrap_or(ImportError::Foreign),
         ImportError::Log(
-            BadCell { .. } | ColumnCount { .. } | Empty | LongLine(_) | NoFigures | NoHeader { .. },
+            BadCell { .. }
+            | ColumnCount { .. }
+            | Empty
+            | LongLine(_)
+            | NoFigures
+            | NoHeader { .. }
+            | UnknownColumns { .. },
         ) => foreign::name(&beginning).unwrap_or(error),
         _ => error,
     }

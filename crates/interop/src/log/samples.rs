@@ -31,12 +31,13 @@ pub fn read<R: Read>(
     let mut reader = Reader::new(vramtrace_text::decoding::utf8(input), &options.columns)?;
     let ahead: VecDeque<_> =
         std::iter::from_fn(|| reader.next().transpose()).take(ROWS_AHEAD).collect::<Result<_, _>>()?;
-    doubts::check(&ahead, &reader.output.columns)?;
+    let assumed = doubts::check(&ahead, &reader.output.columns)?;
     // Where a log has rows of both cards and processes, those of the cards set the GPUs and the times.
     let first = ahead.iter().find(|row| !row.is_of_a_process).or(ahead.front()).ok_or(LogError::Empty)?;
     let alike = || ahead.iter().filter(|row| row.is_of_a_process == first.is_of_a_process);
     let stopwatch = first.stamp.filter(|_| options.interval.is_none()).map(Stopwatch::new);
-    let (source, mut notes) = (first.source.unwrap_or(Source::NvidiaSmi), Vec::new());
+    let (source, mut notes) =
+        (first.source.unwrap_or(Source::NvidiaSmi), Vec::from_iter(assumed.map(str::to_owned)));
     let of_first_host: Vec<_> = alike().filter(|row| row.host == first.host).collect();
     let turns = Turns::new(&of_first_host, options.gpus, &mut notes)?;
     let mut gpus = Gpus::default();

@@ -128,3 +128,52 @@ fn a_figure_that_no_card_has_is_not_reported() {
         refusal("timestamp, memory.used\n2026/02/31 10:00:00, 5\n").contains("where timestamp should be")
     );
 }
+
+#[test]
+fn a_scripts_sizes_without_a_unit_or_a_card_are_asked_about_or_noted() {
+    let log = |name: &str, scale: fn(u64) -> u64| {
+        rows(&format!("time,gpu,{name}"), |time, gpu, used| format!("{time},{gpu},{}", scale(used)))
+    };
+    as_suggested(&log("gpu_memory_used", |mib| mib / 1024)).assert_is_the_run();
+    assert!(refusal(log("gpu_memory_used", |mib| mib * 20)).ends_with("memory.used[KiB]'"));
+    assert!(read(log("gpu_memory_used", |mib| mib)).notes.contains("taken to be MiB"));
+    // An idle card, under nvidia-smi's own name.
+    assert_eq!(read(log("memory.used", |mib| mib / 1024)).used(1)[0].1, 20);
+}
+
+#[test]
+fn a_header_of_unknown_names_is_quoted_and_its_units_are_kept() {
+    for (header, example) in [
+        ("time,gpu,allocated_gb,reserved_gb", "'timestamp,index,?,?'"),
+        ("clock,step,first_mem_gb,second_mem_gb", "'-,-,?,?'"),
+    ] {
+        let text = rows(header, |time, gpu, used| format!("{time},{gpu},{},22", used / 1024));
+        let message = refusal(&text);
+        assert!(message.contains(header) && message.contains(example), "{message}");
+        try_read(&text, "timestamp,index,memory.used,-").unwrap().assert_is_the_run();
+    }
+}
+
+#[test]
+fn memory_that_alone_is_not_named_for_the_gpu_is_noted() {
+    assert!(read("memory_used_mb,gpu_util\n5000,90\n").notes.contains("not the host's"));
+}
+
+#[test]
+fn machines_that_are_named_above_or_before_their_lines_are_not_merged() {
+    let table = "| NVIDIA-SMI 550 |\n| 0 T4 On | 0:0.0 Off | 0 |\n| 40C | 1MiB / 999MiB | 0% |\n+---+\n";
+    for reading in [table, "index, memory.used [MiB]\n0, 5000 MiB\n"] {
+        for label in ["node@", "=== gpu-@.lab ===", "Host: 10.0.0.@"] {
+            let round =
+                ["1", "2"].map(|number| format!("{}\n{reading}", label.replace('@', number))).concat();
+            assert!(refusal(round.repeat(3)).contains("take turns under"), "{round}");
+            assert!(read(&round).notes.contains("If those are machines"), "{round}");
+        }
+        assert!(!read(format!("node1\n{reading}").repeat(4)).notes.contains("machines"));
+    }
+    for names in [["0", "1"], ["node1", "node2"]] {
+        let lines = ["index, memory.used [MiB]", "0, 5000 MiB"];
+        let text = lines.map(|line| names.map(|name| format!("{name}: {line}\n")).concat()).concat();
+        assert!(refusal(text).contains("srun -l"));
+    }
+}
