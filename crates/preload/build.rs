@@ -5,6 +5,8 @@ fn main() {
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
         // Loading the system's `libgcc_s` first would keep a program from getting a newer one of its own.
         println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+        // By this name `vramtrace attach` finds the library in a process that has it already.
+        println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libvramtrace_recorder.so.1");
         println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free");
     }
 }

@@ -29,6 +29,11 @@ fn recorder() {
 }
 
 #[test]
+fn attach() {
+    assert_imports_run_one_way("attach");
+}
+
+#[test]
 fn export() {
     assert_imports_run_one_way("export");
 }

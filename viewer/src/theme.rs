@@ -43,7 +43,7 @@ pub fn ledger_entry(entry: Entry) -> Color32 {
         Entry::Rounding => Some(5),
         Entry::PoolIdle => Some(3),
         Entry::GraphMemory => Some(4),
-        Entry::Contexts | Entry::Code => Some(2),
+        Entry::Contexts | Entry::Code | Entry::Earlier => Some(2),
         Entry::DriverReserved => None,
         Entry::OtherProcesses => Some(6),
         Entry::Unexplained => Some(0),

@@ -17,7 +17,7 @@ pub struct Ledger {
     /// Live managed memory. The line for it has only the part that is on the card, which gives way to any
     /// other allocation.
     pub managed_bytes: Bytes,
-    /// `Code` and `Managed` are there only for a process that has some.
+    /// `Code`, `Managed` and `Earlier` are there only for a process that has some.
     pub lines: Vec<LedgerLine>,
 }
 
@@ -44,6 +44,8 @@ pub struct LedgerLine {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
+    /// What is left of all that the process had when the recording joined it, its contexts included.
+    Earlier,
     LiveAllocations,
     Rounding,
     PoolIdle,
@@ -86,6 +88,7 @@ impl Ledger {
             .card
             .zip(process)
             .map(|(card, process)| card.used - process - managed_on_card.unwrap_or_default());
+        let in_pools = reading.earlier_in_pools();
         let mut lines = vec![
             line(
                 Entry::LiveAllocations,
@@ -95,7 +98,7 @@ impl Ledger {
             line(Entry::Rounding, Some(backing.direct_pages - backing.direct), Basis::Inferred),
             line(
                 Entry::PoolIdle,
-                sample.pools_reserved.map(|reserved| reserved - backing.pools),
+                sample.pools_reserved.map(|reserved| reserved - backing.pools - in_pools),
                 Basis::Measured,
             ),
             line(
@@ -103,10 +106,17 @@ impl Ledger {
                 sample.graphs_reserved.map(|reserved| reserved - backing.graphs),
                 Basis::Measured,
             ),
-            line(Entry::Contexts, contexts, Basis::Inferred),
         ];
+        if sample.is_joined() {
+            lines.insert(0, line(Entry::Earlier, reading.earlier.map(|rest| rest + in_pools), Basis::Inferred));
+        }
+        if !sample.is_joined() || contexts > Some(Bytes(0)) {
+            lines.push(line(Entry::Contexts, contexts, Basis::Inferred));
+        }
+        // If the earlier memory is unknown, so is the line that this part of it would be in.
+        let unlined = if reading.earlier.is_some() { Bytes(0) } else { in_pools };
         lines.extend((code.0 > 0).then(|| line(Entry::Code, Some(code), Basis::Inferred)));
-        let explained = lines.iter().filter_map(|line| line.bytes).fold(0, i64::saturating_add);
+        let explained = lines.iter().filter_map(|line| line.bytes).fold(signed(unlined), i64::saturating_add);
         lines.extend(managed_on_card.map(|bytes| line(Entry::Managed, Some(bytes), Basis::Inferred)));
         lines.extend([
             line(Entry::DriverReserved, sample.card.map(|card| card.reserved), Basis::Measured),
@@ -127,7 +137,7 @@ impl Ledger {
             process_bytes: process.filter(|_| is_split),
             process_basis,
             process_figure,
-            contexts_and_others: the_rest.filter(|_| !is_split),
+            contexts_and_others: the_rest.filter(|_| !is_split).map(|rest| rest + unlined),
             managed_bytes: backing.managed,
             lines,
         }

@@ -9,6 +9,7 @@ use vramtrace_format::{
 use vramtrace_sites::SiteKey;
 
 use crate::report::KeptMoment;
+use crate::earlier;
 use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
@@ -141,7 +142,8 @@ fn ledger(heap: &Heap, reading: Option<&Reading>) -> Option<Ledger> {
 fn was_used(heap: &Heap, place: &PlaceSummary) -> bool {
     let failed = !place.failed_allocations.is_empty() || !place.failed_frees.is_empty();
     let is_misreported = heap.owner == Owner::Program && place.unmatched_frees > 0;
-    place.allocated.count > 0 || failed || is_misreported || place.readings.latest.is_some()
+    let has_freed_earlier = place.earlier_frees.is_some() && heap.gpu_or_tensors().is_some();
+    place.allocated.count > 0 || has_freed_earlier || failed || is_misreported || place.readings.latest.is_some()
 }
 
 struct Builder<'a> {
@@ -155,13 +157,18 @@ impl Builder<'_> {
         self.recording.catalog.device(index).cloned().unwrap_or(unknown)
     }
 
+    /// For a figure that would lack the blocks and slabs from before the recording.
+    fn unless_joined<T>(&self, figure: T) -> Option<T> {
+        (!self.recording.is_joined()).then_some(figure)
+    }
+
     fn heap(&self, heap: Heap, place: &PlaceSummary) -> HeapReport {
         let card = heap.gpu().map(|index| self.card(index));
         let capacity = match &heap.name {
             HeapName::SubAllocator(Some(name)) => {
                 tags::slab_bytes(&self.recording.summary, &heap.parents, name)
             }
-            HeapName::Tensors(..) => Some(place.readings.peak_reserved),
+            HeapName::Tensors(..) => self.unless_joined(place.readings.peak_reserved),
             _ => card.as_ref().and_then(|card| card.capacity),
         };
         let count = |groups: &[Failures]| groups.iter().map(|group| group.count).fold(0, u64::saturating_add);
@@ -177,9 +184,10 @@ impl Builder<'_> {
             card,
             capacity_bytes: capacity,
             earlier_blocks: joined.earlier.count,
-            frees_of_earlier_blocks: joined.earlier_frees,
-            cache: place.cache,
-            cache_at_peak: place.slabs.as_ref().map(|slabs| slabs.at_peak),
+            frees_of_earlier_blocks: place.earlier_frees.as_ref().map_or(joined.earlier_frees, |frees| frees.all().freed.count),
+            since_joining: self.recording.is_joined().then(|| earlier::since_joining(self.recording, place, &heap, held.is_some())),
+            cache: self.unless_joined(place.cache).flatten(),
+            cache_at_peak: self.unless_joined(&place.slabs).and_then(|slabs| Some(slabs.as_ref()?.at_peak)),
             allocations: place.allocated.count.saturating_sub(joined.earlier.count),
             frees: place.freed.count,
             has_all_frees,
@@ -268,7 +276,7 @@ impl Builder<'_> {
             verdicts,
             open_slabs: self.open_slabs(place),
             managed: ManagedReport::new(place, &self.sites),
-            peak_reserved: readings.latest.map(|_| readings.peak_reserved),
+            peak_reserved: readings.latest.and(self.unless_joined(readings.peak_reserved)),
             end_ledger: ledger(heap, readings.last_with_context.as_ref().or(readings.latest.as_ref())),
             peak_ledger,
             moments: self
@@ -283,9 +291,13 @@ impl Builder<'_> {
 
     /// How much higher the peak could have been. The card is full when the peak, and not the floor, reaches its top.
     fn room(&self, heap: &Heap, place: &PlaceSummary, capacity: Option<Bytes>) -> Option<Bytes> {
-        let beside_allocations = ledger(heap, place.readings.fullest.as_ref()).map_or(Bytes(0), |ledger| {
+        let fullest = ledger(heap, place.readings.fullest.as_ref());
+        if self.recording.is_joined() && fullest.as_ref().is_none_or(|ledger| ledger.nvml_bytes.is_none()) {
+            return None;
+        }
+        let beside_allocations = fullest.map_or(Bytes(0), |ledger| {
             use Entry::*;
-            [Rounding, Contexts, Code, OtherProcesses, Unexplained]
+            [Earlier, Rounding, Contexts, Code, OtherProcesses, Unexplained]
                 .map(|entry| ledger.at_least(entry))
                 .into_iter()
                 .sum::<Bytes>()

@@ -1,5 +1,7 @@
 //! The `vramtrace` command: arguments and printing.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod check;
 #[cfg(target_os = "linux")]
 mod demo;
@@ -56,6 +58,9 @@ enum Command {
     /// Run a program and record its CUDA allocations
     #[cfg(target_os = "linux")]
     Record(record::Arguments),
+    /// Record a process that is already running, and leave it as it was
+    #[cfg(target_os = "linux")]
+    Attach(attach::Arguments),
     /// Show what leaks, who held the peak, and where the rest of the card went
     Report(report::Arguments),
     /// Open a recording in a window: timeline, flame graph, leaks and allocations
@@ -116,6 +121,8 @@ fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(arguments),
         #[cfg(target_os = "linux")]
         Command::Record(arguments) => record::run(arguments),
+        #[cfg(target_os = "linux")]
+        Command::Attach(arguments) => attach::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),
         #[cfg(feature = "viewer")]
         Command::View(arguments) => view::run(arguments),

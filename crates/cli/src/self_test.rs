@@ -11,7 +11,7 @@ use vramtrace_watch::Machine;
 
 pub use vramtrace_self_test::WORKLOAD_COMMAND;
 
-use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, record, terminal};
+use crate::{EXIT_CHECK_FAILED, EXIT_NOT_ENOUGH_EVIDENCE, attach, record, terminal};
 
 #[derive(clap::Args)]
 pub struct WorkloadArguments {
@@ -28,7 +28,7 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     };
     terminal::say(format_args!("testing on GPU {}", test.gpu_index()));
     let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
-    let verdict = test.run(folder.path(), &|command, file| record_workload(command, file, folder.path()))?;
+    let verdict = test.run(folder.path(), &|command, file| record_workload(command, file, folder.path()), &attach_to_workload)?;
     let output = if as_json { json::pretty(&verdict)? } else { vramtrace_self_test::text(&verdict) };
     terminal::print(&output).context("cannot write the result")?;
     Ok(match verdict.status {
@@ -48,6 +48,11 @@ fn record_workload(command: Command, file: &Path, folder: &Path) -> Result<bool,
         std::process::exit(EXIT_NOT_ENOUGH_EVIDENCE.into());
     }
     Ok(ending.succeeded())
+}
+
+fn attach_to_workload(pid: u32, output: &Path, on_start: &mut dyn FnMut()) -> Result<(), String> {
+    let request = attach::Request { pid, output, variables: Vec::new(), symbols: Vec::new() };
+    attach::record(request, on_start, &|| false).map(drop).map_err(|error| format!("{error:#}"))
 }
 
 pub fn run_workload(arguments: &WorkloadArguments) -> Result<ExitCode> {

@@ -83,6 +83,9 @@ pub struct Definitions {
     /// CUDA was in use before the recording began, so calls may have gone around the hooks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub started_late: bool,
+    /// CUDA was in use before the recording began, and every call since was seen.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub joined: bool,
     /// The recorder was asked for each block's uses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_uses: bool,

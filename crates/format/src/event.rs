@@ -72,6 +72,11 @@ pub enum Note {
         below: Bytes,
         above: Bytes,
     },
+    /// A block from before the recording joined its process was freed. Its size is zero if that is not known.
+    EarlierFreed {
+        place: Place,
+        size: Bytes,
+    },
     /// Not rare, so a table has columns for it.
     Use(Use),
     /// The program is about to wait for the GPU. Only some waits are noted: the first 128, and then ever fewer.

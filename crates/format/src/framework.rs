@@ -108,6 +108,8 @@ pub enum HookProblem {
     UnknownVersion,
     /// What the hook saw did not add up to the framework's own totals.
     Mismatch,
+    /// The recording joined a running process, and the hook has to see the framework's buffers from the first on.
+    Joined,
     /// The hook could not be put in place.
     #[serde(other)]
     NotInstalled,

@@ -11,6 +11,7 @@ mod code;
 mod columns;
 mod coverage;
 mod definitions;
+mod earlier;
 mod event;
 mod framework;
 mod framing;
@@ -46,6 +47,7 @@ pub use coverage::{Coverage, JoinedHeap, Provenance, UnreadLines};
 pub use definitions::{
     BinaryIdentity, Caller, Definitions, Device, Frame, Module, Parts, Process, Source, Stack, Thread,
 };
+pub use earlier::{EarlierFrees, EarlierTotals};
 pub use event::{Call, CallResult, Event, Note, Stream};
 pub use framework::{Framework, Hook, HookProblem};
 pub use framing::{FORMAT_VERSION, IN_USE_LOCK_OFFSET, file_header};

@@ -36,11 +36,18 @@ pub struct DeviceSample {
     pub contexts: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub green_contexts: u32,
+    /// Only if the recording joined a running process: what is in use in its pools, earlier blocks included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined_pools_used: Option<Bytes>,
     /// Nothing moved while it was taken, so its figures fit each other and the events before it.
     pub is_steady: bool,
 }
 
 impl DeviceSample {
+    pub fn is_joined(&self) -> bool {
+        self.joined_pools_used.is_some()
+    }
+
     /// Its readings keep the figures that release 1 gave, which are those in the recording's checkpoints.
     pub fn is_from_release_1(&self) -> bool {
         self.kernels_launched.is_none()
@@ -119,6 +126,16 @@ pub struct Reading {
     pub managed_on_card: Option<Bytes>,
     /// Those of `ObjectKind::IN_READINGS`, on all devices.
     pub live_objects: [u64; 4],
+    /// What is left of all that the process had outside its pools when the recording joined it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Bytes>,
+}
+
+impl Reading {
+    /// What blocks from before the recording take in its pools.
+    pub fn earlier_in_pools(&self) -> Bytes {
+        self.sample.joined_pools_used.min(self.sample.pools_reserved).unwrap_or_default() - self.backing.pools
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

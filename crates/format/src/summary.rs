@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Backing, Bytes, Cache, Call, Code, EventIndex, Gaps, HostReading, Level, Lifetime, MarkCounts, Marks,
+    Backing, Bytes, Cache, Call, Code, EarlierFrees, EventIndex, Gaps, HostReading, Level, Lifetime, MarkCounts, Marks,
     Nanos, PeakBounds, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate,
     TagSetId, TagSummary, Tags, Windows, Work,
 };
@@ -101,6 +101,8 @@ pub struct PlaceSummary {
     pub unmatched_frees: u64,
     /// Blocks whose address was handed out again although no free was seen.
     pub unmatched_allocations: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_frees: Option<EarlierFrees>,
     pub stacks: Vec<StackSummary>,
     pub tags: Vec<TagSummary>,
     pub failed_allocations: Vec<Failures>,

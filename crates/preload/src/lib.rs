@@ -1,11 +1,14 @@
-//! The entry points that glibc calls in an `LD_AUDIT` module. `vramtrace_recorder::launch` does the work.
+//! The entry points that glibc calls in an `LD_AUDIT` module, and the one that `vramtrace attach` calls.
+//! `vramtrace_recorder` does the work.
 
 #![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 mod heap;
 
-use std::ffi::{CStr, c_char, c_long, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_long, c_uint};
+use std::fs::File;
+use std::os::fd::FromRawFd;
 
 use vramtrace_recorder::launch::{self, LinkMap};
 
@@ -59,4 +62,11 @@ extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
 #[unsafe(no_mangle)]
 extern "C" fn vramtrace_stand_down_v1() -> bool {
     launch::stand_down()
+}
+
+/// Called on a new thread, with the descriptor of a spool that is the library's from then on.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn vramtrace_attach_v1(spool: c_int) {
+    // SAFETY: The caller gives the descriptor up.
+    vramtrace_recorder::attached::serve(unsafe { File::from_raw_fd(spool) });
 }

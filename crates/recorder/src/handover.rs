@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use crate::os;
-use crate::session::{Origin, Plan};
+use crate::session::{Origin, Plan, Start};
 use crate::settings::{self, MAX_SIZE_VARIABLE, Settings};
 
 /// Holds the absolute path of the recording.
@@ -50,7 +50,7 @@ pub fn plan(started_late: bool) -> Option<Plan> {
     if let Err(error) = settings.apply_variables(handed) {
         os::say(error);
     }
-    Some(Plan { settings, started_late, origin: Origin::Launcher })
+    Some(Plan { settings, start: Start::unhooked(started_late), origin: Origin::Launcher })
 }
 
 /// In a program that links the library: has the launcher's recorder stand down, if there is one.

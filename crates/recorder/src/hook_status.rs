@@ -35,6 +35,11 @@ pub fn follow(framework: Framework) {
         STATES[framework as usize].compare_exchange(ABSENT, FOLLOWED, Ordering::Relaxed, Ordering::Relaxed);
 }
 
+/// For a hook that has been taken out.
+pub fn forget(framework: Framework) {
+    STATES[framework as usize].store(ABSENT, Ordering::Relaxed);
+}
+
 /// Stops recording a framework's tensors for good, and says so once.
 #[cold]
 pub fn stand_down(framework: Framework, problem: HookProblem) {

@@ -4,12 +4,14 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `linked`, `launch` | The two ways in: from a program that links `vramtrace`, and from `vramtrace record` |
+//! | `linked`, `launch`, `attached` | The ways in: from a program that links `vramtrace`, from `vramtrace record`, and from `vramtrace attach` |
+//! | `joining` | Begins and ends a recording of a process that uses CUDA already |
 //! | `capture` | Turns driver calls, frameworks' tensors, scopes and sub-allocators' reports into entries for the session |
 //! | `lifecycle` | Which session is current, across the first CUDA call, forks and exit |
 //! | `handover`, `phase` | What one copy of the recorder tells another in the same process, and which thread begins or ends a session |
 //! | `session` | One recording: orders the entries, tallies them, samples the GPUs and writes to the store |
 //! | `stack`, `driver` | Taking a stack, and asking the driver a question |
+//! | `spool` | Carries a recording to `vramtrace attach` |
 //! | `python`, `hook_status` | Reading a thread's Python frames, and which frameworks are hooked |
 //! | `labels`, `answers` | Tags and names as small IDs, and the types that `linked` returns |
 //! | `os`, `settings`, `reentry`, `sync` | libc and the dynamic loader, configuration, the guard against recording itself, and atomics |
@@ -21,6 +23,8 @@
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 mod answers;
+#[cfg(can_record)]
+pub mod attached;
 pub mod capture;
 #[cfg(can_record)]
 mod driver;
@@ -28,6 +32,8 @@ mod driver;
 mod handover;
 #[cfg(can_record)]
 mod hook_status;
+#[cfg(can_record)]
+mod joining;
 pub mod labels;
 #[cfg(can_record)]
 pub mod launch;
@@ -46,6 +52,8 @@ mod reentry;
 #[cfg(can_record)]
 mod session;
 pub mod settings;
+#[cfg(can_record)]
+pub mod spool;
 #[cfg(can_record)]
 mod stack;
 #[cfg(can_record)]

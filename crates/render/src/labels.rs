@@ -43,6 +43,7 @@ fixed_labels! {
         GraphMemory => "graph memory, idle",
         Contexts => "context and libraries",
         Code => "code, loaded later",
+        Earlier => "before the recording",
         Managed => "managed, on the card",
         DriverReserved => "reserved by the driver",
         OtherProcesses => "other processes",

@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use serde::Serialize;
-use vramtrace_analysis::{Entry, OwnershipRules, Replay, Report};
+use vramtrace_analysis::{Entry, Flaw, OwnershipRules, Replay, Report};
 use vramtrace_format::{Bytes, Chunk, Event, Item, Note};
 use vramtrace_render::sentences::caveats;
 use vramtrace_store::read::{Input, LogOptions};
 use vramtrace_text::words::{bytes, count, counted};
 
 use crate::error::{Error, Result};
-use crate::workloads::{Account, CAPTURE_MARKER};
+use crate::workloads::{Account, CAPTURE_MARKER, EARLIER_BYTES};
 
 /// Two pages.
 const LEDGER_TOLERANCE: u64 = 4 << 20;
@@ -23,6 +23,7 @@ type Subject = (&'static str, &'static str);
 
 pub const KNOWN_WORKLOAD: Subject = ("known_workload", "The workload with known figures");
 pub const GRAPH_CAPTURE: Subject = ("graph_capture", "Graph capture while recording");
+pub const ATTACH: Subject = ("attach", "Attaching after cuInit");
 pub const OVERHEAD: Subject = ("overhead", "The workload that times recording");
 
 /// The worst last.
@@ -80,10 +81,30 @@ fn read(recording: &Path, take: impl FnMut(Item)) -> Result<()> {
     Ok(Input::new(recording, LogOptions::default()).feed(|_| ControlFlow::Continue(()), take)?)
 }
 
-pub fn of_known(recording: &Path, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
+fn report_of(recording: &Path) -> Result<Report> {
     let mut replay = Replay::default();
     read(recording, |item| replay.feed(item))?;
-    let report = Report::new(&replay.recording()?, &OwnershipRules::default());
+    Ok(Report::new(&replay.recording()?, &OwnershipRules::default()))
+}
+
+/// The same work, after an attach and the free of one earlier block.
+pub fn of_attached(recording: &Path, account: &Account) -> Result<Check> {
+    let report = report_of(recording)?;
+    let gpu = report.gpus().next().ok_or(Error::NothingRecorded)?;
+    let held = gpu.held.as_ref().filter(|_| report.flaws == [Flaw::Joined]);
+    let held = held.ok_or_else(|| Error::Incomplete(caveats::flaws(&report).collect::<Vec<_>>().join(" ")))?;
+    let freed_earlier = gpu.since_joining.and_then(|since| since.freed_earlier).unwrap_or_default();
+    let expected = [account.allocations, account.frees, account.peak_bytes, account.live_bytes, EARLIER_BYTES as u64];
+    let recorded = [gpu.allocations, gpu.frees, held.peak.bytes.0, held.live.bytes.0, freed_earlier.0];
+    let what = ["allocations", "frees", "bytes at the peak", "bytes live", "earlier bytes freed"];
+    let differing = (0..what.len()).find(|index| expected[*index] != recorded[*index]);
+    let spell = |figures: [u64; 5]| differing.or(Some(0)).map(|index| format!("{} {}", count(figures[index]), what[index]));
+    let ((name, title), status) = (ATTACH, if differing.is_some() { Status::Failed } else { Status::Passed });
+    Ok(Check { name, title, status, expected: spell(expected), recorded: spell(recorded) })
+}
+
+pub fn of_known(recording: &Path, account: &Account, has_neighbours: bool) -> Result<Vec<Check>> {
+    let report = report_of(recording)?;
     let gpu = report.gpus().next().ok_or(Error::NothingRecorded)?;
     let held = gpu
         .held

@@ -5,12 +5,12 @@ use std::time::Duration;
 use vramtrace_device::Nvml;
 
 use crate::error::Error;
-use crate::process::{Workload, encode_answer};
+use crate::process::{READY, Workload, encode_answer};
 use crate::workloads::Bench;
 use crate::{facts, workloads};
 
-/// How long a workload's process may run. Five of these are under a minute.
-pub const WORKLOAD_TIME: Duration = Duration::from_secs(11);
+/// How long a workload's process may run. Six of these are a minute.
+pub const WORKLOAD_TIME: Duration = Duration::from_secs(10);
 
 /// Runs `workload` and gives its answer to `print`. Only an import has a `handle`.
 pub fn run_workload(workload: Workload, uuid: &str, handle: &[u64], print: impl Fn(&str)) {
@@ -19,6 +19,7 @@ pub fn run_workload(workload: Workload, uuid: &str, handle: &[u64], print: impl 
         Workload::Known => encode_answer(bench().and_then(|bench| workloads::known(&bench))),
         Workload::Capture => encode_answer(bench().and_then(|bench| workloads::capture(&bench))),
         Workload::PairTime => encode_answer(bench().and_then(|bench| workloads::pair_time(&bench))),
+        Workload::Attached => encode_answer(bench().and_then(|bench| workloads::attached(&bench, || print(READY)))),
         Workload::Facts => {
             encode_answer(facts::observe(uuid, |fact| print(&serde_json::json!(fact).to_string())))
         }

@@ -39,6 +39,8 @@ pub enum Error {
     InWorkload(String),
     #[error("{0}")]
     CannotRecord(String),
+    #[error("{0}")]
+    CannotAttach(String),
     #[error("cannot read the recording: {0}")]
     Unreadable(#[from] ReadError),
     #[error("cannot read the recording: {0}")]

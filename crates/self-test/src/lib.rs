@@ -19,6 +19,6 @@ pub use child::{WORKLOAD_TIME, run_workload, timed_out};
 pub use driver::cuda_library;
 pub use error::Error;
 pub use process::{WORKLOAD_COMMAND, Workload};
-pub use run::{ROOM, Record, SelfTest};
+pub use run::{Attach, ROOM, Record, SelfTest};
 pub use text::text;
 pub use verdict::Verdict;

@@ -12,25 +12,30 @@ use crate::error::{Error, Result};
 /// The hidden command that runs a workload. Its arguments are the workload's name and the GPU's UUID.
 pub const WORKLOAD_COMMAND: &str = "self-test-workload";
 
+/// The line that a workload prints before it waits for the end of its standard input.
+pub const READY: &str = "ready";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Workload {
     Known,
     Capture,
     PairTime,
+    Attached,
     Facts,
     Import,
     CountGpus,
 }
 
 impl Workload {
-    const ALL: [Self; 6] =
-        [Self::Known, Self::Capture, Self::PairTime, Self::Facts, Self::Import, Self::CountGpus];
+    const ALL: [Self; 7] =
+        [Self::Known, Self::Capture, Self::PairTime, Self::Attached, Self::Facts, Self::Import, Self::CountGpus];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Known => "known",
             Self::Capture => "capture",
             Self::PairTime => "pair-time",
+            Self::Attached => "attached",
             Self::Facts => "facts",
             Self::Import => "import",
             Self::CountGpus => "count-gpus",

@@ -93,6 +93,18 @@ pub fn known(bench: &Bench) -> Result<Account> {
     Ok(account)
 }
 
+/// The size of the block that is allocated before the attach, and freed after it.
+pub const EARLIER_BYTES: Word = 3 * MIB + 512;
+
+/// Uses the driver, waits to be attached to, and then does the known work.
+pub fn attached(bench: &Bench, say_ready: impl FnOnce()) -> Result<Account> {
+    let earlier = bench.driver.allocate(EARLIER_BYTES)?;
+    say_ready();
+    std::io::stdin().read_line(&mut String::new())?;
+    bench.driver.free(earlier)?;
+    known(bench)
+}
+
 /// A long capture in the strictest mode, while the recorder samples a pool. Returns why it failed, if it did.
 pub fn capture(bench: &Bench) -> Result<Option<String>> {
     let (driver, stream) = (&bench.driver, bench.driver.stream()?);

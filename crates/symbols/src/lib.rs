@@ -11,7 +11,7 @@ mod locate;
 mod source_text;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use vramtrace_format::{Frame, Module, ModuleId, NamedAddress};
@@ -31,12 +31,18 @@ pub struct Resolver {
     binaries: HashMap<ModuleId, Result<Binary, Unavailable>>,
     sources: SourceFiles,
     passes_over_libc: bool,
+    root: Option<PathBuf>,
 }
 
 impl Resolver {
     /// `search_paths` are binaries, debug files, or folders that hold them. They are tried first.
     pub fn new(search_paths: Vec<PathBuf>) -> Self {
         Self { search_paths, ..Self::default() }
+    }
+
+    /// For a process in a container, whose own paths start at `root`.
+    pub fn with_root(self, root: Option<PathBuf>) -> Self {
+        Self { root, ..self }
     }
 
     /// For use inside the recorded program, whose memory it takes. libc gets no names: its frames
@@ -54,8 +60,13 @@ impl Resolver {
             self.binaries.remove(&module.id);
         }
         // A path under /proc goes when its process does, even in the middle of being read.
-        let open =
-            || Binary::open(module, &self.search_paths).or_else(|_| Binary::open(module, &self.search_paths));
+        let root = self.root.as_deref();
+        let open = || {
+            let folders = [Path::new(&module.path).parent(), Some(Path::new(locate::SYSTEM_DEBUG_DIR))];
+            let inside = folders.into_iter().flatten().filter_map(|folder| Some(below(root?, folder)));
+            let paths: Vec<_> = self.search_paths.iter().cloned().chain(inside).collect();
+            Binary::open(module, &paths).or_else(|_| Binary::open(module, &paths))
+        };
         let binary = self.binaries.entry(module.id).or_insert_with(open).as_ref()?;
         // A return address belongs to the instruction after the call, perhaps on a later line.
         let mut locations = binary.locations(offset.saturating_sub(1));
@@ -64,7 +75,9 @@ impl Resolver {
         }
         for location in &mut locations {
             if let (Some(path), Some(line)) = (&location.path, location.line) {
-                location.source = self.sources.line(path, line, binary.built());
+                // The sources are seldom in the container, and may well be where it was built.
+                let inside = root.and_then(|root| self.sources.line(&below(root, path.as_ref()), line, binary.built()));
+                location.source = inside.or_else(|| self.sources.line(path.as_ref(), line, binary.built()));
             }
         }
         Ok(NamedAddress { frame: Frame { module: module.id, offset }, locations })
@@ -75,7 +88,8 @@ impl Resolver {
         let location = named.locations.first_mut()?;
         // A relative path is relative to a folder that is not known.
         let path = location.path.as_deref().filter(|path| path.starts_with('/'))?;
-        location.source = Some(self.sources.line(path, location.line?, Some(loaded))?);
+        let path = self.root.as_deref().map_or(path.into(), |root| below(root, path.as_ref()));
+        location.source = Some(self.sources.line(&path, location.line?, Some(loaded))?);
         Some(named)
     }
 
@@ -84,4 +98,8 @@ impl Resolver {
         self.binaries.retain(|_, binary| binary.is_err());
         self.sources = SourceFiles::default();
     }
+}
+
+fn below(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
 }

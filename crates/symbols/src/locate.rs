@@ -6,7 +6,7 @@ use vramtrace_format::{BinaryIdentity, Module};
 
 use crate::elf::{Detail, ElfFile};
 
-const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+pub const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
 /// Why a module's addresses have no names.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

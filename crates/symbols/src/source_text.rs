@@ -1,13 +1,14 @@
 //! The text of source lines, where it can be trusted to be what was compiled.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_LINE_CHARS: usize = 200;
 
 #[derive(Default)]
-pub struct SourceFiles(HashMap<String, Option<SourceFile>>);
+pub struct SourceFiles(HashMap<PathBuf, Option<SourceFile>>);
 
 struct SourceFile {
     modified: SystemTime,
@@ -16,7 +17,7 @@ struct SourceFile {
 
 impl SourceFiles {
     /// `None` if the file was edited after `built`: its lines may have moved.
-    pub fn line(&mut self, path: &str, line: u32, built: Option<SystemTime>) -> Option<String> {
+    pub fn line(&mut self, path: &Path, line: u32, built: Option<SystemTime>) -> Option<String> {
         let file = self.0.entry(path.to_owned()).or_insert_with(|| read(path)).as_ref()?;
         if file.modified > built? {
             return None;
@@ -26,7 +27,7 @@ impl SourceFiles {
     }
 }
 
-fn read(path: &str) -> Option<SourceFile> {
+fn read(path: &Path) -> Option<SourceFile> {
     std::fs::metadata(path)
         .ok()
         .filter(|file| file.is_file() && (1..=MAX_FILE_BYTES).contains(&file.len()))?;

@@ -280,6 +280,16 @@ impl PlaceTally {
         self.totals.unmatched_frees = self.totals.unmatched_frees.saturating_add(1);
     }
 
+    pub(crate) fn free_earlier(&mut self, size: Bytes, time: Nanos) {
+        let earlier = self.totals.earlier_frees.get_or_insert_default();
+        earlier.peak_rise = earlier.rise_given(self.totals.peak.bytes);
+        let mut totals = earlier.all();
+        totals.freed += Holding::block(size);
+        totals.unsized_blocks = totals.unsized_blocks.saturating_add((size.0 == 0).into());
+        totals.time = time;
+        readings::append(&mut earlier.totals, totals);
+    }
+
     pub(crate) fn bound_peak(&mut self, below: Bytes, above: Bytes) {
         let peak = self.totals.peak.bytes;
         self.totals.peak_bounds = Some(PeakBounds { peak, lower: peak - below, upper: peak + above });

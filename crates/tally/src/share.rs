@@ -29,6 +29,7 @@ pub fn work_out(readings: &mut Readings, reading: &mut Reading, code_pieces: u64
         }
     };
     if reading.process.is_some() {
+        reading.earlier = (reading.sample.is_joined() && sees_its_contexts).then(|| earlier(reading, previous.as_ref()));
         split(readings, reading, previous.as_ref(), sees_its_contexts, code_pieces);
     }
     if is_listed(reading) && !reading.sample.is_from_release_1() {
@@ -38,7 +39,7 @@ pub fn work_out(readings: &mut Readings, reading: &mut Reading, code_pieces: u64
 }
 
 pub fn is_absent(reading: &Reading) -> bool {
-    reading.sample.contexts == 0 && taken(reading) == Bytes(0)
+    reading.sample.contexts == 0 && taken(reading) == Bytes(0) && !reading.sample.is_joined()
 }
 
 pub fn is_listed(reading: &Reading) -> bool {
@@ -73,6 +74,17 @@ fn infer(
     let others = others.min(beside_blocks - kept.and_then(|previous| previous.contexts).unwrap_or_default());
     readings.others_at_start = Some(others);
     used - others
+}
+
+/// At first it is all that the recorded blocks and the pools do not explain. It can only shrink.
+fn earlier(reading: &Reading, previous: Option<&Reading>) -> Bytes {
+    let beside_blocks = reading.process.unwrap_or_default() - taken(reading);
+    let left = |previous: &Reading| {
+        let has_lost_a_context = reading.sample.contexts < previous.sample.contexts;
+        let later = previous.contexts.filter(|_| !has_lost_a_context).unwrap_or_default() + previous.code;
+        Some(previous.earlier?.min(beside_blocks - later))
+    };
+    previous.and_then(left).unwrap_or(beside_blocks)
 }
 
 /// What appears or goes with a context is the contexts', and what does with code is the code's.
@@ -136,9 +148,9 @@ fn taken(reading: &Reading) -> Bytes {
     reserved(&reading.backing, &reading.sample)
 }
 
-/// What the process has beyond its blocks and pools.
+/// What the process has beyond its blocks, its pools, and what it had before the recording.
 fn hidden(reading: &Reading) -> Bytes {
-    reading.process.unwrap_or_default() - taken(reading)
+    reading.process.unwrap_or_default() - taken(reading) - reading.earlier.unwrap_or_default()
 }
 
 fn unexplained(reading: &Reading) -> Bytes {

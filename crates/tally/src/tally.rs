@@ -355,6 +355,10 @@ impl Tally {
                 return self.change_slabs(*place, |slabs| slabs.give_back(slab.address));
             }
             Note::Overlap { place, below, above } => self.place(*place).bound_peak(*below, *above),
+            Note::EarlierFreed { place, size } => {
+                let time = self.time;
+                self.place(*place).free_earlier(*size, time)
+            }
             Note::HostSample(sample) => {
                 let on_devices = self.places.iter().filter(|place| matches!(place.place(), Place::Device(_)));
                 let reading = HostReading {

@@ -150,6 +150,7 @@ pub fn hook_problem(problem: HookProblem) -> &'static str {
     match problem {
         HookProblem::UnknownVersion => "vramtrace does not know this version or build of it",
         HookProblem::Mismatch => "what vramtrace saw did not add up to the framework's own totals",
+        HookProblem::Joined => "it was in use before the recording began",
         HookProblem::NotInstalled => "the hook could not be put in place",
     }
 }

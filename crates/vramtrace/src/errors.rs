@@ -40,7 +40,8 @@ pub enum Unavailable {
     /// No [`Recording`](crate::Recording) is active.
     #[error("vramtrace is not recording: it was not started, is switched off, or found no CUDA driver")]
     Off,
-    /// Calls may bypass the recorder, so any figure could be wrong.
+    /// The start was late, with a driver that cannot be hooked then. Calls may bypass the recorder, so any
+    /// figure could be wrong.
     #[error(
         "CUDA was in use before vramtrace was started, so its figures could be wrong: start vramtrace before any use of CUDA"
     )]

@@ -40,6 +40,10 @@ pub fn prometheus() -> String {
         [(String::new(), Some(stats.is_ok().into()))],
     );
     if let Ok(stats) = stats {
+        if stats.has_earlier_memory {
+            let help = "Present if the figures leave out the blocks from before the recording.";
+            text.family("has_earlier_memory", "gauge", help, [(String::new(), Some(1))]);
+        }
         text.figures(&stats);
     }
     text.0.into_text()

@@ -10,8 +10,10 @@ use crate::recording::Recording;
 /// Records this process's CUDA allocations into `path` until the returned value is dropped or
 /// the process exits. It is short for `builder().output(path).start()`.
 ///
-/// Call it before the first use of CUDA, best on the first line of `main`. A later start can miss
-/// calls, so the peak and the live bytes are then unknown and no leak is reported.
+/// Call it before the first use of CUDA, best on the first line of `main`, to see every block. It can also
+/// be called later, and again after each drop: the figures and verdicts are then of the blocks allocated
+/// since. That works on x86-64 with drivers of a form that vramtrace knows. Elsewhere a late start can miss
+/// calls, so it says so, and the peak and the live bytes are unknown.
 ///
 /// ```
 /// # vramtrace_doctest::on_simulator();

@@ -6,6 +6,7 @@
 pub mod alerts;
 pub mod doctor;
 pub mod fields;
+pub mod growing;
 pub mod listing;
 mod machine;
 pub mod metrics;

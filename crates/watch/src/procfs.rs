@@ -130,8 +130,20 @@ pub fn open_devices(pid: u32) -> std::io::Result<Vec<String>> {
     Ok(open_files(pid)?.filter_map(device).collect())
 }
 
-/// A path to the snapshot that it is writing, which works from outside its container too.
+/// A path to the snapshot that is being written of it, which works from outside its container too.
 pub fn recording_of(pid: u32) -> Option<PathBuf> {
+    written_by(pid).or_else(|| written_by(attached_to(pid)?))
+}
+
+/// The `vramtrace attach` that writes its recording. The two have one file in memory open.
+fn attached_to(pid: u32) -> Option<u32> {
+    let is_a_spool = |target: &PathBuf| target.as_os_str().as_encoded_bytes().starts_with(b"/memfd:vramtrace-spool-");
+    let spool = open_files(pid).ok()?.map(|(_, target)| target).find(is_a_spool)?;
+    let has_it = |other: &u32| open_files(*other).is_ok_and(|mut files| files.any(|(_, target)| target == spool));
+    all_pids().into_iter().filter(has_it).find(|other| written_by(*other).is_some())
+}
+
+fn written_by(pid: u32) -> Option<PathBuf> {
     let lock = format!(" {}", vramtrace_format::IN_USE_LOCK_OFFSET);
     let is_recording = |(number, target): &(String, PathBuf)| {
         let is_file = target.is_absolute() && !target.starts_with("/dev/nvidia");

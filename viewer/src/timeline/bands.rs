@@ -71,10 +71,11 @@ impl Columns {
     /// Each column shows the fullest reading in it, or else the one before it.
     pub fn of_ledgers(&self, ledgers: &[Ledger]) -> Layers {
         use Entry::*;
-        const FROM_THE_BOTTOM: [Entry; BANDS] = [
+        let has_earlier = ledgers.first().is_some_and(|ledger| ledger.line(Earlier).is_some());
+        let from_the_bottom: [Entry; BANDS] = [
             DriverReserved,
             OtherProcesses,
-            Contexts,
+            if has_earlier { Earlier } else { Contexts },
             LiveAllocations,
             Rounding,
             PoolIdle,
@@ -83,7 +84,7 @@ impl Columns {
         ];
         // There are fewer bands than lines.
         let band = |ledger: &Ledger, entry| match entry {
-            Contexts => ledger.at_least(entry) + ledger.at_least(Code),
+            Contexts | Earlier => [Earlier, Contexts, Code].map(|part| ledger.at_least(part)).into_iter().sum(),
             LiveAllocations => ledger.at_least(entry) + ledger.at_least(Managed),
             _ => ledger.at_least(entry),
         };
@@ -92,13 +93,13 @@ impl Columns {
             let within = &ledgers[until(span[0]).saturating_sub(1)..until(span[1])];
             let stacks = within
                 .iter()
-                .map(|ledger| (FROM_THE_BOTTOM.map(|entry| band(ledger, entry)), ledger.seconds));
+                .map(|ledger| (from_the_bottom.map(|entry| band(ledger, entry)), ledger.seconds));
             let (stack, seconds) =
                 slice.and(stacks.max_by_key(|(stack, _)| stack.iter().copied().sum::<Bytes>())).unzip();
             (stack, Basis::Reading(seconds.map_or(span[0], |seconds| Nanos((seconds * 1e9).round() as u64))))
         };
         let (columns, bases) = self.edges.windows(2).zip(&self.slices).map(column).unzip();
-        let legend = FROM_THE_BOTTOM.map(|entry| Legend {
+        let legend = from_the_bottom.map(|entry| Legend {
             label: entry.label().into(),
             colour: theme::ledger_entry(entry),
             site: None,

@@ -17,11 +17,7 @@ impl Gate<'_> {
     /// Whatever keeps the other checks from passing, however they come out.
     pub(super) fn gaps(&self) -> Vec<Outcome> {
         let report = self.report;
-        let flaws = report.flaws.iter().map(|flaw| Gap::Flaw {
-            flaw: flaw.clone(),
-            clock: report.clock,
-            covered_seconds: report.duration_seconds,
-        });
+        let flaws = report.flaws.iter().filter(|flaw| **flaw != Flaw::Joined).map(|flaw| self.gap(flaw));
         let is_empty = !report.is_log() && !report.devices.iter().any(HeapReport::has_had_blocks);
         let contexts = report.objects.iter().filter(|objects| objects.kind == ObjectKind::Context);
         let no_context = contexts
@@ -41,6 +37,15 @@ impl Gate<'_> {
             .map(undecided)
             .chain(deaths)
             .collect()
+    }
+
+    /// What keeps only a check of a peak from passing: leaks and steps need no earlier block.
+    pub(super) fn gap_in_peaks(&self) -> Option<Gap> {
+        self.recording.is_joined().then(|| self.gap(&Flaw::Joined))
+    }
+
+    fn gap(&self, flaw: &Flaw) -> Gap {
+        Gap::Flaw { flaw: flaw.clone(), clock: self.report.clock, covered_seconds: self.report.duration_seconds }
     }
 
     /// How a figure compares with its limit. `is_whole` says that it cannot be too low.

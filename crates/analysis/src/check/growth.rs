@@ -27,7 +27,8 @@ impl Gate<'_> {
     }
 
     pub(super) fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
-        let obstacles = self.obstacles(baseline);
+        let mut obstacles = self.obstacles(baseline);
+        obstacles.extend(self.gap_in_peaks().map(Reason::Gap).or(baseline.gap_in_peaks().map(Reason::GapInBaseline)));
         if !obstacles.is_empty() {
             return obstacles
                 .into_iter()

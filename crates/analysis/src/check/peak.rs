@@ -45,7 +45,7 @@ impl Gate<'_> {
             .filter(|bounds| (bounds.lower..bounds.upper).contains(&limit) && !is_refusal_over);
         let status = match overlap {
             Some(_) => Status::Undecided,
-            None => self.status(needed > limit, !may_be_more),
+            None => self.status(needed > limit, !may_be_more && !self.recording.is_joined()),
         };
         let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap };
         let outcome = Outcome::new(Check::Peak, status, reason);
@@ -79,7 +79,7 @@ impl Gate<'_> {
         let reason =
             Reason::TagPeak { heap: memory.heap.name.clone(), tag: tag.clone(), peak, limit, caveat };
         let holders = self.sites().shares(watch.watcher.found.unwrap_or_default());
-        let outcome = Outcome::new(Check::TagPeak, self.status(peak > limit, !is_short), reason);
+        let outcome = Outcome::new(Check::TagPeak, self.status(peak > limit, !is_short && !self.recording.is_joined()), reason);
         Some(outcome.on(memory).naming(holders.iter().map(Culprit::holder)))
     }
 }

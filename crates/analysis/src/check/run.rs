@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Allowance, Gate, Outcome, PeakLimit, StepLimit, TagPeak};
+use super::{Allowance, Check, Gate, Outcome, PeakLimit, Reason, Status, StepLimit, TagPeak};
 
 pub struct Limits<'a> {
     pub peaks: &'a [PeakLimit],
@@ -17,6 +17,8 @@ impl Gate<'_> {
     /// The worst outcome first. `replay` feeds the recording again, which only a tag over its limit needs.
     pub fn check(&self, limits: &Limits<'_>, replay: impl Fn(&mut TagPeak)) -> Vec<Outcome> {
         let mut outcomes = self.gaps();
+        let in_peaks = self.gap_in_peaks().filter(|_| !limits.peaks.is_empty());
+        outcomes.extend(in_peaks.map(|gap| Outcome::new(Check::Recording, Status::Undecided, Reason::Gap(gap))));
         outcomes.extend(limits.peaks.iter().flat_map(|limit| self.peak(limit, &replay)));
         if limits.no_leaks {
             outcomes.extend(self.leaks());

@@ -29,7 +29,7 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
                 .map(of_process),
         );
         one_cause::drop_shadows(report, &mut findings);
-        findings.extend(contexts::spare(recording, report).map(of_process));
+        findings.extend(contexts::spare(recording, report).filter(|_| !recording.is_joined()).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
     }
     if evidence::has_failed(recording, report) {
@@ -61,7 +61,10 @@ fn of_heap(
     if memory.heap.has_ledger() {
         facts.extend(unexplained::growth(recording, report, place));
         facts.extend(idle::in_driver(report, memory, held, place, sites));
-        facts.extend(pools::unusable(place, sites));
+        // These go by every block that the pool has.
+        if !recording.is_joined() {
+            facts.extend(pools::unusable(place, sites));
+        }
     }
     // A cache of pinned memory takes no VRAM, so it matters only while it grows.
     if memory.heap.has_ledger() || held.verdicts.closed_slabs_gained.is_some() {

@@ -44,7 +44,7 @@ pub fn in_driver(
     let lasting = |entry| {
         let is_so = |reading| is_large(Ledger::new(reading).at_least(entry), taken(reading));
         let ledger = (is_so(last) && is_so(earlier)).then(|| Ledger::new(last))?;
-        Some((ledger.at_least(entry), ledger.at_least(Entry::LiveAllocations)))
+        Some((ledger.at_least(entry), ledger.at_least(Entry::LiveAllocations) + last.earlier_in_pools()))
     };
     let pool = lasting(Entry::PoolIdle).map(|(idle, live)| Fact::IdlePool {
         idle,
@@ -58,7 +58,7 @@ pub fn in_driver(
         Fact::IdleGraphMemory { idle, live, executables }
     });
     // After an unload, what nvidia-smi still shows is often the context alone.
-    let is_bare = memory.allocations > 0 && taken(last) == Bytes(0) && taken(earlier) == Bytes(0);
+    let is_bare = memory.allocations > 0 && !last.sample.is_joined() && taken(last) == Bytes(0) && taken(earlier) == Bytes(0);
     let context = last.contexts.filter(|_| is_bare).map(|bytes| Fact::ContextRemains { bytes });
     [pool, graphs, context].into_iter().flatten().collect()
 }

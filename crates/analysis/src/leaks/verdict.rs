@@ -127,6 +127,8 @@ pub enum Doubt {
     Stopped,
     /// Its blocks are read again, so it is a cache. It may have no limit.
     ReadAgain,
+    /// Blocks from before the recording went as fast as it gained.
+    ReplacesEarlier,
 }
 
 impl Doubt {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
 use vramtrace_sites::SiteKey;
 
+use super::clock::total;
 use super::evidence::Evidence;
 use super::judge::{Judge, Judgement};
 use super::kept::{only_accumulates, survivors_since};
@@ -13,7 +14,7 @@ use super::loops::Loops;
 use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps, by_uses};
 use crate::site_index::SiteIndex;
 use crate::slabs::{self, Slab};
-use crate::{Recording, Site};
+use crate::{Recording, Site, earlier};
 
 /// Sites grow together if this share of their gains fall within a window of each other's.
 const TOGETHER_SHARE: f64 = 0.9;
@@ -78,6 +79,7 @@ impl Verdicts {
                 Some(Ok(log)) => by_uses::settle(judge, judgement, &stacks, log),
                 _ => judgement,
             };
+            let judgement = unless_replacing(recording, place, judge, judgement);
             let since = judgement.gains.first().map_or(0, |gain| gain.window);
             let gained = |stack: &StackSummary| survivors_since(&judge.clock, stack, since).bytes;
             stacks.sort_by_cached_key(|stack| Reverse((gained(stack), stack.most)));
@@ -119,6 +121,19 @@ impl Verdicts {
 
     pub fn growing(&self) -> impl Iterator<Item = &Leak> {
         self.leaks.iter().filter(|leak| leak.verdict == Verdict::Growing)
+    }
+}
+
+/// By the later half of its gains, since the requests that were under way at the start end early.
+fn unless_replacing(recording: &Recording, place: &PlaceSummary, judge: &Judge<'_>, judgement: Judgement) -> Judgement {
+    let late = &judgement.gains[judgement.gains.len() / 2..];
+    let replaces = late.first().is_some_and(|first| {
+        earlier::may_be_replaced_by(recording, place, total(late), judge.clock.windows[first.window].start)
+    });
+    if replaces && judgement.verdict == Verdict::Growing {
+        Judgement { verdict: Verdict::Inconclusive, doubt: Some(Doubt::ReplacesEarlier), ..judgement }
+    } else {
+        judgement
     }
 }
 

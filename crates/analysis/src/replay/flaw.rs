@@ -17,6 +17,8 @@ pub enum Flaw {
     SecondRecordingIgnored,
     /// CUDA was in use before the recording began.
     StartedLate,
+    /// The recording joined a running process. Its figures are exact, and are of the blocks allocated since.
+    Joined,
     /// The program could call this function without being seen.
     Unhooked { function: String },
     /// The program called a function that the simulator could not serve.

@@ -102,6 +102,7 @@ impl Replay {
             }
             Chunk::Definitions(mut definitions) => {
                 self.flaws.extend(definitions.started_late.then_some(Flaw::StartedLate));
+                self.flaws.extend(definitions.joined.then_some(Flaw::Joined));
                 self.flaws.extend(definitions.stacks_left_out.then_some(Flaw::StacksLeftOut));
                 self.flaws.extend(
                     definitions.unhooked_functions.drain(..).map(|function| Flaw::Unhooked { function }),
@@ -184,7 +185,7 @@ impl Replay {
         let mut closed = uses.closed(has_failed || self.end.is_none());
         if flaws
             .iter()
-            .any(|flaw| !matches!(flaw, Flaw::CutShort | Flaw::HistoryCoarsened | Flaw::StacksLeftOut))
+            .any(|flaw| !matches!(flaw, Flaw::CutShort | Flaw::HistoryCoarsened | Flaw::StacksLeftOut | Flaw::Joined))
         {
             closed.give_up(Unlogged::Incomplete);
         }

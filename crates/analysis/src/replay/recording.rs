@@ -43,6 +43,11 @@ impl Recording {
         self.coverage.clock
     }
 
+    /// Whether the process had blocks that the recording knows neither the lines nor the addresses of.
+    pub fn is_joined(&self) -> bool {
+        self.flaws.contains(&Flaw::Joined)
+    }
+
     pub fn heap(&self, place: Place) -> Heap {
         Heap::new(place, &self.catalog, &self.coverage, &self.summary)
     }

@@ -6,7 +6,7 @@ use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, PeakBo
 use vramtrace_sites::SiteKey;
 
 use crate::{
-    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, Savings, SiteShare,
+    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, Savings, SinceJoining, SiteShare,
     StepReport, TagReport, TagShare, Timeline, Verdicts, When,
 };
 
@@ -29,6 +29,8 @@ pub struct HeapReport {
     /// The blocks from before the recording, which are not among the allocations, and its frees of them.
     pub earlier_blocks: u64,
     pub frees_of_earlier_blocks: u64,
+    /// Only if the recording joined a running process.
+    pub since_joining: Option<SinceJoining>,
     /// A caching allocator's segments at the end.
     pub cache: Option<Cache>,
     /// The same when its tensors peaked, if the recording sees its slabs.

@@ -25,6 +25,8 @@ pub enum Cause {
     GraphMemory,
     /// The program's managed memory had moved to the card.
     Managed,
+    /// What the process had before the recording joined it.
+    Earlier,
     Neighbour,
     Unexplained,
     /// What the program holds on purpose does not fit.

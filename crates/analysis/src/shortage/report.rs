@@ -6,7 +6,7 @@ use super::cause::{Cause, Culprit, ObjectPile, Suspect};
 use super::choose;
 use super::scene::Scene;
 use crate::site_index::SiteIndex;
-use crate::{Heap, Ledger, Owner, Recording, Site, SiteShare, Verdicts};
+use crate::{Entry, Heap, Ledger, Owner, Recording, Site, SiteShare, Verdicts};
 
 /// A graph executable is taken to hold no more than this.
 const MAX_EXECUTABLE_BYTES: u64 = 64 << 20;
@@ -103,12 +103,14 @@ pub fn reports(
         let scene = Scene::new(recording, place, heap, verdicts, sites, shortage);
         let reserved =
             reading.filter(|_| heap.owner != Owner::Driver).and_then(|reading| reading.sample.pools_reserved);
-        let Suspect { cause, bytes: cause_bytes, culprit } =
+        let suspect =
             match (reserved.zip(scene.free_bytes()), capacity) {
                 (Some((reserved, free)), _) => choose::in_cache(&scene, reserved, free, capacity),
                 (None, Some(capacity)) => choose::on_card(&scene, capacity),
                 (None, None) => Suspect::new(Cause::Unknown, Bytes(0)),
             };
+        let Suspect { cause, bytes: cause_bytes, culprit } =
+            if recording.is_joined() { beside_earlier_memory(suspect, &scene) } else { suspect };
         let (site, steps) = sites.of(call.stack);
         OutOfMemoryReport {
             site,
@@ -131,4 +133,15 @@ pub fn reports(
         }
     };
     recovered.chain(state.unrecovered.iter().map(|shortage| (shortage, false))).map(report).collect()
+}
+
+/// Whatever else is blamed has to outweigh the memory that the recording knows nothing of.
+fn beside_earlier_memory(suspect: Suspect, scene: &Scene<'_>) -> Suspect {
+    let ledger = scene.recent.as_ref().map(Ledger::new);
+    match ledger.and_then(|ledger| ledger.line(Entry::Earlier)?.bytes).map(|bytes| Bytes(bytes.unsigned_abs())) {
+        _ if matches!(suspect.cause, Cause::HugeRequest | Cause::Leak) => suspect,
+        Some(earlier) if earlier > suspect.bytes => Suspect::new(Cause::Earlier, earlier),
+        Some(_) => suspect,
+        None => Suspect::new(Cause::Unknown, Bytes(0)),
+    }
 }

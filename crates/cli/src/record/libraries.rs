@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::unix::{is_mounted_noexec, user_id};
 use crate::terminal::say;
 
-const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_preload.so"));
+pub const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_preload.so"));
 const SIMULATOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramtrace_sim.so"));
 const PRELOAD_NAME: &str = "libvramtrace_preload.so";
 const SIMULATOR_NAME: &str = "libcuda.so.1";

@@ -4,6 +4,7 @@ mod child;
 mod dry_run;
 mod environment;
 mod libraries;
+mod options;
 mod outputs;
 mod simulation;
 mod unix;
@@ -14,18 +15,19 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use vramtrace_format::{Definitions, Source};
-use vramtrace_recorder::{launch, settings};
+use vramtrace_recorder::launch;
 use vramtrace_store::write::append_definitions;
 
 pub use child::Ending;
-pub use libraries::private_dir;
+pub use libraries::{PRELOAD, private_dir};
+pub use options::Options;
+pub use outputs::{Outputs, Written};
 pub use simulation::Gpus;
 pub use unix::signal_own_group;
 
 use crate::load;
 use crate::terminal::{say, shell_word};
 use libraries::Libraries;
-use outputs::{Outputs, Written};
 use simulation::Simulation;
 
 #[derive(clap::Args)]
@@ -40,23 +42,13 @@ pub struct Arguments {
     /// The recording to write. Further processes that use CUDA add their process ID to the name
     #[arg(short, long, value_name = "FILE", default_value = "run.vram")]
     output: PathBuf,
-    /// Cap the disk used, as in 256MiB. Old events roll off, and every figure stays
-    #[arg(long, value_name = "SIZE", value_parser = max_size)]
-    max_size: Option<String>,
-    /// The host memory that the recorder may take in each process, past which it keeps less detail [default: 512MiB]
-    #[arg(long, value_name = "SIZE", value_parser = max_memory)]
-    max_memory: Option<String>,
-    /// Also record which blocks each kernel and copy uses, so that the report can say what to free sooner
-    #[arg(long)]
-    uses: bool,
+    #[command(flatten)]
+    options: Options,
     /// Run on simulated GPUs. Kernels do not run
     #[arg(long)]
     simulate: bool,
     #[command(flatten)]
     gpus: Gpus,
-    /// A debug file, or a folder of them, for a stripped program
-    #[arg(long, value_name = "PATH")]
-    symbols: Vec<PathBuf>,
     #[command(flatten)]
     program: Program,
 }
@@ -87,23 +79,12 @@ impl Program {
     }
 }
 
-/// Returns the text unchanged if the recorder will accept it as a cap.
-fn max_size(text: &str) -> Result<String, String> {
-    settings::parse_max_size(text).map(|_| text.to_owned())
-}
-
-fn max_memory(text: &str) -> Result<String, String> {
-    settings::parse_max_memory(text).map(|_| text.to_owned())
-}
-
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut command = arguments.program.command();
-    command.envs(arguments.max_size.map(|size| (settings::MAX_SIZE_VARIABLE, size)));
-    command.envs(arguments.max_memory.map(|size| (settings::MAX_MEMORY_VARIABLE, size)));
-    command.envs(arguments.uses.then_some((settings::USES_VARIABLE, "1")));
-    load::check_symbol_paths(&arguments.symbols)?;
+    command.envs(arguments.options.variables());
+    load::check_symbol_paths(&arguments.options.symbols)?;
     let gpus = arguments.simulate.then_some(&arguments.gpus);
-    let (ending, written) = record(command, &arguments.output, gpus, arguments.symbols)?;
+    let (ending, written) = record(command, &arguments.output, gpus, arguments.options.symbols)?;
     if written.is_empty() && ending.has_survivors() {
         say(format_args!(
             "nothing is recorded yet, but the program left processes running: they will record to {}",
@@ -137,7 +118,7 @@ pub fn record(
     launch::check_variables()?;
     let libraries = Libraries::unpack()?;
     let simulation = gpus.map(|gpus| Simulation::prepare(gpus, &libraries, &mut command)).transpose()?;
-    let outputs = Outputs::prepare(output, symbol_paths)?;
+    let outputs = Outputs::prepare(output, symbol_paths, None)?;
     environment::add_recorder(&mut command, &libraries.preload(), outputs.absolute_path());
     let mut outputs = Some(outputs);
     let mut following = None;
@@ -163,7 +144,7 @@ pub fn record(
     Ok((ending, written))
 }
 
-fn summarise(written: &[Written], wanted_simulator: bool) {
+pub fn summarise(written: &[Written], wanted_simulator: bool) {
     if written.is_empty() {
         say(
             "nothing was recorded. Unless a line above gives another cause, no process created a CUDA context \

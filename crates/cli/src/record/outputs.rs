@@ -26,14 +26,16 @@ pub struct Written {
 pub struct Outputs {
     files: RunFiles,
     symbol_paths: Vec<PathBuf>,
+    /// Where the process's own paths start, if it is in a container.
+    root: Option<PathBuf>,
     annotators: HashMap<PathBuf, Annotator>,
 }
 
 impl Outputs {
-    pub fn prepare(path: &Path, symbol_paths: Vec<PathBuf>) -> Result<Self> {
+    pub fn prepare(path: &Path, symbol_paths: Vec<PathBuf>, root: Option<PathBuf>) -> Result<Self> {
         let files =
             RunFiles::prepare(path).with_context(|| format!("cannot record to {}", path.display()))?;
-        Ok(Self { files, symbol_paths, annotators: HashMap::new() })
+        Ok(Self { files, symbol_paths, root, annotators: HashMap::new() })
     }
 
     pub fn absolute_path(&self) -> &Path {
@@ -84,7 +86,7 @@ impl Outputs {
 
     fn annotate(&mut self, report: impl Fn(&Path, std::io::Error)) {
         self.files.read_changed(|path| {
-            let new = || Annotator::new(path.to_owned(), Resolver::new(self.symbol_paths.clone()));
+            let new = || Annotator::new(path.to_owned(), Resolver::new(self.symbol_paths.clone()).with_root(self.root.clone()));
             let annotator = self.annotators.entry(path.to_owned()).or_insert_with(new);
             annotator.catch_up().map_err(|error| report(path, error)).is_ok()
         });

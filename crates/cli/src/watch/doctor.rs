@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Record known workloads, and compare the figures with the driver's and NVML's
     #[arg(long)]
     self_test: bool,
-    /// How long to keep watching if something looks wrong, in case it passes by itself
+    /// How long to keep watching, to see whether a problem passes by itself and whether a process grows
     #[arg(long, value_name = "TIME", value_parser = parse::duration, default_value = "3s", conflicts_with = "self_test")]
     wait: Duration,
     /// Print JSON
@@ -37,11 +37,12 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if arguments.self_test {
         return self_test::run(&mut arguments.gpus.open()?, arguments.json);
     }
-    let before_waiting = || {
+    let before_waiting = |looks_wrong| {
         let wait = seconds(arguments.wait.as_secs_f64());
-        terminal::say(format_args!(
-            "something looks wrong: looking again for {wait}, in case a process is just starting or ending"
-        ));
+        terminal::say(match looks_wrong {
+            true => format!("something looks wrong: looking again for {wait}, in case a process is just starting or ending"),
+            false => format!("watching for {wait}, to see whether a process grows"),
+        });
     };
     let examination = Examination::of(
         &arguments.gpus.devices,

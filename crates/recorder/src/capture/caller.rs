@@ -6,7 +6,8 @@ use vramtrace_format::{Call, Parts, Thread, ThreadId};
 
 use crate::labels::in_force::{self, Labels};
 use crate::os::{self, ThreadSlot};
-use crate::session::Session;
+use crate::lifecycle;
+use crate::session::{Session, SessionId};
 use crate::stack::{Loan, Registers, StackCache, Work};
 
 static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
@@ -14,14 +15,14 @@ static CALLER: ThreadSlot<Option<Caller>> = ThreadSlot::new();
 /// Fills in a call's time, thread, stack, tags and step. Returns true if its stack was new to the thread.
 #[inline(always)]
 pub fn stamp(session: &'static Session, call: &mut Call, registers: &Registers) -> bool {
-    with_caller(session, |caller| caller.stamp(call, registers)).unwrap_or(false)
+    with_caller(session, |caller| caller.stamp(session, call, registers)).unwrap_or(false)
 }
 
 /// Has whoever does `work` borrow the calling thread's stack, tags and step.
 pub fn lend(session: &'static Session, work: Work, registers: &Registers) {
     with_caller(session, |caller| {
         let mut call = Call::default();
-        caller.stamp(&mut call, registers);
+        caller.stamp(session, &mut call, registers);
         let loan = Loan { stack: call.stack, labels: Labels { tags: call.tags, step: call.step } };
         session.stacks().lend(work, caller.thread, loan, caller.loan);
     });
@@ -37,7 +38,7 @@ pub fn work_on(session: &'static Session, work: Work) {
 fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T) -> Option<T> {
     CALLER.with(|caller| {
         // After a fork or a restart, the state belongs to an earlier session.
-        caller.take_if(|caller| !std::ptr::eq(caller.session, session));
+        caller.take_if(|caller| caller.session != session.id());
         if caller.is_none() {
             *caller = Caller::new(session);
         }
@@ -46,7 +47,7 @@ fn with_caller<T>(session: &'static Session, work: impl FnOnce(&mut Caller) -> T
 }
 
 struct Caller {
-    session: &'static Session,
+    session: SessionId,
     thread: ThreadId,
     stack_bounds: Range<u64>,
     stacks: StackCache,
@@ -57,8 +58,8 @@ impl Caller {
     /// The one call below a hook. Each further level would push one of the program's frames out of the CPU's
     /// return predictor.
     #[inline(never)]
-    fn stamp(&mut self, call: &mut Call, registers: &Registers) -> bool {
-        let (table, definitions) = (&self.session.stacks().table, self.session.new_definitions());
+    fn stamp(&mut self, session: &Session, call: &mut Call, registers: &Registers) -> bool {
+        let (table, definitions) = (&session.stacks().table, session.new_definitions());
         let native = self.stacks.capture(registers, &self.stack_bounds, table, definitions);
         call.stack = self.stacks.with_python(native, table, definitions);
         let (mut labels, site) = in_force::get();
@@ -74,7 +75,7 @@ impl Caller {
             call.stack = self.stacks.with_caller(call.stack, site, table, definitions);
         }
         (call.tags, call.step) = (labels.tags, labels.step);
-        (call.thread, call.time) = (self.thread, self.session.intake().now());
+        (call.thread, call.time) = (self.thread, session.intake().now());
         self.stacks.take_has_met_new_code()
     }
 
@@ -87,7 +88,7 @@ impl Caller {
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = session.stacks().take_cache();
         let caller =
-            Self { session, thread: thread.id, stack_bounds: os::stack_bounds(), stacks, loan: None };
+            Self { session: session.id(), thread: thread.id, stack_bounds: os::stack_bounds(), stacks, loan: None };
         let threads = &mut os::lock(session.new_definitions()).threads;
         if threads.last() != Some(&thread) {
             threads.push(thread);
@@ -98,6 +99,8 @@ impl Caller {
 
 impl Drop for Caller {
     fn drop(&mut self) {
-        self.session.stacks().return_cache(std::mem::take(&mut self.stacks));
+        if let Some(session) = lifecycle::running().filter(|session| session.id() == self.session) {
+            session.stacks().return_cache(std::mem::take(&mut self.stacks));
+        }
     }
 }

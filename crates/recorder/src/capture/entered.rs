@@ -1,12 +1,12 @@
 //! The way from one of the program's threads into the recorder.
 
-use crate::os::{self, SavedErrno};
+use crate::os::{self, Held, SavedErrno};
 use crate::session::Session;
 use crate::{lifecycle, reentry};
 
 /// Lives while a thread is in a hook. A call made meanwhile, as by a driver that forwards
 /// to a second one, is passed through, so that nothing counts twice.
-pub struct Entered(&'static Session);
+pub struct Entered(Held<Session>);
 
 impl Entered {
     /// `None` if this call is not to be recorded.
@@ -29,7 +29,7 @@ impl Entered {
     }
 
     #[inline]
-    fn enter(find: impl FnOnce() -> Option<&'static Session>) -> Option<Self> {
+    fn enter(find: impl FnOnce() -> Option<Held<Session>>) -> Option<Self> {
         if !reentry::enter() {
             return None;
         }
@@ -42,14 +42,14 @@ impl Entered {
 
     #[inline]
     pub fn session(&self) -> &'static Session {
-        self.0
+        self.0.shared()
     }
 
     /// Runs the recorder's code so that the program sees neither a panic nor a changed `errno`.
     #[inline]
     pub fn run<T>(&self, work: impl FnOnce(&'static Session) -> T) -> Option<T> {
         let _errno = SavedErrno::new();
-        let outcome = os::contain_panic(|| work(self.0));
+        let outcome = os::contain_panic(|| work(self.session()));
         if outcome.is_none() {
             self.0.intake().abandon("an internal error");
         }

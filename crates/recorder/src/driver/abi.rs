@@ -91,7 +91,7 @@ macro_rules! enums {
 enums! {
     CUpointer_attribute { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9 },
     CUmemAllocationType { PINNED = 1, MANAGED = 2 },
-    CUmemPool_attribute { RELEASE_THRESHOLD = 4, RESERVED = 5, RESERVED_HIGH = 6 },
+    CUmemPool_attribute { RELEASE_THRESHOLD = 4, RESERVED = 5, RESERVED_HIGH = 6, USED = 7 },
     CUgraphMem_attribute { RESERVED = 2 },
     CUstreamCaptureMode { RELAXED = 2 },
     CUstreamCaptureStatus { ACTIVE = 1 },

@@ -14,8 +14,10 @@ mod image;
 mod parameters;
 mod query;
 mod remembered;
+mod stub;
 
 pub use handles::HandleKind;
 pub use image::Image;
 pub use query::{Driver, Pools, Query};
 pub use remembered::forget_handles;
+pub use stub::Stub;

@@ -56,6 +56,8 @@ pub struct Driver {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Pools {
     pub reserved: Bytes,
+    /// Only if it was asked for.
+    pub used: Bytes,
     /// The highest high-water mark among them, and the release threshold of the pool that has it.
     pub high_water: Bytes,
     pub threshold: Option<Bytes>,
@@ -94,6 +96,13 @@ impl Driver {
     pub fn is_initialised(&self) -> bool {
         // SAFETY: Writes one integer.
         ask(|out| unsafe { self.functions.cuDeviceGetCount(out) }).is_some()
+    }
+
+    /// Those on which the process has its primary context.
+    pub fn active_devices(&self) -> impl Iterator<Item = DeviceIndex> {
+        // SAFETY: Writes one integer.
+        let count = ask(|out| unsafe { self.functions.cuDeviceGetCount(out) }).unwrap_or(0);
+        (0..count).filter(|device| self.is_primary_active(*device)).map(|device| DeviceIndex(device as u32))
     }
 
     pub fn has_device(&self, device: c_int) -> bool {
@@ -250,10 +259,14 @@ impl Driver {
             .succeeded()
     }
 
-    /// Of a device's default pool and the `created` pools, which must stay alive during the call.
-    pub fn pools(&self, index: DeviceIndex, created: impl Iterator<Item = usize>) -> Option<Pools> {
+    pub fn default_pool(&self, index: DeviceIndex) -> Option<CUmemoryPool> {
         // SAFETY: Writes one handle.
-        let default = ask(|out| unsafe { self.functions.cuDeviceGetDefaultMemPool(out, index.0 as c_int) })?;
+        ask(|out| unsafe { self.functions.cuDeviceGetDefaultMemPool(out, index.0 as c_int) })
+    }
+
+    /// Of a device's default pool and the `created` pools, which must stay alive during the call.
+    pub fn pools(&self, index: DeviceIndex, created: impl Iterator<Item = usize>, asks_use: bool) -> Option<Pools> {
+        let default = self.default_pool(index)?;
         created.map(CUmemoryPool).chain([default]).try_fold(Pools::default(), |mut all, pool| {
             let read = |attribute| {
                 // SAFETY: Each of the attributes has 64 bits, and the pool is alive.
@@ -261,6 +274,7 @@ impl Driver {
                     .map(Bytes)
             };
             all.reserved += read(CUmemPool_attribute::RESERVED)?;
+            all.used += if asks_use { read(CUmemPool_attribute::USED)? } else { Bytes(0) };
             let high_water = read(CUmemPool_attribute::RESERVED_HIGH)?;
             if high_water > all.high_water {
                 (all.high_water, all.threshold) = (high_water, read(CUmemPool_attribute::RELEASE_THRESHOLD));

@@ -10,15 +10,16 @@ use super::start::is_on;
 use crate::answers::{LiveFigures, NoFigures, Reach};
 use crate::driver::coverage;
 use crate::hook_status;
+use crate::os::Held;
 use crate::session::Session;
 use crate::{lifecycle, os};
 
-fn session() -> Result<&'static Session, NoFigures> {
+fn session() -> Result<Held<Session>, NoFigures> {
     if is_on() { lifecycle::session().ok_or(NoFigures::Stopped) } else { Err(NoFigures::Off) }
 }
 
 /// The session, if it has seen every call.
-fn exact_session() -> Result<&'static Session, NoFigures> {
+fn exact_session() -> Result<Held<Session>, NoFigures> {
     match session()? {
         session if session.started_late() => Err(NoFigures::StartedLate),
         _ if coverage::unhooked_functions().next().is_some() => Err(NoFigures::MissesCalls),
@@ -28,6 +29,10 @@ fn exact_session() -> Result<&'static Session, NoFigures> {
 
 fn if_exact(tally: &Tally) -> Result<&Tally, NoFigures> {
     if tally.over_budget().unfollowed_blocks == 0 { Ok(tally) } else { Err(NoFigures::OverMemoryBudget) }
+}
+
+pub fn has_joined() -> bool {
+    lifecycle::latest().is_some_and(|session| session.is_joined())
 }
 
 pub fn is_simulated() -> bool {
@@ -74,7 +79,7 @@ pub fn snapshot(path: &Path) -> Result<io::Result<()>, NoFigures> {
 
 /// A measurement under way.
 pub struct Probe {
-    session: &'static Session,
+    session: Held<Session>,
     step: StepId,
 }
 
@@ -88,14 +93,11 @@ impl Probe {
     /// A tally of just the measured blocks, with all devices counted as device 0.
     pub fn finish(self) -> Result<Tally, NoFigures> {
         read_tally(|_| ())?;
-        let tally =
-            self.session.query(|observer, _| observer.take_probe(self.step))?.ok_or(NoFigures::Stopped)?;
-        std::mem::forget(self);
-        Ok(tally)
+        self.session.query(|observer, _| observer.take_probe(self.step))?.ok_or(NoFigures::Stopped)
     }
 }
 
-/// Removes the probe if the measured closure panics.
+/// Removes the probe if it is still there, as when the measured closure panics.
 impl Drop for Probe {
     fn drop(&mut self) {
         let _ = self.session.query(|observer, _| observer.take_probe(self.step));

@@ -17,7 +17,7 @@ pub fn lines_from_compiler(stacks: &[StackId]) -> Vec<Option<String>> {
 /// The lines that a report would name. Without the feature `symbols`, those from the compiler.
 pub fn lines_from_debug_information(stacks: &[StackId]) -> Vec<Option<String>> {
     #[cfg(feature = "symbols")]
-    if let Some(Ok(lines)) = lifecycle::latest().map(|session| resolve(session, stacks)) {
+    if let Some(Ok(lines)) = lifecycle::latest().map(|session| resolve(&session, stacks)) {
         return lines;
     }
     lines_from_compiler(stacks)

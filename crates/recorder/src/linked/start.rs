@@ -9,20 +9,24 @@ use vramtrace_store::write::Output;
 
 use crate::answers::StartFailure;
 use crate::capture::frameworks;
-use crate::capture::hooks::{self, InstallError};
+use crate::capture::hooks::{self, InstallError, dispatch};
 use crate::os::say;
-use crate::session::{Origin, Plan};
+use crate::session::{Origin, Plan, Start};
 use crate::settings::{BadSetting, DEFAULT_MAX_SIZE, Settings};
-use crate::{handover, lifecycle};
+use crate::{handover, joining, lifecycle};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static OWNED: AtomicBool = AtomicBool::new(false);
 /// The recorder of `vramtrace record` has stood down, so this one records in its place until the
 /// process exits.
 static STANDS_IN_FOR_LAUNCHER: AtomicBool = AtomicBool::new(false);
+/// The driver's symbols were hooked before CUDA was used, so every call comes to the hooks.
+static WAS_FIRST: AtomicBool = AtomicBool::new(false);
 
 /// The right to record. There is at most one, and dropping it ends the recording.
-pub struct Owner(());
+pub struct Owner {
+    has_joined: bool,
+}
 
 impl Owner {
     pub fn is_recording(&self) -> bool {
@@ -34,7 +38,11 @@ impl Drop for Owner {
     fn drop(&mut self) {
         if !STANDS_IN_FOR_LAUNCHER.load(Ordering::Acquire) {
             IS_ON.store(false, Ordering::Relaxed);
-            lifecycle::finish();
+            if self.has_joined {
+                joining::end();
+            } else {
+                lifecycle::finish();
+            }
         }
         OWNED.store(false, Ordering::Release);
     }
@@ -52,7 +60,7 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
     if OWNED.swap(true, Ordering::Acquire) {
         return Err(StartFailure::AlreadyRecording);
     }
-    let owner = Owner(());
+    let mut owner = Owner { has_joined: false };
     if STANDS_IN_FOR_LAUNCHER.load(Ordering::Acquire) {
         return Ok(Some(owner));
     }
@@ -72,8 +80,12 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         STANDS_IN_FOR_LAUNCHER.store(took_over, Ordering::Release);
         took_over
     };
-    let started_late = match (hooks::install_in_running_process(take_over), &launchers_file) {
-        (Ok(installed), _) => installed.cuda_was_in_use,
+    // Without the dispatch slots, a late start still sees the functions that the program has yet to look up.
+    let joinable = dispatch::is_cuda_in_use().then(|| if WAS_FIRST.load(Ordering::Acquire) { Ok(()) } else { dispatch::hook() });
+    owner.has_joined = matches!(joinable, Some(Ok(())));
+    let installed = (!owner.has_joined).then(|| hooks::install_in_running_process(take_over)).transpose();
+    let started_late = match (installed, &launchers_file) {
+        (Ok(installed), _) => installed.is_some_and(|installed| installed.cuda_was_in_use),
         (Err(InstallError::Taken), Some(file)) => {
             return decline(&format_args!(
                 "`vramtrace record` is already recording this process to {file:?}. \
@@ -104,13 +116,21 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         (settings.output, file) = created.unzip();
         Origin::Program { pid: std::process::id(), file: Mutex::new(file) }
     };
-    if started_late {
-        say(
-            "CUDA was in use before this `vramtrace::start`, so the recording will be incomplete. Call `start` once, before any use of CUDA",
-        );
+    if owner.has_joined {
+        if !joining::begin(settings, origin) {
+            return Ok(None);
+        }
+    } else {
+        if started_late {
+            let why = joinable.and_then(Result::err).map_or(String::new(), |refusal| format!(", and {refusal}"));
+            say(format_args!(
+                "CUDA was in use before this `vramtrace::start`{why}. So the recording will be incomplete. Call `start` before any use of CUDA"
+            ));
+        }
+        WAS_FIRST.fetch_or(!started_late, Ordering::AcqRel);
+        lifecycle::arm(Plan { settings, start: Start::unhooked(started_late), origin });
+        frameworks::discover();
     }
-    lifecycle::arm(Plan { settings, started_late, origin });
-    frameworks::discover();
     IS_ON.store(true, Ordering::Relaxed);
     Ok(Some(owner))
 }

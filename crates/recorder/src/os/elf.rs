@@ -7,6 +7,8 @@ use std::{io, slice};
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 
+use super::patches::{self, Patch};
+
 const DT_PLTRELSZ: i64 = 2;
 const DT_HASH: i64 = 4;
 const DT_STRTAB: i64 = 5;
@@ -207,6 +209,10 @@ impl<'a> LoadedObject<'a> {
         ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0)
     }
 
+    pub fn has_address(&self, address: usize) -> bool {
+        self.segment_at(address).is_some()
+    }
+
     pub fn build_id(&self) -> Option<&'a [u8]> {
         self.segments_of(libc::PT_NOTE).find_map(|segment| {
             let alignment = segment.p_align.max(4) as usize;
@@ -304,6 +310,21 @@ impl<'a> LoadedObject<'a> {
         read_only.filter_map(|segment| self.rest_of_segment(self.range(segment).start))
     }
 
+    /// From `address` to the end of its segment, if that is code.
+    pub fn code_at(&self, address: usize) -> Option<&'a [u8]> {
+        self.segment_at(address).filter(|segment| segment.p_flags & libc::PF_X != 0)?;
+        self.rest_of_segment(address)
+    }
+
+    /// The word at `address`, if it is among the object's variables.
+    pub fn variable_at(&self, address: usize) -> Option<&'a AtomicUsize> {
+        let is_sealed = self.segments_of(libc::PT_GNU_RELRO).any(|segment| self.range(segment).contains(&address));
+        let segment = self.segment_at(address).filter(|segment| segment.p_flags & libc::PF_W != 0 && !is_sealed)?;
+        let fits = address.is_multiple_of(align_of::<usize>()) && address + size_of::<usize>() <= self.range(segment).end;
+        // SAFETY: The word is aligned, writable, and mapped for `'a`.
+        (fits && is_writable(address)).then(|| unsafe { AtomicUsize::from_ptr(address as *mut usize) })
+    }
+
     /// The words that the loader fills in and then makes read-only, which include C++'s virtual tables.
     pub fn relocated_words(&self) -> &'a [AtomicUsize] {
         let Some(range) = self.segments_of(libc::PT_GNU_RELRO).next().map(|segment| self.range(segment))
@@ -357,7 +378,8 @@ impl<'a> LoadedObject<'a> {
             if read_only && libc::mprotect(page, page_size, protection | libc::PROT_WRITE) != 0 {
                 return Err(io::Error::last_os_error());
             }
-            AtomicUsize::from_ptr(slot as *mut usize).store(value, Ordering::Release);
+            let old = AtomicUsize::from_ptr(slot as *mut usize).swap(value, Ordering::AcqRel);
+            patches::note(Patch { slot, old, new: value });
             if read_only {
                 libc::mprotect(page, page_size, protection);
             }

@@ -2,11 +2,12 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::elf::LoadedObject;
 use super::fork::ForkBlocker;
 use super::panic::contain_panic;
+use super::patches::{self, Patch};
 
 /// Visits the loaded objects, the program first. None is unloaded during the visit.
 pub fn for_each_object<T>(mut visit: impl FnMut(&LoadedObject<'_>) -> ControlFlow<T>) -> Option<T> {
@@ -17,6 +18,25 @@ pub fn for_each_object<T>(mut visit: impl FnMut(&LoadedObject<'_>) -> ControlFlo
         found.is_some()
     });
     found
+}
+
+/// Puts back what was overwritten since `remember_patches`, where nobody has overwritten it again.
+pub fn undo_patches() {
+    for Patch { slot, old, new } in patches::take().into_iter().rev() {
+        for_each_object(|object| {
+            if !object.has_address(slot) {
+                return ControlFlow::Continue(());
+            }
+            // SAFETY: It is an aligned word of this object, which gets back the value that it had. A failure
+            // leaves a hook, which only forwards.
+            unsafe {
+                if AtomicUsize::from_ptr(slot as *mut usize).load(Ordering::Acquire) == new {
+                    let _ = object.overwrite(slot, old);
+                }
+            }
+            ControlFlow::Break(())
+        });
+    }
 }
 
 /// One more than the unloads that an audit module has heard of. Zero without one.

@@ -122,6 +122,16 @@ fn stack_bytes() -> usize {
     STACK_BYTES + 2 * tls_bytes
 }
 
+/// Runs `work` on a thread that somebody else started for the recorder.
+pub fn as_own_thread(name: &CStr, work: impl FnOnce()) {
+    IS_OWN_THREAD.set(true);
+    // SAFETY: `name` is a valid string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+    OWN_THREADS.fetch_add(1, Ordering::AcqRel);
+    contain_panic(work);
+    OWN_THREADS.fetch_sub(1, Ordering::AcqRel);
+}
+
 pub(super) fn is_own_thread() -> bool {
     IS_OWN_THREAD.get()
 }

@@ -14,7 +14,7 @@ impl EmptyRecording {
         let (mut encoder, mut bytes) = (Encoder::default(), file_header().to_vec());
         for chunk in [
             Chunk::Process(plan.process()),
-            Chunk::Definitions(Definitions { started_late: plan.started_late, ..Definitions::default() }),
+            Chunk::Definitions(Definitions { started_late: plan.start.is_late(), ..Definitions::default() }),
             Chunk::End(End { time: Nanos(0), events: EventIndex(0) }),
         ] {
             encoder.encode(coverage::source(), &chunk, &mut bytes)?;

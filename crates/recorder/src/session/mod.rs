@@ -17,7 +17,7 @@
 //! | `interpret` | Works out which blocks each call made or ended |
 //! | `intake` | Takes entries from any thread, in one order |
 //!
-//! Each imports only from the rows below its own, and from `plan`, `threads`, `alarm` and `address_filter`.
+//! Each imports only from the rows below its own, and from `plan`, `threads`, `alarm`, `own_blocks` and `address_filter`.
 
 mod address_filter;
 mod alarm;
@@ -27,6 +27,7 @@ mod intake;
 mod interpret;
 #[cfg(feature = "symbols")]
 mod naming;
+mod own_blocks;
 mod pipeline;
 mod plan;
 mod running;
@@ -38,7 +39,7 @@ pub use address_filter::AddressFilter;
 pub use catch_up::CatchUp;
 pub use empty::EmptyRecording;
 pub use intake::{Queue, RawCall, RawUse, Touch, WorkKind};
-pub use plan::{Origin, Plan};
-pub use running::Session;
+pub use plan::{Origin, Plan, Start};
+pub use running::{Session, SessionId};
 pub use sampling::{Pool, Watch, WatchedDevice};
 pub use snapshots::listen_for_signals;

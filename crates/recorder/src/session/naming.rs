@@ -52,6 +52,10 @@ impl Naming {
         );
     }
 
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
     /// To be called once the file is written.
     pub fn finish(&self) {
         self.hurry.ring();

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use vramtrace_format::Process;
@@ -10,14 +10,41 @@ use vramtrace_store::write::{Cap, Output};
 
 use crate::os;
 use crate::settings::Settings;
+use crate::spool::Spool;
 
 pub struct Plan {
     pub settings: Settings,
-    pub started_late: bool,
+    pub start: Start,
     pub origin: Origin,
 }
 
+/// How the recording stands to the program's use of CUDA.
+#[derive(Clone, Copy)]
+pub enum Start {
+    First,
+    /// CUDA was in use, and calls may go around the hooks.
+    Late,
+    /// CUDA was in use, and every call is seen for as long as `lost_hook` names no function.
+    Joined { lost_hook: fn() -> Option<&'static str> },
+}
+
+impl Start {
+    pub fn unhooked(cuda_was_in_use: bool) -> Self {
+        if cuda_was_in_use { Self::Late } else { Self::First }
+    }
+
+    pub fn is_late(self) -> bool {
+        matches!(self, Self::Late)
+    }
+
+    pub fn is_joined(self) -> bool {
+        matches!(self, Self::Joined { .. })
+    }
+}
+
 pub enum Origin {
+    /// `vramtrace attach` takes the chunks, and writes the file.
+    Attached(Arc<Spool>),
     /// `vramtrace record` chose the file, and stores the names in it from outside.
     Launcher,
     /// The program called `vramtrace::start`, which has already created the file if there is to be one.
@@ -43,7 +70,8 @@ impl Plan {
     }
 
     pub(super) fn cap(&self) -> Option<Cap> {
-        let total = self.settings.output.as_ref().and(self.settings.max_size)?;
+        let has_a_file = self.settings.output.is_some() || matches!(self.origin, Origin::Attached(_));
+        let total = self.settings.max_size.filter(|_| has_a_file)?;
         Some(Cap { total, has_automatic_snapshots: !self.settings.triggers.is_empty() })
     }
 

@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 use std::io;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use vramtrace_format::{Api, Call, CallResult, Definitions, Note, Place, SubAllocator};
@@ -15,6 +16,7 @@ use super::intake::{Entry, Intake, Position, RawCall, RawUse};
 use super::interpret::Observer;
 #[cfg(feature = "symbols")]
 use super::naming::Naming;
+use super::own_blocks::OwnBlocks;
 use super::pipeline::{Collector, Pipeline};
 use super::plan::{Origin, Plan};
 use super::sampling::{Changing, Sampler, Watch};
@@ -32,11 +34,18 @@ const MAX_FINISH_WAIT: Duration = Duration::from_secs(10);
 /// The same when memory has run out, and a thread may be waiting for some.
 const MAX_FINISH_WAIT_IN_SHORTAGE: Duration = Duration::from_millis(250);
 
+/// Tells a session from an earlier one, which may have been at the same address.
+#[derive(Clone, Copy, PartialEq)]
+pub struct SessionId(u64);
+
 pub struct Session {
+    id: SessionId,
     plan: &'static Plan,
     stacks: SharedStacks,
     /// Only if uses are recorded.
     addresses: Option<AddressFilter>,
+    /// Only if the recording joined a running process.
+    own_blocks: Option<OwnBlocks>,
     pipeline: Pipeline,
     collector: Worker,
     writer: Worker,
@@ -48,9 +57,12 @@ pub struct Session {
 
 /// Beginning and ending.
 impl Session {
-    /// The session is leaked, because a hook on another thread may use it at any time.
+    /// The session is leaked, because a hook on another thread may use it at any time. See [`Self::free`].
     pub fn start(plan: &'static Plan) -> &'static Self {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
         let session: &'static Self = Box::leak(Box::new(Self {
+            id: SessionId(STARTED.fetch_add(1, Ordering::Relaxed)),
+            own_blocks: plan.start.is_joined().then(OwnBlocks::default),
             plan,
             stacks: SharedStacks::new(plan.settings.max_memory.max_stacks()),
             addresses: plan.settings.uses.then(AddressFilter::default),
@@ -64,20 +76,10 @@ impl Session {
         }));
         let pipeline @ Pipeline { intake, disk, .. } = &session.pipeline;
         let writer_ended = || disk.writer_ended();
-        match &plan.settings.output {
-            Some(path)
-                if !threads::spawn(
-                    &session.writer,
-                    intake,
-                    c"vramtrace-disk",
-                    move || session.write(path),
-                    writer_ended,
-                ) =>
-            {
-                return session;
-            }
-            Some(_) => {}
-            None => writer_ended(),
+        if plan.settings.output.is_none() && !matches!(plan.origin, Origin::Attached(_)) {
+            writer_ended();
+        } else if !threads::spawn(&session.writer, intake, c"vramtrace-disk", move || session.write(), writer_ended) {
+            return session;
         }
         let collect = move || Collector::run(pipeline);
         threads::spawn(&session.collector, intake, c"vramtrace", collect, || pipeline.collector_ended());
@@ -110,6 +112,29 @@ impl Session {
         self.naming.finish();
     }
 
+    pub fn has_threads(&self) -> bool {
+        let has_others = self.writer.is_running() || self.collector.is_running() || self.sampler.is_running() || self.triggers.is_running();
+        // This one is asked last, since the disk thread starts it.
+        #[cfg(feature = "symbols")]
+        let has_others = has_others || self.naming.is_running();
+        has_others
+    }
+
+    /// Frees the session and its plan.
+    ///
+    /// # Safety
+    ///
+    /// The plan must be a leaked box, the session must have no threads, and nobody may use either again.
+    #[allow(unsafe_code)]
+    pub unsafe fn free(session: *const Self) {
+        // SAFETY: Passed on from the caller. `start` leaked the session.
+        unsafe {
+            let plan = std::ptr::from_ref((*session).plan);
+            drop(Box::from_raw(session.cast_mut()));
+            drop(Box::from_raw(plan.cast_mut()));
+        }
+    }
+
     /// False in a child that was made without the fork handlers, which has the session and not its threads.
     pub fn belongs_to_this_process(&self) -> bool {
         self.pipeline.process.pid == std::process::id()
@@ -129,9 +154,15 @@ impl Session {
     }
 
     /// The disk thread.
-    fn write(&'static self, path: &Path) {
+    fn write(&'static self) {
+        if let Origin::Attached(spool) = &self.plan.origin
+            && let Err(error) = self.pipeline.disk.forward_all(|chunks| spool.write_chunks(chunks))
+        {
+            self.intake().abandon(format_args!("cannot pass the recording on: {error}"));
+        }
+        let Some(path) = &self.plan.settings.output else { return };
         let give_up = |problem: Arguments<'_>| match self.plan.origin {
-            Origin::Launcher => self.intake().abandon(problem),
+            Origin::Launcher | Origin::Attached(_) => self.intake().abandon(problem),
             // Budgets and metrics need no file.
             Origin::Program { .. } => os::say(format_args!(
                 "stopped writing the recording: {problem}. The program keeps running, and its live figures still work"
@@ -155,6 +186,24 @@ impl Session {
 
 /// What capture feeds it.
 impl Session {
+    #[inline]
+    pub fn id(&self) -> SessionId {
+        self.id
+    }
+
+    #[inline]
+    pub fn is_joined(&self) -> bool {
+        self.own_blocks.is_some()
+    }
+
+    /// If so, the call should get the block's place and size while the driver still knows them.
+    #[inline]
+    pub fn may_free_an_earlier_block(&self, call: &Call) -> bool {
+        self.own_blocks.as_ref().is_some_and(|own| {
+            matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost) && !own.has(call.address)
+        })
+    }
+
     #[inline]
     pub fn intake(&self) -> &Intake {
         &self.pipeline.intake
@@ -206,6 +255,9 @@ impl Session {
         {
             addresses.add(&raw.call);
         }
+        if let Some(own) = &self.own_blocks {
+            own.add(raw.call.address);
+        }
         let position = self.intake().push(Entry::Allocation(raw));
         drop(changing);
         self.wait_until_written(position.filter(|_| !raw.call.result.succeeded() && raw.call.size.0 > 0));
@@ -247,7 +299,7 @@ impl Session {
 /// What the program asks it.
 impl Session {
     pub fn started_late(&self) -> bool {
-        self.plan.started_late
+        self.plan.start.is_late()
     }
 
     /// See [`Pipeline::query`].

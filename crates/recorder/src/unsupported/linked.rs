@@ -44,6 +44,10 @@ pub fn follows(_: Framework) -> bool {
     false
 }
 
+pub fn has_joined() -> bool {
+    false
+}
+
 pub fn is_simulated() -> bool {
     false
 }

@@ -62,6 +62,7 @@ codes! {
         LikeOnePass => "like_one_pass",
         LikeCache => "like_cache",
         LikeLoad => "like_load",
+        ReplacesEarlier => "replaces_earlier",
         Stopped => "stopped",
         ReadAgain => "read_again",
     }
@@ -102,6 +103,7 @@ codes! {
         StrandedBuffers => "stranded_buffers",
         Burst => "burst",
         Contexts => "contexts",
+        Earlier => "earlier",
         OtherStream => "other_stream",
         Managed => "managed",
         IdlePool => "idle_pool",
@@ -119,6 +121,7 @@ codes! {
         GraphMemory => "graph_memory",
         Contexts => "contexts",
         Code => "code",
+        Earlier => "earlier",
         Managed => "managed",
         DriverReserved => "driver_reserved",
         OtherProcesses => "other_processes",

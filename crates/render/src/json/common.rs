@@ -173,7 +173,7 @@ impl Ledger {
     pub fn new(of: &analysis::Ledger, clock: Clock) -> Self {
         // The lines that every ledger has keep their positions.
         let mut lines = of.lines.clone();
-        lines.sort_by_key(|line| matches!(line.name, analysis::Entry::Code | analysis::Entry::Managed));
+        lines.sort_by_key(|line| matches!(line.name, analysis::Entry::Code | analysis::Entry::Managed | analysis::Entry::Earlier));
         Self {
             seconds: timed(clock, of.seconds),
             nvml_bytes: of.nvml_bytes,
@@ -208,6 +208,7 @@ pub enum Flaw<'a> {
     EventsAfterGapIgnored,
     SecondRecordingIgnored,
     StartedLate,
+    Joined,
     Unhooked { function: &'a str },
     Unserved { function: &'a str },
     UnmatchedFrees { count: u64 },
@@ -231,6 +232,7 @@ impl<'a> Flaw<'a> {
             Found::EventsBridged { count } => Self::EventsBridged { count },
             Found::EventsAfterGapIgnored => Self::EventsAfterGapIgnored,
             Found::SecondRecordingIgnored => Self::SecondRecordingIgnored,
+            Found::Joined => Self::Joined,
             Found::StartedLate => Self::StartedLate,
             Found::Unhooked { ref function } => Self::Unhooked { function },
             Found::Unserved { ref function } => Self::Unserved { function },

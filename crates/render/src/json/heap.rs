@@ -33,8 +33,10 @@ pub struct Heap<'a> {
     failed_allocations: u64,
     failed_frees: u64,
     unmatched_calls: u64,
-    earlier_blocks: u64,
+    earlier_blocks: Option<u64>,
     frees_of_earlier_blocks: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since_joining: Option<SinceJoining>,
     blocks_of_unknown_size: u64,
     allocated_bytes: Option<Bytes>,
     freed_bytes: Option<Bytes>,
@@ -57,6 +59,12 @@ pub struct Heap<'a> {
     allocating_sites: Vec<Share<'a>>,
     peak_sites: Option<Vec<Share<'a>>>,
     live_sites: Option<Vec<Share<'a>>>,
+}
+
+#[derive(Serialize)]
+struct SinceJoining {
+    freed_earlier_bytes: Option<Bytes>,
+    peak_rise_bytes: Option<Bytes>,
 }
 
 impl<'a> Heap<'a> {
@@ -91,7 +99,8 @@ impl<'a> Heap<'a> {
             failed_allocations: of.failed_allocations,
             failed_frees: of.failed_frees,
             unmatched_calls: of.unmatched_calls,
-            earlier_blocks: of.earlier_blocks,
+            earlier_blocks: of.since_joining.is_none().then_some(of.earlier_blocks),
+            since_joining: of.since_joining.map(|since| SinceJoining { freed_earlier_bytes: since.freed_earlier, peak_rise_bytes: since.peak_rise }),
             frees_of_earlier_blocks: of.frees_of_earlier_blocks,
             blocks_of_unknown_size: of.unknown_sizes.as_ref().map_or(0, |unknown| unknown.blocks),
             allocated_bytes: of.unknown_sizes.is_none().then_some(of.allocated_bytes),

@@ -20,7 +20,8 @@ pub fn simulated(report: &Report) -> Option<&'static str> {
 
 /// That it is simulated, and each way in which it is incomplete.
 pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
-    let flaws = flaws(report).map(|flaw| format!("INCOMPLETE: {flaw}"));
+    let label = |flaw: &Flaw| if *flaw == Flaw::Joined { "MID-RUN" } else { "INCOMPLETE" };
+    let flaws = report.flaws.iter().zip(flaws(report)).map(move |(flaw, text)| format!("{}: {text}", label(flaw)));
     simulated(report).map(str::to_owned).into_iter().chain(flaws)
 }
 
@@ -84,6 +85,9 @@ pub fn flaw(flaw: &Flaw, clock: Clock, covered_seconds: f64) -> String {
         Flaw::SecondRecordingIgnored => "a second recording follows in this file, and was not read.".to_owned(),
         Flaw::StartedLate => "CUDA was in use before the recording began, so calls may be missing and the peak is \
             unknown. Call vramtrace::start first in main, or use vramtrace record."
+            .to_owned(),
+        Flaw::Joined => "the process was running before the recording began. The peak and the live bytes are those of the \
+            blocks allocated since, and what it had before is one line of the ledger."
             .to_owned(),
         Flaw::Unhooked { function } => format!(
             "the program used a variant of {function} that this vramtrace cannot record, so the peak is unknown."

@@ -114,6 +114,14 @@ impl Writer<'_> {
         if memory.has_had_blocks() {
             self.table(memory);
         }
+        if let Some(since) = memory.since_joining.filter(|_| memory.frees_of_earlier_blocks > 0) {
+            let size = since.freed_earlier.map_or(String::new(), |freed| format!(", of {}", bytes(freed)));
+            let rise = since.peak_rise.map_or(String::new(), |rise| {
+                format!(" With those counted in, the peak was {} above the start.", bytes(rise))
+            });
+            let blocks = counted(memory.frees_of_earlier_blocks, "earlier block");
+            self.page.hanging("  ", format_args!("The program also freed {blocks}{size}.{rise}"));
+        }
         if let Some(held) = memory.held.as_ref().filter(|_| memory.allocations + memory.frees > 0) {
             self.page.gap();
             chart::draw(

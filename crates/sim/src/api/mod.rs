@@ -7,6 +7,9 @@ use std::mem::MaybeUninit;
 
 use crate::error::{Error, Result};
 
+#[macro_use]
+mod entry_point;
+
 /// Defines exported functions and lists them for `cuGetProcAddress`. A body that names `|sim|`
 /// needs an initialised driver. With `/ twin`, a second function is defined, in which the null
 /// handle of the `stream` argument means the calling thread's stream.
@@ -26,17 +29,16 @@ macro_rules! exports {
         exports!(@function $name Legacy $arguments $bindings $body);
     };
     (@function $name:ident $default:ident ($($argument:ident: $type:ty),*) [$($sim:ident $($stream:ident)?)?] $body:block) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-            super::entry::call(stringify!($name), || {
+        entry_point!($name($($argument: $type),*) {
+            crate::api::entry::call(stringify!($name), || {
                 $(
-                    let mut guard = super::entry::simulator()?;
+                    let mut guard = crate::api::entry::simulator()?;
                     let $sim = &mut *guard;
                     $(let $stream = crate::model::Stream::new($stream, crate::model::Stream::$default);)?
                 )?
                 $body
             })
-        }
+        });
     };
 }
 

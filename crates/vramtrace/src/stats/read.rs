@@ -44,6 +44,7 @@ pub fn stats() -> Result<Stats, Unavailable> {
         let places = || figures.tally.places().iter();
         Stats {
             is_simulated: linked::is_simulated(),
+            has_earlier_memory: linked::has_joined(),
             devices: places().filter_map(|place| device_stats(figures, place)).collect(),
             sub_allocators: places().filter_map(|place| sub_allocator_stats(figures, place)).collect(),
             pinned_host_bytes: figures
@@ -82,7 +83,7 @@ fn device_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<DeviceS
         allocated_bytes: place.live().bytes.0,
         blocks: place.live().count,
         peak_bytes: peak_bytes(figures, place),
-        reserved_bytes: place.reserved().map(|bytes| bytes.0),
+        reserved_bytes: place.reserved().filter(|_| !linked::has_joined()).map(|bytes| bytes.0),
         free_bytes: card.map(|card| (card.total - card.used - card.reserved).0),
         total_bytes: description.and_then(|device| device.capacity).map(|bytes| bytes.0),
         allocations: place.allocated().count,
@@ -107,7 +108,7 @@ fn sub_allocator_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<
         allocated_bytes: place.live().bytes.0,
         blocks: place.live().count,
         peak_bytes: peak_bytes(figures, place),
-        slab_bytes: place.slabs().map(|slabs| slabs.reserved().0).or(slabs.reduce(u64::saturating_add)),
+        slab_bytes: place.slabs().map(|slabs| slabs.reserved().0).or(slabs.reduce(u64::saturating_add)).filter(|_| !linked::has_joined()),
         device: tensors.map(|(_, device)| device.0),
         tags: tag_stats(tally, place),
         name,

@@ -6,6 +6,8 @@
 pub struct Stats {
     /// Whether the figures come from vramtrace's simulator, and not from a GPU.
     pub is_simulated: bool,
+    /// Whether CUDA was in use before the recording began. If so, the figures are of the blocks allocated since.
+    pub has_earlier_memory: bool,
     /// The GPUs that the process has used so far, which may be none. See [`device`](Self::device).
     pub devices: Vec<DeviceStats>,
     /// The sub-allocators that have reported a block, and the frameworks whose tensors are seen.

@@ -30,6 +30,7 @@ pub enum Kind {
     Throttling,
     OwnerlessMemory,
     IdleMemory,
+    GrowingProcess,
     ManagedMemory,
     HiddenProcesses,
     NeedsPermission,

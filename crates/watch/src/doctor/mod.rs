@@ -14,7 +14,8 @@ use vramtrace_format::Source;
 
 pub use driver::CudaLibrary;
 
-use crate::{Gpu, Look, Machine, MachineError};
+use crate::growing::{Growing, Histories};
+use crate::{Gpu, Look, Machine, MachineError, procfs};
 use diagnosis::{Diagnosis, Kind};
 use holders::Holders;
 
@@ -37,11 +38,12 @@ struct Document<'a> {
 }
 
 impl Examination {
-    /// Examines the `chosen` GPUs, or all. If something seems wrong, goes on looking for `wait`.
+    /// Examines the `chosen` GPUs, or all. If something seems wrong or a process uses CUDA, goes on looking
+    /// for `wait`. `before_waiting` is told whether it is the former.
     pub fn of(
         chosen: &[String],
         wait: Duration,
-        before_waiting: impl FnOnce(),
+        before_waiting: impl FnOnce(bool),
         load_cuda: impl FnOnce() -> CudaLibrary,
     ) -> Result<Self, MachineError> {
         let mut machine = match Machine::open(chosen) {
@@ -52,14 +54,21 @@ impl Examination {
         };
         let mut looks = vec![machine.look_with_processes()];
         let mut diagnoses = of_gpus(&looks, &Holders::default());
-        if !diagnoses.is_empty() {
-            before_waiting();
+        let mut histories = Histories::default();
+        histories.add(&looks[0]);
+        if !diagnoses.is_empty() || !histories.is_empty() {
+            before_waiting(!diagnoses.is_empty());
             for _ in 0..LOOKS_WHILE_WAITING {
                 std::thread::sleep(wait / LOOKS_WHILE_WAITING);
-                looks.push(machine.look_with_processes());
+                let look = machine.look_with_processes();
+                histories.add(&look);
+                looks.push(look);
             }
+        }
+        if !diagnoses.is_empty() {
             diagnoses = of_gpus(&looks, &Holders::scan(&Machine::open(&[])?.look_with_processes()));
         }
+        diagnoses.extend(histories.growing().iter().map(of_growth));
         let of_libraries = driver::of_libraries(&looks[0], load_cuda());
         Ok(Self { look: looks.pop(), diagnoses: of_libraries.into_iter().chain(diagnoses).collect() })
     }
@@ -80,6 +89,15 @@ impl Examination {
         let source = self.look.as_ref().map(|look| look.source);
         Document { schema: SCHEMA, source, healthy: self.is_healthy(), diagnoses: &self.diagnoses }
     }
+}
+
+/// It may only be loading, so this is no problem.
+fn of_growth(growing: &Growing) -> Diagnosis {
+    let advice = match procfs::recording_of(growing.pid) {
+        Some(_) => "It is being recorded. To see which lines grow, select it in: vramtrace top".to_owned(),
+        None => format!("To see which lines grow, with no restart: {}", growing.command()),
+    };
+    Diagnosis { gpu: Some(growing.gpu), ..Diagnosis::note(Kind::GrowingProcess, growing.text()).advise(advice) }
 }
 
 /// `looks` are in order. What passes by itself, such as the memory of a process that is exiting,

@@ -30,7 +30,9 @@ pub fn all(frame: &mut Frame<'_>, state: &mut State) {
             frame.area(),
         );
     }
-    let [top, body, bottom] = Layout::vertical([Length(1), Fill(1), Length(1)]).areas(frame.area());
+    let hint = growth_hint(state);
+    let [top, body, above_footer, bottom] = Layout::vertical([Length(1), Fill(1), Length(hint.is_some().into()), Length(1)]).areas(frame.area());
+    frame.render_widget(hint, above_footer);
     frame.render_widget(footer(state), bottom);
     let Some(look) = state.reading.as_ref().map(|reading| &reading.look) else {
         return frame.render_widget("Reading the GPUs…", top);
@@ -50,6 +52,13 @@ pub fn all(frame: &mut Frame<'_>, state: &mut State) {
         Some(lines) => live_lines(frame, lower, lines),
         None => processes(frame, lower, state),
     }
+}
+
+/// The command comes first, as a narrow window cuts the rest.
+fn growth_hint(state: &State) -> Option<Line<'static>> {
+    let recorded = &state.reading.as_ref()?.recorded;
+    let growing = state.growth.growing().into_iter().find(|growing| !recorded.contains(&growing.pid))?;
+    Some(Line::from(format!("Growing. See why: {}   {}", growing.command(), growing.text())).red())
 }
 
 fn footer(state: &State) -> Line<'static> {

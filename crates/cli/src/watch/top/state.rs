@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
+use vramtrace_watch::growing::Histories;
 use vramtrace_watch::{GpuProcess, Look};
 
 use super::Message;
@@ -43,6 +44,7 @@ pub type History = VecDeque<[Option<u64>; 2]>;
 pub struct State {
     pub reading: Option<Reading>,
     pub histories: BTreeMap<u32, History>,
+    pub growth: Histories,
     pub interval: Duration,
     pub order: Order,
     pub is_reversed: bool,
@@ -60,6 +62,7 @@ impl State {
         Self {
             reading: None,
             histories: BTreeMap::new(),
+            growth: Histories::default(),
             interval,
             order: Order::Memory,
             is_reversed: false,
@@ -81,6 +84,7 @@ impl State {
             ]);
             history.truncate(HISTORY);
         }
+        self.growth.add(&reading.look);
         self.reading = Some(reading);
     }
 

@@ -6,7 +6,7 @@ pub use super::tensors::Tensor;
 use super::tensors::{self, Whereabouts, if_followed};
 use crate::capture::caller::stamp;
 use crate::capture::entered::Entered;
-use crate::session::{RawCall, Session};
+use crate::session::{RawCall, SessionId};
 use crate::stack::Registers;
 use crate::{hook_status, lifecycle};
 
@@ -15,7 +15,7 @@ use crate::{hook_status, lifecycle};
 pub struct Origin {
     call: Call,
     /// The stack's ID means nothing in a later one.
-    session: &'static Session,
+    session: SessionId,
 }
 
 impl Origin {
@@ -25,13 +25,15 @@ impl Origin {
         let (registers, mut call) = (Registers::here(), Call::default());
         Entered::new()?.run(|session| {
             stamp(session, &mut call, &registers);
-            Self { call, session }
+            Self { call, session: session.id() }
         })
     }
 
     /// The same, with `remark` shown below the line.
     pub fn with_remark(mut self, remark: &str) -> Self {
-        self.call.stack = tensors::named(self.session, self.call.stack, remark);
+        if let Some(session) = lifecycle::running().filter(|session| session.id() == self.session) {
+            self.call.stack = tensors::named(&session, self.call.stack, remark);
+        }
         self
     }
 }
@@ -64,7 +66,7 @@ pub fn refused(framework: Framework, device: DeviceIndex, requested: Bytes, orig
 
 fn record(framework: Framework, mut raw: RawCall, origin: Option<Origin>) {
     if_followed(framework, |session| {
-        let origin = origin.filter(|origin| std::ptr::eq(origin.session, session));
+        let origin = origin.filter(|origin| origin.session == session.id());
         // It gets no step, because it is allocated and freed some time after the program says so.
         let Call { thread, stack, tags, .. } = origin.map(|origin| origin.call).unwrap_or_default();
         raw.call = Call { time: session.intake().now(), thread, stack, tags, ..raw.call };

@@ -20,4 +20,4 @@ mod tensors;
 #[cfg(target_arch = "x86_64")]
 mod torch;
 
-pub(crate) use discovery::{Discovery, discover};
+pub(crate) use discovery::{Discovery, discover, join, leave};

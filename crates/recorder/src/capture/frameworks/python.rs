@@ -10,7 +10,7 @@ use crate::{lifecycle, python};
 pub fn install() -> bool {
     // SAFETY: The addresses are those of exports. A process that has run Python never unloads it.
     let is_new = unsafe { python::attach(find) };
-    if is_new {
+    if is_new || python::started().is_some() {
         // `multiprocessing` ends its workers with `os._exit`, and after Ctrl-C Python ends by `kill`. Only Python's
         // own calls are sent here: whoever else calls `_exit` wants no delay.
         let hooks = [

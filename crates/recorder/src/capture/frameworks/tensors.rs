@@ -51,7 +51,13 @@ pub fn allocated_with(
 /// To be called before the framework can hand the address out again.
 #[inline]
 pub fn freed(framework: Framework, address: Address, registers: &Registers) {
-    let mut call = Call { api: framework.api(), address: address.toggle_tensor_mark(), ..Call::default() };
+    freed_with(framework, Call { address, ..Call::default() }, registers);
+}
+
+/// `call` may have the device and the size, which matter for a tensor from before the recording.
+#[inline]
+pub fn freed_with(framework: Framework, call: Call, registers: &Registers) {
+    let mut call = Call { api: framework.api(), address: call.address.toggle_tensor_mark(), ..call };
     if_followed(framework, |session| {
         stamp(session, &mut call, registers);
         session.freed_at_once(call);

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use vramtrace_format::{Address, Bytes, DeviceIndex, Framework, HookProblem, Stream};
+use vramtrace_format::{Address, Bytes, Call, DeviceIndex, Framework, HookProblem, Place, Stream};
 
 use super::autograd;
 use super::entry_probe::{Entry, entry_probe};
@@ -28,6 +28,7 @@ const SLOTS_OF_OLDEST_BASE: usize = 4;
 const WORDS_BEFORE_SLOTS: usize = 2;
 const ALLOCATE_SLOT: usize = 2;
 const CUDA: i8 = 1;
+const UNKNOWN_SUM: i64 = i64::MIN;
 
 /// `c10::Device`.
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ static REAL_RAW_ALLOCATE_ON_STREAM: Real<usize> = Real::new();
 static GET_CURRENT_STREAM: Real<unsafe extern "C-unwind" fn(i8) -> CudaStream> = Real::new();
 static GET_HANDLE: Real<unsafe extern "C-unwind" fn(&CudaStream) -> usize> = Real::new();
 
-/// The sum of the blocks that were reported on each device.
+/// The sum of the blocks that were reported on each device, or `UNKNOWN_SUM`.
 static ALLOCATED: [AtomicI64; 1 << 7] = [const { AtomicI64::new(0) }; _];
 
 thread_local! {
@@ -76,6 +77,11 @@ pub fn install() -> Result<(), NotHooked> {
         REAL_REFUSAL.interpose("libc10", REPORT_REFUSAL, report_refusal as *const () as usize)?;
     }
     Ok(())
+}
+
+/// For an allocator that has blocks already: its next report says how much.
+pub fn expect_earlier_blocks() {
+    ALLOCATED.iter().for_each(|sum| sum.store(UNKNOWN_SUM, Ordering::Relaxed));
 }
 
 /// False if the allocator in use keeps no cache of its own, so that the driver sees each tensor.
@@ -159,7 +165,12 @@ unsafe extern "C-unwind" fn report_usage(
 
 #[inline(never)]
 fn record(address: Address, change: i64, allocated: usize, device: i8, registers: &Registers) {
-    let sum = ALLOCATED.get(device as usize).map(|sum| sum.fetch_add(change, Ordering::Relaxed) + change);
+    // The allocator's lock is held, so no other thread reports for this device meanwhile.
+    let sum = ALLOCATED.get(device as usize).map(|sum| {
+        let before = sum.swap(allocated as i64, Ordering::Relaxed);
+        if before == UNKNOWN_SUM { allocated as i64 } else { before + change }
+    });
+    let place = Place::Device(DeviceIndex(device as u32));
     let request = if change > 0 { REQUEST.take() } else { None };
     let block = Bytes(change.unsigned_abs());
     // Blocks that are restored from a graph's checkpoint come with no request, and have no rounding.
@@ -169,13 +180,14 @@ fn record(address: Address, change: i64, allocated: usize, device: i8, registers
             hook_status::stand_down(Framework::PyTorch, HookProblem::Mismatch);
         }
     } else if change < 0 {
-        tensors::freed(Framework::PyTorch, address, registers);
+        tensors::freed_with(Framework::PyTorch, Call { address, place, size: block, ..Call::default() }, registers);
     } else {
         let handle = request.and_then(|request| request.stream);
         // SAFETY: The allocator has just made the same two calls, which only read a thread-local and a table.
         let handle = handle.unwrap_or_else(|| unsafe { GET_HANDLE.get()(&GET_CURRENT_STREAM.get()(device)) });
         let stream = if handle == 0 { Stream::LEGACY } else { Stream::from(handle as u64) };
-        tensors::allocated(Framework::PyTorch, Tensor { address, requested, block, stream }, registers);
+        let tensor = Tensor { address, requested, block, stream };
+        tensors::allocated_with(Framework::PyTorch, tensor, registers, |_, call| call.place = place);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Puts the hooks in place, by pointing the driver's own symbol table at them. Every later
 //! import and `dlsym` then finds the hook, with no need to hook the loader.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
@@ -15,7 +15,7 @@ const SIMULATOR_MARK: &CStr = c"vramtrace_simulator";
 
 /// Without these there is nothing to record, or no device to put it on. An old driver may lack
 /// any of the others: then the program cannot call them either.
-const REQUIRED: [&str; 3] = ["cuMemAlloc_v2", "cuMemFree_v2", "cuCtxGetDevice"];
+pub(super) const REQUIRED: [&str; 3] = ["cuMemAlloc_v2", "cuMemFree_v2", "cuCtxGetDevice"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum InstallError {
@@ -48,19 +48,20 @@ pub fn is_driver_name(path: &CStr, soname: Option<&CStr>) -> bool {
     [file_name, soname.map(CStr::to_bytes)].into_iter().flatten().any(|name| name.starts_with(b"libcuda.so"))
 }
 
+pub(super) fn loaded_drivers() -> Vec<CString> {
+    let mut names = Vec::new();
+    os::for_each_object::<()>(|object| {
+        names.extend(is_driver_name(object.name, object.soname()).then(|| object.name.to_owned()));
+        ControlFlow::Continue(())
+    });
+    names
+}
+
 /// Loads the driver if need be, hooks it, and rebinds the imports that are already bound. If another
 /// recorder has hooked the driver, `may_chain` is called, and says whether that one has stood down.
 pub fn install_in_running_process(may_chain: fn() -> bool) -> Result<Installed, InstallError> {
     os::pin_own_module();
-    let drivers = || {
-        let mut names = Vec::new();
-        os::for_each_object::<()>(|object| {
-            names.extend(is_driver_name(object.name, object.soname()).then(|| object.name.to_owned()));
-            ControlFlow::Continue(())
-        });
-        names
-    };
-    let mut names = drivers();
+    let mut names = loaded_drivers();
     if names.is_empty() {
         // cudarc prefers the second name, which may be another file.
         names = vec![c"libcuda.so.1".to_owned(), c"libcuda.so".to_owned()];
@@ -111,7 +112,7 @@ pub struct RecorderCopy {
 }
 
 impl RecorderCopy {
-    const OWN: Self = Self { distance: 0 };
+    pub(super) const OWN: Self = Self { distance: 0 };
 
     /// # Safety
     ///
@@ -135,8 +136,7 @@ impl RecorderCopy {
     }
 
     pub fn hook(&self, object: &LoadedObject<'_>, foreign_hooks: ForeignHooks) -> Result<(), InstallError> {
-        let slot_at = |bias| self.slots().iter().position(|slot| slot.driver.bias() == bias);
-        if slot_at(object.bias).is_some() {
+        if self.slot_at(object.bias).is_some() {
             return Ok(());
         }
         let find = |name: &str| object.export(name);
@@ -150,10 +150,9 @@ impl RecorderCopy {
         if is_taken && foreign_hooks == ForeignHooks::Refuse {
             return Err(InstallError::Taken);
         }
-        let index = slot_at(0).ok_or(InstallError::TooManyDrivers)?;
+        let index = self.slot_at(0).ok_or(InstallError::TooManyDrivers)?;
         let Slot { driver, real } = &self.slots()[index];
-        // SAFETY: Each address is that of the driver's export with the function's name, and
-        // `SIMULATOR_SEEN` starts as zero.
+        // SAFETY: Each address is that of the driver's export with the function's name.
         unsafe {
             for (function, export) in Hooked::ALL.into_iter().zip(&hooked) {
                 real.set(function, export.as_ref().map_or(0, |export| export.address));
@@ -161,10 +160,8 @@ impl RecorderCopy {
             for (function, export) in Query::ALL.into_iter().zip(&queries) {
                 driver.functions.set(function, export.as_ref().map_or(0, |export| export.address));
             }
-            if object.exports().any(|export| export.name == SIMULATOR_MARK) {
-                self.counterpart(&coverage::SIMULATOR_SEEN).store(true, Ordering::Relaxed);
-            }
         }
+        self.look_for_simulator(object);
         driver.mark_loaded_at(object.bias);
         for (function, export) in Hooked::ALL.into_iter().zip(&hooked) {
             if let Some(export) = export {
@@ -173,6 +170,18 @@ impl RecorderCopy {
             }
         }
         Ok(())
+    }
+
+    /// The slot of the driver at `bias`, or for zero a free one.
+    pub(super) fn slot_at(&self, bias: usize) -> Option<usize> {
+        self.slots().iter().position(|slot| slot.driver.bias() == bias)
+    }
+
+    pub(super) fn look_for_simulator(&self, driver: &LoadedObject<'_>) {
+        if driver.exports().any(|export| export.name == SIMULATOR_MARK) {
+            // SAFETY: `SIMULATOR_SEEN` starts as zero.
+            unsafe { self.counterpart(&coverage::SIMULATOR_SEEN) }.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Frees the slot of the driver at `bias`, which is being unloaded.

@@ -1,10 +1,11 @@
 //! The hooks on the CUDA driver's entry points.
 //!
-//! `install` puts them in place, `table` lists them, and `intercept` turns each call into an entry.
+//! `install` puts them in place before CUDA is used and `dispatch` after, `table` lists them, and `intercept` turns each call into an entry.
 
 #![allow(unsafe_code)]
 
 mod declare;
+pub mod dispatch;
 mod install;
 mod intercept;
 #[cfg(test)]

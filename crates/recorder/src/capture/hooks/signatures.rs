@@ -63,6 +63,7 @@ fn every_signature_agrees_with_cuda_h() {
         ("offsetof(CUDA_ARRAY3D_DESCRIPTOR, Flags)", std::mem::offset_of!(CUDA_ARRAY3D_DESCRIPTOR, flags)),
         ("CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT", CUmemPool_attribute::RESERVED.0 as usize),
         ("CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH", CUmemPool_attribute::RESERVED_HIGH.0 as usize),
+        ("CU_MEMPOOL_ATTR_USED_MEM_CURRENT", CUmemPool_attribute::USED.0 as usize),
         ("CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT", CUgraphMem_attribute::RESERVED.0 as usize),
         ("CU_STREAM_CAPTURE_MODE_RELAXED", CUstreamCaptureMode::RELAXED.0 as usize),
         ("CU_STREAM_CAPTURE_STATUS_ACTIVE", CUstreamCaptureStatus::ACTIVE.0 as usize),

@@ -32,9 +32,9 @@ pub enum Progress {
 }
 
 impl Drain {
-    pub fn new(max_blocks: usize, finds_uses: bool) -> Self {
+    pub fn new(max_blocks: usize, finds_uses: bool, is_joined: bool) -> Self {
         let mut drain = Self::default();
-        drain.sequencer.interpreter = Interpreter::new(max_blocks, finds_uses);
+        drain.sequencer.interpreter = Interpreter::new(max_blocks, finds_uses, is_joined);
         drain
     }
 

@@ -1,6 +1,7 @@
 //! Works out which blocks each call made or ended. Most calls name their block. Others end blocks
 //! that they do not name, or name one without ending it.
 
+mod earlier;
 mod graphs;
 mod owners;
 mod tensors;
@@ -56,11 +57,13 @@ pub struct Interpreter {
     last_refusal: Place,
     /// Only if uses are recorded.
     uses: Option<Box<UseFinder>>,
+    /// The process had blocks before the recording.
+    is_joined: bool,
 }
 
 impl Interpreter {
-    pub fn new(max_blocks: usize, finds_uses: bool) -> Self {
-        Self { tally: Tally::with_limit(max_blocks), uses: finds_uses.then(Box::default), ..Self::default() }
+    pub fn new(max_blocks: usize, finds_uses: bool, is_joined: bool) -> Self {
+        Self { tally: Tally::with_limit(max_blocks), uses: finds_uses.then(Box::default), is_joined, ..Self::default() }
     }
 
     pub fn tally(&mut self) -> &mut Tally {
@@ -172,7 +175,7 @@ impl Interpreter {
             Api::EventDestroy => self.may_be_live(raw.call.address),
             _ => false,
         };
-        if is_common && raw.call.result.succeeded() && !self.driver_blocks.is_kept() {
+        if is_common && raw.call.result.succeeded() && !self.driver_blocks.is_kept() && !self.is_joined {
             self.end_block(&mut raw.call);
         } else {
             self.release_any(*raw);
@@ -186,6 +189,7 @@ impl Interpreter {
             matches!(call.api, Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost | Api::SubFree);
         match call.api {
             _ if frees_memory && call.result.succeeded() && self.free_empty_block(call.address) => {}
+            _ if self.is_joined && self.free_earlier(&call) => {}
             _ if frees_memory => self.free(call),
             api if Framework::of(api).is_some() => self.free_tensor(call),
             _ if !call.result.succeeded() => {
@@ -232,7 +236,7 @@ impl Interpreter {
                 owner.is_some_and(|owner| self.contexts.ended_by(release).contains(&owner))
             }
             Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
-                let is_reused = self.unfollowed.may_be_live() && release.call.address == acquisition.address;
+                let is_reused = (self.unfollowed.may_be_live() || self.is_joined) && release.call.address == acquisition.address;
                 self.tally.block(release.call.address).map_or(is_reused, overlaps)
             }
             Api::MemUnmap => {

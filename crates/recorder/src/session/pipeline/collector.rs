@@ -14,6 +14,7 @@ use super::stages::Pipeline;
 use crate::driver::coverage;
 use crate::session::intake::Position;
 use crate::session::interpret::{Drain, Progress};
+use crate::session::plan::Start;
 use crate::{hook_status, os, python};
 
 /// Even with the time that a write takes, a SIGKILL then loses well under 100 ms of events.
@@ -40,6 +41,8 @@ pub struct Collector {
     holds_back: bool,
     /// Events were dropped, so a reader needs a checkpoint to go on.
     has_gap: bool,
+    /// Calls may be missing from the events that have not been sent, so nothing more is.
+    has_lost_a_hook: bool,
     reported_unhooked: Vec<&'static str>,
     /// What the file says of the hooks and of Python.
     reported_hooks: Vec<Hook>,
@@ -71,6 +74,7 @@ impl Collector {
             schedule: Schedule::default(),
             holds_back: false,
             has_gap: false,
+            has_lost_a_hook: false,
             reported_unhooked: Vec::new(),
             reported_hooks: Vec::new(),
             has_reported_python: false,
@@ -309,7 +313,15 @@ impl Collector {
     }
 
     fn send_bytes(&mut self, bytes: Vec<u8>, (covers_until, events): Reach) {
-        if !bytes.is_empty() {
+        if let Start::Joined { lost_hook } = self.pipeline.start
+            && let Some(function) = lost_hook()
+        {
+            self.has_lost_a_hook = true;
+            self.pipeline.intake.abandon(format_args!(
+                "the CUDA driver or another tool has taken over {function}, so its calls would go unseen"
+            ));
+        }
+        if !bytes.is_empty() && !self.has_lost_a_hook {
             self.sent = (covers_until, events);
             self.pipeline.disk.send(Batch { bytes, covers_until, events });
         }

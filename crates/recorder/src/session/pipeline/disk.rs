@@ -55,6 +55,12 @@ struct State {
 }
 
 impl State {
+    fn has_written(&mut self, batch: &Batch) {
+        self.queued_bytes -= batch.bytes.len();
+        (self.written_until, self.events_written) = (batch.covers_until, batch.events);
+        (self.busy_since, self.is_held_up, self.kept_a_caller_waiting) = (None, false, false);
+    }
+
     fn is_stuck(&self) -> bool {
         self.writer_ended
             || self.is_held_up
@@ -168,13 +174,7 @@ impl Disk {
         let progress = || os::lock(&self.state).busy_since = Some(Instant::now());
         let mut may_revive = true;
         loop {
-            let state = os::lock(&self.state);
-            let idle = |state: &mut State| state.queue.is_empty() && !state.no_more_batches;
-            let mut state = self.changed.wait_while(state, idle).unwrap_or_else(PoisonError::into_inner);
-            let Some(batch) = state.queue.pop_front() else { return Ok(()) };
-            let is_last_try = state.no_more_batches;
-            state.busy_since = Some(Instant::now());
-            drop(state);
+            let Some((batch, is_last_try)) = self.next_batch() else { return Ok(()) };
             // A roll-over allocates.
             if roller.is_some() && !os::memory_suffices() {
                 return Ok(());
@@ -197,9 +197,7 @@ impl Disk {
             match room.and_then(|()| output.append(&batch.bytes)) {
                 Ok(()) => self.update(|state| {
                     state.path = Some(output.path().to_owned());
-                    state.queued_bytes -= batch.bytes.len();
-                    (state.written_until, state.events_written) = (batch.covers_until, batch.events);
-                    (state.busy_since, state.is_held_up, state.kept_a_caller_waiting) = (None, false, false);
+                    state.has_written(&batch);
                 }),
                 Err(error) => {
                     self.update(|state| state.queue.push_front(batch));
@@ -210,6 +208,24 @@ impl Disk {
                 }
             }
         }
+    }
+
+    /// The disk thread's loop, where another process writes the file.
+    pub fn forward_all(&self, mut forward: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        while let Some((batch, _)) = self.next_batch() {
+            forward(&batch.bytes)?;
+            self.update(|state| state.has_written(&batch));
+        }
+        Ok(())
+    }
+
+    /// Waits for one, and says whether the recording has ended. `None` after the last.
+    fn next_batch(&self) -> Option<(Batch, bool)> {
+        let idle = |state: &mut State| state.queue.is_empty() && !state.no_more_batches;
+        let mut state = self.changed.wait_while(os::lock(&self.state), idle).unwrap_or_else(PoisonError::into_inner);
+        let batch = state.queue.pop_front()?;
+        state.busy_since = Some(Instant::now());
+        Some((batch, state.no_more_batches))
     }
 
     /// Pauses before the next try, unless `error` is one that will not pass. Meanwhile the queue fills, and

@@ -13,7 +13,7 @@ use crate::answers::NoFigures;
 use crate::os;
 use crate::session::intake::{Intake, Position};
 use crate::session::interpret::{Drain, Observer, Progress};
-use crate::session::plan::Plan;
+use crate::session::plan::{Plan, Start};
 use crate::settings::MemoryBudget;
 
 /// Longer than the collector waits for a stalled disk.
@@ -23,6 +23,7 @@ const QUERY_SPIN: Duration = Duration::from_micros(200);
 
 pub struct Pipeline {
     pub process: Process,
+    pub start: Start,
     pub intake: Intake,
     pub definitions: DefinitionLog,
     pub(super) drain: Mutex<Drain>,
@@ -36,13 +37,15 @@ impl Pipeline {
     pub fn new(plan: &Plan) -> Self {
         Self {
             process: plan.process(),
+            start: plan.start,
             intake: Intake::new(),
             definitions: DefinitionLog::new(Definitions {
-                started_late: plan.started_late,
+                started_late: plan.start.is_late(),
+                joined: plan.start.is_joined(),
                 has_uses: plan.settings.uses,
                 ..Definitions::default()
             }),
-            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks(), plan.settings.uses)),
+            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks(), plan.settings.uses, plan.start.is_joined())),
             max_memory: plan.settings.max_memory,
             flush_wanted: AtomicBool::new(false),
             disk: Disk::new(plan.cap().map(|cap| cap.allowance(1))),

@@ -14,7 +14,7 @@ use vramtrace_format::{DeviceIndex, Note};
 use super::device::DeviceSampler;
 use super::host::{HostMemory, OwnMemory};
 use super::watch::Watch;
-use crate::os::{self, Worker};
+use crate::os::{self, LeakedSlot, Worker};
 use crate::session::alarm::Alarm;
 use crate::session::pipeline::Pipeline;
 use crate::session::threads;
@@ -79,6 +79,10 @@ impl Sampler {
         is_first
     }
 
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
     /// As [`Self::demand`], for an allocation that found no room, whose report needs the card as it is now.
     pub fn demand_for_refusal(&self) {
         let mut demands = os::lock(&self.demands);
@@ -136,10 +140,7 @@ impl Sampler {
         if !self.goes_on(pipeline) {
             return;
         }
-        let nvml = Nvml::load()
-            .map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error.to_string()));
-        // Shutting NVML down could disturb a program that uses it too.
-        let nvml = nvml.ok().map(|nvml| &*Box::leak(Box::new(nvml)));
+        let nvml = load_nvml().map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error)).ok();
         let mut host = HostMemory::find();
         let mut devices = HashMap::<DeviceIndex, DeviceSampler>::default();
         while self.goes_on(pipeline) {
@@ -169,4 +170,15 @@ impl Sampler {
             self.alarm.sleep((run_so_far / SAMPLES_PER_RUN).clamp(MIN_INTERVAL, MAX_INTERVAL));
         }
     }
+}
+
+/// Once for each process. Shutting NVML down could disturb a program that uses it too.
+fn load_nvml() -> Result<&'static Nvml, String> {
+    static LOADED: LeakedSlot<(u32, Nvml)> = LeakedSlot::empty();
+    if let Some((_, nvml)) = LOADED.get().filter(|(pid, _)| *pid == std::process::id()) {
+        return Ok(nvml);
+    }
+    let loaded = &*Box::leak(Box::new((std::process::id(), Nvml::load().map_err(|error| error.to_string())?)));
+    LOADED.set(Some(loaded));
+    Ok(&loaded.1)
 }

@@ -64,6 +64,10 @@ impl Triggers {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
     /// Waits for the snapshot, because the program may abort as soon as its call returns.
     pub fn out_of_memory(&self, settings: &Settings) {
         if settings.triggers.contains(&Trigger::OutOfMemory)
@@ -130,7 +134,7 @@ impl Triggers {
     ) {
         let settings = &plan.settings;
         // After a late start, frees may be missed, so the level could rise and never fall.
-        for device in sampler.watch.devices().filter(|_| !plan.started_late) {
+        for device in sampler.watch.devices().filter(|_| !plan.start.is_late()) {
             let place = Place::Device(device.index);
             let Ok((allocated, card)) = pipeline.query(|observer, tally| {
                 let sample = tally.find_place(place).and_then(|place| place.latest_sample());

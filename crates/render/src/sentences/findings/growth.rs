@@ -221,6 +221,10 @@ fn explain(doubt: Doubt, leak: &Leak) -> (String, &'static str) {
             "it began with the first request and grew at odd times, as a free list or a cache does",
             "Record for longer under steady traffic, to see whether the memory levels off.",
         ),
+        Doubt::ReplacesEarlier => (
+            "blocks from before the recording were freed meanwhile, so a full cache may only be replacing them",
+            "Record for longer, until the earlier blocks have stopped going.",
+        ),
         Doubt::LikeLoad => (
             "the line also frees its blocks, so more traffic or a few long lives may explain that",
             "Record for longer under steady traffic, to see whether the memory levels off.",

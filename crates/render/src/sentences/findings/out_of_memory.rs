@@ -72,6 +72,7 @@ fn cause(shortage: &OutOfMemory, owner: Owner) -> String {
         Cause::StillGrowing => {
             format!("{amount} that lines gained during the run and kept: either a leak, or a model that does not fit")
         }
+        Cause::Earlier => format!("what the process had before the recording began, {amount} of it"),
         Cause::Contexts => "contexts that pile up".to_owned(),
         Cause::IdlePool => format!("an idle pool, which had reserved {amount} that this call could not use"),
         Cause::Fragmentation => {
@@ -190,6 +191,7 @@ fn advice(shortage: &OutOfMemory, owner: Owner) -> String {
         (Cause::Managed, _) => {
             "Make the plain allocations first, or move managed memory to the host with cuMemPrefetchAsync."
         }
+        (Cause::Earlier, _) => "See whether a line is still growing, or record from the start with vramtrace record.",
         (Cause::Neighbour, _) => "Stop those processes, or pick another card with CUDA_VISIBLE_DEVICES.",
         (Cause::Unexplained, _) if shortage.may_count_neighbours => {
             "NVML has no figure for this process alone. Run nvidia-smi outside any container, to look for another \

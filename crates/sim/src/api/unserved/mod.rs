@@ -12,11 +12,11 @@ macro_rules! refusals {
     )*};
 }
 
-/// For `cuGetProcAddress`.
+/// The driver's, which `cuGetProcAddress` finds too.
 macro_rules! listed_refusals {
     ($($name:ident)*) => {
-        refusals!($($name)*);
-        pub static EXPORTS: &[(&str, extern "C" fn() -> u32)] = &[$((stringify!($name), $name)),*];
+        $(entry_point!($name() { crate::api::refusal::refuse(stringify!($name)) });)*
+        pub static EXPORTS: &[(&str, unsafe extern "C" fn() -> u32)] = &[$((stringify!($name), $name)),*];
     };
 }
 

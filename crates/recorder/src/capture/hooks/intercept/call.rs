@@ -6,7 +6,7 @@ use super::devices;
 use crate::capture::caller::stamp;
 use crate::capture::entered::Entered;
 use crate::capture::frameworks::{self, Discovery};
-use crate::driver::abi::CUresult;
+use crate::driver::abi::{CUdeviceptr, CUresult};
 use crate::driver::{Driver, forget_handles};
 use crate::session::{RawCall, Session};
 use crate::stack::Registers;
@@ -87,6 +87,10 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         let Some(entered) = Entered::for_release() else { return (self.real)() };
         let _changing = (footprint == Footprint::Changes).then(|| entered.session().watch().changing());
         let pending = entered.run(|session| {
+            if session.may_free_an_earlier_block(&raw.call) {
+                let size = self.driver.size_of_block(CUdeviceptr(raw.call.address.0)).unwrap_or(0);
+                (raw.call.place, raw.call.size) = (self.driver.pointer_place(raw.call.address), Bytes(size as u64));
+            }
             stamp(session, &mut raw.call, self.registers);
             session.intake().begin_free(raw)
         });

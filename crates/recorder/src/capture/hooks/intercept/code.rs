@@ -41,9 +41,9 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
 
     #[inline(always)]
     pub(super) fn count_launch(self, kernel: CUfunction) -> CUresult {
-        match lifecycle::running().map(|session| session.watch()) {
-            Some(watch) if watch.kernels.is_new(kernel.0) => self.launch_new_kernel(watch),
-            _ => self.work(WorkKind::Launch),
+        match lifecycle::running().filter(|session| session.watch().kernels.is_new(kernel.0)) {
+            Some(session) => self.launch_new_kernel(session.watch()),
+            None => self.work(WorkKind::Launch),
         }
     }
 

@@ -33,7 +33,7 @@ fn begin_watching(
         WatchedDevice::new(description, driver)
     });
     if session.start_sampling() {
-        os::before_driver_exits(lifecycle::stop_sampling);
+        lifecycle::stop_sampling_at_exit(session);
     }
     device
 }

@@ -10,7 +10,7 @@ use super::devices;
 use crate::driver::HandleKind;
 use crate::driver::abi::*;
 use crate::lifecycle;
-use crate::session::RawCall;
+use crate::session::{Pool, RawCall};
 
 impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
     pub unsafe fn allocate_in_context(self, api: Api, out: *mut CUdeviceptr, size: usize) -> CUresult {
@@ -103,6 +103,13 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
                     .filter(|place| *place != Place::Unknown)
                     .unwrap_or_else(|| driver.pointer_place(address))
             });
+            if let (Some(pool), None, Place::Device(index)) = (pool, known, place)
+                && session.is_joined()
+            {
+                // It was created or found before the recording.
+                let was_created = driver.default_pool(index).is_some_and(|default| default.0 != pool.0);
+                session.watch().set_pool(pool.0, Some(Pool { place, was_created, is_managed: false }));
+            }
             if let Some(device) = devices::watch(session, place, driver)
                 .filter(|device| !device.uses_pools.load(Ordering::Relaxed))
             {

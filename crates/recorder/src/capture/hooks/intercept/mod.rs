@@ -18,4 +18,5 @@ mod uses;
 mod work;
 
 pub use call::Intercepted;
+pub use devices::watch;
 pub use uses::End;

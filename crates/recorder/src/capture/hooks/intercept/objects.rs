@@ -48,9 +48,11 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         let (driver, context_place) = (self.driver, CUmemLocation::device(device).place());
         let request = RawCall { context_place, ..raw(api, Address(0), 0, Place::Unknown, Stream::NONE) };
         let is_release = api == Api::DevicePrimaryCtxRelease;
-        let watched = is_release.then(|| lifecycle::watched_device(context_place)).flatten();
-        let is_retained =
-            watched.is_some_and(|device| device.primary_retains.fetch_sub(1, Ordering::Relaxed) > 1);
+        let is_retained = is_release
+            && lifecycle::running().is_some_and(|session| {
+                let watched = session.watch().devices().find(|device| Place::Device(device.index) == context_place);
+                watched.is_some_and(|device| device.primary_retains.fetch_sub(1, Ordering::Relaxed) > 1)
+            });
         let release = || {
             self.release_if(Footprint::Changes, request, |result| {
                 if result.succeeded() && is_release && driver.is_primary_active(device) {

@@ -1,6 +1,6 @@
 //! Gives each block the context that it ends with, and ends those blocks when the context does.
 
-use vramtrace_format::{Address, Api, Bytes, Call, ObjectKind, Place};
+use vramtrace_format::{Address, Api, Bytes, Call, ObjectKind, Place, StackId};
 
 use super::Interpreter;
 use crate::session::intake::RawCall;
@@ -24,7 +24,8 @@ impl Interpreter {
     fn enter_context(&mut self, RawCall { call, related, context_place, .. }: RawCall) -> Address {
         let owner = self.contexts.enter(related);
         // The CUDA runtime gets its context through a private table, past the hooks.
-        self.add_context(Call { api: Api::DevicePrimaryCtxRetain, ..call }, owner, context_place, true);
+        let stack = if self.is_joined { StackId::UNKNOWN } else { call.stack };
+        self.add_context(Call { api: Api::DevicePrimaryCtxRetain, stack, ..call }, owner, context_place, true);
         owner
     }
 

@@ -26,7 +26,15 @@ impl Interpreter {
             rounding_bytes: related.0.saturating_sub(call.size.0).try_into().unwrap_or(u32::MAX),
             ..call
         };
-        match self.take_slabs(framework, &call) {
+        // PyTorch's hook gives the device, for a tensor in a slab from before the recording.
+        let in_earlier_slab = match call.place {
+            Place::Device(device) if self.is_joined => framework.heap_on(device).map(Place::SubAllocator),
+            _ => None,
+        };
+        if self.is_joined && framework != Framework::PyTorch {
+            return hook_status::stand_down(framework, HookProblem::Joined);
+        }
+        match self.take_slabs(framework, &call).or(in_earlier_slab) {
             Some(place) => {
                 // ggml places tensors in a buffer anew without freeing those that were there.
                 if framework == Framework::Ggml {
@@ -78,7 +86,7 @@ impl Interpreter {
     pub(super) fn free_tensor(&mut self, call: Call) {
         if self.tally.has_block(call.address) || call.api == Api::TorchTensor && self.unfollowed.may_be_live()
         {
-            self.free(Call { rounding_bytes: 0, ..call });
+            self.free(Call { rounding_bytes: 0, place: Place::Unknown, ..call });
         }
     }
 

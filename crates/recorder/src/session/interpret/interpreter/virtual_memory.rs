@@ -12,6 +12,10 @@ impl Interpreter {
     pub(super) fn map(&mut self, call: Call, handle: Address) {
         // A handle that was not created here was imported, and only now shows its size.
         if !self.tally.has_block(handle) {
+            // It may as well be from before the recording.
+            if self.is_joined {
+                return;
+            }
             self.allocate(Call { address: handle, place: Place::Imported, ..call });
         }
         self.end_unmapped(handle, &call);

@@ -1,0 +1,45 @@
+//! What is known of the blocks that a process had before a recording joined it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Holding, Nanos, Series};
+
+/// Such a block is seen only when it is freed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EarlierFrees {
+    /// The totals after each.
+    pub totals: Series<EarlierTotals>,
+    /// The most that the recorded blocks had outweighed them by, as of the latest.
+    pub peak_rise: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EarlierTotals {
+    pub time: Nanos,
+    pub freed: Holding,
+    /// How many of those had a size that is not known.
+    pub unsized_blocks: u64,
+}
+
+impl EarlierFrees {
+    pub fn all(&self) -> EarlierTotals {
+        self.totals.last.unwrap_or_default()
+    }
+
+    /// No less than went from `time` on.
+    pub fn since(&self, time: Nanos) -> EarlierTotals {
+        let known = self.totals.kept.iter().chain(&self.totals.last);
+        let (mut all, before) = (self.all(), known.rev().find(|totals| totals.time < time));
+        all.freed -= before.map_or(Holding::default(), |before| before.freed);
+        all.unsized_blocks = all.unsized_blocks.saturating_sub(before.map_or(0, |before| before.unsized_blocks));
+        all
+    }
+
+    /// How far the heap has been above its level at the start, given the `peak` of the recorded blocks so far.
+    /// While that peak stands, a free of an earlier block can only lower the level.
+    pub fn rise_given(&self, peak: Bytes) -> Bytes {
+        self.peak_rise.max(peak - self.all().freed.bytes)
+    }
+}

@@ -1,0 +1,108 @@
+/* A server to attach to. It has leaked for a while by the time that it says that it is ready, and then does what
+   each line of its standard input says. It calls the driver only through pointers that it took at its start. */
+#define _GNU_SOURCE
+#include "driver.h"
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MEGA ((size_t)1 << 20)
+enum { CACHED = 600 };
+
+static __typeof__(&cuMemAllocAsync) volatile allocate = cuMemAllocAsync;
+static __typeof__(&cuMemFreeAsync) volatile release = cuMemFreeAsync;
+static CUdeviceptr weights, cache[CACHED];
+
+static __attribute__((noinline)) CUdeviceptr temporary(size_t size) {
+    CUdeviceptr block;
+    OK(allocate(&block, size, NULL)); /* site: temporary */
+    return block;
+}
+
+static void compute(void) {
+    for (int layer = 0; layer < 16; layer++) OK(release(temporary(8 * MEGA), NULL));
+    usleep(500);
+}
+
+static __attribute__((noinline)) void leak(void) {
+    CUdeviceptr block;
+    OK(allocate(&block, MEGA, NULL)); /* site: leak */
+}
+
+static __attribute__((noinline)) void replace_oldest(void) {
+    static int next;
+    CUdeviceptr *entry = &cache[next++ % CACHED];
+    if (*entry) OK(release(*entry, NULL));
+    OK(allocate(entry, MEGA, NULL)); /* site: cache */
+}
+
+/* The word through which an entry point of the simulator calls. */
+static void **dispatch_slot(void *entry_point) {
+    unsigned char *call = memmem(entry_point, 64, "\xff\x15", 2);
+    int distance;
+    memcpy(&distance, call + 2, sizeof distance);
+    return (void **)(call + 6 + distance);
+}
+
+static CUresult (*driver_free)(CUdeviceptr);
+static CUresult free_of_another_tool(CUdeviceptr block) { return driver_free(block); }
+
+static double pair_ns(void) {
+    double best = 1e9;
+    for (int round = 0; round < 30; round++) {
+        struct timespec before, after;
+        clock_gettime(CLOCK_MONOTONIC, &before);
+        for (int pair = 0; pair < 5000; pair++) OK(release(temporary(512), NULL));
+        clock_gettime(CLOCK_MONOTONIC, &after);
+        double each = ((after.tv_sec - before.tv_sec) * 1e9 + after.tv_nsec - before.tv_nsec) / 5000;
+        best = each < best ? each : best;
+    }
+    return best;
+}
+
+static void sleep_in_handler(int signal) {
+    printf("ready\n");
+    read(0, &signal, 1);
+}
+
+int main(int count, char **arguments) {
+    setvbuf(stdout, NULL, _IONBF, 0);
+    setvbuf(stdin, NULL, _IONBF, 0);
+    CUcontext context;
+    OK(cuInit(0));
+    OK(cuDevicePrimaryCtxRetain(&context, 0));
+    OK(cuCtxSetCurrent(context));
+    OK(cuMemAlloc_v2(&weights, 1024 * MEGA));
+    for (int request = 0; request < CACHED; request++) leak(), replace_oldest();
+    void **slot = dispatch_slot(cuMemFree_v2);
+    driver_free = *slot;
+    if (count > 1) {
+        signal(SIGUSR1, sleep_in_handler);
+        return raise(SIGUSR1);
+    }
+    printf("ready\n");
+    for (char line[64]; fgets(line, sizeof line, stdin); printf("done\n")) {
+        int times = atoi(strchr(line, ' ') ?: "0");
+        if (!strncmp(line, "leak", 4)) while (times--) compute(), leak();
+        if (!strncmp(line, "serve", 5)) while (times--) compute();
+        if (!strncmp(line, "cache", 5)) while (times--) compute(), replace_oldest();
+        if (!strncmp(line, "churn", 5)) while (times--) OK(release(temporary(512 + 256 * (rand() % 4096)), NULL));
+        if (!strncmp(line, "unload", 6)) OK(cuMemFree_v2(weights));
+        if (!strncmp(line, "slot", 4)) printf("%s ", *slot == driver_free ? "driver" : *slot == free_of_another_tool ? "tool" : "hook");
+        if (!strncmp(line, "steal", 5)) *slot = free_of_another_tool;
+        if (!strncmp(line, "time", 4)) printf("%.1f ", pair_ns());
+        if (!strncmp(line, "exec", 4)) execlp("true", "true", NULL);
+        if (!strncmp(line, "close", 5)) closefrom(3), fopen("own.txt", "w");
+        if (!strncmp(line, "fork", 4)) {
+            int status;
+            if (!fork()) exit(*slot != driver_free);
+            wait(&status);
+            printf("%d ", status);
+        }
+    }
+}
