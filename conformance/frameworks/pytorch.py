@@ -231,6 +231,22 @@ def fused_prefill(folder: str, tokens: str) -> None:
     write_truth()
 
 
+def serve() -> None:
+    """Trains for as many steps as each line of standard input says, and answers with PyTorch's figures."""
+    model, batch, history = mlp(), torch.randn(250, 1000, device="cuda"), []
+    optimiser = torch.optim.AdamW(model.parameters())
+    print("ready", flush=True)
+    for line in sys.stdin:
+        for _ in range(int(line) if line.strip().isdigit() else 0):
+            output = model(batch)
+            output.pow(2).mean().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            history.append(output.detach() * 2)  # site: leak when attached
+            del output
+        print(os.getpid() if line == "pid\n" else json.dumps(torch.cuda.memory_stats()), "done", flush=True)
+
+
 def report_and_keep(_tensors):
     """Ends without Python's own clean-up, so that the recording ends with these tensors live."""
     write_truth()

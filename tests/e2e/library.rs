@@ -269,14 +269,23 @@ fn variables_override_the_program_and_bad_ones_are_named() {
 }
 
 #[test]
-fn a_late_start_gives_no_figure_and_no_finding() {
+fn a_late_start_gives_figures_unless_the_driver_cannot_be_hooked_then() {
     let lab = Lab::new();
-    for (scenario, devices) in [("late", json!([])), ("late-after-a-context", json!([[null, null]]))] {
-        assert_eq!(run(&lab, scenario).stdout, "Some(StartedLate) Err(StartedLate)\n");
-        let report = lab.report("run.vram");
-        let labels = list(&report["devices"]).iter().map(|device| json!([device["steps"], device["tags"]]));
-        assert_eq!((&report["findings"], Value::from_iter(labels)), (&json!([]), devices), "{scenario}");
+    for scenario in ["late", "late-after-a-context"] {
+        assert_eq!(run(&lab, scenario).stdout, "Ok(true) Ok(1048576)\n");
+        let device = &lab.report("run.vram")["devices"][0];
+        assert_eq!((&device["allocations"], &device["steps"][1]["name"]), (&json!(200), &json!("request")));
     }
+
+    // Under `record` the driver's entry points are hidden behind the launcher's hooks.
+    let outcome = lab.record("test-program-library late-after-init").succeeded();
+    assert_eq!(outcome.stdout, "Err(StartedLate) Err(StartedLate)\n");
+    assert!(outcome.stderr.contains("CUDA was in use before"), "{}", outcome.stderr);
+    let report = lab.report("run.vram");
+    assert_eq!(
+        (&report["findings"], &report["recordings"][0]["flaws"][0]["kind"]),
+        (&json!([]), &json!("started_late"))
+    );
 
     let lab = Lab::new();
     let outcome = lab.record("test-program-library late").succeeded();

@@ -69,11 +69,26 @@ fn the_callers_mistakes_are_errors() {
 }
 
 #[test]
-fn a_late_start_claims_nothing() {
-    let lab = Lab::new();
-    let outcome = lab.sh("vramtrace simulate -- test-program-start late").succeeded();
-    assert!(outcome.stderr.contains("CUDA was in use before"));
-    assert_eq!(lab.report("run.vram")["recordings"][0]["flaws"], json!([{"kind": "started_late"}]));
+fn a_late_or_second_start_has_the_figures_since_then() {
+    for (scenario, freed_earlier) in [("late", 0), ("again", 70)] {
+        let lab = Lab::new();
+        let outcome = lab.sh(&format!("vramtrace simulate -- test-program-start {scenario}")).succeeded();
+        let report = lab.report("run.vram");
+        assert_eq!((&*outcome.stderr, &report["recordings"][0]["flaws"]), ("", &json!([{"kind": "joined"}])));
+        let figures =
+            ["allocations", "frees", "peak_bytes", "since_joining"].map(|name| &report["devices"][0][name]);
+        let since = json!({"freed_earlier_bytes": freed_earlier, "peak_rise_bytes": 100 - freed_earlier});
+        assert_eq!(json!(figures), json!([1, 1, 100, since]), "{scenario}");
+    }
+}
+
+#[test]
+fn turning_recording_on_and_off_takes_no_more_memory_each_time() {
+    let outcome = Lab::new().sh("vramtrace simulate -- test-program-start on-and-off").succeeded();
+    let pages: Vec<u64> = outcome.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    // One session has over a thousand pages.
+    let least = |rounds: std::ops::Range<usize>| *pages[rounds].iter().min().unwrap();
+    assert!(least(50..60) < least(10..20) + 500, "{pages:?}");
 }
 
 #[test]

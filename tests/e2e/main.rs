@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod attach;
 mod awkward_card;
 mod bad_files;
 mod capture;

@@ -1,25 +1,16 @@
 /* Keeps threads busy in malloc, dlopen, fork, CUDA, vector arithmetic and waits until its standard input ends. Each
    checks its own results, and any that is wrong ends the process. For each line, it waits until every thread has
    made progress, and prints its resident KiB, mappings, descriptors and threads. */
-#define _GNU_SOURCE
 #include "driver.h"
 #include <dirent.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
 #define REQUIRE(condition) ((condition) ? (void)0 : (dprintf(2, "line %d: not %s\n", __LINE__, #condition), _exit(1)))
 
-static CUcontext context;
+static Handle context;
 static atomic_int is_over;
 static atomic_long ticks;
 
@@ -42,7 +33,7 @@ static void use_fork(unsigned round) {
 }
 
 static void use_cuda(unsigned round) {
-    CUdeviceptr plain, pooled;
+    Pointer plain, pooled;
     OK(cuCtxSetCurrent(context));
     OK(cuMemAlloc_v2(&plain, 4096 + round % 7));
     OK(cuMemAllocAsync(&pooled, 4096, NULL));
@@ -134,8 +125,7 @@ static void answer(int signal) {
 /* The argument lists the jobs to run. */
 int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IONBF, 0);
-    OK(cuInit(0));
-    OK(cuDevicePrimaryCtxRetain(&context, 0));
+    context = use_device(0);
     sigset_t alarm;
     sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     signal(SIGALRM, tick), signal(SIGUSR1, answer);

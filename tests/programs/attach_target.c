@@ -1,56 +1,49 @@
 /* A server to attach to. It has leaked for a while by the time that it says that it is ready, and then does what
    each line of its standard input says. It calls the driver only through pointers that it took at its start. */
-#define _GNU_SOURCE
 #include "driver.h"
-#include <dlfcn.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/wait.h>
 #include <time.h>
-#include <unistd.h>
 
-#define MEGA ((size_t)1 << 20)
 enum { CACHED = 600 };
 
 static __typeof__(&cuMemAllocAsync) volatile allocate = cuMemAllocAsync;
 static __typeof__(&cuMemFreeAsync) volatile release = cuMemFreeAsync;
-static CUdeviceptr weights, cache[CACHED];
+static Pointer weights, cache[CACHED];
 
-static __attribute__((noinline)) CUdeviceptr temporary(size_t size) {
-    CUdeviceptr block;
+static __attribute__((noinline)) Pointer temporary(size_t size) {
+    Pointer block;
     OK(allocate(&block, size, NULL)); /* site: temporary */
     return block;
 }
 
 static void compute(void) {
-    for (int layer = 0; layer < 16; layer++) OK(release(temporary(8 * MEGA), NULL));
+    for (int layer = 0; layer < 16; layer++) OK(release(temporary(8 * MIB), NULL));
     usleep(500);
 }
 
 static __attribute__((noinline)) void leak(void) {
-    CUdeviceptr block;
-    OK(allocate(&block, MEGA, NULL)); /* site: leak */
+    Pointer block;
+    OK(allocate(&block, MIB, NULL)); /* site: leak */
 }
 
 static __attribute__((noinline)) void replace_oldest(void) {
     static int next;
-    CUdeviceptr *entry = &cache[next++ % CACHED];
+    Pointer *entry = &cache[next++ % CACHED];
     if (*entry) OK(release(*entry, NULL));
-    OK(allocate(entry, MEGA, NULL)); /* site: cache */
+    OK(allocate(entry, MIB, NULL)); /* site: cache */
 }
 
-/* The word through which an entry point of the simulator calls. */
+/* The word through which an entry point of the simulator calls. Under `record` there is a hook in its place. */
 static void **dispatch_slot(void *entry_point) {
     unsigned char *call = memmem(entry_point, 64, "\xff\x15", 2);
+    static void *none;
     int distance;
+    if (!call || memcmp(entry_point, "\x81\x3d", 2)) return &none;
     memcpy(&distance, call + 2, sizeof distance);
     return (void **)(call + 6 + distance);
 }
 
-static CUresult (*driver_free)(CUdeviceptr);
-static CUresult free_of_another_tool(CUdeviceptr block) { return driver_free(block); }
+static int (*driver_free)(Pointer);
+static int free_of_another_tool(Pointer block) { return driver_free(block); }
 
 static double pair_ns(void) {
     double best = 1e9;
@@ -73,11 +66,8 @@ static void sleep_in_handler(int signal) {
 int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IONBF, 0);
     setvbuf(stdin, NULL, _IONBF, 0);
-    CUcontext context;
-    OK(cuInit(0));
-    OK(cuDevicePrimaryCtxRetain(&context, 0));
-    OK(cuCtxSetCurrent(context));
-    OK(cuMemAlloc_v2(&weights, 1024 * MEGA));
+    use_device(0);
+    OK(cuMemAlloc_v2(&weights, 1024 * MIB));
     for (int request = 0; request < CACHED; request++) leak(), replace_oldest();
     void **slot = dispatch_slot(cuMemFree_v2);
     driver_free = *slot;

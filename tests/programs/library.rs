@@ -15,7 +15,7 @@ type Stream = Arc<CudaStream>;
 fn main() -> Result<()> {
     let scenario = std::env::args().nth(1).unwrap_or_default();
     if scenario.starts_with("late") {
-        return late(scenario == "late");
+        return late(&scenario);
     }
     let recording = match &*scenario {
         "no-file" => vramtrace::builder().start()?,
@@ -75,19 +75,22 @@ fn off(recording: &vramtrace::Recording) -> Result<()> {
 
 /// cudarc keeps the pointer to each function that it has called. So if the program has allocated
 /// before it starts the recorder, the recorder sees none of its later allocations either.
-fn late(has_allocated: bool) -> Result<()> {
-    let stream = CudaContext::new(0)?.default_stream();
-    if has_allocated {
-        drop(stream.alloc_zeros::<u8>(1)?);
+fn late(scenario: &str) -> Result<()> {
+    cudarc::driver::result::init()?;
+    let earlier = (scenario != "late-after-init").then(|| CudaContext::new(0)).transpose()?;
+    if let Some(context) = earlier.as_ref().filter(|_| scenario == "late") {
+        drop(context.default_stream().alloc_zeros::<u8>(1)?);
     }
     let _recording = vramtrace::start("run.vram")?;
+    let stream = CudaContext::new(0)?.default_stream();
     let gpu = Allocator::new(stream).with_budget("name", "scores", 2 << 20);
     let (outcome, memory) = measure(|| {
         (0..200).try_for_each(|_| step("request").run(|| gpu.zeros::<u8>("scores", 1 << 20).map(drop)))
     });
     outcome?;
-    println!("{:?} {:?}", stats().err(), memory.peak_bytes());
-    assert!(std::panic::catch_unwind(|| memory.assert_peak_at_most(u64::MAX)).is_err());
+    println!("{:?} {:?}", stats().map(|stats| stats.has_earlier_memory), memory.peak_bytes());
+    let has_passed = std::panic::catch_unwind(|| memory.assert_peak_at_most(u64::MAX)).is_ok();
+    assert_eq!(has_passed, memory.peak_bytes().is_ok());
     Ok(())
 }
 

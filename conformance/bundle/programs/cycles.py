@@ -46,6 +46,11 @@ def serve(
         if "leak" not in WORDS:
             kept.clear()
 
+    if "attach" in WORDS:
+        for _ in range(CYCLES // 10):
+            request()
+        print(f"\n{json.dumps({'waits': os.getpid(), 'figures': figures()})}", flush=True)
+        sys.stdin.readline()
     times_ns = {}
     if "time" in WORDS:
         times_ns = {"cycle": _mean_ns(request), "small array": _mean_ns(allocate)}

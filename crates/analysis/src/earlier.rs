@@ -13,7 +13,12 @@ pub struct SinceJoining {
     pub peak_rise: Option<Bytes>,
 }
 
-pub fn since_joining(recording: &Recording, place: &PlaceSummary, heap: &Heap, has_peak: bool) -> SinceJoining {
+pub fn since_joining(
+    recording: &Recording,
+    place: &PlaceSummary,
+    heap: &Heap,
+    has_peak: bool,
+) -> SinceJoining {
     let own = place.earlier_frees.clone().unwrap_or_default();
     // A tensor's free has only its rounded size.
     let is_exact = candidates(recording, place).all(|frees| frees.all().unsized_blocks == 0)
@@ -28,12 +33,16 @@ pub fn since_joining(recording: &Recording, place: &PlaceSummary, heap: &Heap, h
 /// that was full already gains new blocks as steadily as a leak does.
 pub fn may_be_replaced_by(recording: &Recording, place: &PlaceSummary, gained: Holding, time: Nanos) -> bool {
     candidates(recording, place).map(|frees| frees.since(time)).any(|gone| {
-        gone.freed.bytes.0 >= gained.bytes.0.div_ceil(2).max(1) || gone.unsized_blocks >= gained.count.div_ceil(2).max(1)
+        gone.freed.bytes.0 >= gained.bytes.0.div_ceil(2).max(1)
+            || gone.unsized_blocks >= gained.count.div_ceil(2).max(1)
     })
 }
 
 /// The heap's own, and for a GPU those whose device is not known.
-fn candidates<'a>(recording: &'a Recording, place: &'a PlaceSummary) -> impl Iterator<Item = &'a EarlierFrees> {
+fn candidates<'a>(
+    recording: &'a Recording,
+    place: &'a PlaceSummary,
+) -> impl Iterator<Item = &'a EarlierFrees> {
     let unplaced = recording.place(Place::Unknown).filter(|_| matches!(place.place, Place::Device(_)));
     [place].into_iter().chain(unplaced).flat_map(|place| &place.earlier_frees)
 }

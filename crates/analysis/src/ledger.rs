@@ -108,7 +108,10 @@ impl Ledger {
             ),
         ];
         if sample.is_joined() {
-            lines.insert(0, line(Entry::Earlier, reading.earlier.map(|rest| rest + in_pools), Basis::Inferred));
+            lines.insert(
+                0,
+                line(Entry::Earlier, reading.earlier.map(|rest| rest + in_pools), Basis::Inferred),
+            );
         }
         if !sample.is_joined() || contexts > Some(Bytes(0)) {
             lines.push(line(Entry::Contexts, contexts, Basis::Inferred));

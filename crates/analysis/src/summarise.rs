@@ -8,8 +8,8 @@ use vramtrace_format::{
 };
 use vramtrace_sites::SiteKey;
 
-use crate::report::KeptMoment;
 use crate::earlier;
+use crate::report::KeptMoment;
 use crate::site_index::SiteIndex;
 use crate::{
     Creator, Entry, FailedCalls, Flaw, Heap, HeapName, HeapReport, Held, HostReport, Ledger, LogReport,
@@ -143,7 +143,11 @@ fn was_used(heap: &Heap, place: &PlaceSummary) -> bool {
     let failed = !place.failed_allocations.is_empty() || !place.failed_frees.is_empty();
     let is_misreported = heap.owner == Owner::Program && place.unmatched_frees > 0;
     let has_freed_earlier = place.earlier_frees.is_some() && heap.gpu_or_tensors().is_some();
-    place.allocated.count > 0 || has_freed_earlier || failed || is_misreported || place.readings.latest.is_some()
+    place.allocated.count > 0
+        || has_freed_earlier
+        || failed
+        || is_misreported
+        || place.readings.latest.is_some()
 }
 
 struct Builder<'a> {
@@ -184,8 +188,14 @@ impl Builder<'_> {
             card,
             capacity_bytes: capacity,
             earlier_blocks: joined.earlier.count,
-            frees_of_earlier_blocks: place.earlier_frees.as_ref().map_or(joined.earlier_frees, |frees| frees.all().freed.count),
-            since_joining: self.recording.is_joined().then(|| earlier::since_joining(self.recording, place, &heap, held.is_some())),
+            frees_of_earlier_blocks: place
+                .earlier_frees
+                .as_ref()
+                .map_or(joined.earlier_frees, |frees| frees.all().freed.count),
+            since_joining: self
+                .recording
+                .is_joined()
+                .then(|| earlier::since_joining(self.recording, place, &heap, held.is_some())),
             cache: self.unless_joined(place.cache).flatten(),
             cache_at_peak: self.unless_joined(&place.slabs).and_then(|slabs| Some(slabs.as_ref()?.at_peak)),
             allocations: place.allocated.count.saturating_sub(joined.earlier.count),

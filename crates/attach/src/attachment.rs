@@ -44,7 +44,12 @@ struct InTarget {
 
 impl Attachment {
     /// `recorder` is the shared library, and `variables` are the `VRAMTRACE_*` variables that it is to go by.
-    pub fn request(mut target: Target, recorder: &[u8], variables: &[(&str, String)], is_interrupted: &dyn Fn() -> bool) -> Result<Self, Error> {
+    pub fn request(
+        mut target: Target,
+        recorder: &[u8],
+        variables: &[(&str, String)],
+        is_interrupted: &dyn Fn() -> bool,
+    ) -> Result<Self, Error> {
         let (pid, token) = (target.pid, RandomState::new().hash_one(std::process::id()));
         // Whoever may trace it may still be kept from its files.
         let denied = |error: io::Error| match error.kind() {
@@ -65,12 +70,18 @@ impl Attachment {
     }
 
     /// Gives `take` what comes before the recording has begun, such as its first chunks.
-    pub fn wait_for_start(&mut self, is_interrupted: &dyn Fn() -> bool, mut take: impl FnMut(News)) -> Result<(), Error> {
+    pub fn wait_for_start(
+        &mut self,
+        is_interrupted: &dyn Fn() -> bool,
+        mut take: impl FnMut(News),
+    ) -> Result<(), Error> {
         let since = Instant::now();
         while since.elapsed() < MAX_ANSWER_WAIT {
             match self.news()? {
                 Some(News::Began) => return Ok(()),
-                Some(News::Gone) => return Err(self.failure_to_load().map_or(Error::Ended, Error::CannotLoad)),
+                Some(News::Gone) => {
+                    return Err(self.failure_to_load().map_or(Error::Ended, Error::CannotLoad));
+                }
                 Some(news) => take(news),
                 None if is_interrupted() => return Err(Error::Interrupted),
                 None => std::thread::sleep(PAUSE),
@@ -120,12 +131,14 @@ impl Attachment {
 impl InTarget {
     /// Waits for the new thread to have made it.
     fn open(pid: Pid, kind: &str, token: u64) -> Option<(File, Self)> {
-        let (name, since) = (PathBuf::from(format!("/memfd:vramtrace-{kind}-{token:x} (deleted)")), Instant::now());
+        let (name, since) =
+            (PathBuf::from(format!("/memfd:vramtrace-{kind}-{token:x} (deleted)")), Instant::now());
         let open = |entry: fs::DirEntry| {
             let found = Some(Self { descriptor: entry.path(), name: name.clone() }).filter(Self::is_open)?;
             let file = File::options().read(true).write(true).open(&found.descriptor).ok()?;
             // The descriptor may have become one of the program's meanwhile, which must not be written to.
-            let opened = Self { descriptor: format!("/proc/self/fd/{}", file.as_raw_fd()).into(), name: name.clone() };
+            let opened =
+                Self { descriptor: format!("/proc/self/fd/{}", file.as_raw_fd()).into(), name: name.clone() };
             opened.is_open().then_some((file, found))
         };
         while since.elapsed() < MAX_REQUEST_WAIT {

@@ -47,13 +47,15 @@ impl Image {
     pub fn around(address: u64, mappings: &[Mapping], memory: &Memory) -> Option<Self> {
         let position = mappings.iter().position(|mapping| mapping.range.contains(&address))?;
         let path = Some(&mappings[position].path).filter(|path| path.starts_with('/'))?;
-        let starts = mappings[..=position].iter().rev().filter(|mapping| mapping.path == *path && mapping.offset == 0);
+        let starts =
+            mappings[..=position].iter().rev().filter(|mapping| mapping.path == *path && mapping.offset == 0);
         starts.filter_map(|start| Self::at(start, memory)).find(|image| image.has_code_at(address))
     }
 
     fn at(mapping: &Mapping, memory: &Memory) -> Option<Self> {
         let page = memory.bytes(mapping.range.start..mapping.range.start + PAGE_BYTES)?;
-        let header = Header::parse(&*page).ok().filter(|header| header.e_machine(Little) == elf::EM_X86_64)?;
+        let header =
+            Header::parse(&*page).ok().filter(|header| header.e_machine(Little) == elf::EM_X86_64)?;
         let headers = header.program_headers(Little, &*page).ok()?;
         let first = headers.iter().find(|segment| segment.p_type(Little) == elf::PT_LOAD)?.p_vaddr(Little);
         let bias = mapping.range.start.wrapping_sub(first - first % PAGE_BYTES);
@@ -78,13 +80,18 @@ impl Image {
     /// From the end of each code segment to the end of its page, which is mapped and never used.
     pub fn padding(&self) -> impl Iterator<Item = Range<u64>> {
         let padding = self.ranges(Role::Code).map(|code| code.end..code.end.next_multiple_of(PAGE_BYTES));
-        padding.filter(|padding| self.segments.iter().all(|other| other.range.start >= padding.end || other.range.end <= padding.start))
+        padding.filter(|padding| {
+            self.segments
+                .iter()
+                .all(|other| other.range.start >= padding.end || other.range.end <= padding.start)
+        })
     }
 
     pub fn exports(&self, memory: &Memory) -> Option<Exports> {
         let entries = memory.bytes(self.ranges(Role::Dynamic).next()?)?;
         let entries: &[Dyn64<Little>] = object::pod::slice_from_all_bytes(&entries).ok()?;
-        let value = |tag| Some(entries.iter().find(|entry| entry.d_tag.get(Little) == tag)?.d_val.get(Little));
+        let value =
+            |tag| Some(entries.iter().find(|entry| entry.d_tag.get(Little) == tag)?.d_val.get(Little));
         // glibc adds the bias to these entries in place, unless the section is read-only.
         let table = |tag| value(tag).map(|value| if value < self.bias { value + self.bias } else { value });
         let hashes = |tag| self.rest_of_segment(table(tag)?, MAX_HASH_BYTES, memory);
@@ -93,7 +100,8 @@ impl Image {
             // A table without symbols has no length.
             Some(GnuHashTable::<Header>::parse(Little, &bytes).ok()?.symbol_table_length(Little).unwrap_or(0))
         };
-        let by_hash = || Some(HashTable::<Header>::parse(Little, &hashes(elf::DT_HASH)?).ok()?.symbol_table_length());
+        let by_hash =
+            || Some(HashTable::<Header>::parse(Little, &hashes(elf::DT_HASH)?).ok()?.symbol_table_length());
         let symbol_bytes = u64::from(by_gnu_hash().or_else(by_hash)?) * size_of::<Sym64<Little>>() as u64;
         let read = |start: u64, length| memory.bytes(start..start.checked_add(length)?);
         Some(Exports {
@@ -111,7 +119,8 @@ impl Image {
         let start = (index_range.start + 4).checked_add_signed(i32::from_le_bytes(distance).into())?;
         // Its length is recorded nowhere.
         let frames = self.rest_of_segment(start, u64::MAX, memory)?;
-        let in_file = |start: u64, bytes: &[u8]| Some(start - self.bias..start - self.bias + bytes.len() as u64);
+        let in_file =
+            |start: u64, bytes: &[u8]| Some(start - self.bias..start - self.bias + bytes.len() as u64);
         let sections = ExplicitModuleSectionInfo {
             eh_frame_hdr_svma: in_file(index_range.start, &index),
             eh_frame_hdr: Some(index),
@@ -124,7 +133,8 @@ impl Image {
     }
 
     fn rest_of_segment(&self, start: u64, most: u64, memory: &Memory) -> Option<Vec<u8>> {
-        let segment = self.ranges(Role::Code).chain(self.ranges(Role::Data)).find(|range| range.contains(&start))?;
+        let segment =
+            self.ranges(Role::Code).chain(self.ranges(Role::Data)).find(|range| range.contains(&start))?;
         memory.bytes(start..segment.end.min(start.saturating_add(most)))
     }
 
@@ -137,7 +147,10 @@ impl Exports {
     pub fn find(&self, name: &str) -> Option<u64> {
         let symbols: &[Sym64<Little>] = object::pod::slice_from_all_bytes(&self.symbols).ok()?;
         let is_it = |symbol: &&Sym64<Little>| {
-            let rest = self.names.get(symbol.st_name.get(Little) as usize..).and_then(|from| from.strip_prefix(name.as_bytes()));
+            let rest = self
+                .names
+                .get(symbol.st_name.get(Little) as usize..)
+                .and_then(|from| from.strip_prefix(name.as_bytes()));
             symbol.st_shndx.get(Little) != elf::SHN_UNDEF && rest.is_some_and(|rest| rest.starts_with(&[0]))
         };
         symbols.iter().find(is_it).map(|symbol| self.bias.wrapping_add(symbol.st_value.get(Little)))

@@ -31,10 +31,12 @@ enum Occupation {
 pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -> bool) -> Result<(), Error> {
     let (loader, mut judge, since) = (Loader::new(target)?, Judge::default(), Instant::now());
     // The waits that were found unsafe. Stopping such a thread again would only start its timeout anew.
-    let (mut unsafe_waits, mut why) = (BTreeMap::new(), "was in a system call that cannot be interrupted safely");
+    let (mut unsafe_waits, mut why) =
+        (BTreeMap::new(), "was in a system call that cannot be interrupted safely");
     while since.elapsed() < MAX_SEARCH_TIME {
         target.mappings = target.pid.mappings().ok().filter(|all| !all.is_empty()).ok_or(Error::Ended)?;
-        let mut threads: Vec<_> = target.pid.threads().into_iter().filter_map(|thread| candidate(target.pid, thread)).collect();
+        let mut threads: Vec<_> =
+            target.pid.threads().into_iter().filter_map(|thread| candidate(target.pid, thread)).collect();
         threads.sort();
         for (occupation, thread, call) in threads {
             if is_interrupted() {
@@ -48,7 +50,9 @@ pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -
                     why = reason;
                     unsafe_waits.extend((occupation == Occupation::WaitingFragile).then_some((thread, call)));
                 }
-                Err(error) if error.kind() == ErrorKind::PermissionDenied && since.elapsed() > MAX_TRACED_TIME => {
+                Err(error)
+                    if error.kind() == ErrorKind::PermissionDenied && since.elapsed() > MAX_TRACED_TIME =>
+                {
                     // A thread that is exiting cannot be traced either.
                     refusal(target.pid, thread).map_or(Ok(()), Err)?;
                 }
@@ -62,7 +66,8 @@ pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -
 
 /// With what the kernel says of its system call. `None` for one that is left alone.
 fn candidate(process: Pid, thread: Pid) -> Option<(Occupation, Pid, String)> {
-    let [name, call] = ["comm", "syscall"].map(|file| process.read(&format!("task/{}/{file}", thread.0)).unwrap_or_default());
+    let [name, call] = ["comm", "syscall"]
+        .map(|file| process.read(&format!("task/{}/{file}", thread.0)).unwrap_or_default());
     let occupation = match call.split_whitespace().next().and_then(|number| number.parse::<c_long>().ok()) {
         _ if SPARED_THREADS.iter().any(|spared| name.starts_with(spared)) => return None,
         None | Some(..0) => Occupation::Running,
@@ -74,7 +79,13 @@ fn candidate(process: Pid, thread: Pid) -> Option<(Occupation, Pid, String)> {
 }
 
 /// `None` if it did not stop. It has been sent to the loader if the verdict is `Safe`.
-fn try_thread(target: &Target, thread: Pid, judge: &mut Judge, loader: &Loader, token: u64) -> std::io::Result<Option<Verdict>> {
+fn try_thread(
+    target: &Target,
+    thread: Pid,
+    judge: &mut Judge,
+    loader: &Loader,
+    token: u64,
+) -> std::io::Result<Option<Verdict>> {
     loop {
         let verdict = tracee::while_stopped(thread, |tracee| {
             // Its ID may have gone to another process's thread meanwhile.
@@ -96,10 +107,16 @@ fn try_thread(target: &Target, thread: Pid, judge: &mut Judge, loader: &Loader, 
 
 fn refusal(process: Pid, thread: Pid) -> Option<Error> {
     let status = thread.status().ok().filter(|status| !status.field("State").starts_with(['Z', 'X']))?;
-    match status.numbers("TracerPid").next().and_then(|tracer| Pid(tracer).status().ok()?.numbers("Tgid").next()) {
+    match status
+        .numbers("TracerPid")
+        .next()
+        .and_then(|tracer| Pid(tracer).status().ok()?.numbers("Tgid").next())
+    {
         // The thread that traced it last is still ending.
         Some(tracer) if tracer == std::process::id() => None,
         Some(tracer) => Some(Error::Traced(tracer)),
-        None => tracee::while_stopped(thread, |_| ()).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied).then(|| Error::NotPermitted(permission::explain(process))),
+        None => tracee::while_stopped(thread, |_| ())
+            .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+            .then(|| Error::NotPermitted(permission::explain(process))),
     }
 }

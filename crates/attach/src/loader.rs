@@ -8,7 +8,16 @@ use crate::Error;
 use crate::process::Mapping;
 use crate::target::Target;
 
-const FUNCTIONS: [&str; 8] = ["__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror", "sprintf", "dprintf"];
+const FUNCTIONS: [&str; 8] = [
+    "__errno_location",
+    "pthread_create",
+    "pthread_detach",
+    "dlopen",
+    "dlsym",
+    "dlerror",
+    "sprintf",
+    "dprintf",
+];
 /// How long the new thread waits for a request, before it closes its files and ends.
 pub const MAX_REQUEST_WAIT: Duration = Duration::from_secs(3);
 const PAUSE_MS: u128 = 2;
@@ -56,11 +65,25 @@ impl Loader {
         }
         let bytes = size_of_val(&*words) as u64;
         // An `attach` that was killed may have written a part.
-        let is_free = |start: &u64| (*start..).step_by(8).zip(&words).all(|(at, word)| target.memory.word(at).is_some_and(|found| found == 0 || found == *word));
-        let lasting = libc.into_iter().chain(target.images(Mapping::is_loader)).chain(target.image_at(target.entry_point));
-        let address = lasting.chain(target.images(|mapping| mapping.is_named("libcuda") || mapping.is_named("libm"))).find_map(|image| {
-            image.padding().filter(|padding| padding.end - padding.start >= bytes).map(|padding| padding.end - bytes).find(is_free)
-        });
+        let is_free = |start: &u64| {
+            (*start..)
+                .step_by(8)
+                .zip(&words)
+                .all(|(at, word)| target.memory.word(at).is_some_and(|found| found == 0 || found == *word))
+        };
+        let lasting = libc
+            .into_iter()
+            .chain(target.images(Mapping::is_loader))
+            .chain(target.image_at(target.entry_point));
+        let address = lasting
+            .chain(target.images(|mapping| mapping.is_named("libcuda") || mapping.is_named("libm")))
+            .find_map(|image| {
+                image
+                    .padding()
+                    .filter(|padding| padding.end - padding.start >= bytes)
+                    .map(|padding| padding.end - bytes)
+                    .find(is_free)
+            });
         Ok(Self { address: address.ok_or(Error::NoRoom)?, words })
     }
 }

@@ -18,7 +18,9 @@ struct Facts {
 /// The cause, and what to do.
 pub fn explain(target: Pid) -> String {
     let (own, other) = (Pid(std::process::id()).status().ok(), target.status().ok());
-    let ids = |status: &Option<crate::process::Status>, kind| Vec::from_iter(status.iter().flat_map(|status| status.numbers(kind)));
+    let ids = |status: &Option<crate::process::Status>, kind| {
+        Vec::from_iter(status.iter().flat_map(|status| status.numbers(kind)))
+    };
     let capabilities = own.as_ref().and_then(|status| u64::from_str_radix(status.field("CapEff"), 16).ok());
     let is_same = |kind| ids(&other, kind).iter().all(|id| ids(&own, kind).last() == Some(id));
     let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
@@ -33,7 +35,11 @@ pub fn explain(target: Pid) -> String {
 
 impl Facts {
     fn explain(self) -> String {
-        let remedy = if self.is_root { IN_A_CONTAINER.to_owned() } else { format!("Run this with sudo. {IN_A_CONTAINER}") };
+        let remedy = if self.is_root {
+            IN_A_CONTAINER.to_owned()
+        } else {
+            format!("Run this with sudo. {IN_A_CONTAINER}")
+        };
         match self {
             Self { yama_scope: 3.., .. } => "Yama forbids all tracing on this machine until it is restarted \
                 (kernel.yama.ptrace_scope is 3). Start the program under `vramtrace record` instead"
@@ -61,7 +67,10 @@ mod tests {
         for (facts, words) in [
             (Facts { yama_scope: 1, ..plain }, ["ptrace_scope is 1", "sudo"]),
             (Facts { yama_scope: 2, is_root: true, ..plain }, ["ptrace_scope is 2", "--profile=general"]),
-            (Facts { yama_scope: 3, has_capability: true, ..plain }, ["ptrace_scope is 3", "vramtrace record"]),
+            (
+                Facts { yama_scope: 3, has_capability: true, ..plain },
+                ["ptrace_scope is 3", "vramtrace record"],
+            ),
             (Facts { other_user: Some(1000), yama_scope: 1, ..plain }, ["user 1000", "sudo"]),
             (Facts { has_capability: true, ..plain }, ["SELinux", "on the host"]),
             (Facts { is_root: true, ..plain }, ["SYS_PTRACE", "kubectl debug"]),

@@ -42,8 +42,11 @@ impl Pid {
     }
 
     pub fn children(self) -> Vec<Self> {
-        let lists = self.threads().into_iter().flat_map(|thread| self.read(&format!("task/{}/children", thread.0)));
-        lists.flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse).map(Self))).collect()
+        let lists =
+            self.threads().into_iter().flat_map(|thread| self.read(&format!("task/{}/children", thread.0)));
+        lists
+            .flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse).map(Self)))
+            .collect()
     }
 
     pub fn mappings(self) -> io::Result<Vec<Mapping>> {
@@ -72,7 +75,8 @@ impl Mapping {
     fn parse(line: &str) -> Option<Self> {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let mut fields = line.splitn(6, ' ');
-        let ((start, end), access, offset) = (fields.next()?.split_once('-')?, fields.next()?, fields.next()?);
+        let ((start, end), access, offset) =
+            (fields.next()?.split_once('-')?, fields.next()?, fields.next()?);
         let path = fields.nth(2).unwrap_or_default().trim_start();
         Some(Self {
             range: hex(start)?..hex(end)?,
@@ -91,7 +95,10 @@ impl Mapping {
     /// Whether its file is `stem`, followed by a version or `.so`.
     pub fn is_named(&self, stem: &str) -> bool {
         let rest = self.file_name().strip_prefix(stem).unwrap_or_default();
-        rest.starts_with(".so") || rest.strip_prefix('-').is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
+        rest.starts_with(".so")
+            || rest
+                .strip_prefix('-')
+                .is_some_and(|version| version.starts_with(|first: char| first.is_ascii_digit()))
     }
 
     /// Before glibc 2.34, these were libraries of their own.
@@ -112,7 +119,8 @@ impl Memory {
 
     pub fn bytes(&self, range: Range<u64>) -> Option<Vec<u8>> {
         const MAX_BYTES: u64 = 256 << 20;
-        let mut bytes = vec![0; range.end.checked_sub(range.start).filter(|length| *length <= MAX_BYTES)? as usize];
+        let mut bytes =
+            vec![0; range.end.checked_sub(range.start).filter(|length| *length <= MAX_BYTES)? as usize];
         self.0.read_exact_at(&mut bytes, range.start).ok().map(|()| bytes)
     }
 

@@ -36,7 +36,8 @@ pub const FRAGILE_WAITS: [c_long; 9] = [
     libc::SYS_accept, libc::SYS_accept4, libc::SYS_recvfrom, libc::SYS_recvmsg,
 ];
 /// Other allocators than libc's may make these with a lock held.
-pub const SHORT_WAITS: [c_long; 4] = [libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_restart_syscall];
+pub const SHORT_WAITS: [c_long; 4] =
+    [libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_restart_syscall];
 
 pub enum Verdict {
     Safe,
@@ -68,7 +69,10 @@ impl Judge {
     pub fn learn(&mut self, target: &Target, address: u64) -> bool {
         let Some(image) = target.image_at(address) else { return false };
         let has_malloc = image.exports(&target.memory).map(|exports| exports.find("malloc").is_some());
-        let code = match (image.unwind_tables(&target.memory).map(|tables| self.unwinder.add_module(tables)), has_malloc) {
+        let code = match (
+            image.unwind_tables(&target.memory).map(|tables| self.unwinder.add_module(tables)),
+            has_malloc,
+        ) {
             _ if image.mapping.is_loader() => Code::Loader,
             (None, _) | (_, None) => Code::Unreadable,
             _ if image.mapping.is_libc() => Code::Libc,
@@ -84,14 +88,19 @@ impl Judge {
         let stack = tracee.registers.rsp;
         let has_room = |mapping: &Mapping| {
             // The kernel grows the first thread's stack as needed.
-            mapping.is_writable && mapping.range.contains(&stack) && (mapping.path == "[stack]" || stack - mapping.range.start >= STACK_ROOM_BYTES)
+            mapping.is_writable
+                && mapping.range.contains(&stack)
+                && (mapping.path == "[stack]" || stack - mapping.range.start >= STACK_ROOM_BYTES)
         };
         if !target.mappings.iter().any(has_room) {
             return Verdict::Unsafe("had too little stack left");
         } else if tracee.sequence_marker().is_some_and(|marker| target.memory.word(marker) != Some(0)) {
             return Verdict::Unsafe("was in a restartable sequence");
         }
-        self.frames(target, tracee).and_then(|frames| Self::check(&frames, tracee).map_err(Verdict::Unsafe)).err().unwrap_or(Verdict::Safe)
+        self.frames(target, tracee)
+            .and_then(|frames| Self::check(&frames, tracee).map_err(Verdict::Unsafe))
+            .err()
+            .unwrap_or(Verdict::Safe)
     }
 
     /// From the innermost to the last of libc's.
@@ -101,11 +110,21 @@ impl Judge {
         let (mut frames, mut next) = (Vec::new(), Some(FrameAddress::from_instruction_pointer(rip)));
         while let Some(frame) = next {
             let (address, inside) = (frame.address(), frame.address_for_lookup());
-            if frames.last() == Some(&Code::Libc) && (target.entry_point..target.entry_point + START_BYTES).contains(&inside) {
+            if frames.last() == Some(&Code::Libc)
+                && (target.entry_point..target.entry_point + START_BYTES).contains(&inside)
+            {
                 break;
             }
-            let &(_, code) = self.known.iter().find(|(image, _)| image.has_code_at(inside)).ok_or(Verdict::Unknown(inside))?;
-            if target.memory.bytes(address..address + SIGNAL_RETURN.len() as u64).is_some_and(|bytes| bytes == SIGNAL_RETURN) {
+            let &(_, code) = self
+                .known
+                .iter()
+                .find(|(image, _)| image.has_code_at(inside))
+                .ok_or(Verdict::Unknown(inside))?;
+            if target
+                .memory
+                .bytes(address..address + SIGNAL_RETURN.len() as u64)
+                .is_some_and(|bytes| bytes == SIGNAL_RETURN)
+            {
                 return Err(Verdict::Unsafe("was in a signal's handler"));
             }
             match code {
@@ -123,14 +142,19 @@ impl Judge {
 
     fn check(frames: &[Code], tracee: &Tracee) -> Result<(), &'static str> {
         let is_libc = |code: &&Code| **code == Code::Libc;
-        let (inner, outer) = (frames.iter().take_while(is_libc).count(), frames.iter().rev().take_while(is_libc).count());
+        let (inner, outer) =
+            (frames.iter().take_while(is_libc).count(), frames.iter().rev().take_while(is_libc).count());
         let is_in = |calls: &[c_long]| tracee.waiting_in().is_some_and(|call| calls.contains(&call));
         let waits_long = is_in(&LONG_WAITS) || is_in(&FRAGILE_WAITS);
         // libc's own locks use another operation than condition variables, semaphores and joins do.
-        let is_at_a_lock = is_in(&[libc::SYS_futex]) && tracee.registers.rsi as i32 & libc::FUTEX_CMD_MASK != libc::FUTEX_WAIT_BITSET;
+        let is_at_a_lock = is_in(&[libc::SYS_futex])
+            && tracee.registers.rsi as i32 & libc::FUTEX_CMD_MASK != libc::FUTEX_WAIT_BITSET;
         if outer == 0 {
             Err(UNREADABLE)
-        } else if inner == frames.len() || outer > OUTERMOST_LIBC_FRAMES || frames[inner..frames.len() - outer].contains(&Code::Libc) {
+        } else if inner == frames.len()
+            || outer > OUTERMOST_LIBC_FRAMES
+            || frames[inner..frames.len() - outer].contains(&Code::Libc)
+        {
             Err("was in a function that libc had called")
         } else if !waits_long && frames.contains(&Code::ProgramWithAllocator) {
             Err("may have been in the program's own memory allocator")

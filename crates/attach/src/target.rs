@@ -56,8 +56,12 @@ impl Target {
 
     /// Its root folder, if it sees other files than this process does.
     pub fn own_root(&self) -> Option<File> {
-        let identity = |pid: Pid| ["ns/mnt", "root"].map(|name| pid.path(name).metadata().ok().map(|found| (found.dev(), found.ino())));
-        (identity(self.pid) != identity(Pid(std::process::id()))).then(|| File::open(self.pid.path("root")).ok())?
+        let identity = |pid: Pid| {
+            ["ns/mnt", "root"]
+                .map(|name| pid.path(name).metadata().ok().map(|found| (found.dev(), found.ino())))
+        };
+        (identity(self.pid) != identity(Pid(std::process::id())))
+            .then(|| File::open(self.pid.path("root")).ok())?
     }
 
     pub(crate) fn image_at(&self, address: u64) -> Option<Image> {
@@ -67,23 +71,36 @@ impl Target {
     pub(crate) fn images(&self, is_wanted: impl Fn(&Mapping) -> bool) -> impl Iterator<Item = Image> {
         let wanted = self.mappings.iter().filter(move |mapping| mapping.is_code && is_wanted(mapping));
         // A segment need not begin where its first page does.
-        wanted.filter_map(|mapping| (0..16).find_map(|part| self.image_at(mapping.range.start + (mapping.range.end - mapping.range.start) / 16 * part)))
+        wanted.filter_map(|mapping| {
+            (0..16).find_map(|part| {
+                self.image_at(mapping.range.start + (mapping.range.end - mapping.range.start) / 16 * part)
+            })
+        })
     }
 
     /// The parts of the libc that the program itself uses. An audit library comes with another.
     pub(crate) fn libc(&self) -> Vec<Image> {
         const FIRST_LIBRARY: u64 = 8;
         const NEXT_LIBRARY: u64 = 24;
-        let list = self.images(Mapping::is_loader).find_map(|loader| loader.exports(&self.memory)?.find("_r_debug"));
+        let list =
+            self.images(Mapping::is_loader).find_map(|loader| loader.exports(&self.memory)?.find("_r_debug"));
         let follow = |from: u64, field| self.memory.word(from + field).filter(|next| *next != 0);
-        let libraries = std::iter::successors(list.and_then(|list| follow(list, FIRST_LIBRARY)), |library| follow(*library, NEXT_LIBRARY));
-        let biases: Vec<_> = libraries.take(MAX_LIBRARIES).filter_map(|library| self.memory.word(library)).collect();
+        let libraries = std::iter::successors(list.and_then(|list| follow(list, FIRST_LIBRARY)), |library| {
+            follow(*library, NEXT_LIBRARY)
+        });
+        let biases: Vec<_> =
+            libraries.take(MAX_LIBRARIES).filter_map(|library| self.memory.word(library)).collect();
         self.images(Mapping::is_libc).filter(|image| biases.contains(&image.bias)).collect()
     }
 }
 
 /// A launcher's or a server's workers are the ones that use the GPU.
 fn with_cuda_below(parent: Pid) -> Vec<u32> {
-    let has_cuda = |pid: Pid| pid.mappings().is_ok_and(|all| all.iter().any(|mapping| mapping.is_named("libcuda")));
-    parent.children().into_iter().flat_map(|child| if has_cuda(child) { vec![child.0] } else { with_cuda_below(child) }).collect()
+    let has_cuda =
+        |pid: Pid| pid.mappings().is_ok_and(|all| all.iter().any(|mapping| mapping.is_named("libcuda")));
+    parent
+        .children()
+        .into_iter()
+        .flat_map(|child| if has_cuda(child) { vec![child.0] } else { with_cuda_below(child) })
+        .collect()
 }

@@ -35,10 +35,14 @@ pub struct Tracee {
 }
 
 /// Runs `work` while `thread` is stopped. `None` if it did not stop in time, or stopped for a signal.
-pub fn while_stopped<T: Send>(thread: Pid, work: impl FnOnce(&mut Tracee) -> T + Send) -> io::Result<Option<T>> {
+pub fn while_stopped<T: Send>(
+    thread: Pid,
+    work: impl FnOnce(&mut Tracee) -> T + Send,
+) -> io::Result<Option<T>> {
     // A thread that has not stopped can be let go only by its tracer's end.
     std::thread::scope(|scope| {
-        let tracer = std::thread::Builder::new().spawn_scoped(scope, || Ok(Tracee::stop(thread)?.as_mut().map(work)))?;
+        let tracer = std::thread::Builder::new()
+            .spawn_scoped(scope, || Ok(Tracee::stop(thread)?.as_mut().map(work)))?;
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
@@ -46,7 +50,10 @@ pub fn while_stopped<T: Send>(thread: Pid, work: impl FnOnce(&mut Tracee) -> T +
 impl Tracee {
     fn stop(thread: Pid) -> io::Result<Option<Self>> {
         // SAFETY: Neither takes a pointer.
-        unsafe { request(libc::PTRACE_SEIZE, thread, 0, 0).and_then(|()| request(libc::PTRACE_INTERRUPT, thread, 0, 0)) }?;
+        unsafe {
+            request(libc::PTRACE_SEIZE, thread, 0, 0)
+                .and_then(|()| request(libc::PTRACE_INTERRUPT, thread, 0, 0))
+        }?;
         if wait_for_stop(thread)? != Some(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP) {
             return Ok(None);
         }
@@ -74,14 +81,25 @@ impl Tracee {
         const MARKER_OFFSET: u64 = 8;
         let mut configuration = [0u64; 3];
         // SAFETY: The kernel writes at most the size that it is given.
-        unsafe { request(PTRACE_GET_RSEQ_CONFIGURATION, self.thread, size_of_val(&configuration) as u64, configuration.as_mut_ptr() as u64) }.ok()?;
+        unsafe {
+            request(
+                PTRACE_GET_RSEQ_CONFIGURATION,
+                self.thread,
+                size_of_val(&configuration) as u64,
+                configuration.as_mut_ptr() as u64,
+            )
+        }
+        .ok()?;
         (configuration[0] != 0).then(|| configuration[0] + MARKER_OFFSET)
     }
 
     /// Works on read-only pages too, of which the process then gets a copy of its own.
     pub fn write_words(&self, address: u64, words: &[u64]) -> io::Result<()> {
         // SAFETY: Both arguments are of the other process.
-        (address..).step_by(8).zip(words).try_for_each(|(at, word)| unsafe { request(libc::PTRACE_POKEDATA, self.thread, at, *word) })
+        (address..)
+            .step_by(8)
+            .zip(words)
+            .try_for_each(|(at, word)| unsafe { request(libc::PTRACE_POKEDATA, self.thread, at, *word) })
     }
 
     /// Sends it to `code`, with `argument` and its own next instruction on the stack, below the red zone. Nothing
@@ -92,7 +110,8 @@ impl Tracee {
         // The kernel would do this on the way back, but to the new address.
         if self.waiting_in().is_some() {
             let keeps_its_time = registers.rax as i64 == -ERESTART_RESTARTBLOCK;
-            registers.rax = if keeps_its_time { libc::SYS_restart_syscall as u64 } else { registers.orig_rax };
+            registers.rax =
+                if keeps_its_time { libc::SYS_restart_syscall as u64 } else { registers.orig_rax };
             registers.rip -= SYSCALL_INSTRUCTION_BYTES;
         }
         let stack = registers.rsp - RED_ZONE_BYTES - 16;
@@ -117,7 +136,8 @@ impl Drop for Tracee {
 /// The stop's event and signal. The report is left where it is, so that a signal that it stopped for is still
 /// delivered when its tracer ends.
 fn wait_for_stop(thread: Pid) -> io::Result<Option<c_int>> {
-    let (since, options) = (Instant::now(), libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
+    let (since, options) =
+        (Instant::now(), libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
     while since.elapsed() < MAX_STOP_WAIT {
         // SAFETY: `info` is plain data, and has a process ID, or zero, after a success.
         unsafe {
@@ -138,6 +158,7 @@ fn wait_for_stop(thread: Pid) -> io::Result<Option<c_int>> {
 /// The arguments must be what `kind` takes.
 unsafe fn request(kind: c_uint, thread: Pid, address: u64, data: u64) -> io::Result<()> {
     // SAFETY: Passed on from the caller.
-    let result = unsafe { libc::syscall(libc::SYS_ptrace, kind as c_long, c_long::from(thread.0), address, data) };
+    let result =
+        unsafe { libc::syscall(libc::SYS_ptrace, kind as c_long, c_long::from(thread.0), address, data) };
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

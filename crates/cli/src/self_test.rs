@@ -28,7 +28,11 @@ pub fn run(machine: &mut Machine, as_json: bool) -> Result<ExitCode> {
     };
     terminal::say(format_args!("testing on GPU {}", test.gpu_index()));
     let folder = tempfile::TempDir::with_prefix_in("self-test-", record::private_dir()?)?;
-    let verdict = test.run(folder.path(), &|command, file| record_workload(command, file, folder.path()), &attach_to_workload)?;
+    let verdict = test.run(
+        folder.path(),
+        &|command, file| record_workload(command, file, folder.path()),
+        &attach_to_workload,
+    )?;
     let output = if as_json { json::pretty(&verdict)? } else { vramtrace_self_test::text(&verdict) };
     terminal::print(&output).context("cannot write the result")?;
     Ok(match verdict.status {

@@ -33,7 +33,8 @@ impl EarlierFrees {
         let known = self.totals.kept.iter().chain(&self.totals.last);
         let (mut all, before) = (self.all(), known.rev().find(|totals| totals.time < time));
         all.freed -= before.map_or(Holding::default(), |before| before.freed);
-        all.unsized_blocks = all.unsized_blocks.saturating_sub(before.map_or(0, |before| before.unsized_blocks));
+        all.unsized_blocks =
+            all.unsized_blocks.saturating_sub(before.map_or(0, |before| before.unsized_blocks));
         all
     }
 

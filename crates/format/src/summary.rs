@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Backing, Bytes, Cache, Call, Code, EarlierFrees, EventIndex, Gaps, HostReading, Level, Lifetime, MarkCounts, Marks,
-    Nanos, PeakBounds, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps, TagEstimate,
-    TagSetId, TagSummary, Tags, Windows, Work,
+    Backing, Bytes, Cache, Call, Code, EarlierFrees, EventIndex, Gaps, HostReading, Level, Lifetime,
+    MarkCounts, Marks, Nanos, PeakBounds, Place, PoolUse, Reading, Readings, Series, Slabs, StackId, Steps,
+    TagEstimate, TagSetId, TagSummary, Tags, Windows, Work,
 };
 
 /// Everything needed to go on from an event without having seen the earlier ones.

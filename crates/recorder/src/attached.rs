@@ -55,7 +55,10 @@ struct Claim;
 
 fn claim() -> Result<Claim, Refusal> {
     let pid = u64::from(std::process::id());
-    let take = || ATTACHED.fetch_update(Ordering::AcqRel, Ordering::Acquire, |held| (held & !ENDING != pid).then_some(pid));
+    let take = || {
+        ATTACHED
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |held| (held & !ENDING != pid).then_some(pid))
+    };
     let is_taken = os::poll_until(MAX_NOTICE_WAIT, || take().is_ok())
         || ATTACHED.load(Ordering::Acquire) != pid && os::poll_until(MAX_ENDING_WAIT, || take().is_ok());
     if is_taken { Ok(Claim) } else { Err(Refusal::Attached) }
@@ -73,7 +76,9 @@ fn record(spool: &Arc<Spool>) -> Result<(), Refusal> {
         return Err(Refusal::Launched(path));
     }
     let (request, mut settings) = (spool.request()?, Settings::default());
-    let variable = |name: &str| request.lines().find_map(|line| Some(OsString::from(line.strip_prefix(name)?.strip_prefix('=')?)));
+    let variable = |name: &str| {
+        request.lines().find_map(|line| Some(OsString::from(line.strip_prefix(name)?.strip_prefix('=')?)))
+    };
     settings.apply_variables(variable)?;
     if !spool.is_wanted() {
         return Ok(());

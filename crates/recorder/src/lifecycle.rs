@@ -90,13 +90,19 @@ pub fn stand_down() -> bool {
 }
 
 pub fn is_recording() -> bool {
-    !PHASE.is_off() && !SESSION.get().is_some_and(|session| session.intake().is_closed()) || running().is_some_and(|session| session.is_joined())
+    !PHASE.is_off() && !SESSION.get().is_some_and(|session| session.intake().is_closed())
+        || running().is_some_and(|session| session.is_joined())
 }
 
 /// The session that a call is to be recorded in.
 #[inline]
 pub fn session() -> Option<Held<Session>> {
-    SESSION.get().or_else(begin).map(Held::for_good).or_else(|| JOINED.hold()).filter(|session| !session.intake().is_closed())
+    SESSION
+        .get()
+        .or_else(begin)
+        .map(Held::for_good)
+        .or_else(|| JOINED.hold())
+        .filter(|session| !session.intake().is_closed())
 }
 
 #[inline]
@@ -118,7 +124,9 @@ pub fn demand_sample() {
 pub fn stop_sampling_at_exit(session: &Session) {
     static IS_REGISTERED_FOR_JOINED: AtomicBool = AtomicBool::new(false);
     extern "C" fn stop() {
-        running().filter(|session| session.belongs_to_this_process()).inspect(|session| session.stop_sampling());
+        running()
+            .filter(|session| session.belongs_to_this_process())
+            .inspect(|session| session.stop_sampling());
     }
     if !session.is_joined() || !IS_REGISTERED_FOR_JOINED.swap(true, Ordering::AcqRel) {
         os::before_driver_exits(stop);

@@ -80,12 +80,14 @@ impl Spool {
     }
 
     pub fn request(&self) -> io::Result<String> {
-        let record = self.with_file(|file| read(file, 0))?.filter(|record| record.kind == Some(Kind::Request));
+        let record =
+            self.with_file(|file| read(file, 0))?.filter(|record| record.kind == Some(Kind::Request));
         String::from_utf8(record.ok_or(io::ErrorKind::InvalidData)?.contents).map_err(io::Error::other)
     }
 
     pub fn is_wanted(&self) -> bool {
-        self.with_file(|file| Ok(matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))).unwrap_or(false)
+        self.with_file(|file| Ok(matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))))
+            .unwrap_or(false)
     }
 
     pub fn write(&self, kind: Kind, contents: &[u8]) -> io::Result<()> {
@@ -111,7 +113,10 @@ impl Spool {
     fn with_file<T>(&self, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         let mut file = os::lock(&self.file);
         std::mem::forget(file.take_if(|file| inode(file) != self.inode));
-        work(file.as_ref().ok_or_else(|| io::Error::other("the program has closed the recorder's descriptor"))?)
+        work(
+            file.as_ref()
+                .ok_or_else(|| io::Error::other("the program has closed the recorder's descriptor"))?,
+        )
     }
 }
 

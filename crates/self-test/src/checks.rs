@@ -92,13 +92,17 @@ pub fn of_attached(recording: &Path, account: &Account) -> Result<Check> {
     let report = report_of(recording)?;
     let gpu = report.gpus().next().ok_or(Error::NothingRecorded)?;
     let held = gpu.held.as_ref().filter(|_| report.flaws == [Flaw::Joined]);
-    let held = held.ok_or_else(|| Error::Incomplete(caveats::flaws(&report).collect::<Vec<_>>().join(" ")))?;
+    let held =
+        held.ok_or_else(|| Error::Incomplete(caveats::flaws(&report).collect::<Vec<_>>().join(" ")))?;
     let freed_earlier = gpu.since_joining.and_then(|since| since.freed_earlier).unwrap_or_default();
-    let expected = [account.allocations, account.frees, account.peak_bytes, account.live_bytes, EARLIER_BYTES as u64];
+    let expected =
+        [account.allocations, account.frees, account.peak_bytes, account.live_bytes, EARLIER_BYTES as u64];
     let recorded = [gpu.allocations, gpu.frees, held.peak.bytes.0, held.live.bytes.0, freed_earlier.0];
     let what = ["allocations", "frees", "bytes at the peak", "bytes live", "earlier bytes freed"];
     let differing = (0..what.len()).find(|index| expected[*index] != recorded[*index]);
-    let spell = |figures: [u64; 5]| differing.or(Some(0)).map(|index| format!("{} {}", count(figures[index]), what[index]));
+    let spell = |figures: [u64; 5]| {
+        differing.or(Some(0)).map(|index| format!("{} {}", count(figures[index]), what[index]))
+    };
     let ((name, title), status) = (ATTACH, if differing.is_some() { Status::Failed } else { Status::Passed });
     Ok(Check { name, title, status, expected: spell(expected), recorded: spell(recorded) })
 }

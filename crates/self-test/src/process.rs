@@ -27,8 +27,15 @@ pub enum Workload {
 }
 
 impl Workload {
-    const ALL: [Self; 7] =
-        [Self::Known, Self::Capture, Self::PairTime, Self::Attached, Self::Facts, Self::Import, Self::CountGpus];
+    const ALL: [Self; 7] = [
+        Self::Known,
+        Self::Capture,
+        Self::PairTime,
+        Self::Attached,
+        Self::Facts,
+        Self::Import,
+        Self::CountGpus,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {

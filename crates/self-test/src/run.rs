@@ -105,9 +105,11 @@ impl<'a> SelfTest<'a> {
     }
 
     fn attached(&self, folder: &Path, attach: Attach<'_>) -> Result<Check> {
-        let mut workload = Workload::Attached.command(&self.uuid)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut workload =
+            Workload::Attached.command(&self.uuid)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let (mut input, output) = (workload.stdin.take(), workload.stdout.take().ok_or(Error::Crashed)?);
-        let (file, mut lines) = (folder.join("attached.vram"), BufReader::new(output).lines().map_while(Result::ok));
+        let (file, mut lines) =
+            (folder.join("attached.vram"), BufReader::new(output).lines().map_while(Result::ok));
         let first = lines.next().unwrap_or_default();
         let attached = (first == READY).then(|| attach(workload.id(), &file, &mut || drop(input.take())));
         drop(input);

@@ -76,7 +76,8 @@ impl Resolver {
         for location in &mut locations {
             if let (Some(path), Some(line)) = (&location.path, location.line) {
                 // The sources are seldom in the container, and may well be where it was built.
-                let inside = root.and_then(|root| self.sources.line(&below(root, path.as_ref()), line, binary.built()));
+                let inside = root
+                    .and_then(|root| self.sources.line(&below(root, path.as_ref()), line, binary.built()));
                 location.source = inside.or_else(|| self.sources.line(path.as_ref(), line, binary.built()));
             }
         }

@@ -29,7 +29,8 @@ pub fn work_out(readings: &mut Readings, reading: &mut Reading, code_pieces: u64
         }
     };
     if reading.process.is_some() {
-        reading.earlier = (reading.sample.is_joined() && sees_its_contexts).then(|| earlier(reading, previous.as_ref()));
+        reading.earlier =
+            (reading.sample.is_joined() && sees_its_contexts).then(|| earlier(reading, previous.as_ref()));
         split(readings, reading, previous.as_ref(), sees_its_contexts, code_pieces);
     }
     if is_listed(reading) && !reading.sample.is_from_release_1() {

@@ -48,7 +48,9 @@ impl Histories {
 
     /// The largest rise first.
     pub fn growing(&self) -> Vec<Growing> {
-        let of_process = |(&(gpu, pid), readings): (&(u32, u32), &Vec<_>)| rise(readings).map(|(rise, time)| Growing { gpu, pid, rise, time });
+        let of_process = |(&(gpu, pid), readings): (&(u32, u32), &Vec<_>)| {
+            rise(readings).map(|(rise, time)| Growing { gpu, pid, rise, time })
+        };
         let mut all: Vec<_> = self.0.iter().filter_map(of_process).collect();
         all.sort_by_key(|growing| std::cmp::Reverse(growing.rise));
         all
@@ -57,7 +59,13 @@ impl Histories {
 
 impl Growing {
     pub fn text(&self) -> String {
-        format!("Process {} has gained {} on GPU {} in {}.", self.pid, bytes(self.rise), self.gpu, seconds(self.time.as_secs_f64()))
+        format!(
+            "Process {} has gained {} on GPU {} in {}.",
+            self.pid,
+            bytes(self.rise),
+            self.gpu,
+            seconds(self.time.as_secs_f64())
+        )
     }
 
     pub fn command(&self) -> String {
@@ -68,9 +76,13 @@ impl Growing {
 /// By the lowest reading in each third, so that neither a request that is under way nor one step counts.
 fn rise(readings: &[(SystemTime, Bytes)]) -> Option<(Bytes, Duration)> {
     let part = |index: usize| &readings[readings.len() * index / PARTS..readings.len() * (index + 1) / PARTS];
-    let [first, middle, last] = [0, 1, 2].map(|index| part(index).iter().min_by_key(|(_, used)| *used).copied());
+    let [first, middle, last] =
+        [0, 1, 2].map(|index| part(index).iter().min_by_key(|(_, used)| *used).copied());
     let (first, middle, last) = (first?, middle?, last?);
-    let keeps_rising = readings.len() >= MIN_READINGS && first.1 < middle.1 && middle.1 < last.1 && last.1 - first.1 >= MIN_RISE;
+    let keeps_rising = readings.len() >= MIN_READINGS
+        && first.1 < middle.1
+        && middle.1 < last.1
+        && last.1 - first.1 >= MIN_RISE;
     keeps_rising.then(|| (last.1 - first.1, last.0.duration_since(first.0).unwrap_or_default()))
 }
 
@@ -81,11 +93,18 @@ mod tests {
     #[test]
     fn a_rising_floor_is_growth_and_a_load_or_a_request_is_not() {
         let of = |mebibytes: &[u64]| {
-            let at = |(used, second): (&u64, u64)| (SystemTime::UNIX_EPOCH + Duration::from_secs(second), Bytes(used << 20));
+            let at = |(used, second): (&u64, u64)| {
+                (SystemTime::UNIX_EPOCH + Duration::from_secs(second), Bytes(used << 20))
+            };
             rise(&Vec::from_iter(mebibytes.iter().zip(0..).map(at)))
         };
         assert_eq!(of(&[100, 900, 120, 920, 140, 940]), Some((Bytes(40 << 20), Duration::from_secs(4))));
-        for level in [&[100, 900, 900, 900, 900, 900][..], &[100, 500, 100, 700, 100, 900], &[1, 2, 3, 4, 5, 6], &[100, 200, 300]] {
+        for level in [
+            &[100, 900, 900, 900, 900, 900][..],
+            &[100, 500, 100, 700, 100, 900],
+            &[1, 2, 3, 4, 5, 6],
+            &[100, 200, 300],
+        ] {
             assert_eq!(of(level), None, "{level:?}");
         }
     }

@@ -137,9 +137,11 @@ pub fn recording_of(pid: u32) -> Option<PathBuf> {
 
 /// The `vramtrace attach` that writes its recording. The two have one file in memory open.
 fn attached_to(pid: u32) -> Option<u32> {
-    let is_a_spool = |target: &PathBuf| target.as_os_str().as_encoded_bytes().starts_with(b"/memfd:vramtrace-spool-");
+    let is_a_spool =
+        |target: &PathBuf| target.as_os_str().as_encoded_bytes().starts_with(b"/memfd:vramtrace-spool-");
     let spool = open_files(pid).ok()?.map(|(_, target)| target).find(is_a_spool)?;
-    let has_it = |other: &u32| open_files(*other).is_ok_and(|mut files| files.any(|(_, target)| target == spool));
+    let has_it =
+        |other: &u32| open_files(*other).is_ok_and(|mut files| files.any(|(_, target)| target == spool));
     all_pids().into_iter().filter(has_it).find(|other| written_by(*other).is_some())
 }
 

@@ -1,5 +1,6 @@
 //! Checks against outside witnesses. `conformance/run` installs them and runs these tests.
 
+mod attach;
 mod candle;
 mod candle_estimates;
 mod candle_headroom;

@@ -14,3 +14,10 @@ fn the_stress_test_passes_with_many_seeds() {
         }
     });
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "takes minutes: `conformance/run --all` runs it"]
+fn a_busy_process_outlives_500_attaches() {
+    crate::attach::harmless::attach_and_detach(500);
+}

@@ -84,7 +84,9 @@ impl Columns {
         ];
         // There are fewer bands than lines.
         let band = |ledger: &Ledger, entry| match entry {
-            Contexts | Earlier => [Earlier, Contexts, Code].map(|part| ledger.at_least(part)).into_iter().sum(),
+            Contexts | Earlier => {
+                [Earlier, Contexts, Code].map(|part| ledger.at_least(part)).into_iter().sum()
+            }
             LiveAllocations => ledger.at_least(entry) + ledger.at_least(Managed),
             _ => ledger.at_least(entry),
         };

@@ -76,7 +76,10 @@ impl Against {
             .fatal_shortage()
             .map(|shortage| Refusal { site: shortage.site.clone(), bytes: shortage.bytes });
         let is_cut_off = |flaw: &Flaw| {
-            matches!(flaw, Flaw::CutShort | Flaw::Joined | Flaw::EventsAfterGapIgnored | Flaw::Unserved { .. })
+            matches!(
+                flaw,
+                Flaw::CutShort | Flaw::Joined | Flaw::EventsAfterGapIgnored | Flaw::Unserved { .. }
+            )
         };
         let is_lower_bound =
             refused.is_some() || report.exit_code.is_some() || report.flaws.iter().any(is_cut_off);

@@ -45,7 +45,11 @@ impl Gate<'_> {
     }
 
     fn gap(&self, flaw: &Flaw) -> Gap {
-        Gap::Flaw { flaw: flaw.clone(), clock: self.report.clock, covered_seconds: self.report.duration_seconds }
+        Gap::Flaw {
+            flaw: flaw.clone(),
+            clock: self.report.clock,
+            covered_seconds: self.report.duration_seconds,
+        }
     }
 
     /// How a figure compares with its limit. `is_whole` says that it cannot be too low.

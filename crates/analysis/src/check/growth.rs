@@ -28,7 +28,9 @@ impl Gate<'_> {
 
     pub(super) fn growth(&self, baseline: &Gate<'_>, allowance: Allowance) -> Vec<Outcome> {
         let mut obstacles = self.obstacles(baseline);
-        obstacles.extend(self.gap_in_peaks().map(Reason::Gap).or(baseline.gap_in_peaks().map(Reason::GapInBaseline)));
+        obstacles.extend(
+            self.gap_in_peaks().map(Reason::Gap).or(baseline.gap_in_peaks().map(Reason::GapInBaseline)),
+        );
         if !obstacles.is_empty() {
             return obstacles
                 .into_iter()

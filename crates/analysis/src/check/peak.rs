@@ -79,7 +79,11 @@ impl Gate<'_> {
         let reason =
             Reason::TagPeak { heap: memory.heap.name.clone(), tag: tag.clone(), peak, limit, caveat };
         let holders = self.sites().shares(watch.watcher.found.unwrap_or_default());
-        let outcome = Outcome::new(Check::TagPeak, self.status(peak > limit, !is_short && !self.recording.is_joined()), reason);
+        let outcome = Outcome::new(
+            Check::TagPeak,
+            self.status(peak > limit, !is_short && !self.recording.is_joined()),
+            reason,
+        );
         Some(outcome.on(memory).naming(holders.iter().map(Culprit::holder)))
     }
 }

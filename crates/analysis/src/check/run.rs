@@ -18,7 +18,8 @@ impl Gate<'_> {
     pub fn check(&self, limits: &Limits<'_>, replay: impl Fn(&mut TagPeak)) -> Vec<Outcome> {
         let mut outcomes = self.gaps();
         let in_peaks = self.gap_in_peaks().filter(|_| !limits.peaks.is_empty());
-        outcomes.extend(in_peaks.map(|gap| Outcome::new(Check::Recording, Status::Undecided, Reason::Gap(gap))));
+        outcomes
+            .extend(in_peaks.map(|gap| Outcome::new(Check::Recording, Status::Undecided, Reason::Gap(gap))));
         outcomes.extend(limits.peaks.iter().flat_map(|limit| self.peak(limit, &replay)));
         if limits.no_leaks {
             outcomes.extend(self.leaks());

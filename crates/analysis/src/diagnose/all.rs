@@ -29,7 +29,8 @@ pub fn findings(recording: &Recording, report: &Report, sites: &SiteIndex<'_>) -
                 .map(of_process),
         );
         one_cause::drop_shadows(report, &mut findings);
-        findings.extend(contexts::spare(recording, report).filter(|_| !recording.is_joined()).map(of_process));
+        findings
+            .extend(contexts::spare(recording, report).filter(|_| !recording.is_joined()).map(of_process));
         findings.extend(host::growth(recording, report, &findings).map(of_process));
     }
     if evidence::has_failed(recording, report) {

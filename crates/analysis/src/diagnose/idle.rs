@@ -58,7 +58,10 @@ pub fn in_driver(
         Fact::IdleGraphMemory { idle, live, executables }
     });
     // After an unload, what nvidia-smi still shows is often the context alone.
-    let is_bare = memory.allocations > 0 && !last.sample.is_joined() && taken(last) == Bytes(0) && taken(earlier) == Bytes(0);
+    let is_bare = memory.allocations > 0
+        && !last.sample.is_joined()
+        && taken(last) == Bytes(0)
+        && taken(earlier) == Bytes(0);
     let context = last.contexts.filter(|_| is_bare).map(|bytes| Fact::ContextRemains { bytes });
     [pool, graphs, context].into_iter().flatten().collect()
 }

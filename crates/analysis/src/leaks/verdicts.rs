@@ -125,7 +125,12 @@ impl Verdicts {
 }
 
 /// By the later half of its gains, since the requests that were under way at the start end early.
-fn unless_replacing(recording: &Recording, place: &PlaceSummary, judge: &Judge<'_>, judgement: Judgement) -> Judgement {
+fn unless_replacing(
+    recording: &Recording,
+    place: &PlaceSummary,
+    judge: &Judge<'_>,
+    judgement: Judgement,
+) -> Judgement {
     let late = &judgement.gains[judgement.gains.len() / 2..];
     let replaces = late.first().is_some_and(|first| {
         earlier::may_be_replaced_by(recording, place, total(late), judge.clock.windows[first.window].start)

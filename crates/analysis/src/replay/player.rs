@@ -183,10 +183,9 @@ impl Replay {
     fn close(&self, uses: &UseLog, flaws: &[Flaw]) -> UseLog {
         let has_failed = self.catalog.exit_code().or(self.catalog.fatal_signal()).is_some();
         let mut closed = uses.closed(has_failed || self.end.is_none());
-        if flaws
-            .iter()
-            .any(|flaw| !matches!(flaw, Flaw::CutShort | Flaw::HistoryCoarsened | Flaw::StacksLeftOut | Flaw::Joined))
-        {
+        if flaws.iter().any(|flaw| {
+            !matches!(flaw, Flaw::CutShort | Flaw::HistoryCoarsened | Flaw::StacksLeftOut | Flaw::Joined)
+        }) {
             closed.give_up(Unlogged::Incomplete);
         }
         closed

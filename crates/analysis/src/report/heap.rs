@@ -6,8 +6,8 @@ use vramtrace_format::{Bytes, Cache, Clock, Device, DeviceIndex, Holding, PeakBo
 use vramtrace_sites::SiteKey;
 
 use crate::{
-    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, Savings, SinceJoining, SiteShare,
-    StepReport, TagReport, TagShare, Timeline, Verdicts, When,
+    Entry, FailedCalls, Heap, Ledger, ManagedReport, Moment, OutOfMemoryReport, Savings, SinceJoining,
+    SiteShare, StepReport, TagReport, TagShare, Timeline, Verdicts, When,
 };
 
 #[derive(Clone, Debug, PartialEq)]

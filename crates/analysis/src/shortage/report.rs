@@ -103,12 +103,11 @@ pub fn reports(
         let scene = Scene::new(recording, place, heap, verdicts, sites, shortage);
         let reserved =
             reading.filter(|_| heap.owner != Owner::Driver).and_then(|reading| reading.sample.pools_reserved);
-        let suspect =
-            match (reserved.zip(scene.free_bytes()), capacity) {
-                (Some((reserved, free)), _) => choose::in_cache(&scene, reserved, free, capacity),
-                (None, Some(capacity)) => choose::on_card(&scene, capacity),
-                (None, None) => Suspect::new(Cause::Unknown, Bytes(0)),
-            };
+        let suspect = match (reserved.zip(scene.free_bytes()), capacity) {
+            (Some((reserved, free)), _) => choose::in_cache(&scene, reserved, free, capacity),
+            (None, Some(capacity)) => choose::on_card(&scene, capacity),
+            (None, None) => Suspect::new(Cause::Unknown, Bytes(0)),
+        };
         let Suspect { cause, bytes: cause_bytes, culprit } =
             if recording.is_joined() { beside_earlier_memory(suspect, &scene) } else { suspect };
         let (site, steps) = sites.of(call.stack);
@@ -138,7 +137,10 @@ pub fn reports(
 /// Whatever else is blamed has to outweigh the memory that the recording knows nothing of.
 fn beside_earlier_memory(suspect: Suspect, scene: &Scene<'_>) -> Suspect {
     let ledger = scene.recent.as_ref().map(Ledger::new);
-    match ledger.and_then(|ledger| ledger.line(Entry::Earlier)?.bytes).map(|bytes| Bytes(bytes.unsigned_abs())) {
+    match ledger
+        .and_then(|ledger| ledger.line(Entry::Earlier)?.bytes)
+        .map(|bytes| Bytes(bytes.unsigned_abs()))
+    {
         _ if matches!(suspect.cause, Cause::HugeRequest | Cause::Leak) => suspect,
         Some(earlier) if earlier > suspect.bytes => Suspect::new(Cause::Earlier, earlier),
         Some(_) => suspect,

@@ -22,11 +22,13 @@ use crate::terminal::say;
 use crate::{EXIT_NOT_ENOUGH_EVIDENCE, load, parse};
 
 #[derive(clap::Args)]
-#[command(after_help = "The process must use the CUDA driver already, and you must be allowed to trace it. It runs on if attach is killed.
+#[command(
+    after_help = "The process must use the CUDA driver already, and you must be allowed to trace it. It runs on if attach is killed.
 
 Examples:
   sudo vramtrace attach 4242                              # until Ctrl-C; writes run.vram
-  sudo vramtrace attach 4242 --duration 10min -o leak.vram")]
+  sudo vramtrace attach 4242 --duration 10min -o leak.vram"
+)]
 pub struct Arguments {
     /// The process's ID, as ps shows it here
     pid: u32,
@@ -48,19 +50,31 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         signal_hook::flag::register(signal, is_signalled.clone())?;
     }
     let inherited = [settings::MAX_SIZE_VARIABLE, settings::MAX_MEMORY_VARIABLE, settings::USES_VARIABLE];
-    let inherited = inherited.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?.trim().to_owned())));
+    let inherited =
+        inherited.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?.trim().to_owned())));
     // The first of a name counts.
-    let request = Request { pid: *pid, output, variables: options.variables().chain(inherited).collect(), symbols: options.symbols.clone() };
+    let request = Request {
+        pid: *pid,
+        output,
+        variables: options.variables().chain(inherited).collect(),
+        symbols: options.symbols.clone(),
+    };
     let began = std::cell::OnceCell::new();
     let on_start = || {
         began.get_or_init(Instant::now);
-        let until = duration.map_or("until Ctrl-C".to_owned(), |time| format!("for {}", seconds(time.as_secs_f64())));
+        let until =
+            duration.map_or("until Ctrl-C".to_owned(), |time| format!("for {}", seconds(time.as_secs_f64())));
         say(format_args!("attached to process {pid}: recording {until}"));
     };
-    let is_over = || is_signalled.load(Ordering::Relaxed) || began.get().zip(*duration).is_some_and(|(began, time)| began.elapsed() >= time);
+    let is_over = || {
+        is_signalled.load(Ordering::Relaxed)
+            || began.get().zip(*duration).is_some_and(|(began, time)| began.elapsed() >= time)
+    };
     let (written, is_whole) = record(request, on_start, &is_over)?;
     if !is_whole {
-        say("the recording has no end, so its figures stop early. Unless a line above gives another cause, the process was killed or executed another program");
+        say(
+            "the recording has no end, so its figures stop early. Unless a line above gives another cause, the process was killed or executed another program",
+        );
     } else if !is_over() {
         say(format_args!("process {pid} has ended"));
     }

@@ -86,7 +86,12 @@ impl Outputs {
 
     fn annotate(&mut self, report: impl Fn(&Path, std::io::Error)) {
         self.files.read_changed(|path| {
-            let new = || Annotator::new(path.to_owned(), Resolver::new(self.symbol_paths.clone()).with_root(self.root.clone()));
+            let new = || {
+                Annotator::new(
+                    path.to_owned(),
+                    Resolver::new(self.symbol_paths.clone()).with_root(self.root.clone()),
+                )
+            };
             let annotator = self.annotators.entry(path.to_owned()).or_insert_with(new);
             annotator.catch_up().map_err(|error| report(path, error)).is_ok()
         });

@@ -40,7 +40,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let before_waiting = |looks_wrong| {
         let wait = seconds(arguments.wait.as_secs_f64());
         terminal::say(match looks_wrong {
-            true => format!("something looks wrong: looking again for {wait}, in case a process is just starting or ending"),
+            true => format!(
+                "something looks wrong: looking again for {wait}, in case a process is just starting or ending"
+            ),
             false => format!("watching for {wait}, to see whether a process grows"),
         });
     };

@@ -5,8 +5,8 @@ use std::ops::Range;
 use vramtrace_format::{Call, Parts, Thread, ThreadId};
 
 use crate::labels::in_force::{self, Labels};
-use crate::os::{self, ThreadSlot};
 use crate::lifecycle;
+use crate::os::{self, ThreadSlot};
 use crate::session::{Session, SessionId};
 use crate::stack::{Loan, Registers, StackCache, Work};
 
@@ -87,8 +87,13 @@ impl Caller {
         }
         let thread = Thread { id: os::thread_id(), name: os::thread_name() };
         let stacks = session.stacks().take_cache();
-        let caller =
-            Self { session: session.id(), thread: thread.id, stack_bounds: os::stack_bounds(), stacks, loan: None };
+        let caller = Self {
+            session: session.id(),
+            thread: thread.id,
+            stack_bounds: os::stack_bounds(),
+            stacks,
+            loan: None,
+        };
         let threads = &mut os::lock(session.new_definitions()).threads;
         if threads.last() != Some(&thread) {
             threads.push(thread);

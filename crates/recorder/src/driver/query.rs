@@ -265,7 +265,12 @@ impl Driver {
     }
 
     /// Of a device's default pool and the `created` pools, which must stay alive during the call.
-    pub fn pools(&self, index: DeviceIndex, created: impl Iterator<Item = usize>, asks_use: bool) -> Option<Pools> {
+    pub fn pools(
+        &self,
+        index: DeviceIndex,
+        created: impl Iterator<Item = usize>,
+        asks_use: bool,
+    ) -> Option<Pools> {
         let default = self.default_pool(index)?;
         created.map(CUmemoryPool).chain([default]).try_fold(Pools::default(), |mut all, pool| {
             let read = |attribute| {

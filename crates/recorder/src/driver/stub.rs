@@ -33,7 +33,9 @@ impl Stub {
                     after
                 }
                 // je
-                [0x74, _, ref after @ ..] | [0x0f, 0x84, _, _, _, _, ref after @ ..] if guard.is_some() && !has_branched => {
+                [0x74, _, ref after @ ..] | [0x0f, 0x84, _, _, _, _, ref after @ ..]
+                    if guard.is_some() && !has_branched =>
+                {
                     has_branched = true;
                     after
                 }
@@ -42,11 +44,17 @@ impl Stub {
                     return Some(Self { guard: guard?, slot: target([a, b, c, d], after)? });
                 }
                 // The frame: push %rbp; mov %rsp, %rbp; push %r12; sub $n, %rsp
-                [0x55, 0x48, 0x89, 0xe5, ref after @ ..] | [0x41, 0x54, ref after @ ..] | [0x48, 0x83, 0xec, _, ref after @ ..] => after,
+                [0x55, 0x48, 0x89, 0xe5, ref after @ ..]
+                | [0x41, 0x54, ref after @ ..]
+                | [0x48, 0x83, 0xec, _, ref after @ ..] => after,
                 // Copies of arguments: push n(%rbp); mov n(%rbp), %eax; push %rax
-                [0xff, 0x75, _, ref after @ ..] | [0x8b, 0x45, _, ref after @ ..] | [0x50, ref after @ ..] => after,
+                [0xff, 0x75, _, ref after @ ..]
+                | [0x8b, 0x45, _, ref after @ ..]
+                | [0x50, ref after @ ..] => after,
                 // A byte or a short in %esi or %edx is widened.
-                [0x0f, 0xb7, 0xf6 | 0xd2, ref after @ ..] | [0x0f, 0xb6, 0xd2, ref after @ ..] | [0x40, 0x0f, 0xb6, 0xf6, ref after @ ..] => after,
+                [0x0f, 0xb7, 0xf6 | 0xd2, ref after @ ..]
+                | [0x0f, 0xb6, 0xd2, ref after @ ..]
+                | [0x40, 0x0f, 0xb6, 0xf6, ref after @ ..] => after,
                 _ => return None,
             };
         }
@@ -64,7 +72,8 @@ mod tests {
 
     #[test]
     fn each_known_shape_gives_its_guard_and_its_slot() {
-        let decode = |parts: &[&[u8]]| Stub::decode(&parts.concat(), 0x1000).map(|stub| (stub.guard, stub.slot));
+        let decode =
+            |parts: &[&[u8]]| Stub::decode(&parts.concat(), 0x1000).map(|stub| (stub.guard, stub.slot));
         assert_eq!(decode(&[COMPARE, b"\x74\x06\xff\x25\x00\x02\x00\x00"]), Some((0x110a, 0x1212)));
         assert_eq!(decode(&[COMPARE, b"\x74\x34", FRAME, b"\xff\x75\x10", CALL]), Some((0x110a, 0x1009)));
         assert_eq!(decode(&[FRAME, b"\x41\x54", COMPARE, b"\x0f\x84\0\0\0\0", CALL]), Some((0x1110, 0x100c)));

@@ -4,6 +4,8 @@ mod figures;
 mod lines;
 mod start;
 
-pub use figures::{Probe, follows, has_joined, is_simulated, live_figures, read_tally, reset_peak, snapshot, state};
+pub use figures::{
+    Probe, follows, has_joined, is_simulated, live_figures, read_tally, reset_peak, snapshot, state,
+};
 pub use lines::{lines_from_compiler, lines_from_debug_information};
 pub use start::{Owner, is_on, start};

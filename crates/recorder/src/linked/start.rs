@@ -81,7 +81,8 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         took_over
     };
     // Without the dispatch slots, a late start still sees the functions that the program has yet to look up.
-    let joinable = dispatch::is_cuda_in_use().then(|| if WAS_FIRST.load(Ordering::Acquire) { Ok(()) } else { dispatch::hook() });
+    let joinable = dispatch::is_cuda_in_use()
+        .then(|| if WAS_FIRST.load(Ordering::Acquire) { Ok(()) } else { dispatch::hook() });
     owner.has_joined = matches!(joinable, Some(Ok(())));
     let installed = (!owner.has_joined).then(|| hooks::install_in_running_process(take_over)).transpose();
     let started_late = match (installed, &launchers_file) {
@@ -122,7 +123,8 @@ pub fn start(mut settings: Settings) -> Result<Option<Owner>, StartFailure> {
         }
     } else {
         if started_late {
-            let why = joinable.and_then(Result::err).map_or(String::new(), |refusal| format!(", and {refusal}"));
+            let why =
+                joinable.and_then(Result::err).map_or(String::new(), |refusal| format!(", and {refusal}"));
             say(format_args!(
                 "CUDA was in use before this `vramtrace::start`{why}. So the recording will be incomplete. Call `start` before any use of CUDA"
             ));

@@ -318,9 +318,12 @@ impl<'a> LoadedObject<'a> {
 
     /// The word at `address`, if it is among the object's variables.
     pub fn variable_at(&self, address: usize) -> Option<&'a AtomicUsize> {
-        let is_sealed = self.segments_of(libc::PT_GNU_RELRO).any(|segment| self.range(segment).contains(&address));
-        let segment = self.segment_at(address).filter(|segment| segment.p_flags & libc::PF_W != 0 && !is_sealed)?;
-        let fits = address.is_multiple_of(align_of::<usize>()) && address + size_of::<usize>() <= self.range(segment).end;
+        let is_sealed =
+            self.segments_of(libc::PT_GNU_RELRO).any(|segment| self.range(segment).contains(&address));
+        let segment =
+            self.segment_at(address).filter(|segment| segment.p_flags & libc::PF_W != 0 && !is_sealed)?;
+        let fits = address.is_multiple_of(align_of::<usize>())
+            && address + size_of::<usize>() <= self.range(segment).end;
         // SAFETY: The word is aligned, writable, and mapped for `'a`.
         (fits && is_writable(address)).then(|| unsafe { AtomicUsize::from_ptr(address as *mut usize) })
     }

@@ -25,7 +25,9 @@ pub enum Start {
     /// CUDA was in use, and calls may go around the hooks.
     Late,
     /// CUDA was in use, and every call is seen for as long as `lost_hook` names no function.
-    Joined { lost_hook: fn() -> Option<&'static str> },
+    Joined {
+        lost_hook: fn() -> Option<&'static str>,
+    },
 }
 
 impl Start {

@@ -78,7 +78,13 @@ impl Session {
         let writer_ended = || disk.writer_ended();
         if plan.settings.output.is_none() && !matches!(plan.origin, Origin::Attached(_)) {
             writer_ended();
-        } else if !threads::spawn(&session.writer, intake, c"vramtrace-disk", move || session.write(), writer_ended) {
+        } else if !threads::spawn(
+            &session.writer,
+            intake,
+            c"vramtrace-disk",
+            move || session.write(),
+            writer_ended,
+        ) {
             return session;
         }
         let collect = move || Collector::run(pipeline);
@@ -113,7 +119,10 @@ impl Session {
     }
 
     pub fn has_threads(&self) -> bool {
-        let has_others = self.writer.is_running() || self.collector.is_running() || self.sampler.is_running() || self.triggers.is_running();
+        let has_others = self.writer.is_running()
+            || self.collector.is_running()
+            || self.sampler.is_running()
+            || self.triggers.is_running();
         // This one is asked last, since the disk thread starts it.
         #[cfg(feature = "symbols")]
         let has_others = has_others || self.naming.is_running();

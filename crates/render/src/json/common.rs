@@ -173,7 +173,9 @@ impl Ledger {
     pub fn new(of: &analysis::Ledger, clock: Clock) -> Self {
         // The lines that every ledger has keep their positions.
         let mut lines = of.lines.clone();
-        lines.sort_by_key(|line| matches!(line.name, analysis::Entry::Code | analysis::Entry::Managed | analysis::Entry::Earlier));
+        lines.sort_by_key(|line| {
+            matches!(line.name, analysis::Entry::Code | analysis::Entry::Managed | analysis::Entry::Earlier)
+        });
         Self {
             seconds: timed(clock, of.seconds),
             nvml_bytes: of.nvml_bytes,

@@ -100,7 +100,10 @@ impl<'a> Heap<'a> {
             failed_frees: of.failed_frees,
             unmatched_calls: of.unmatched_calls,
             earlier_blocks: of.since_joining.is_none().then_some(of.earlier_blocks),
-            since_joining: of.since_joining.map(|since| SinceJoining { freed_earlier_bytes: since.freed_earlier, peak_rise_bytes: since.peak_rise }),
+            since_joining: of.since_joining.map(|since| SinceJoining {
+                freed_earlier_bytes: since.freed_earlier,
+                peak_rise_bytes: since.peak_rise,
+            }),
             frees_of_earlier_blocks: of.frees_of_earlier_blocks,
             blocks_of_unknown_size: of.unknown_sizes.as_ref().map_or(0, |unknown| unknown.blocks),
             allocated_bytes: of.unknown_sizes.is_none().then_some(of.allocated_bytes),

@@ -108,7 +108,11 @@ fn sub_allocator_stats(figures: &LiveFigures<'_>, place: &PlaceTally) -> Option<
         allocated_bytes: place.live().bytes.0,
         blocks: place.live().count,
         peak_bytes: peak_bytes(figures, place),
-        slab_bytes: place.slabs().map(|slabs| slabs.reserved().0).or(slabs.reduce(u64::saturating_add)).filter(|_| !linked::has_joined()),
+        slab_bytes: place
+            .slabs()
+            .map(|slabs| slabs.reserved().0)
+            .or(slabs.reduce(u64::saturating_add))
+            .filter(|_| !linked::has_joined()),
         device: tensors.map(|(_, device)| device.0),
         tags: tag_stats(tally, place),
         name,

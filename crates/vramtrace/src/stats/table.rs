@@ -15,7 +15,10 @@ impl fmt::Display for Stats {
         let mut lines = Vec::new();
         lines
             .extend(self.is_simulated.then(|| "SIMULATED: these figures do not come from a GPU.".to_owned()));
-        lines.extend(self.has_earlier_memory.then(|| "MID-RUN: these figures leave out the blocks from before the recording.".to_owned()));
+        lines
+            .extend(self.has_earlier_memory.then(|| {
+                "MID-RUN: these figures leave out the blocks from before the recording.".to_owned()
+            }));
         lines.extend(self.devices.is_empty().then(|| "No GPU has been used.".to_owned()));
         for device in &self.devices {
             let title =

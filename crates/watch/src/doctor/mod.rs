@@ -97,7 +97,10 @@ fn of_growth(growing: &Growing) -> Diagnosis {
         Some(_) => "It is being recorded. To see which lines grow, select it in: vramtrace top".to_owned(),
         None => format!("To see which lines grow, with no restart: {}", growing.command()),
     };
-    Diagnosis { gpu: Some(growing.gpu), ..Diagnosis::note(Kind::GrowingProcess, growing.text()).advise(advice) }
+    Diagnosis {
+        gpu: Some(growing.gpu),
+        ..Diagnosis::note(Kind::GrowingProcess, growing.text()).advise(advice)
+    }
 }
 
 /// `looks` are in order. What passes by itself, such as the memory of a process that is exiting,

@@ -31,7 +31,8 @@ pub fn all(frame: &mut Frame<'_>, state: &mut State) {
         );
     }
     let hint = growth_hint(state);
-    let [top, body, above_footer, bottom] = Layout::vertical([Length(1), Fill(1), Length(hint.is_some().into()), Length(1)]).areas(frame.area());
+    let [top, body, above_footer, bottom] =
+        Layout::vertical([Length(1), Fill(1), Length(hint.is_some().into()), Length(1)]).areas(frame.area());
     frame.render_widget(hint, above_footer);
     frame.render_widget(footer(state), bottom);
     let Some(look) = state.reading.as_ref().map(|reading| &reading.look) else {

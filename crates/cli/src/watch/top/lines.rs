@@ -32,7 +32,9 @@ impl Lines {
             let (mut replay, mut completer) = (Replay::default(), Completer::new(Vec::new()));
             let mut catch_up = || -> Result<Report> {
                 let path = pid.and_then(procfs::recording_of).with_context(|| {
-                    pid.map_or(NOT_RECORDED.to_owned(), |pid| format!("{NOT_RECORDED}   Or, with no restart: vramtrace attach {pid}"))
+                    pid.map_or(NOT_RECORDED.to_owned(), |pid| {
+                        format!("{NOT_RECORDED}   Or, with no restart: vramtrace attach {pid}")
+                    })
                 })?;
                 follower.catch_up(
                     &path,

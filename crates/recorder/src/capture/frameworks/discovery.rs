@@ -42,7 +42,9 @@ pub fn join() {
     #[cfg(target_arch = "x86_64")]
     super::torch::expect_earlier_blocks();
     let others = Framework::ALL.into_iter().filter(|framework| *framework != Framework::PyTorch);
-    others.filter(|framework| hook_status::is_followed(*framework)).for_each(|framework| hook_status::stand_down(framework, HookProblem::Joined));
+    others
+        .filter(|framework| hook_status::is_followed(*framework))
+        .for_each(|framework| hook_status::stand_down(framework, HookProblem::Joined));
     look(true);
 }
 
@@ -64,7 +66,9 @@ fn look(is_joining: bool) -> bool {
     *settled_at = Some(loads);
     let is_joined = is_joining || lifecycle::latest().is_some_and(|session| session.is_joined());
     for (framework, install) in HOOKS {
-        if hook_status::of(*framework).is_some_and(|hook| hook.problem.is_some()) || is_joined && *framework != Framework::PyTorch {
+        if hook_status::of(*framework).is_some_and(|hook| hook.problem.is_some())
+            || is_joined && *framework != Framework::PyTorch
+        {
             continue;
         }
         match install() {

@@ -180,7 +180,11 @@ fn record(address: Address, change: i64, allocated: usize, device: i8, registers
             hook_status::stand_down(Framework::PyTorch, HookProblem::Mismatch);
         }
     } else if change < 0 {
-        tensors::freed_with(Framework::PyTorch, Call { address, place, size: block, ..Call::default() }, registers);
+        tensors::freed_with(
+            Framework::PyTorch,
+            Call { address, place, size: block, ..Call::default() },
+            registers,
+        );
     } else {
         let handle = request.and_then(|request| request.stream);
         // SAFETY: The allocator has just made the same two calls, which only read a thread-local and a table.

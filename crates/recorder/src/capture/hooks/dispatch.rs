@@ -20,7 +20,8 @@ use crate::os::{self, LoadedObject};
 use crate::session::Session;
 
 /// For each driver and function: the address of the dispatch slot that has our hook, or zero.
-static TAKEN: [[AtomicUsize; Hooked::COUNT]; DRIVER_SLOTS] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+static TAKEN: [[AtomicUsize; Hooked::COUNT]; DRIVER_SLOTS] =
+    [const { [const { AtomicUsize::new(0) }; _] }; _];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -28,7 +29,9 @@ pub enum Refusal {
     NoDriver,
     #[error("the CUDA driver lacks {0}")]
     MissingSymbol(&'static str),
-    #[error("the process records itself, or has before: its CUDA driver is hooked by `vramtrace::start` or the like")]
+    #[error(
+        "the process records itself, or has before: its CUDA driver is hooked by `vramtrace::start` or the like"
+    )]
     Hooked,
     #[error("another tool, such as a profiler, has hooked {0} in the CUDA driver")]
     Taken(&'static str),
@@ -63,7 +66,9 @@ pub fn is_cuda_in_use() -> bool {
     let mut counters = Vec::new();
     for_each_driver(|driver| counters.extend(driver.export("cuDeviceGetCount").map(|export| export.address)));
     // SAFETY: That is its signature. It writes one integer, and fails until `cuInit` has succeeded.
-    let count = |address| unsafe { std::mem::transmute::<usize, extern "C" fn(&mut c_int) -> CUresult>(address)(&mut 0) };
+    let count = |address| unsafe {
+        std::mem::transmute::<usize, extern "C" fn(&mut c_int) -> CUresult>(address)(&mut 0)
+    };
     counters.into_iter().any(|address| count(address).succeeded())
 }
 
@@ -72,7 +77,8 @@ pub fn hook() -> Result<(), Refusal> {
     os::pin_own_module();
     // The slots are used for as long as the process lives.
     loaded_drivers().iter().for_each(|name| os::load_library(name));
-    let (mut surveys, mut free) = (Vec::new(), (0..DRIVER_SLOTS).filter(|index| SLOTS[*index].driver.bias() == 0));
+    let (mut surveys, mut free) =
+        (Vec::new(), (0..DRIVER_SLOTS).filter(|index| SLOTS[*index].driver.bias() == 0));
     for_each_driver(|driver| {
         let index = RecorderCopy::OWN.slot_at(driver.bias).or_else(|| free.next());
         surveys.push(index.ok_or(Refusal::TooManyDrivers).and_then(|index| Survey::of(driver, index)));
@@ -90,7 +96,12 @@ pub fn unhook() {
     for (index, function, taken) in all_taken() {
         // SAFETY: Only the addresses of slots are stored, and their drivers are never unloaded.
         if let Some(slot) = unsafe { (taken.swap(0, AcqRel) as *const AtomicUsize).as_ref() } {
-            let _ = slot.compare_exchange(function.hooks()[index], SLOTS[index].real.get(function), AcqRel, Acquire);
+            let _ = slot.compare_exchange(
+                function.hooks()[index],
+                SLOTS[index].real.get(function),
+                AcqRel,
+                Acquire,
+            );
         }
     }
 }
@@ -113,7 +124,9 @@ pub fn watch_active_devices(session: &'static Session) {
 }
 
 fn all_taken() -> impl Iterator<Item = (usize, Hooked, &'static AtomicUsize)> {
-    let of_driver = |index| Hooked::ALL.into_iter().zip(&TAKEN[index]).map(move |(function, taken)| (index, function, taken));
+    let of_driver = |index| {
+        Hooked::ALL.into_iter().zip(&TAKEN[index]).map(move |(function, taken)| (index, function, taken))
+    };
     (0..DRIVER_SLOTS).flat_map(of_driver)
 }
 
@@ -128,9 +141,15 @@ fn for_each_driver(mut visit: impl FnMut(&LoadedObject<'_>)) {
 
 impl Survey {
     fn of(driver: &LoadedObject<'_>, index: usize) -> Result<Self, Refusal> {
-        let all: HashMap<_, _> = driver.exports().map(|export| (export.name.to_bytes(), export.address)).collect();
-        let names = Hooked::ALL.map(Hooked::name).into_iter().chain(Query::ALL.map(Query::name)).chain(["cuDriverGetVersion"]);
-        let exports: HashMap<_, _> = names.filter_map(|name| Some((name, *all.get(name.as_bytes())?))).collect();
+        let all: HashMap<_, _> =
+            driver.exports().map(|export| (export.name.to_bytes(), export.address)).collect();
+        let names = Hooked::ALL
+            .map(Hooked::name)
+            .into_iter()
+            .chain(Query::ALL.map(Query::name))
+            .chain(["cuDriverGetVersion"]);
+        let exports: HashMap<_, _> =
+            names.filter_map(|name| Some((name, *all.get(name.as_bytes())?))).collect();
         if let Some(missing) = REQUIRED.into_iter().find(|name| !exports.contains_key(name)) {
             return Err(Refusal::MissingSymbol(missing));
         } else if !exports.values().all(|address| driver.has_address(*address)) {
@@ -161,12 +180,17 @@ impl Survey {
         const FIRST_WITH_LOOKUPS: c_int = 11_030;
         const PER_THREAD_STREAM: u64 = 2;
         type LookUp = extern "C" fn(*const c_char, &mut *mut c_void, c_int, u64) -> CUresult;
-        let Some((look_up, get_version)) = self.exports.get("cuGetProcAddress").zip(self.exports.get("cuDriverGetVersion")) else {
+        let Some((look_up, get_version)) =
+            self.exports.get("cuGetProcAddress").zip(self.exports.get("cuDriverGetVersion"))
+        else {
             return Ok(());
         };
         // SAFETY: Those are their signatures, and neither needs an initialised driver.
         let (look_up, get_version) = unsafe {
-            (std::mem::transmute::<usize, LookUp>(*look_up), std::mem::transmute::<usize, extern "C" fn(&mut c_int) -> CUresult>(*get_version))
+            (
+                std::mem::transmute::<usize, LookUp>(*look_up),
+                std::mem::transmute::<usize, extern "C" fn(&mut c_int) -> CUresult>(*get_version),
+            )
         };
         let mut newest = FIRST_WITH_LOOKUPS;
         get_version(&mut newest);
@@ -177,9 +201,14 @@ impl Survey {
                 || self.entries.iter().any(|entry| entry.stub == found as usize)
         };
         let is_covered = |name: &&str| {
-            [FIRST_WITH_LOOKUPS, newest].into_iter().all(|version| [0, PER_THREAD_STREAM].into_iter().all(|flags| is_hooked(name, version, flags)))
+            [FIRST_WITH_LOOKUPS, newest].into_iter().all(|version| {
+                [0, PER_THREAD_STREAM].into_iter().all(|flags| is_hooked(name, version, flags))
+            })
         };
-        coverage::ESSENTIAL.into_iter().find(|name| !is_covered(name)).map_or(Ok(()), |name| Err(Refusal::UnknownVariant(name)))
+        coverage::ESSENTIAL
+            .into_iter()
+            .find(|name| !is_covered(name))
+            .map_or(Ok(()), |name| Err(Refusal::UnknownVariant(name)))
     }
 
     /// Frees an address that no block can have, through a probe that keeps just that call from the driver.
@@ -196,7 +225,11 @@ impl Survey {
             // SAFETY: It is another thread's call, and goes to what was in the slot.
             unsafe { std::mem::transmute::<usize, Free>(REAL[INDEX].load(Acquire))(pointer) }
         }
-        let entry = self.entries.iter().find(|entry| entry.function == Hooked::cuMemFree_v2).ok_or(Refusal::Unproven)?;
+        let entry = self
+            .entries
+            .iter()
+            .find(|entry| entry.function == Hooked::cuMemFree_v2)
+            .ok_or(Refusal::Unproven)?;
         let probe = [probe::<0>, probe::<1>, probe::<2>, probe::<3>][self.index] as usize;
         REAL[self.index].store(entry.found, Release);
         WAS_REACHED.store(false, Release);
@@ -216,13 +249,16 @@ impl Survey {
         for query in Query::ALL {
             // The recorder's own questions must not come back to the hooks.
             let hooked = self.entries.iter().find(|entry| entry.function.name() == query.name());
-            let address = hooked.map(|entry| real.get(entry.function)).or(self.exports.get(query.name()).copied());
+            let address =
+                hooked.map(|entry| real.get(entry.function)).or(self.exports.get(query.name()).copied());
             // SAFETY: It is the export of that name, or what that calls.
             unsafe { driver.functions.set(query, address.unwrap_or(0)) };
         }
         driver.mark_loaded_at(self.bias);
         // A lookup's answer is an entry point, which the program may keep for longer than the hooks stay.
-        for entry in self.entries.iter().filter(|entry| !entry.function.name().starts_with("cuGetProcAddress")) {
+        for entry in
+            self.entries.iter().filter(|entry| !entry.function.name().starts_with("cuGetProcAddress"))
+        {
             entry.replace(entry.function.hooks()[self.index])?;
             TAKEN[self.index][entry.function as usize].store(entry.slot.as_ptr() as usize, Release);
         }

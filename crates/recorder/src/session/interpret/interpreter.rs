@@ -63,7 +63,12 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn new(max_blocks: usize, finds_uses: bool, is_joined: bool) -> Self {
-        Self { tally: Tally::with_limit(max_blocks), uses: finds_uses.then(Box::default), is_joined, ..Self::default() }
+        Self {
+            tally: Tally::with_limit(max_blocks),
+            uses: finds_uses.then(Box::default),
+            is_joined,
+            ..Self::default()
+        }
     }
 
     pub fn tally(&mut self) -> &mut Tally {
@@ -236,7 +241,8 @@ impl Interpreter {
                 owner.is_some_and(|owner| self.contexts.ended_by(release).contains(&owner))
             }
             Api::MemFree | Api::MemFreeAsync | Api::MemFreeHost => {
-                let is_reused = (self.unfollowed.may_be_live() || self.is_joined) && release.call.address == acquisition.address;
+                let is_reused = (self.unfollowed.may_be_live() || self.is_joined)
+                    && release.call.address == acquisition.address;
                 self.tally.block(release.call.address).map_or(is_reused, overlaps)
             }
             Api::MemUnmap => {

@@ -222,7 +222,8 @@ impl Disk {
     /// Waits for one, and says whether the recording has ended. `None` after the last.
     fn next_batch(&self) -> Option<(Batch, bool)> {
         let idle = |state: &mut State| state.queue.is_empty() && !state.no_more_batches;
-        let mut state = self.changed.wait_while(os::lock(&self.state), idle).unwrap_or_else(PoisonError::into_inner);
+        let mut state =
+            self.changed.wait_while(os::lock(&self.state), idle).unwrap_or_else(PoisonError::into_inner);
         let batch = state.queue.pop_front()?;
         state.busy_since = Some(Instant::now());
         Some((batch, state.no_more_batches))

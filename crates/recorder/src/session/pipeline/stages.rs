@@ -45,7 +45,11 @@ impl Pipeline {
                 has_uses: plan.settings.uses,
                 ..Definitions::default()
             }),
-            drain: Mutex::new(Drain::new(plan.settings.max_memory.max_blocks(), plan.settings.uses, plan.start.is_joined())),
+            drain: Mutex::new(Drain::new(
+                plan.settings.max_memory.max_blocks(),
+                plan.settings.uses,
+                plan.start.is_joined(),
+            )),
             max_memory: plan.settings.max_memory,
             flush_wanted: AtomicBool::new(false),
             disk: Disk::new(plan.cap().map(|cap| cap.allowance(1))),

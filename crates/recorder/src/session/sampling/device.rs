@@ -108,7 +108,11 @@ impl DeviceSampler {
                 waited,
                 contexts: 0,
                 green_contexts: 0,
-                joined_pools_used: self.pipeline.start.is_joined().then(|| figures.pools.unwrap_or_default().used),
+                joined_pools_used: self
+                    .pipeline
+                    .start
+                    .is_joined()
+                    .then(|| figures.pools.unwrap_or_default().used),
                 // Checked last, when the sample already has its place among the events.
                 is_steady: mark.is_some() && watch.quiet_mark() == mark,
             })
@@ -154,7 +158,11 @@ impl DeviceSampler {
                 let created = pools.iter().filter(|(_, pool)| {
                     pool.was_created && !pool.is_managed && pool.place == Place::Device(device.index)
                 });
-                device.driver.pools(device.index, created.map(|(handle, _)| *handle), self.pipeline.start.is_joined())
+                device.driver.pools(
+                    device.index,
+                    created.map(|(handle, _)| *handle),
+                    self.pipeline.start.is_joined(),
+                )
             }
         };
         let managed_pools = match self.may_ask_driver {

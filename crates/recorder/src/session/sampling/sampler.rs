@@ -140,7 +140,8 @@ impl Sampler {
         if !self.goes_on(pipeline) {
             return;
         }
-        let nvml = load_nvml().map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error)).ok();
+        let nvml =
+            load_nvml().map_err(|error| os::lock(&pipeline.definitions.new).nvml_error = Some(error)).ok();
         let mut host = HostMemory::find();
         let mut devices = HashMap::<DeviceIndex, DeviceSampler>::default();
         while self.goes_on(pipeline) {
@@ -178,7 +179,8 @@ fn load_nvml() -> Result<&'static Nvml, String> {
     if let Some((_, nvml)) = LOADED.get().filter(|(pid, _)| *pid == std::process::id()) {
         return Ok(nvml);
     }
-    let loaded = &*Box::leak(Box::new((std::process::id(), Nvml::load().map_err(|error| error.to_string())?)));
+    let loaded =
+        &*Box::leak(Box::new((std::process::id(), Nvml::load().map_err(|error| error.to_string())?)));
     LOADED.set(Some(loaded));
     Ok(&loaded.1)
 }

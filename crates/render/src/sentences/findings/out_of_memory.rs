@@ -191,7 +191,9 @@ fn advice(shortage: &OutOfMemory, owner: Owner) -> String {
         (Cause::Managed, _) => {
             "Make the plain allocations first, or move managed memory to the host with cuMemPrefetchAsync."
         }
-        (Cause::Earlier, _) => "See whether a line is still growing, or record from the start with vramtrace record.",
+        (Cause::Earlier, _) => {
+            "See whether a line is still growing, or record from the start with vramtrace record."
+        }
         (Cause::Neighbour, _) => "Stop those processes, or pick another card with CUDA_VISIBLE_DEVICES.",
         (Cause::Unexplained, _) if shortage.may_count_neighbours => {
             "NVML has no figure for this process alone. Run nvidia-smi outside any container, to look for another \

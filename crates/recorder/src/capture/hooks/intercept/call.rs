@@ -89,7 +89,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         let pending = entered.run(|session| {
             if session.may_free_an_earlier_block(&raw.call) {
                 let size = self.driver.size_of_block(CUdeviceptr(raw.call.address.0)).unwrap_or(0);
-                (raw.call.place, raw.call.size) = (self.driver.pointer_place(raw.call.address), Bytes(size as u64));
+                (raw.call.place, raw.call.size) =
+                    (self.driver.pointer_place(raw.call.address), Bytes(size as u64));
             }
             stamp(session, &mut raw.call, self.registers);
             session.intake().begin_free(raw)

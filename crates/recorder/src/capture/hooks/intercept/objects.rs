@@ -50,7 +50,8 @@ impl<Real: FnOnce() -> CUresult> Intercepted<'_, Real> {
         let is_release = api == Api::DevicePrimaryCtxRelease;
         let is_retained = is_release
             && lifecycle::running().is_some_and(|session| {
-                let watched = session.watch().devices().find(|device| Place::Device(device.index) == context_place);
+                let watched =
+                    session.watch().devices().find(|device| Place::Device(device.index) == context_place);
                 watched.is_some_and(|device| device.primary_retains.fetch_sub(1, Ordering::Relaxed) > 1)
             });
         let release = || {

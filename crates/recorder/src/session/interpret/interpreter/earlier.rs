@@ -9,7 +9,8 @@ impl Interpreter {
     pub(super) fn free_earlier(&mut self, call: &Call) -> bool {
         let unknown = (Place::Unknown, Bytes(0));
         let object = |kind| (Place::Objects(kind), Bytes(1));
-        let ends_a_context = matches!(call.api, Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset);
+        let ends_a_context =
+            matches!(call.api, Api::CtxDestroy | Api::DevicePrimaryCtxRelease | Api::DevicePrimaryCtxReset);
         let end = Address(call.address.0.saturating_add(call.size.0));
         let (place, size) = match (call.api, call.place) {
             _ if !call.result.succeeded() => return false,

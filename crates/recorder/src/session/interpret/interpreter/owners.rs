@@ -25,7 +25,12 @@ impl Interpreter {
         let owner = self.contexts.enter(related);
         // The CUDA runtime gets its context through a private table, past the hooks.
         let stack = if self.is_joined { StackId::UNKNOWN } else { call.stack };
-        self.add_context(Call { api: Api::DevicePrimaryCtxRetain, stack, ..call }, owner, context_place, true);
+        self.add_context(
+            Call { api: Api::DevicePrimaryCtxRetain, stack, ..call },
+            owner,
+            context_place,
+            true,
+        );
         owner
     }
 
