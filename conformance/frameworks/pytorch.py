@@ -231,7 +231,7 @@ def fused_prefill(folder: str, tokens: str) -> None:
     write_truth()
 
 
-def serve() -> None:
+def train_on_request() -> None:
     """Trains for as many steps as each line of standard input says, and answers with PyTorch's figures."""
     model, batch, history = mlp(), torch.randn(250, 1000, device="cuda"), []
     optimiser = torch.optim.AdamW(model.parameters())

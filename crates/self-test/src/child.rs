@@ -19,9 +19,9 @@ pub fn run_workload(workload: Workload, uuid: &str, handle: &[u64], print: impl 
         Workload::Known => encode_answer(bench().and_then(|bench| workloads::known(&bench))),
         Workload::Capture => encode_answer(bench().and_then(|bench| workloads::capture(&bench))),
         Workload::PairTime => encode_answer(bench().and_then(|bench| workloads::pair_time(&bench))),
-        Workload::Attached => {
-            encode_answer(bench().and_then(|bench| workloads::attached(&bench, || print(&format!("{READY}\n")))))
-        }
+        Workload::Attached => encode_answer(
+            bench().and_then(|bench| workloads::attached(&bench, || print(&format!("{READY}\n")))),
+        ),
         Workload::Facts => {
             encode_answer(facts::observe(uuid, |fact| print(&serde_json::json!(fact).to_string())))
         }

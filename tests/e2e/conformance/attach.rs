@@ -88,7 +88,7 @@ fn a_candle_server_that_has_leaked_for_a_while() {
 #[ignore = "needs PyTorch: the conformance suite runs it"]
 fn a_pytorch_loop_that_has_leaked_for_a_while() {
     let lab = Lab::new();
-    let mut server = Server::under(&lab, "vramtrace simulate --", &pytorch(PYTORCH, "serve"));
+    let mut server = Server::under(&lab, "vramtrace simulate --", &pytorch(PYTORCH, "train_on_request"));
     server.pid = server.ask("pid").parse().unwrap();
     server.ask("50");
     // The second finds the hooks taken out, and PyTorch's totals moved on.

@@ -10,6 +10,8 @@ use super::pace::PAUSES_TO_END;
 
 /// Loading frees and launches at most this much for each block and byte that it keeps.
 const LOADING_TURNOVER: f64 = 2.5;
+/// Converting a tensor frees at most this many bytes for each that it keeps: two float32 copies of 4-bit weights.
+const MAX_CONVERSION_TURNOVER: u64 = 16;
 /// Without staging, a tensor takes an allocation, a copy and a synchronisation.
 const TICKS_PER_LOADED_BLOCK: f64 = 3.0;
 /// A model is loaded from at least this many stacks, or else from one.
@@ -59,6 +61,8 @@ pub struct Circumstances<'a> {
     /// The gains stopped, and the program went on.
     pub has_ended: bool,
     pub ending: Ending,
+    /// The recording began mid-run, so it does not show what was loaded before.
+    pub is_joined: bool,
 }
 
 impl Circumstances<'_> {
@@ -212,9 +216,10 @@ impl Circumstances<'_> {
 
     /// No model had been loaded before, so these may be its weights.
     pub fn is_first_load(&self) -> bool {
-        let first = self.first_tick();
+        let (first, gained) = (self.first_tick(), total(self.gains).bytes.0);
         self.loops.loaded_before(first) == 0.0
-            && self.loops.bytes_before(first).0 < total(self.gains).bytes.0 / 8
+            && self.loops.bytes_before(first).0 < gained / 8
+            && (!self.is_joined || self.freed().0 / MAX_CONVERSION_TURNOVER <= gained)
     }
 
     /// Stacks that had stopped allocating gave back at least half as much just then, as in a reload.

@@ -29,6 +29,7 @@ pub struct Judge<'a> {
     givers: Vec<&'a StackSummary>,
     pub clock: Clock<'a>,
     ending: Ending,
+    is_joined: bool,
 }
 
 #[derive(Default)]
@@ -86,6 +87,7 @@ impl<'a> Judge<'a> {
             givers,
             clock: Clock::new(&place.windows.list, recording.summary.work, recording.duration),
             ending,
+            is_joined: recording.is_joined(),
         }
     }
 
@@ -236,6 +238,7 @@ impl<'a> Judge<'a> {
             repeats: kept.max().unwrap_or(0),
             has_ended,
             ending: self.ending,
+            is_joined: self.is_joined,
         }
     }
 

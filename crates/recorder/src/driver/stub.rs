@@ -44,7 +44,8 @@ impl Stub {
                     return Some(Self { guard: guard?, slot: target([a, b, c, d], after)? });
                 }
                 // The frame: push %rbp; mov %rsp, %rbp; push %r12; sub $n, %rsp
-                [0x55, 0x48, 0x89, 0xe5, ref after @ ..]
+                [0x55, ref after @ ..]
+                | [0x48, 0x89, 0xe5, ref after @ ..]
                 | [0x41, 0x54, ref after @ ..]
                 | [0x48, 0x83, 0xec, _, ref after @ ..] => after,
                 // Copies of arguments: push n(%rbp); mov n(%rbp), %eax; push %rax
@@ -77,6 +78,8 @@ mod tests {
         assert_eq!(decode(&[COMPARE, b"\x74\x06\xff\x25\x00\x02\x00\x00"]), Some((0x110a, 0x1212)));
         assert_eq!(decode(&[COMPARE, b"\x74\x34", FRAME, b"\xff\x75\x10", CALL]), Some((0x110a, 0x1009)));
         assert_eq!(decode(&[FRAME, b"\x41\x54", COMPARE, b"\x0f\x84\0\0\0\0", CALL]), Some((0x1110, 0x100c)));
+        let widened_in_frame = b"\x55\x40\x0f\xb6\xf6\x48\x89\xe5";
+        assert_eq!(decode(&[COMPARE, b"\x74\x34", widened_in_frame, CALL]), Some((0x110a, 0x100a)));
     }
 
     #[test]
