@@ -3,9 +3,10 @@
 //! It fails if an event is lost.
 //!
 //! ```text
-//! cargo bench --bench speed              # or name some of: calls threads collector launches candle pytorch report
+//! cargo bench --bench speed              # or name some of: calls threads collector launches attach candle pytorch report
 //! ```
 
+mod attached;
 mod calls;
 mod candle;
 mod collector;
@@ -39,6 +40,7 @@ fn main() -> Result<()> {
         ("threads", calls::two_threads),
         ("collector", collector::against_release_1),
         ("launches", calls::launches),
+        ("attach", attached::before_and_after),
         ("candle", candle::decoding),
         ("pytorch", tensors::pytorch),
         ("report", report::speed),

@@ -25,7 +25,7 @@ fn the_preload_library_takes_the_place_of_none_of_the_programs_functions() {
     let script = "vramtrace record -- sh -c 'nm --dynamic --defined-only --just-symbols $LD_PRELOAD'";
     let exports = Lab::new().sh(script).succeeded().stdout;
     let others: Vec<_> = exports.lines().filter(|name| !name.starts_with("la_")).collect();
-    assert_eq!(others, ["vramtrace_stand_down_v1"]);
+    assert_eq!(others, ["vramtrace_attach_v1", "vramtrace_stand_down_v1"]);
 }
 
 #[test]

@@ -224,5 +224,6 @@ fn a_spike_where_events_are_rare_is_no_plateau() {
         let columns = Digest::new(&exploration, GPU, 500, 100).unwrap().columns;
         (exploration.is_large(), columns.iter().flatten().filter(|slice| slice.total().0 > 8 << 30).count())
     });
-    assert!(found.0 && (whole.1..=whole.1 + 2).contains(&found.1) && whole.1 > 0, "{found:?} {whole:?}");
+    // A spike across the edge of two columns may be drawn in one.
+    assert!(found.0 && (1..=whole.1 + 2).contains(&found.1) && whole.1 > 0, "{found:?} {whole:?}");
 }

@@ -290,6 +290,8 @@ pub struct Peak {
     pub passing: Option<Passing>,
     /// Recording uses could show which of those blocks are held for nothing.
     pub lacks_uses: bool,
+    /// It leaves out the blocks from before the recording.
+    pub is_joined: bool,
 }
 
 /// The part of a peak that is above the steady level.

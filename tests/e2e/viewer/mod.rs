@@ -307,6 +307,9 @@ fn a_bad_file_gives_a_message_and_another_can_be_dropped_or_typed() {
 fn what_is_unknown_is_not_drawn() {
     let lab = Lab::new();
     lab.sh("vramtrace simulate -- test-program-library late").succeeded();
+    Window::open(lab.path("run.vram")).read("MID-RUN");
+
+    lab.record("test-program-library late-after-init").succeeded();
     let window = Window::open(lab.path("run.vram"));
     window.read("what was live at any moment is unknown");
     assert!(window.shows("INCOMPLETE: CUDA was in use") && !window.shows("Timeline from"));

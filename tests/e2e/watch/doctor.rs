@@ -161,7 +161,7 @@ fn the_self_test_passes_on_the_simulator_and_reads_off_its_habits() {
     let result = Lab::new().json("doctor --self-test --simulate");
     assert_eq!(
         json!([result["status"], result["source"], list(&result["checks"]).len()]),
-        json!(["passed", "simulator", 9])
+        json!(["passed", "simulator", 10])
     );
     assert!(result["overhead"]["recorded_ns"].as_f64().unwrap() > 0.0);
     let fact = |name: &str| list(&result["facts"]).iter().find(|fact| fact["name"] == name).unwrap();

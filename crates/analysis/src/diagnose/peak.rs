@@ -29,6 +29,7 @@ pub fn describe(
         largest_holder: held.peak_sites.first()?.into(),
         passing: passing(held, place, sites),
         lacks_uses: held.savings.is_none() && recording.coverage.sees_driver,
+        is_joined: recording.is_joined(),
     })))
 }
 

@@ -16,6 +16,9 @@ const NAMED_PATHS: usize = 4;
 pub fn holders(peak: &Peak, heap: &HeapName, clock: Clock) -> Wording {
     let (subject, size, top) = (heap.label(), bytes(peak.bytes), &peak.largest_holder);
     let opening = match peak.seconds {
+        Some(seconds) if peak.is_joined => {
+            format!("Without the earlier blocks, {subject} peaked at {size}, at {}.", clock.moment(seconds))
+        }
         Some(seconds) => format!("{subject} peaked at {size}, at {}.", clock.moment(seconds)),
         None => format!("{subject} held {size} when the snapshot was taken."),
     };
