@@ -82,7 +82,7 @@ fn a_full_cache_that_replaces_its_earlier_blocks_is_no_leak() {
     assert_eq!(verdicts(&report), [json!([line_of(SOURCE, "cache"), "inconclusive", "replaces_earlier"])]);
     assert_eq!(report["devices"][0]["since_joining"]["peak_rise_bytes"], 8 * MIB);
     server.record(&lab, "", &["cache 3000"]);
-    assert_eq!(verdicts(&lab.report("run.vram")), [json!(0); 0]);
+    assert_eq!(verdicts(&lab.report("run.vram")), Vec::<Value>::new());
 }
 
 #[test]

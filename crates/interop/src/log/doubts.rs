@@ -30,7 +30,7 @@ fn check_unit(rows: &VecDeque<Row>, columns: &[Column]) -> Result<Option<&'stati
         columns.iter().any(|column| column.meaning == Some(Meaning::Used) && column.is_a_scripts);
     let has_no_scale = |row: &Row| is_a_scripts && row.total.is_none();
     let likelier_unit = |row: &Row| {
-        let is_odd = |size: Bytes| size.0 % MIB as u64 != 0 || has_no_scale(row) && size.0 > 0;
+        let is_odd = |size: Bytes| !size.0.is_multiple_of(MIB as u64) || has_no_scale(row) && size.0 > 0;
         if row.total.is_some_and(|total| total < MIN_CARD) || all_are_small && row.sizes().any(is_odd) {
             Some((row.line, "GiB"))
         } else {
