@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -78,6 +79,33 @@ static void use_epoll(unsigned round) {
     REQUIRE(epoll_wait(set = set ?: epoll_create1(0), &event, 1, 20) == 0);
 }
 
+/* A stop would cut each of these short. A child has the other end. */
+static int with_child(void (*work)(int)) {
+    int ends[2];
+    REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    if (!fork()) close(ends[0]), work(ends[1]), _exit(0);
+    return close(ends[1]), ends[0];
+}
+
+static char large[8 * MIB];
+static void drain(int end) { while (read(end, large, MIB) > 0) {} }
+static void trickle(int end) { while (write(end, large, 1) == 1) usleep(20000); }
+
+static void use_write(unsigned round) {
+    static int end;
+    REQUIRE(write(end = end ?: with_child(drain), large, sizeof large) == sizeof large);
+}
+
+static void use_waitall(unsigned round) {
+    static int end;
+    REQUIRE(recv(end = end ?: with_child(trickle), large, 5, MSG_WAITALL) == 5);
+}
+
+static void use_random(unsigned round) {
+    static int device;
+    REQUIRE(read(device = device ?: open("/dev/urandom", O_RDONLY), large, sizeof large) == sizeof large);
+}
+
 static struct Job {
     const char *name;
     void (*work)(unsigned);
@@ -86,6 +114,7 @@ static struct Job {
 } jobs[] = {
     {"malloc", use_malloc}, {"dlopen", use_dlopen},   {"fork", use_fork},   {"cuda", use_cuda},   {"cuda", use_cuda},
     {"registers", use_registers}, {"signals", use_signals}, {"sleep", use_sleep}, {"epoll", use_epoll},
+    {"write", use_write}, {"waitall", use_waitall}, {"random", use_random},
 };
 #define EACH_JOB for (struct Job *job = jobs; job < jobs + sizeof jobs / sizeof *jobs; job++)
 

@@ -3,7 +3,7 @@
 #include "driver.h"
 #include <time.h>
 
-enum { CACHED = 600 };
+enum { CACHED = 600, PAGES = 512 };
 
 static __typeof__(&cuMemAllocAsync) volatile allocate = cuMemAllocAsync;
 static __typeof__(&cuMemFreeAsync) volatile release = cuMemFreeAsync;
@@ -30,6 +30,20 @@ static __attribute__((noinline)) void replace_oldest(void) {
     Pointer *entry = &cache[next++ % CACHED];
     if (*entry) OK(release(*entry, NULL));
     OK(allocate(entry, MIB, NULL)); /* site: cache */
+}
+
+/* A ring of pages, which are unmapped sixteen at a time. */
+static void replace_page(void) {
+    static Pointer ring;
+    static int count;
+    if (!ring) OK(cuMemAddressReserve(&ring, PAGES * 2 * MIB, 0, 0, 0));
+    Pointer page = ring + count % PAGES * 2 * MIB;
+    if (count >= PAGES && count % 16 == 0) OK(cuMemUnmap(page, 32 * MIB));
+    Handle handle;
+    OK(cuMemCreate(&handle, 2 * MIB, &(Properties){1, 0, 1, 0}, 0)); /* site: page */
+    OK(cuMemMap(page, 2 * MIB, 0, handle, 0));
+    OK(cuMemRelease(handle));
+    count++;
 }
 
 /* The word through which an entry point of the simulator calls. Under `record` there is a hook in its place. */
@@ -83,6 +97,9 @@ int main(int count, char **arguments) {
         if (!strncmp(line, "cache", 5)) while (times--) compute(), replace_oldest();
         if (!strncmp(line, "churn", 5)) while (times--) OK(release(temporary(512 + 256 * (rand() % 4096)), NULL));
         if (!strncmp(line, "unload", 6)) OK(cuMemFree_v2(weights));
+        if (!strncmp(line, "evict", 5)) for (int entry = 0; entry < CACHED; entry++) OK(release(cache[entry], NULL));
+        if (!strncmp(line, "both", 4)) while (times--) replace_oldest(), leak();
+        if (!strncmp(line, "pages", 5)) while (times--) compute(), replace_page();
         if (!strncmp(line, "slot", 4)) printf("%s ", *slot == driver_free ? "driver" : *slot == free_of_another_tool ? "tool" : "hook");
         if (!strncmp(line, "steal", 5)) *slot = free_of_another_tool;
         if (!strncmp(line, "time", 4)) printf("%.1f ", pair_ns());

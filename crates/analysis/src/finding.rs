@@ -263,6 +263,8 @@ pub struct NoLeaks {
     pub plateau: Bytes,
     /// Some of the one-off memory could be slabs that the recording does not see inside.
     pub may_hide_slabs: bool,
+    /// The recording began mid-run.
+    pub has_earlier_memory: bool,
     pub cross_check: CrossCheck,
 }
 

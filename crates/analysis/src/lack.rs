@@ -6,6 +6,8 @@ use crate::Site;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Lack {
+    /// A process that was joined allocated nothing from then on.
+    Allocations,
     /// The program did not repeat its cycle often enough.
     Repetition,
     /// It did not after this site kept this much.

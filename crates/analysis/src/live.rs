@@ -15,6 +15,7 @@ pub struct Live<'a> {
     pub in_tensors: Option<Bytes>,
     /// By more than that the program has not ended.
     pub is_incomplete: bool,
+    pub is_joined: bool,
 }
 
 pub struct LiveLine<'a> {
@@ -34,7 +35,8 @@ impl<'a> Live<'a> {
             lines,
             allocated: report.devices.iter().map(live_bytes).sum(),
             in_tensors: report.tensors().next().map(|_| report.tensors().map(live_bytes).sum()),
-            is_incomplete: report.flaws.iter().any(|flaw| *flaw != Flaw::CutShort),
+            is_incomplete: report.flaws.iter().any(|flaw| !matches!(flaw, Flaw::CutShort | Flaw::Joined)),
+            is_joined: report.flaws.contains(&Flaw::Joined),
         }
     }
 }

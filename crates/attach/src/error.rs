@@ -15,6 +15,8 @@ pub enum Error {
     Thread(u32),
     #[error("it has ended")]
     Ended,
+    #[error("its main thread has ended, so /proc no longer shows its memory. {UNDER_RECORD}")]
+    NoMainThread,
     #[error("it is stopped. Let it go on first, with `kill -CONT`")]
     Stopped,
     #[error("process {0}, such as a debugger or strace, is tracing it. End that first")]

@@ -1,7 +1,7 @@
 //! `vramtrace attach`: has a running process load the recorder, and takes the recording from it.
 //!
 //! This process may be killed at any moment, so the target never depends on it. One of the target's threads is
-//! stopped for a moment and looked at (`safe_point`). One change of its registers (`tracee`) then sends it
+//! chosen (`threads`), stopped for a moment and looked at (`safe_point`). One change of its registers (`tracee`) then sends it
 //! through code that starts a new thread and puts everything back by itself (`loader`). The new thread loads the
 //! recorder from a file in memory, and they talk through another (`attachment`).
 
@@ -16,6 +16,7 @@ mod permission;
 mod process;
 mod safe_point;
 mod target;
+mod threads;
 mod tracee;
 
 pub use attachment::{Attachment, News};

@@ -6,9 +6,17 @@
 .hidden vramtrace_loader_start, vramtrace_loader_end
 .balign 8
 
-// A borrowed thread comes here, with a token and its own next instruction on the stack, below the red zone.
+// A borrowed thread comes here. Below the red zone, its stack has a token, the flags with which a signal's handler
+// lets its system call be made again, and its own next instruction.
 // It starts a thread, and goes back with every register, its signal mask and errno as they were.
 vramtrace_loader_start:
+    // It comes to these two bytes if the kernel means it to make that call again, and otherwise after them.
+    jmp .Lwas_waiting
+    push 0
+    jmp .Lsave
+.Lwas_waiting:
+    push 1
+.Lsave:
     pushfq
     push rax
     push rcx
@@ -23,7 +31,7 @@ vramtrace_loader_start:
     push rbp
     mov rbp, rsp
     cld
-    // The old mask is at 0, errno at 8, the new thread at 16, and the vector registers at 64.
+    // The old mask is at 0, errno at 8, what calls return at 16, and the vector registers at 64.
     sub rsp, 4096 + 64
     and rsp, -64
     // The new thread inherits the mask, so no signal of the program's lands on it.
@@ -49,13 +57,44 @@ vramtrace_loader_start:
     lea rdi, [rsp + 16]
     xor esi, esi
     lea rdx, [rip + .Lthread]
-    mov rcx, [rbp + 96]
+    mov rcx, [rbp + 104]
     call [rip + .Lpthread_create]
     mov eax, [rsp + 8]
     mov [rbx], eax
     mov eax, {vector_state}
     xor edx, edx
     xrstor64 [rsp + 64]
+    cmp byte ptr [rbp + 96], 0
+    je .Lrestore
+    // A signal that has come meanwhile ends the wait with EINTR, if it would have. Otherwise it could wait for good.
+    lea rdi, [rsp + 16]
+    mov esi, 8
+    mov eax, {sys_rt_sigpending}
+    syscall
+    mov rbx, [rsp]
+    not rbx
+    and rbx, [rdi]
+.Lnext_signal:
+    bsf rdi, rbx
+    jz .Lwait_again
+    btr rbx, rdi
+    inc edi
+    xor esi, esi
+    lea rdx, [rsp + 16]
+    mov r10d, 8
+    mov eax, {sys_rt_sigaction}
+    syscall
+    cmp qword ptr [rdx], {sig_ign}
+    jbe .Lnext_signal
+    mov rax, [rdx + 8]
+    bts rax, 63
+    test rax, [rbp + 112]
+    jnz .Lnext_signal
+    mov qword ptr [rbp + 80], -{eintr}
+    jmp .Lrestore
+.Lwait_again:
+    sub qword ptr [rbp + 120], 2
+.Lrestore:
     mov edi, {sig_setmask}
     mov rsi, rsp
     call .Lchange_mask
@@ -72,7 +111,7 @@ vramtrace_loader_start:
     pop rcx
     pop rax
     popfq
-    lea rsp, [rsp + 8]
+    lea rsp, [rsp + 24]
     ret 128
 
 .Lchange_mask:

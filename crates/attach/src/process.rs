@@ -106,6 +106,12 @@ impl Mapping {
         ["libc", "libpthread", "libdl"].into_iter().any(|stem| self.is_named(stem))
     }
 
+    pub fn is_sanitizer(&self) -> bool {
+        let runtimes =
+            ["libasan.", "libtsan.", "liblsan.", "libclang_rt.asan", "libclang_rt.tsan", "vgpreload_"];
+        runtimes.iter().any(|runtime| self.file_name().starts_with(runtime))
+    }
+
     pub fn is_loader(&self) -> bool {
         self.is_named("ld") || self.is_named("ld-linux-x86-64")
     }

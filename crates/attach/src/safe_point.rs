@@ -43,6 +43,8 @@ pub enum Verdict {
     Safe,
     /// To follow "the thread".
     Unsafe(&'static str),
+    /// The stop may have cut a transfer short, and the next could too.
+    InTransfer,
     /// The stack has code at this address that has to be learned first. That takes too long to keep the thread waiting.
     Unknown(u64),
 }
@@ -92,7 +94,9 @@ impl Judge {
                 && mapping.range.contains(&stack)
                 && (mapping.path == "[stack]" || stack - mapping.range.start >= STACK_ROOM_BYTES)
         };
-        if !target.mappings.iter().any(has_room) {
+        if tracee.may_have_been_cut_short() {
+            return Verdict::InTransfer;
+        } else if !target.mappings.iter().any(has_room) {
             return Verdict::Unsafe("had too little stack left");
         } else if tracee.sequence_marker().is_some_and(|marker| target.memory.word(marker) != Some(0)) {
             return Verdict::Unsafe("was in a restartable sequence");

@@ -26,6 +26,7 @@ impl Target {
         let status = pid.status().map_err(|_| Error::NoProcess)?;
         match (status.numbers("Tgid").next(), status.field("State").chars().next()) {
             (Some(process), _) if process != pid.0 => return Err(Error::Thread(process)),
+            (_, Some('Z')) if pid.threads().len() > 1 => return Err(Error::NoMainThread),
             (_, Some('Z' | 'X')) => return Err(Error::Ended),
             (_, Some('T')) => return Err(Error::Stopped),
             _ => {}
@@ -43,15 +44,21 @@ impl Target {
         } else if !has("libcuda") {
             return Err(Error::NoCuda { children: with_cuda_below(pid) });
         }
+        let entry_point = pid.entry_point().ok_or(Error::Ended)?;
+        let own = Image::around(entry_point, &mappings, &memory).and_then(|program| program.exports(&memory));
         let guards = [
             (status.field("Seccomp") == SECCOMP_STRICT, "strict seccomp"),
             (status.field("x86_Thread_features").contains("shstk"), "a shadow stack"),
-            (has("libasan") || has("libtsan"), "a sanitizer"),
+            (mappings.iter().any(Mapping::is_sanitizer), "a sanitizer"),
+            (
+                own.is_some_and(|exports| exports.find("pthread_create").is_some()),
+                "its own pthread_create, as a sanitizer has",
+            ),
         ];
         if let Some((_, guard)) = guards.into_iter().find(|(is_on, _)| *is_on) {
             return Err(Error::Guarded(guard));
         }
-        Ok(Self { pid, memory, entry_point: pid.entry_point().ok_or(Error::Ended)?, mappings })
+        Ok(Self { pid, memory, entry_point, mappings })
     }
 
     /// Its root folder, if it sees other files than this process does.

@@ -17,15 +17,23 @@ const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 
 /// What the kernel leaves in the result of a system call that it is going to make again.
 const ERESTARTSYS: i64 = 512;
+const ERESTARTNOINTR: i64 = 513;
 const ERESTARTNOHAND: i64 = 514;
 const ERESTART_RESTARTBLOCK: i64 = 516;
 
 /// These fail with `EINTR` when their thread is stopped, though they have done nothing and no handler ran.
 #[rustfmt::skip]
-const FAIL_WHEN_STOPPED: [c_long; 17] = [
+const FAIL_WHEN_STOPPED: [c_long; 21] = [
     libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, libc::SYS_rt_sigtimedwait, libc::SYS_semop,
     libc::SYS_semtimedop, libc::SYS_io_getevents, libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev,
     libc::SYS_accept, libc::SYS_accept4, libc::SYS_recvfrom, libc::SYS_recvmsg, libc::SYS_sendto, libc::SYS_sendmsg,
+    libc::SYS_connect, libc::SYS_recvmmsg, libc::SYS_sendmmsg, libc::SYS_io_uring_enter,
+];
+/// These return what they have moved so far.
+#[rustfmt::skip]
+const TRANSFERS: [c_long; 11] = [
+    libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev, libc::SYS_recvfrom, libc::SYS_recvmsg,
+    libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_sendfile, libc::SYS_splice, libc::SYS_getrandom,
 ];
 
 /// It goes on when this is dropped, or when the thread that made this ends or is killed.
@@ -34,26 +42,31 @@ pub struct Tracee {
     pub registers: Registers,
 }
 
-/// Runs `work` while `thread` is stopped. `None` if it did not stop in time, or stopped for a signal.
+/// Runs `work` while `thread` is stopped. `None` if `may_stop` says no at the last moment, if it did not stop in
+/// time, or if it stopped for a signal.
 pub fn while_stopped<T: Send>(
     thread: Pid,
+    may_stop: impl FnOnce() -> bool + Send,
     work: impl FnOnce(&mut Tracee) -> T + Send,
 ) -> io::Result<Option<T>> {
     // A thread that has not stopped can be let go only by its tracer's end.
     std::thread::scope(|scope| {
         let tracer = std::thread::Builder::new()
-            .spawn_scoped(scope, || Ok(Tracee::stop(thread)?.as_mut().map(work)))?;
+            .spawn_scoped(scope, || Ok(Tracee::stop(thread, may_stop)?.as_mut().map(work)))?;
         tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
 impl Tracee {
-    fn stop(thread: Pid) -> io::Result<Option<Self>> {
+    fn stop(thread: Pid, may_stop: impl FnOnce() -> bool) -> io::Result<Option<Self>> {
         // SAFETY: Neither takes a pointer.
         unsafe {
-            request(libc::PTRACE_SEIZE, thread, 0, 0)
-                .and_then(|()| request(libc::PTRACE_INTERRUPT, thread, 0, 0))
-        }?;
+            request(libc::PTRACE_SEIZE, thread, 0, 0)?;
+            if !may_stop() {
+                return Ok(None);
+            }
+            request(libc::PTRACE_INTERRUPT, thread, 0, 0)?;
+        }
         if wait_for_stop(thread)? != Some(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP) {
             return Ok(None);
         }
@@ -74,6 +87,11 @@ impl Tracee {
     pub fn waiting_in(&self) -> Option<c_long> {
         let (call, error) = (self.registers.orig_rax as c_long, (self.registers.rax as i64).wrapping_neg());
         (call >= 0 && matches!(error, ERESTARTSYS..=ERESTARTNOHAND | ERESTART_RESTARTBLOCK)).then_some(call)
+    }
+
+    pub fn may_have_been_cut_short(&self) -> bool {
+        let Registers { orig_rax: call, rax: moved, rdx: wanted, .. } = self.registers;
+        TRANSFERS.contains(&(call as c_long)) && moved as i64 > 0 && moved != wanted
     }
 
     /// The address of the word that is set while it is in a restartable sequence.
@@ -102,21 +120,22 @@ impl Tracee {
             .try_for_each(|(at, word)| unsafe { request(libc::PTRACE_POKEDATA, self.thread, at, *word) })
     }
 
-    /// Sends it to `code`, with `argument` and its own next instruction on the stack, below the red zone. Nothing
-    /// that it can notice has changed until the last step, and nothing is left to do after that.
+    /// Sends it to `code`, with three words on the stack as `loader.s` describes. Nothing that it can notice has
+    /// changed until the last step, and nothing is left to do after that.
     pub fn divert(&mut self, code: u64, argument: u64) -> io::Result<()> {
         const RED_ZONE_BYTES: u64 = 128;
-        let mut registers = self.registers;
-        // The kernel would do this on the way back, but to the new address.
-        if self.waiting_in().is_some() {
-            let keeps_its_time = registers.rax as i64 == -ERESTART_RESTARTBLOCK;
-            registers.rax =
-                if keeps_its_time { libc::SYS_restart_syscall as u64 } else { registers.orig_rax };
-            registers.rip -= SYSCALL_INSTRUCTION_BYTES;
-        }
-        let stack = registers.rsp - RED_ZONE_BYTES - 16;
-        self.write_words(stack, &[argument, registers.rip])?;
-        self.set_registers(Registers { rip: code, rsp: stack, orig_rax: u64::MAX, ..registers })
+        const ANY_HANDLER: u64 = 1 << 63;
+        let registers = self.registers;
+        let restarting_flags = match (registers.rax as i64).wrapping_neg() {
+            ERESTARTSYS => libc::SA_RESTART as u64,
+            ERESTARTNOINTR => ANY_HANDLER,
+            _ => 0,
+        };
+        let words = [argument, restarting_flags, registers.rip];
+        let stack = registers.rsp - RED_ZONE_BYTES - size_of_val(&words) as u64;
+        self.write_words(stack, &words)?;
+        // If the kernel decides to make an interrupted call again, it steps back by that instruction.
+        self.set_registers(Registers { rip: code + SYSCALL_INSTRUCTION_BYTES, rsp: stack, ..registers })
     }
 
     fn set_registers(&mut self, registers: Registers) -> io::Result<()> {

@@ -1,5 +1,7 @@
 //! What is known of the blocks that a process had before a recording joined it.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Holding, Nanos, Series};
@@ -28,14 +30,14 @@ impl EarlierFrees {
         self.totals.last.unwrap_or_default()
     }
 
-    /// No less than went from `time` on.
-    pub fn since(&self, time: Nanos) -> EarlierTotals {
-        let known = self.totals.kept.iter().chain(&self.totals.last);
-        let (mut all, before) = (self.all(), known.rev().find(|totals| totals.time < time));
-        all.freed -= before.map_or(Holding::default(), |before| before.freed);
-        all.unsized_blocks =
-            all.unsized_blocks.saturating_sub(before.map_or(0, |before| before.unsized_blocks));
-        all
+    /// No less than went during `period`.
+    pub fn during(&self, period: Range<Nanos>) -> EarlierTotals {
+        let known = || self.totals.kept.iter().chain(&self.totals.last).copied();
+        let before = known().rfind(|totals| totals.time < period.start).unwrap_or_default();
+        let mut after = known().find(|totals| totals.time >= period.end).unwrap_or(self.all());
+        after.freed -= before.freed;
+        after.unsized_blocks = after.unsized_blocks.saturating_sub(before.unsized_blocks);
+        after
     }
 
     /// How far the heap has been above its level at the start, given the `peak` of the recorded blocks so far.

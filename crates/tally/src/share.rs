@@ -123,7 +123,14 @@ fn correct_since_listing(readings: &mut Readings, listed: &Reading) {
     let have_others_moved = earlier.is_none_or(|earlier| others(&earlier) != others(listed));
     let is_since =
         |reading: &Reading| !is_listed(reading) && earlier.is_none_or(|earlier| reading.time >= earlier.time);
+    if listed.sample.is_joined() {
+        readings.others_at_start = others(listed);
+    }
     let correct = |reading: &mut Reading| {
+        // It left out what the process had before its first reading, which would now look like growth.
+        if reading.contexts.is_none() {
+            reading.process = None;
+        }
         let Some(process) = reading.process else { return };
         let found = unexplained(reading);
         let corrected = process - found + found.clamp(from.min(to), from.max(to));

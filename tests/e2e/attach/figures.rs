@@ -86,6 +86,44 @@ fn a_full_cache_that_replaces_its_earlier_blocks_is_no_leak() {
 }
 
 #[test]
+fn a_ring_of_pages_is_no_leak_and_nvml_shows_no_growth() {
+    let lab = Lab::with("attach_target");
+    let mut server = Server::under(&lab, "vramtrace simulate --awkward --", "./attach_target");
+    server.ask("pages 512");
+    server.record(&lab, "", &["pages 500"]);
+    let report = lab.report("run.vram");
+    assert_eq!(verdicts(&report), [json!([line_of(SOURCE, "page"), "inconclusive", "replaces_earlier"])]);
+    let rise = &report["devices"][0]["leaks"][0]["nvml_rise_bytes"];
+    assert!(rise.as_u64() <= Some(64 * MIB), "{rise}");
+}
+
+#[test]
+fn earlier_blocks_that_go_once_or_at_shutdown_hide_no_leak() {
+    for orders in [&["leak 300", "unload", "leak 100"][..], &["leak 400", "evict"]] {
+        let (lab, mut server) = start();
+        server.record(&lab, "", orders);
+        let expected = json!([line_of(SOURCE, "leak"), "growing", null]);
+        assert_eq!(verdicts(&lab.report("run.vram")), [expected], "{orders:?}");
+    }
+}
+
+#[test]
+fn a_server_that_frees_earlier_blocks_is_not_said_to_be_loading() {
+    let (lab, mut server) = start();
+    server.record(&lab, "", &["both 100"]);
+    let doubts: Vec<_> = verdicts(&lab.report("run.vram")).iter().map(|leak| leak[2].clone()).collect();
+    assert_eq!(doubts, ["replaces_earlier"; 2]);
+}
+
+#[test]
+fn an_idle_process_is_said_to_have_allocated_nothing() {
+    let (lab, mut server) = start();
+    server.record(&lab, "", &[]);
+    assert!(lab.text("run.vram").contains("allocated nothing"));
+    assert_eq!(lab.sh("vramtrace check run.vram").status.code(), Some(3));
+}
+
+#[test]
 fn a_healthy_server_passes_for_leaks_and_no_limit_on_its_peak() {
     let (lab, mut server) = start();
     server.record(&lab, "", &["serve 1000"]);

@@ -86,6 +86,26 @@ fn a_thread_is_borrowed_without_its_noticing_whatever_it_does() {
 }
 
 #[test]
+fn no_transfer_is_cut_short() {
+    let lab = Lab::with("attach_busy");
+    let server = Server::start(&lab, "./attach_busy write,waitall,random");
+    let message = lab.refusal(&format!("vramtrace attach {}", server.pid));
+    assert!(message.contains("runs on as it was"), "{message}");
+    assert_eq!(server.end(), "every result was right\n");
+}
+
+#[test]
+fn a_signal_for_a_borrowed_thread_ends_its_wait_if_it_would_have() {
+    let lab = Lab::with("attach_signal");
+    for (argument, expected) in [("", "interrupted, handled 1"), ("restart", "read, handled 1")] {
+        let mut server = Server::start(&lab, &format!("./attach_signal {argument}"));
+        server.record(&lab, "", &[]);
+        assert_eq!(server.ask(""), expected);
+        server.end();
+    }
+}
+
+#[test]
 fn the_hooks_are_out_after_a_detach_a_kill_and_in_a_forked_child() {
     let lab = Lab::with("attach_target");
     let mut server = Server::start(&lab, "./attach_target");

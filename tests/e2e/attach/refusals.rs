@@ -21,7 +21,11 @@ fn a_process_that_cannot_be_recorded_is_told_by_its_cause() {
     lab.compile("plain.c", "static", "-static");
     // It is known by its loader's name.
     lab.sh("cp -L /lib64/ld-linux-x86-64.so.2 ld-musl-x86_64.so.1").succeeded();
+    // As a sanitizer that is linked statically has.
+    lab.write("wrapper.c", "int pthread_create() { return 1; }");
+    lab.build("attach_target.c", "wrapped", "wrapper.c");
     for (program, words) in [
+        ("./wrapped", ["its own pthread_create", "sanitizer"]),
         ("./plain", ["libcuda.so.1", "vramtrace gpus"]),
         ("./static", ["statically linked", "glibc"]),
         ("./ld-musl-x86_64.so.1 ./plain", ["musl", "x86_64-unknown-linux-gnu"]),

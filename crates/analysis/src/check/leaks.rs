@@ -49,7 +49,7 @@ impl Gate<'_> {
 
     fn of_lack(&self, lack: Lack) -> Outcome {
         let is_suppressed = match &lack {
-            Lack::Repetition => false,
+            Lack::Allocations | Lack::Repetition => false,
             Lack::RepetitionSince(site, _) => self.suppressions.cover(Kind::Leak, Some(site)),
             Lack::Readings { .. } => self.suppressions.cover(Kind::Unexplained, None),
         };

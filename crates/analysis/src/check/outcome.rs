@@ -59,6 +59,8 @@ pub enum Reason {
         was_refused: bool,
         may_be_more: bool,
         overlap: Option<PeakBounds>,
+        /// The figure leaves out the blocks from before the recording.
+        is_joined: bool,
     },
     TagPeak {
         heap: HeapName,

@@ -43,11 +43,12 @@ impl Gate<'_> {
         let overlap = held
             .peak_bounds
             .filter(|bounds| (bounds.lower..bounds.upper).contains(&limit) && !is_refusal_over);
+        let is_joined = self.recording.is_joined();
         let status = match overlap {
             Some(_) => Status::Undecided,
-            None => self.status(needed > limit, !may_be_more && !self.recording.is_joined()),
+            None => self.status(needed > limit, !may_be_more && !is_joined),
         };
-        let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap };
+        let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap, is_joined };
         let outcome = Outcome::new(Check::Peak, status, reason);
         Some(outcome.on(gpu).naming(lines.chain(doubts)))
     }

@@ -4,7 +4,7 @@ use vramtrace_format::Bytes;
 
 use super::evidence::{self, NOTABLE_REMAINDER};
 use crate::finding::{CrossCheck, Fact, NoLeaks};
-use crate::{Entry, Finding, FindingKind, HeapReport, Recording, Report, Verdict};
+use crate::{Entry, Finding, FindingKind, HeapReport, Lack, Recording, Report, Verdict};
 
 pub fn conclude(recording: &Recording, report: &Report, so_far: &[Finding]) -> Option<Fact> {
     use FindingKind::{
@@ -20,8 +20,10 @@ pub fn conclude(recording: &Recording, report: &Report, so_far: &[Finding]) -> O
         report.tensors().chain(&report.devices).filter(|device| device.allocations > 0).collect();
     // A trace that caught only a moment of the run has nothing to say of leaks.
     let is_glimpse = used.iter().all(|device| device.allocations < device.earlier_blocks);
-    if is_glimpse || so_far.iter().any(is_in_doubt) {
+    if so_far.iter().any(is_in_doubt) {
         return None;
+    } else if is_glimpse {
+        return recording.is_joined().then_some(Fact::Unproven(Lack::Allocations));
     }
     if let Some(lack) = evidence::lacks(recording, report).into_iter().next() {
         return Some(Fact::Unproven(lack));
@@ -52,6 +54,7 @@ pub fn conclude(recording: &Recording, report: &Report, so_far: &[Finding]) -> O
         one_off,
         plateau: total(Verdict::Plateau),
         may_hide_slabs: one_off.0 > 0 && report.sub_allocators.is_empty(),
+        has_earlier_memory: recording.is_joined(),
         cross_check,
     }))
 }

@@ -124,18 +124,23 @@ impl Verdicts {
     }
 }
 
-/// By the later half of its gains, since the requests that were under way at the start end early.
+/// By the later half of its gains, since the requests that were under way at the start end early. The last
+/// gain is left out, as its window may have the frees of a shutdown.
 fn unless_replacing(
     recording: &Recording,
     place: &PlaceSummary,
     judge: &Judge<'_>,
     judgement: Judgement,
 ) -> Judgement {
-    let late = &judgement.gains[judgement.gains.len() / 2..];
-    let replaces = late.first().is_some_and(|first| {
-        earlier::may_be_replaced_by(recording, place, total(late), judge.clock.windows[first.window].start)
+    let gains = match &judgement.gains[judgement.gains.len() / 2..] {
+        [gains @ .., _] if !gains.is_empty() => gains,
+        gains => gains,
+    };
+    let replaces = gains.first().zip(gains.last()).is_some_and(|(first, last)| {
+        let period = judge.clock.windows[first.window].start..judge.clock.windows[last.window].end;
+        earlier::may_be_replaced_by(recording, place, total(gains), period)
     });
-    if replaces && judgement.verdict == Verdict::Growing {
+    if replaces && (judgement.verdict == Verdict::Growing || judgement.doubt == Some(Doubt::LikeLoading)) {
         Judgement { verdict: Verdict::Inconclusive, doubt: Some(Doubt::ReplacesEarlier), ..judgement }
     } else {
         judgement

@@ -73,7 +73,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (written, is_whole) = record(request, on_start, &is_over)?;
     if !is_whole {
         say(
-            "the recording has no end, so its figures stop early. Unless a line above gives another cause, the process was killed or executed another program",
+            "the recording has no end, so its figures stop early. Unless a line above gives another cause, the process was killed, executed another program, closed the recorder's file, or has a limit on file sizes",
         );
     } else if !is_over() {
         say(format_args!("process {pid} has ended"));

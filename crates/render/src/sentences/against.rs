@@ -94,7 +94,7 @@ pub fn note(note: &Note) -> String {
             count as an error."
             .to_owned(),
         Note::SharedTags => "A block with the tags of several rows counts in the first of those rows.".to_owned(),
-        Note::NoReadings => "The recording has no NVML readings, so the memory that the process took beside its allocations is unknown.".to_owned(),
+        Note::NoReadings => "The recording has no NVML readings or began mid-run, so the memory that the process took beside its allocations is unknown.".to_owned(),
         Note::SeveralGpus => "The program used several GPUs, and each GPU is compared with the whole estimate.".to_owned(),
     }
 }

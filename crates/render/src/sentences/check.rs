@@ -22,8 +22,9 @@ pub fn reason(reason: &Reason, clock: Clock) -> String {
             exactly(bounds.upper),
             exactly(*limit),
         ),
-        Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap: None } => format!(
-            "The program {} {} {}, {}.{}",
+        Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap: None, is_joined } => format!(
+            "{} {} {} {}, {}.{}",
+            if *is_joined { "Without its earlier blocks, the program" } else { "The program" },
             if *was_refused { "needed at least" } else { "peaked at" },
             exactly(*needed),
             whereabouts(heap),

@@ -14,6 +14,7 @@ pub fn totals(report: &Report, live: &Live<'_>) -> String {
     }
     let labels = [
         (report.source == Source::Simulator, " SIMULATED."),
+        (live.is_joined, " MID-RUN: earlier blocks are left out."),
         (live.is_incomplete, " INCOMPLETE: see vramtrace report."),
         (report.lacks_lines, " The program has no line numbers."),
     ];

@@ -58,7 +58,7 @@ pub fn refusal(refusal: &Refusal) -> String {
             arrows(site, steps)
         ),
         Refusal::Incomplete => {
-            "the recording lacks some of its calls, or the program did not finish its work, so its peaks may be too low".to_owned()
+            "the recording began mid-run or lacks some of its calls, or the program did not finish its work, so its peaks may be too low".to_owned()
         }
         Refusal::NoAllocations => "the recording has no allocation on a GPU".to_owned(),
     }

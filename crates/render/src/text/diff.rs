@@ -17,8 +17,9 @@ pub fn diff(diffed: &Diffed<'_>, top: usize) -> String {
         page.paragraph(caveats::SIMULATED);
     }
     for (file, report) in files.iter().zip(reports).take(if files[0] == files[1] { 1 } else { 2 }) {
-        caveats::flaws(report)
-            .for_each(|flaw| page.paragraph(format_args!("INCOMPLETE: {}: {flaw}", file.display())));
+        for (flaw, text) in report.flaws.iter().zip(caveats::flaws(report)) {
+            page.paragraph(format_args!("{}: {}: {text}", caveats::label(flaw), file.display()));
+        }
         caveats::notes(report)
             .iter()
             .for_each(|note| page.paragraph(format_args!("{}: {note}", file.display())));

@@ -23,6 +23,7 @@ pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
     );
     let kept = |size: Bytes, how: &str| (size.0 > 0).then(|| format!("{} {how}.", bytes(size)));
     let slabs = "If the program divides any of that memory up itself, as a paged KV cache does, a leak inside it would not show here.";
+    let earlier = "This says nothing of a leak that had stopped before the recording, or of one inside memory from before it.";
     let cross_check = match facts.cross_check {
         CrossCheck::NoGrowth => "NVML shows no growth beyond the recorded allocations.".to_owned(),
         CrossCheck::Settled(size) => {
@@ -37,6 +38,7 @@ pub fn no_leaks(facts: &NoLeaks, clock: Clock) -> Wording {
         .with(kept(facts.one_off, "was allocated once and kept, as weights and workspaces are"))
         .with(facts.may_hide_slabs.then(|| slabs.to_owned()))
         .with(kept(facts.plateau, "is at lines that grew and then stayed level, as a full cache does"))
+        .with(facts.has_earlier_memory.then(|| earlier.to_owned()))
         .with([cross_check])
 }
 

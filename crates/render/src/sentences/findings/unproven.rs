@@ -7,6 +7,9 @@ use super::Wording;
 
 pub fn lack(lack: &Lack) -> Wording {
     match lack {
+        Lack::Allocations => Wording::new("The process allocated nothing on a GPU while it was recorded.".to_owned())
+            .with(["It was idle, or it reuses memory that it had before, where a leak would not show.".to_owned()])
+            .next("Attach while it serves requests, and for as long as nvidia-smi needs to show growth."),
         Lack::Repetition => Wording::new("The run is too short to show a leak: the program did not repeat its work often enough.".to_owned())
             .with(["The layers of one pass through a model do not count as repetitions.".to_owned()])
             .next("Record at least 8 requests or training steps, and better a few dozen."),
