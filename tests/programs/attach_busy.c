@@ -43,6 +43,12 @@ static void use_cuda(unsigned round) {
     OK(cuMemFree_v2(plain));
 }
 
+/* On the simulator, nearly all of this is system calls. */
+static void use_pages(unsigned round) {
+    OK(cuCtxSetCurrent(context));
+    OK(cuMemFree_v2(PLAIN(2 * MIB)));
+}
+
 /* Its sums live in registers and in the red zone, and its errno has to last too. */
 static void use_registers(unsigned round) {
     typedef double Vector __attribute__((vector_size(32)));
@@ -114,7 +120,7 @@ static struct Job {
 } jobs[] = {
     {"malloc", use_malloc}, {"dlopen", use_dlopen},   {"fork", use_fork},   {"cuda", use_cuda},   {"cuda", use_cuda},
     {"registers", use_registers}, {"signals", use_signals}, {"sleep", use_sleep}, {"epoll", use_epoll},
-    {"write", use_write}, {"waitall", use_waitall}, {"random", use_random},
+    {"write", use_write}, {"waitall", use_waitall}, {"random", use_random}, {"pages", use_pages},
 };
 #define EACH_JOB for (struct Job *job = jobs; job < jobs + sizeof jobs / sizeof *jobs; job++)
 

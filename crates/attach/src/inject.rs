@@ -19,7 +19,8 @@ const MAX_TRACED_TIME: Duration = Duration::from_millis(500);
 /// The new thread names its files after `token`.
 pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -> bool) -> Result<(), Error> {
     let (loader, mut judge, since) = (Loader::new(target)?, Judge::default(), Instant::now());
-    let (mut threads, mut why) = (Threads::of(target.pid), "could not be stopped without its noticing");
+    let (mut threads, mut why) =
+        (Threads::of(target.pid), "was in a system call that a stop could cut short");
     while since.elapsed() < MAX_SEARCH_TIME {
         target.mappings = target.pid.mappings().ok().filter(|all| !all.is_empty()).ok_or(Error::Ended)?;
         for candidate in threads.candidates() {

@@ -1,7 +1,7 @@
 //! Decides whether a stopped thread can call `pthread_create`, which takes libc's locks and calls `malloc`.
 //!
 //! It can if it holds none of those, and its whole stack has to prove that: it has no frame of the dynamic
-//! loader, of an allocator or of a signal's handler, and libc is only at its start or in a plain wait at its end.
+//! loader, of an allocator or of a signal's handler, and libc is only at its start or in a plain wait or call at its end.
 
 use std::ffi::c_long;
 
@@ -38,6 +38,10 @@ pub const FRAGILE_WAITS: [c_long; 9] = [
 /// Other allocators than libc's may make these with a lock held.
 pub const SHORT_WAITS: [c_long; 4] =
     [libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_restart_syscall];
+
+/// A function of libc's that makes one of these itself, and was called from outside libc, holds no lock.
+const PLAIN_CALLS: [c_long; 5] =
+    [libc::SYS_ioctl, libc::SYS_flock, libc::SYS_pread64, libc::SYS_pwrite64, libc::SYS_sched_yield];
 
 pub enum Verdict {
     Safe,
@@ -153,6 +157,7 @@ impl Judge {
         // libc's own locks use another operation than condition variables, semaphores and joins do.
         let is_at_a_lock = is_in(&[libc::SYS_futex])
             && tracee.registers.rsi as i32 & libc::FUTEX_CMD_MASK != libc::FUTEX_WAIT_BITSET;
+        let is_in_a_wrapper = inner == 1 && PLAIN_CALLS.contains(&(tracee.registers.orig_rax as c_long));
         if outer == 0 {
             Err(UNREADABLE)
         } else if inner == frames.len()
@@ -162,7 +167,7 @@ impl Judge {
             Err("was in a function that libc had called")
         } else if !waits_long && frames.contains(&Code::ProgramWithAllocator) {
             Err("may have been in the program's own memory allocator")
-        } else if inner > 0 && !waits_long && (!is_in(&SHORT_WAITS) || is_at_a_lock) {
+        } else if inner > 0 && !waits_long && !is_in_a_wrapper && (!is_in(&SHORT_WAITS) || is_at_a_lock) {
             Err("was in libc, which may hold a lock there")
         } else {
             Ok(())

@@ -9,17 +9,16 @@ use std::time::{Duration, Instant};
 
 use crate::process::Pid;
 use crate::safe_point::{FRAGILE_WAITS, LONG_WAITS, SHORT_WAITS};
+use crate::tracee::TRANSFERS;
 
 /// A running thread is first watched for this long, to see what it does.
 const WATCH_TIME: Duration = Duration::from_millis(300);
 /// The recorder's own threads, and one that waits with an allocator's lock.
 const SPARED_NAMES: [&str; 2] = ["vramtrace-", "jemalloc_bg"];
-/// They may block, and a stop changes nothing about them.
-#[rustfmt::skip]
-const UNINTERRUPTED: [c_long; 9] = [
-    libc::SYS_mmap, libc::SYS_munmap, libc::SYS_mremap, libc::SYS_mprotect, libc::SYS_madvise, libc::SYS_brk,
-    libc::SYS_clone, libc::SYS_clone3, libc::SYS_sched_yield,
-];
+/// Of `/proc/PID/stat`, counted from after the name.
+const REAL_TIME_PRIORITY_FIELD: usize = 37;
+/// A read or write of this much is never cut short.
+const WHOLE_BYTES: u64 = 4096;
 
 /// Those that mind least come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +26,9 @@ enum Occupation {
     Waiting,
     WaitingFragile,
     Running,
+    /// These two are not stopped.
+    InOtherCall,
+    InTransfer,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +45,7 @@ pub struct Threads {
 
 struct Seen {
     since: Instant,
-    first_times: Times,
+    first_traffic: Traffic,
     /// What the kernel said of its system call at the latest look.
     call: String,
     /// A wait that was found unsafe. Stopping the thread again would only start its timeout anew.
@@ -51,11 +53,11 @@ struct Seen {
     is_spared: bool,
 }
 
-/// In the kernel's ticks.
+/// Of all its reads and writes so far.
 #[derive(Clone, Copy)]
-struct Times {
-    user: u64,
-    kernel: u64,
+struct Traffic {
+    calls: u64,
+    bytes: u64,
 }
 
 impl Threads {
@@ -89,31 +91,30 @@ impl Threads {
     fn look(&mut self, thread: Pid) -> Option<Candidate> {
         let (call, stat) = (self.read(thread, "syscall")?, self.read(thread, "stat")?);
         let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-        // Numbered as in proc(5).
-        let field = |number: usize| fields.split_whitespace().nth(number - 3)?.parse::<u64>().ok();
-        let times = Times { user: field(14)?, kernel: field(15)? };
         // The recorder's threads would inherit that, and could keep the program's from running.
-        let is_real_time = field(40)? > 0;
+        let is_real_time = fields.split_whitespace().nth(REAL_TIME_PRIORITY_FIELD)? != "0";
+        let traffic = Traffic::parse(&self.read(thread, "io").unwrap_or_default());
         let seen = self.known.entry(thread).or_insert_with(|| Seen {
             since: Instant::now(),
-            first_times: times,
+            first_traffic: traffic,
             call: String::new(),
             unsafe_wait: None,
             is_spared: is_real_time || SPARED_NAMES.iter().any(|spared| name.starts_with(spared)),
         });
         let has_stayed = std::mem::replace(&mut seen.call, call.clone()) == call;
         let occupation = Occupation::of(&call);
-        seen.is_spared |= occupation.is_none();
-        let is_fit = match occupation? {
-            // A transfer that never blocks shows only as time in the kernel.
-            Occupation::Running => {
-                seen.since.elapsed() >= WATCH_TIME
-                    && times.kernel.saturating_sub(seen.first_times.kernel)
-                        <= times.user.saturating_sub(seen.first_times.user)
+        seen.is_spared |= occupation == Occupation::InTransfer;
+        let is_fit = match occupation {
+            Occupation::Waiting | Occupation::WaitingFragile => {
+                has_stayed && seen.unsafe_wait.as_ref() != Some(&call)
             }
-            _ => has_stayed && seen.unsafe_wait.as_ref() != Some(&call),
+            // A transfer that never blocks shows only in these counts.
+            Occupation::Running => {
+                seen.since.elapsed() >= WATCH_TIME && traffic.is_small_since(seen.first_traffic)
+            }
+            Occupation::InOtherCall | Occupation::InTransfer => false,
         };
-        (is_fit && !seen.is_spared).then_some(Candidate { occupation: occupation?, thread, call })
+        (is_fit && !seen.is_spared).then_some(Candidate { occupation, thread, call })
     }
 
     fn read(&self, thread: Pid, file: &str) -> Option<String> {
@@ -121,12 +122,26 @@ impl Threads {
     }
 }
 
+impl Traffic {
+    fn parse(io: &str) -> Self {
+        let lines = || io.lines().filter_map(|line| line.split_once(": "));
+        let sum = |names: [&str; 2]| {
+            lines().filter(|(name, _)| names.contains(name)).flat_map(|(_, count)| count.parse::<u64>()).sum()
+        };
+        Self { calls: sum(["syscr", "syscw"]), bytes: sum(["rchar", "wchar"]) }
+    }
+
+    fn is_small_since(self, first: Self) -> bool {
+        self.bytes.saturating_sub(first.bytes) <= WHOLE_BYTES * self.calls.saturating_sub(first.calls)
+    }
+}
+
 impl Occupation {
-    /// From a line of `/proc/PID/syscall`. `None` for a call that a stop could change.
-    fn of(call: &str) -> Option<Self> {
+    /// From a line of `/proc/PID/syscall`.
+    fn of(call: &str) -> Self {
         let mut words = call.split_whitespace();
         let Some(number @ 0..) = words.next().and_then(|number| number.parse::<c_long>().ok()) else {
-            return Some(Self::Running);
+            return Self::Running;
         };
         let flags = match number {
             libc::SYS_recvfrom => words.nth(3),
@@ -135,10 +150,11 @@ impl Occupation {
         };
         let flags = flags.and_then(|flags| u64::from_str_radix(flags.trim_start_matches("0x"), 16).ok());
         match () {
-            _ if flags.is_some_and(|flags| flags & libc::MSG_WAITALL as u64 != 0) => None,
-            _ if LONG_WAITS.contains(&number) || SHORT_WAITS.contains(&number) => Some(Self::Waiting),
-            _ if FRAGILE_WAITS.contains(&number) => Some(Self::WaitingFragile),
-            _ => UNINTERRUPTED.contains(&number).then_some(Self::Running),
+            _ if flags.is_some_and(|flags| flags & libc::MSG_WAITALL as u64 != 0) => Self::InTransfer,
+            _ if LONG_WAITS.contains(&number) || SHORT_WAITS.contains(&number) => Self::Waiting,
+            _ if FRAGILE_WAITS.contains(&number) => Self::WaitingFragile,
+            _ if TRANSFERS.contains(&number) => Self::InTransfer,
+            _ => Self::InOtherCall,
         }
     }
 }

@@ -31,7 +31,7 @@ const FAIL_WHEN_STOPPED: [c_long; 21] = [
 ];
 /// These return what they have moved so far.
 #[rustfmt::skip]
-const TRANSFERS: [c_long; 11] = [
+pub const TRANSFERS: [c_long; 11] = [
     libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev, libc::SYS_recvfrom, libc::SYS_recvmsg,
     libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_sendfile, libc::SYS_splice, libc::SYS_getrandom,
 ];

@@ -68,7 +68,7 @@ fn a_busy_process_outlives_attaches_and_kills() {
 #[test]
 fn a_thread_is_borrowed_without_its_noticing_whatever_it_does() {
     let lab = Lab::with("attach_busy");
-    for job in EVERY_JOB.split(',').chain(["epoll"]) {
+    for job in EVERY_JOB.split(',').chain(["epoll", "pages"]) {
         let mut server = Server::start(&lab, &format!("./attach_busy {job}"));
         for _ in 0..3 {
             let outcome = Attached::spawn(&lab, server.pid, "--duration 1ms").wait();

@@ -28,12 +28,19 @@ fn peak(lab: &Lab, prefix: &str, arguments: &str) -> u64 {
 #[ignore = "needs PyTorch: the conformance suite runs it"]
 fn the_peak_falls_by_what_was_promised() {
     let lab = Lab::new();
-    let before = peak(&lab, "record --simulate --uses", "2048");
+    let mut before = peak(&lab, "record --simulate --uses", "2048");
     let report = lab.report("run.vram");
-    let savings = &list(&tensors(&report, "pytorch", 0)["savings"])[..3];
+    let mut savings = &list(&tensors(&report, "pytorch", 0)["savings"])[..];
     let source = std::fs::read_to_string(savings[0]["full_path"].as_str().unwrap()).unwrap();
     // Two of the changes go in the middle of this statement.
-    let source = source.replace("3)) / math.sqrt", "3)); attn_weights = attn_weights / math.sqrt");
+    let mut source = source.replace("3)) / math.sqrt", "3)); attn_weights = attn_weights / math.sqrt");
+    // This one is withheld if a stale address in the padding of a kernel's arguments makes it look stored.
+    if savings[0]["variable"] == "inputs_embeds" {
+        source = source.replace("= layer_outputs[0]", "= layer_outputs[0]; inputs_embeds = None");
+        lab.write("edited.py", &source);
+        assert_eq!(savings[0]["peak_so_far_bytes"], peak(&lab, "simulate", "2048 edited.py"));
+        (before, savings) = (before - (8 << 20), &savings[1..]);
+    }
     let mut lines: Vec<_> = source.lines().map(str::to_owned).collect();
     for (saving, (last_use, release)) in savings.iter().zip(EDITS) {
         let index = |field: &str| saving[field]["line"].as_u64().unwrap() as usize - 1;
