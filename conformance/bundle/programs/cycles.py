@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import sys
@@ -11,6 +12,7 @@ from typing import Any, NoReturn
 
 WORDS = sys.argv[1:]
 CYCLES = 200
+PR_SET_PTRACER = 0x59616D61
 # Gives the sampler time for its readings, however fast the card is.
 CYCLE_PAUSE_S = 0.01
 # Each cycle makes a result of this many floats, which is one page of the card's memory.
@@ -47,6 +49,8 @@ def serve(
             kept.clear()
 
     if "attach" in WORDS:
+        # Under Yama, this lets the check and its children trace this process without root.
+        ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), 0, 0, 0)
         for _ in range(CYCLES // 10):
             request()
         print(f"\n{json.dumps({'waits': os.getpid(), 'figures': figures()})}", flush=True)

@@ -104,7 +104,7 @@ fn a_check_that_fails_or_hangs_is_reported_and_the_rest_still_run() {
 fn the_bundle_judges_its_workloads_and_keeps_their_recordings() {
     let lab = bundle();
     lab.write("bundle/checks/bad.py", MISBEHAVING_WORKLOADS);
-    let checks = "bad command.demo command.gpus driver.leak pytorch.graph cupy.leak uses";
+    let checks = "bad attach command.demo command.gpus driver.leak pytorch.graph cupy.leak uses";
     let run =
         format!("{} bundle/run out --simulate --check-limit 400 {checks}", python_with_pytorch(PYTORCH));
     let table = Table::of(&lab, &run, 1);
@@ -116,6 +116,8 @@ fn the_bundle_judges_its_workloads_and_keeps_their_recordings() {
         "bad.leaking | FAILED | verdict | leak, check exits 1 (expected no_leaks, check exits 0)",
         "bad.broken | FAILED | the program | exit status 5, even unrecorded: no such card",
         "bad.harmed | FAILED | the program | exit status 1, and ONLY WHEN RECORDED",
+        "attach.pytorch | passed | own count since the attach",
+        "attach.pytorch | passed | leak's line",
         "command.demo | passed | verdict",
         "command.gpus | passed | free, by NVML",
         "cupy.leak | skipped",
