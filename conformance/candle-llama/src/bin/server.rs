@@ -5,7 +5,8 @@ use candle_nn::VarBuilder;
 use candle_transformers::models::llama::{Cache, Config, Llama};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (device, config) = (Device::new_cuda(0)?, Config { num_hidden_layers: 4, ..candle_llama::llama_3_8b() });
+    let (device, config) =
+        (Device::new_cuda(0)?, Config { num_hidden_layers: 4, ..candle_llama::llama_3_8b() });
     let model = Llama::load(VarBuilder::zeros(DType::BF16, &device), &config)?;
     let (empty, mut history) = (Cache::new(true, DType::BF16, &config, &device)?, Vec::new());
     println!("ready");

@@ -30,7 +30,7 @@ fn the_peak_falls_by_what_was_promised() {
     let lab = Lab::new();
     let mut before = peak(&lab, "record --simulate --uses", "2048");
     let report = lab.report("run.vram");
-    let mut savings = &list(&tensors(&report, "pytorch", 0)["savings"])[..];
+    let mut savings = list(&tensors(&report, "pytorch", 0)["savings"]);
     let source = std::fs::read_to_string(savings[0]["full_path"].as_str().unwrap()).unwrap();
     // Two of the changes go in the middle of this statement.
     let mut source = source.replace("3)) / math.sqrt", "3)); attn_weights = attn_weights / math.sqrt");
