@@ -56,6 +56,18 @@ fn a_neighbour_that_grows_between_slow_lists_is_no_finding() {
 }
 
 #[test]
+fn a_card_that_moves_during_the_first_listing_is_still_split() {
+    let healthy = Recorded::awkward("", "serves_beside_a_restless_neighbour");
+    healthy.assert_verdict("no_leaks", 0);
+    // What the neighbour gained before the first listing that was kept cannot be told from the process's own.
+    let unexplained = healthy.line("unexplained").unwrap();
+    assert!((0..8 * MIB).contains(&unexplained), "{unexplained}");
+    assert_eq!(healthy.line("contexts"), Some(256 * MIB - unexplained));
+    Recorded::awkward(HIDDEN_LEAK, "serves_beside_a_restless_neighbour")
+        .assert_verdict("unexplained_growth", 1);
+}
+
+#[test]
 fn a_figure_that_may_be_a_neighbours_proves_no_breach() {
     let run = Recorded::with("VRAMTRACE_SIM_NVML=wsl2", "", "serves_beside_a_neighbour");
     run.assert_verdict("unexplained_growth", 3);

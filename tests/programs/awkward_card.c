@@ -58,6 +58,17 @@ static void grows(void) {
     while (getchar() != EOF) PLAIN(2 * MIB);
 }
 
+/* The card's figure moves during every listing, and the run ends before a second listing is due. */
+static void serves_beside_a_restless_neighbour(void) {
+    fgetc(popen("LD_PRELOAD= LD_AUDIT= VRAMTRACE_SIM_HIDDEN_PER_LAUNCH=16384 ./awkward_card is_restless", "r"));
+    warm_up();
+    REPEAT(number, 80) request(NULL);
+}
+
+static void is_restless(void) {
+    while (write(STDOUT_FILENO, "", 1) == 1) launch(NULL), usleep(1000);
+}
+
 static void kernels_load_at_first_use(void) {
     warm_up();
     Handle module = compile(0);
@@ -104,6 +115,7 @@ static void manages(void) {
 int main(int count, char **arguments) {
     use_device(0);
     SCENARIO(serves); SCENARIO(serves_beside_a_neighbour); SCENARIO(grows);
+    SCENARIO(serves_beside_a_restless_neighbour); SCENARIO(is_restless);
     SCENARIO(kernels_load_at_first_use); SCENARIO(compiles_for_each_shape); SCENARIO(compiles_the_same_again);
     SCENARIO(unloads_after_use); SCENARIO(manages);
     return count;

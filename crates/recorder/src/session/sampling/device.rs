@@ -144,6 +144,7 @@ impl DeviceSampler {
         };
         let own = |look: &Look| (look.mark, Figures { card: None, ..look.figures });
         let listing = (fits && own(look) == own(&before)).then_some(listing);
+        self.lister.tried(listing.is_some());
         self.listed = listing.filter(|_| is_unmoved).map(|listing| (*look, listing));
         listing
     }

@@ -8,6 +8,8 @@ use vramtrace_format::{Bytes, CardMemory, ProcessMemory};
 
 /// Listing a card's processes stalls the program, so it usually gets one part in this many of the time.
 const DUTY: u32 = 200;
+/// Readings from before the first listing that is kept prove nothing, so this many are tried without a pause.
+const FIRST_TRIES: u32 = 8;
 /// The usual cost is the least of this many, so that one stalled listing does not put off the next.
 const COSTS_KEPT: usize = 4;
 /// Far more than reading the card's own figure takes.
@@ -26,17 +28,28 @@ pub struct Lister {
     pid: u32,
     costs: [Option<Duration>; COSTS_KEPT],
     next_due: Instant,
+    first_tries_left: u32,
     /// What the card had beyond its listed processes, the last time.
     unlisted: Option<i128>,
 }
 
 impl Lister {
     pub fn new(pid: u32) -> Self {
-        Self { pid, costs: [None; _], next_due: Instant::now(), unlisted: None }
+        Self {
+            pid,
+            costs: [None; _],
+            next_due: Instant::now(),
+            first_tries_left: FIRST_TRIES,
+            unlisted: None,
+        }
     }
 
     pub fn is_due(&self) -> bool {
-        Instant::now() >= self.next_due
+        self.first_tries_left > 0 || Instant::now() >= self.next_due
+    }
+
+    pub fn tried(&mut self, was_kept: bool) {
+        self.first_tries_left = if was_kept { 0 } else { self.first_tries_left.saturating_sub(1) };
     }
 
     pub fn is_slow(&self) -> bool {
