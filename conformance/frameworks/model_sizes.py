@@ -12,6 +12,10 @@ import torch
 import transformers
 
 TOKENS = 7
+# More than any sliding window or chunk holds.
+MANY_TOKENS = 8200
+# These have no window, and take too long for that many tokens or have too few positions.
+ONLY_SHORT = ("T5", "Whisper", "GPT2", "Qwen3Next", "Qwen3_5", "MiniMaxFor", "NemotronH")
 BERT_HEADS = ["Model", "ForMaskedLM", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering"]
 DECODERS = """Llama Mistral Ministral3 Mixtral Qwen2 Qwen2Moe Qwen3 Qwen3Moe Qwen3Next Qwen3_5 Qwen3_5Moe Gemma
 Gemma2 Gemma3 Gemma4 Llama4 GptOss Glm4Moe GlmMoeDsa Olmo2 Olmo3 MiniMax MiniMaxM2 NemotronH Phi3 DeepseekV3
@@ -26,6 +30,7 @@ CASES: list[tuple[str, dict[str, Any]]] = [
     ("BertForPreTraining", {}),
     ("MinistralForCausalLM", {"head_dim": 128}),
     ("DeepseekV2ForCausalLM", {"num_experts_per_tok": 6}),
+    ("Qwen2ForCausalLM", {"use_sliding_window": True, "max_window_layers": 20}),
     ("Qwen3ForSequenceClassification", {"num_labels": 5}),
     ("Gemma4ForConditionalGeneration", {"vision_config": {}}),
     ("Gemma4ForCausalLM", {"num_kv_shared_layers": 12, "use_double_wide_mlp": True}),
@@ -47,11 +52,11 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
         yield from tensors_in(vars(value))
 
 
-def cached_values(name: str, config: Any) -> int:
+def cached_values(name: str, config: Any, length: int) -> int:
     """How many values the cache holds after one pass."""
     if name.startswith(("T5", "Whisper")):
         model = getattr(transformers, name)(config)
-        tokens = torch.zeros(1, TOKENS, dtype=torch.long)
+        tokens = torch.zeros(1, length, dtype=torch.long)
         source = torch.zeros(1, config.num_mel_bins, 3000) if name.startswith("Whisper") else tokens
         cache = model(source, decoder_input_ids=tokens).past_key_values
     else:
@@ -64,8 +69,12 @@ def cached_values(name: str, config: Any) -> int:
             if name == "Gemma4ForConditionalGeneration":
                 # Its masks depend on values too.
                 model = model.get_decoder()
-            cache = model(torch.zeros(1, TOKENS, dtype=torch.long), use_cache=True).past_key_values
-    return sum(tensor.numel() for tensor in tensors_in(cache) if tensor.is_floating_point() and tensor.dim() > 1)
+            cache = model(torch.zeros(1, length, dtype=torch.long), use_cache=True).past_key_values
+    kept = sum(tensor.numel() for tensor in tensors_in(cache) if tensor.is_floating_point() and tensor.dim() > 1)
+    # Between passes, a full window has dropped one token to make room for the next.
+    windows = [layer for layer in getattr(cache, "layers", []) if getattr(layer, "is_sliding", False)]
+    full = [layer for layer in windows if layer.keys is not None and layer.keys.shape[-2] < length]
+    return kept + sum(part[..., 0, :].numel() for layer in full for part in (layer.keys, layer.values))
 
 
 def describe(index: int, name: str, keys: dict[str, Any]) -> dict[str, Any]:
@@ -79,9 +88,10 @@ def describe(index: int, name: str, keys: dict[str, Any]) -> dict[str, Any]:
         # Its published count has the routers' biases, which transformers keeps as buffers.
         parameters += sum(bias.numel() for path, bias in model.named_buffers() if path.endswith("correction_bias"))
     generates = name.endswith(("ForCausalLM", "ForConditionalGeneration", "LMHeadModel"))
+    lengths = [TOKENS] if name.startswith(ONLY_SHORT) else [TOKENS, MANY_TOKENS]
     with torch.no_grad():
-        cached = cached_values(name, config) if generates else None
-    return {"class": name, "folder": f"{index}", "tokens": TOKENS, "parameters": parameters, "cached_values": cached}
+        caches = [{"tokens": n, "values": cached_values(name, config, n)} for n in lengths if generates]
+    return {"class": name, "folder": f"{index}", "parameters": parameters, "caches": caches}
 
 
 if __name__ == "__main__":

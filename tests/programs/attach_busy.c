@@ -3,8 +3,11 @@
    made progress, and prints its resident KiB, mappings, descriptors and threads. */
 #include "driver.h"
 #include <dirent.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <time.h>
@@ -107,9 +110,43 @@ static void use_waitall(unsigned round) {
     REQUIRE(recv(end = end ?: with_child(trickle), large, 5, MSG_WAITALL) == 5);
 }
 
-static void use_random(unsigned round) {
+static void use_urandom(unsigned round) {
     static int device;
     REQUIRE(read(device = device ?: open("/dev/urandom", O_RDONLY), large, sizeof large) == sizeof large);
+}
+
+static void use_getrandom(unsigned round) {
+    REQUIRE(getrandom(large, sizeof large, 0) == sizeof large);
+}
+
+/* Its small writes bring the mean size of its calls down. */
+static void use_records(unsigned round) {
+    static int sink;
+    use_urandom(round);
+    for (int record = 0; record < 8192; record++) REQUIRE(write(sink = sink ?: open("/dev/null", O_WRONLY), large, 16) == 16);
+}
+
+/* Nothing that it does for the first second tells of its next transfer. */
+static void use_result(unsigned round) {
+    static int end;
+    end = end ?: with_child(drain);
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC && !is_over;) memset(large, round, sizeof large);
+    REQUIRE(send(end, large, sizeof large, 0) == sizeof large);
+}
+
+/* Threads in the background, which the recorder's should not take after. */
+static void use_niced(unsigned round) {
+    REQUIRE(!setpriority(PRIO_PROCESS, gettid(), 19)), usleep(200000);
+}
+
+static void use_idle(unsigned round) {
+    REQUIRE(!sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0})), usleep(200000);
+}
+
+static void use_pinned(unsigned round) {
+    cpu_set_t processors = {0};
+    CPU_SET(sched_getcpu(), &processors);
+    REQUIRE(!sched_setaffinity(0, sizeof processors, &processors)), usleep(200000);
 }
 
 static struct Job {
@@ -118,9 +155,11 @@ static struct Job {
     atomic_uint rounds;
     pthread_t thread;
 } jobs[] = {
+    {"niced", use_niced}, {"idle", use_idle}, {"pinned", use_pinned},
     {"malloc", use_malloc}, {"dlopen", use_dlopen},   {"fork", use_fork},   {"cuda", use_cuda},   {"cuda", use_cuda},
     {"registers", use_registers}, {"signals", use_signals}, {"sleep", use_sleep}, {"epoll", use_epoll},
-    {"write", use_write}, {"waitall", use_waitall}, {"random", use_random}, {"pages", use_pages},
+    {"write", use_write}, {"waitall", use_waitall}, {"urandom", use_urandom}, {"pages", use_pages},
+    {"getrandom", use_getrandom}, {"records", use_records}, {"result", use_result},
 };
 #define EACH_JOB for (struct Job *job = jobs; job < jobs + sizeof jobs / sizeof *jobs; job++)
 
@@ -159,6 +198,7 @@ static void answer(int signal) {
 
 /* The argument lists the jobs to run. */
 int main(int count, char **arguments) {
+    closefrom(3);
     setvbuf(stdout, NULL, _IONBF, 0);
     context = use_device(0);
     sigset_t alarm;

@@ -3,11 +3,11 @@
 #include "driver.h"
 #include <time.h>
 
-enum { CACHED = 600, PAGES = 512 };
+enum { CACHED = 600, PAGES = 512, LARGE = 8 };
 
 static __typeof__(&cuMemAllocAsync) volatile allocate = cuMemAllocAsync;
 static __typeof__(&cuMemFreeAsync) volatile release = cuMemFreeAsync;
-static Pointer weights, cache[CACHED];
+static Pointer weights, cache[CACHED], large[LARGE];
 
 static __attribute__((noinline)) Pointer temporary(size_t size) {
     Pointer block;
@@ -30,6 +30,14 @@ static __attribute__((noinline)) void replace_oldest(void) {
     Pointer *entry = &cache[next++ % CACHED];
     if (*entry) OK(release(*entry, NULL));
     OK(allocate(entry, MIB, NULL)); /* site: cache */
+}
+
+/* Keeps its bytes level by evicting one large earlier block for each 64 small new ones. */
+static void keep_to_budget(void) {
+    static int count;
+    if (count % 64 == 32) OK(release(large[count / 64], NULL));
+    count++;
+    leak();
 }
 
 /* A ring of pages, which are unmapped sixteen at a time. */
@@ -98,6 +106,9 @@ int main(int count, char **arguments) {
         if (!strncmp(line, "churn", 5)) while (times--) OK(release(temporary(512 + 256 * (rand() % 4096)), NULL));
         if (!strncmp(line, "unload", 6)) OK(cuMemFree_v2(weights));
         if (!strncmp(line, "evict", 5)) for (int entry = 0; entry < CACHED; entry++) OK(release(cache[entry], NULL));
+        if (!strncmp(line, "fill", 4)) for (int entry = 0; entry < LARGE; entry++) large[entry] = temporary(64 * MIB);
+        if (!strncmp(line, "budget", 6)) while (times--) compute(), keep_to_budget();
+        if (!strncmp(line, "outrun", 6)) while (times--) compute(), leak(), times % 4 || release(cache[times / 4], NULL);
         if (!strncmp(line, "both", 4)) while (times--) replace_oldest(), leak();
         if (!strncmp(line, "pages", 5)) while (times--) compute(), replace_page();
         if (!strncmp(line, "slot", 4)) printf("%s ", *slot == driver_free ? "driver" : *slot == free_of_another_tool ? "tool" : "hook");

@@ -13,6 +13,7 @@ use vramtrace_recorder::spool::{self, Kind};
 use crate::loader::{FAILURE_MARK, MAX_REQUEST_WAIT};
 use crate::process::Pid;
 use crate::target::Target;
+use crate::tracee::ShortCount;
 use crate::{Error, inject, permission};
 
 const PAUSE: Duration = Duration::from_millis(1);
@@ -49,6 +50,7 @@ impl Attachment {
         recorder: &[u8],
         variables: &[(&str, String)],
         is_interrupted: &dyn Fn() -> bool,
+        warn: fn(ShortCount),
     ) -> Result<Self, Error> {
         let (pid, token) = (target.pid, RandomState::new().hash_one(std::process::id()));
         // Whoever may trace it may still be kept from its files.
@@ -57,7 +59,7 @@ impl Attachment {
             _ => error.into(),
         };
         fs::read_dir(pid.path("fd")).map_err(denied)?;
-        inject::start_thread(&mut target, token, is_interrupted)?;
+        inject::start_thread(&mut target, token, is_interrupted, warn)?;
         // The recorder's file is made last, so by then the spool has the descriptor that it keeps.
         let (mut library, _) = InTarget::open(pid, "recorder", token).ok_or(Error::NoThread)?;
         let (mut spool, in_target) = InTarget::open(pid, "spool", token).ok_or(Error::NoThread)?;

@@ -40,7 +40,7 @@ pub enum Error {
     #[error("its binaries have no unused room for the code that starts the recorder. {UNDER_RECORD}")]
     NoRoom,
     #[error(
-        "for {seconds} s, no thread was at a point where it can safely start another: the last one that was looked at {why}. The process runs on as it was. Try again, or start it under `vramtrace record`"
+        "for {seconds} s, no thread was at a point where it can safely start another: the last one that was looked at {why}. The process runs on. Start it under `vramtrace record`, or try again when it is less busy"
     )]
     NoSafePoint { seconds: u64, why: &'static str },
     #[error(
@@ -55,7 +55,7 @@ pub enum Error {
         "the recorder did not answer within {0} s, and will not record. Another thread may be loading a library: try again"
     )]
     NoAnswer(u64),
-    #[error("interrupted. The process runs on as it was")]
+    #[error("interrupted. The process runs on")]
     Interrupted,
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -8,7 +8,8 @@ use crate::process::Pid;
 use crate::safe_point::{self, Judge, Verdict};
 use crate::target::Target;
 use crate::threads::{Candidate, Threads};
-use crate::{Error, permission, tracee};
+use crate::tracee::{self, ShortCount};
+use crate::{Error, permission};
 
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(5);
 /// Between two rounds, so that no thread is stopped for more than a small part of the time.
@@ -17,10 +18,14 @@ const PAUSE: Duration = Duration::from_millis(3);
 const MAX_TRACED_TIME: Duration = Duration::from_millis(500);
 
 /// The new thread names its files after `token`.
-pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -> bool) -> Result<(), Error> {
+pub fn start_thread(
+    target: &mut Target,
+    token: u64,
+    is_interrupted: &dyn Fn() -> bool,
+    warn: fn(ShortCount),
+) -> Result<(), Error> {
     let (loader, mut judge, since) = (Loader::new(target)?, Judge::default(), Instant::now());
-    let (mut threads, mut why) =
-        (Threads::of(target.pid), "was in a system call that a stop could cut short");
+    let (mut threads, mut why) = (Threads::of(target.pid), None);
     while since.elapsed() < MAX_SEARCH_TIME {
         target.mappings = target.pid.mappings().ok().filter(|all| !all.is_empty()).ok_or(Error::Ended)?;
         for candidate in threads.candidates() {
@@ -29,9 +34,12 @@ pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -
             }
             match try_thread(target, &threads, &candidate, &mut judge, &loader, token) {
                 Ok(Some(Verdict::Safe)) => return Ok(()),
-                Ok(Some(Verdict::InTransfer)) => threads.spare(candidate.thread),
+                Ok(Some(Verdict::InTransfer(count))) => {
+                    warn(count);
+                    threads.spare(candidate.thread);
+                }
                 Ok(Some(Verdict::Unsafe(reason))) => {
-                    why = reason;
+                    why = Some(reason);
                     threads.found_unsafe(candidate);
                 }
                 Err(error)
@@ -48,7 +56,7 @@ pub fn start_thread(target: &mut Target, token: u64, is_interrupted: &dyn Fn() -
         }
         std::thread::sleep(PAUSE);
     }
-    Err(Error::NoSafePoint { seconds: MAX_SEARCH_TIME.as_secs(), why })
+    Err(Error::NoSafePoint { seconds: MAX_SEARCH_TIME.as_secs(), why: why.unwrap_or(threads.obstacle()) })
 }
 
 /// `None` if it was not stopped. It has been sent to the loader if the verdict is `Safe`.

@@ -7,6 +7,7 @@
 
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 
+mod activity;
 mod attachment;
 mod error;
 mod image;
@@ -15,6 +16,7 @@ mod loader;
 mod permission;
 mod process;
 mod safe_point;
+mod system_calls;
 mod target;
 mod threads;
 mod tracee;
@@ -22,3 +24,4 @@ mod tracee;
 pub use attachment::{Attachment, News};
 pub use error::Error;
 pub use target::Target;
+pub use tracee::ShortCount;

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pid(pub u32);
 
-pub struct Status(String);
+/// Lines of `name: value`.
+pub struct Status(pub String);
 
 #[derive(Clone)]
 pub struct Mapping {
@@ -51,6 +52,24 @@ impl Pid {
 
     pub fn mappings(self) -> io::Result<Vec<Mapping>> {
         Ok(self.read("maps")?.lines().filter_map(Mapping::parse).collect())
+    }
+
+    /// No counter shows a `send`, and only on such a socket does it wait to move all that it was given. The
+    /// standard streams are left out: they get `write`, which is counted.
+    pub fn has_blocking_socket(self) -> bool {
+        let is_blocking = |descriptor: i32| {
+            let details = self.read(&format!("fdinfo/{descriptor}")).map(Status);
+            let flags = details.ok().and_then(|details| i32::from_str_radix(details.field("flags"), 8).ok());
+            flags.is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
+        };
+        fs::read_dir(self.path("fd")).into_iter().flatten().flatten().any(|entry| {
+            fs::read_link(entry.path()).is_ok_and(|target| target.to_string_lossy().starts_with("socket:"))
+                && entry
+                    .file_name()
+                    .to_string_lossy()
+                    .parse()
+                    .is_ok_and(|number| number > libc::STDERR_FILENO && is_blocking(number))
+        })
     }
 
     /// Where the program's first instruction is.

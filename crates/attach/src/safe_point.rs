@@ -10,8 +10,9 @@ use framehop::{FrameAddress, Unwinder};
 
 use crate::image::Image;
 use crate::process::Mapping;
+use crate::system_calls::{FRAGILE_WAITS, LONG_WAITS, PLAIN_CALLS, SHORT_WAITS};
 use crate::target::Target;
-use crate::tracee::Tracee;
+use crate::tracee::{ShortCount, Tracee};
 
 const MAX_FRAMES: usize = 2000;
 /// `pthread_create` and the allocator run below what the thread has in use.
@@ -23,32 +24,12 @@ const START_BYTES: u64 = 64;
 /// `start_thread` and `clone`, or the two halves of `__libc_start_main`. Any more are of an exit.
 const OUTERMOST_LIBC_FRAMES: usize = 2;
 
-/// Waits for the world outside. No allocator makes one.
-#[rustfmt::skip]
-pub const LONG_WAITS: [c_long; 9] = [
-    libc::SYS_poll, libc::SYS_ppoll, libc::SYS_select, libc::SYS_pselect6, libc::SYS_wait4, libc::SYS_waitid,
-    libc::SYS_pause, libc::SYS_rt_sigsuspend, libc::SYS_flock,
-];
-/// The same, but if `attach` is killed just as it stops the thread, they may fail with `EINTR`.
-#[rustfmt::skip]
-pub const FRAGILE_WAITS: [c_long; 9] = [
-    libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, libc::SYS_rt_sigtimedwait, libc::SYS_read,
-    libc::SYS_accept, libc::SYS_accept4, libc::SYS_recvfrom, libc::SYS_recvmsg,
-];
-/// Other allocators than libc's may make these with a lock held.
-pub const SHORT_WAITS: [c_long; 4] =
-    [libc::SYS_futex, libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_restart_syscall];
-
-/// A function of libc's that makes one of these itself, and was called from outside libc, holds no lock.
-const PLAIN_CALLS: [c_long; 5] =
-    [libc::SYS_ioctl, libc::SYS_flock, libc::SYS_pread64, libc::SYS_pwrite64, libc::SYS_sched_yield];
-
 pub enum Verdict {
     Safe,
     /// To follow "the thread".
     Unsafe(&'static str),
     /// The stop may have cut a transfer short, and the next could too.
-    InTransfer,
+    InTransfer(ShortCount),
     /// The stack has code at this address that has to be learned first. That takes too long to keep the thread waiting.
     Unknown(u64),
 }
@@ -98,8 +79,8 @@ impl Judge {
                 && mapping.range.contains(&stack)
                 && (mapping.path == "[stack]" || stack - mapping.range.start >= STACK_ROOM_BYTES)
         };
-        if tracee.may_have_been_cut_short() {
-            return Verdict::InTransfer;
+        if let Some(count) = tracee.short_count() {
+            return Verdict::InTransfer(count);
         } else if !target.mappings.iter().any(has_room) {
             return Verdict::Unsafe("had too little stack left");
         } else if tracee.sequence_marker().is_some_and(|marker| target.memory.word(marker) != Some(0)) {

@@ -2,23 +2,29 @@
 //!
 //! A stop cuts a transfer short, as a signal would: `write` returns with only a part written. So a thread that sits
 //! in a plain wait comes first, and one that has been seen in a transfer is never stopped.
+//!
+//! The recorder's threads inherit the priority and the processors of the one that starts them.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_long;
 use std::time::{Duration, Instant};
 
-use crate::process::Pid;
-use crate::safe_point::{FRAGILE_WAITS, LONG_WAITS, SHORT_WAITS};
-use crate::tracee::TRANSFERS;
+use crate::activity::{Activity, Counters, Traffic};
+use crate::process::{Pid, Status};
+use crate::system_calls::{FRAGILE_WAITS, LONG_WAITS, SHORT_WAITS, TRANSFERS};
 
-/// A running thread is first watched for this long, to see what it does.
+/// A running thread is first watched for this long, to see what it does. A pinned one waits as long for a better one.
 const WATCH_TIME: Duration = Duration::from_millis(300);
 /// The recorder's own threads, and one that waits with an allocator's lock.
 const SPARED_NAMES: [&str; 2] = ["vramtrace-", "jemalloc_bg"];
-/// Of `/proc/PID/stat`, counted from after the name.
-const REAL_TIME_PRIORITY_FIELD: usize = 37;
-/// A read or write of this much is never cut short.
-const WHOLE_BYTES: u64 = 4096;
+/// `SCHED_IDLE` is below any nice value.
+const IDLE_NICENESS: i64 = 20;
+
+const MAY_TRANSFER: &str = "may have been in a system call that a stop could cut short";
+const REAL_TIME: &str =
+    "has a real-time priority, with which the recorder's threads could keep the program's from running";
 
 /// Those that mind least come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +40,7 @@ enum Occupation {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Candidate {
     occupation: Occupation,
+    processors: Reverse<u32>,
     pub thread: Pid,
     call: String,
 }
@@ -45,19 +52,15 @@ pub struct Threads {
 
 struct Seen {
     since: Instant,
-    first_traffic: Traffic,
+    activity: Activity,
+    /// How far its priority is below the usual. `None` for a real-time one.
+    niceness: Option<i64>,
+    processors: u32,
     /// What the kernel said of its system call at the latest look.
     call: String,
     /// A wait that was found unsafe. Stopping the thread again would only start its timeout anew.
     unsafe_wait: Option<String>,
     is_spared: bool,
-}
-
-/// Of all its reads and writes so far.
-#[derive(Clone, Copy)]
-struct Traffic {
-    calls: u64,
-    bytes: u64,
 }
 
 impl Threads {
@@ -67,10 +70,27 @@ impl Threads {
 
     /// Takes another look at each. The first look gives none.
     pub fn candidates(&mut self) -> Vec<Candidate> {
-        let mut all: Vec<_> =
-            self.process.threads().into_iter().filter_map(|thread| self.look(thread)).collect();
+        let (process, threads) = (self.process, BTreeSet::from_iter(self.process.threads()));
+        self.known.retain(|thread, _| threads.contains(thread));
+        let mut all: Vec<_> = threads.into_iter().filter_map(|thread| self.look(thread)).collect();
+        // The program's calls would wait for a recorder that got less time than they do.
+        let least_nice = self.known.values().filter_map(|seen| seen.niceness).min();
+        let most_processors = self.known.values().map(|seen| seen.processors).max();
+        let may_send = LazyCell::new(|| process.has_blocking_socket());
+        all.retain(|candidate| {
+            let seen = &self.known[&candidate.thread];
+            least_nice.is_some_and(|least| seen.niceness == Some(least))
+                && (Some(seen.processors) == most_processors || seen.since.elapsed() >= WATCH_TIME)
+                && (candidate.occupation != Occupation::Running || !*may_send)
+        });
         all.sort();
         all
+    }
+
+    /// Why there may be no candidate, to follow "the thread".
+    pub fn obstacle(&self) -> &'static str {
+        let is_real_time = !self.known.is_empty() && self.known.values().all(|seen| seen.niceness.is_none());
+        if is_real_time { REAL_TIME } else { MAY_TRANSFER }
     }
 
     /// Whether it still does what it was chosen for.
@@ -91,16 +111,42 @@ impl Threads {
     fn look(&mut self, thread: Pid) -> Option<Candidate> {
         let (call, stat) = (self.read(thread, "syscall")?, self.read(thread, "stat")?);
         let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-        // The recorder's threads would inherit that, and could keep the program's from running.
-        let is_real_time = fields.split_whitespace().nth(REAL_TIME_PRIORITY_FIELD)? != "0";
-        let traffic = Traffic::parse(&self.read(thread, "io").unwrap_or_default());
+        // Numbered as in proc(5).
+        let field = |number: usize| fields.split_whitespace().nth(number - 3)?.parse::<i64>().ok();
+        let io = Status(self.read(thread, "io").unwrap_or_default());
+        let traffic = |names: [&str; 2]| {
+            let [calls, bytes] = names.map(|name| io.field(name).parse().unwrap_or(0));
+            Traffic { calls, bytes }
+        };
+        let counters = Counters {
+            reads: traffic(["syscr", "rchar"]),
+            writes: traffic(["syscw", "wchar"]),
+            page_faults: field(10)? as u64,
+            user_ticks: field(14)? as u64,
+            kernel_ticks: field(15)? as u64,
+        };
+        let niceness = match field(41)? as i32 {
+            libc::SCHED_OTHER | libc::SCHED_BATCH => Some(field(19)?.max(0)),
+            libc::SCHED_IDLE => Some(IDLE_NICENESS),
+            _ => None,
+        };
         let seen = self.known.entry(thread).or_insert_with(|| Seen {
             since: Instant::now(),
-            first_traffic: traffic,
+            activity: Activity::new(counters),
+            niceness,
+            processors: thread.status().map_or(0, |status| {
+                status
+                    .field("Cpus_allowed")
+                    .chars()
+                    .filter_map(|digit| digit.to_digit(16))
+                    .map(u32::count_ones)
+                    .sum()
+            }),
             call: String::new(),
             unsafe_wait: None,
-            is_spared: is_real_time || SPARED_NAMES.iter().any(|spared| name.starts_with(spared)),
+            is_spared: SPARED_NAMES.iter().any(|spared| name.starts_with(spared)),
         });
+        seen.activity.add(counters);
         let has_stayed = std::mem::replace(&mut seen.call, call.clone()) == call;
         let occupation = Occupation::of(&call);
         seen.is_spared |= occupation == Occupation::InTransfer;
@@ -108,31 +154,19 @@ impl Threads {
             Occupation::Waiting | Occupation::WaitingFragile => {
                 has_stayed && seen.unsafe_wait.as_ref() != Some(&call)
             }
-            // A transfer that never blocks shows only in these counts.
-            Occupation::Running => {
-                seen.since.elapsed() >= WATCH_TIME && traffic.is_small_since(seen.first_traffic)
-            }
+            Occupation::Running => seen.since.elapsed() >= WATCH_TIME && !seen.activity.may_transfer(),
             Occupation::InOtherCall | Occupation::InTransfer => false,
         };
-        (is_fit && !seen.is_spared).then_some(Candidate { occupation, thread, call })
+        (is_fit && !seen.is_spared).then_some(Candidate {
+            occupation,
+            processors: Reverse(seen.processors),
+            thread,
+            call,
+        })
     }
 
     fn read(&self, thread: Pid, file: &str) -> Option<String> {
         self.process.read(&format!("task/{}/{file}", thread.0)).ok()
-    }
-}
-
-impl Traffic {
-    fn parse(io: &str) -> Self {
-        let lines = || io.lines().filter_map(|line| line.split_once(": "));
-        let sum = |names: [&str; 2]| {
-            lines().filter(|(name, _)| names.contains(name)).flat_map(|(_, count)| count.parse::<u64>()).sum()
-        };
-        Self { calls: sum(["syscr", "syscw"]), bytes: sum(["rchar", "wchar"]) }
-    }
-
-    fn is_small_since(self, first: Self) -> bool {
-        self.bytes.saturating_sub(first.bytes) <= WHOLE_BYTES * self.calls.saturating_sub(first.calls)
     }
 }
 

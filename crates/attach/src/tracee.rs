@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use libc::user_regs_struct as Registers;
 
 use crate::process::Pid;
+use crate::system_calls::{FAIL_WHEN_STOPPED, TRANSFERS};
 
 /// A thread that waits for a disk or in `vfork` does not stop until that is over.
 const MAX_STOP_WAIT: Duration = Duration::from_millis(100);
@@ -21,20 +22,15 @@ const ERESTARTNOINTR: i64 = 513;
 const ERESTARTNOHAND: i64 = 514;
 const ERESTART_RESTARTBLOCK: i64 = 516;
 
-/// These fail with `EINTR` when their thread is stopped, though they have done nothing and no handler ran.
-#[rustfmt::skip]
-const FAIL_WHEN_STOPPED: [c_long; 21] = [
-    libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2, libc::SYS_rt_sigtimedwait, libc::SYS_semop,
-    libc::SYS_semtimedop, libc::SYS_io_getevents, libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev,
-    libc::SYS_accept, libc::SYS_accept4, libc::SYS_recvfrom, libc::SYS_recvmsg, libc::SYS_sendto, libc::SYS_sendmsg,
-    libc::SYS_connect, libc::SYS_recvmmsg, libc::SYS_sendmmsg, libc::SYS_io_uring_enter,
-];
-/// These return what they have moved so far.
-#[rustfmt::skip]
-pub const TRANSFERS: [c_long; 11] = [
-    libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev, libc::SYS_recvfrom, libc::SYS_recvmsg,
-    libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_sendfile, libc::SYS_splice, libc::SYS_getrandom,
-];
+/// A transfer that ended just as its thread was stopped, and is not known to be whole.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error(
+    "thread {thread} was stopped in a read or write, which returned after {moved_bytes} bytes. The stop may have cut it short, as a signal would"
+)]
+pub struct ShortCount {
+    thread: u32,
+    moved_bytes: u64,
+}
 
 /// It goes on when this is dropped, or when the thread that made this ends or is killed.
 pub struct Tracee {
@@ -89,9 +85,10 @@ impl Tracee {
         (call >= 0 && matches!(error, ERESTARTSYS..=ERESTARTNOHAND | ERESTART_RESTARTBLOCK)).then_some(call)
     }
 
-    pub fn may_have_been_cut_short(&self) -> bool {
+    pub fn short_count(&self) -> Option<ShortCount> {
         let Registers { orig_rax: call, rax: moved, rdx: wanted, .. } = self.registers;
-        TRANSFERS.contains(&(call as c_long)) && moved as i64 > 0 && moved != wanted
+        (TRANSFERS.contains(&(call as c_long)) && moved as i64 > 0 && moved != wanted)
+            .then_some(ShortCount { thread: self.thread.0, moved_bytes: moved })
     }
 
     /// The address of the word that is set while it is in a restartable sequence.

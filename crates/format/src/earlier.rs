@@ -30,11 +30,15 @@ impl EarlierFrees {
         self.totals.last.unwrap_or_default()
     }
 
+    /// No more than had gone by `time`.
+    pub fn before(&self, time: Nanos) -> EarlierTotals {
+        self.known().rfind(|totals| totals.time < time).unwrap_or_default()
+    }
+
     /// No less than went during `period`.
     pub fn during(&self, period: Range<Nanos>) -> EarlierTotals {
-        let known = || self.totals.kept.iter().chain(&self.totals.last).copied();
-        let before = known().rfind(|totals| totals.time < period.start).unwrap_or_default();
-        let mut after = known().find(|totals| totals.time >= period.end).unwrap_or(self.all());
+        let before = self.before(period.start);
+        let mut after = self.known().find(|totals| totals.time >= period.end).unwrap_or(self.all());
         after.freed -= before.freed;
         after.unsized_blocks = after.unsized_blocks.saturating_sub(before.unsized_blocks);
         after
@@ -44,5 +48,9 @@ impl EarlierFrees {
     /// While that peak stands, a free of an earlier block can only lower the level.
     pub fn rise_given(&self, peak: Bytes) -> Bytes {
         self.peak_rise.max(peak - self.all().freed.bytes)
+    }
+
+    fn known(&self) -> impl DoubleEndedIterator<Item = EarlierTotals> {
+        self.totals.kept.iter().chain(&self.totals.last).copied()
     }
 }

@@ -94,7 +94,7 @@ fn a_ring_of_pages_is_no_leak_and_nvml_shows_no_growth() {
     let report = lab.report("run.vram");
     assert_eq!(verdicts(&report), [json!([line_of(SOURCE, "page"), "inconclusive", "replaces_earlier"])]);
     let rise = &report["devices"][0]["leaks"][0]["nvml_rise_bytes"];
-    assert!(rise.as_u64() <= Some(64 * MIB), "{rise}");
+    assert!(known(rise).as_u64() <= Some(64 * MIB), "{rise}");
 }
 
 #[test]
@@ -104,6 +104,33 @@ fn earlier_blocks_that_go_once_or_at_shutdown_hide_no_leak() {
         server.record(&lab, "", orders);
         let expected = json!([line_of(SOURCE, "leak"), "growing", null]);
         assert_eq!(verdicts(&lab.report("run.vram")), [expected], "{orders:?}");
+    }
+}
+
+#[test]
+fn a_cache_that_evicts_seldom_or_in_a_batch_is_no_leak_until_it_outgrows_the_room() {
+    let (inconclusive, growing) = (json!(["inconclusive", "replaces_earlier"]), json!(["growing", null]));
+    for (orders, expected) in [
+        (&["budget 270"][..], &inconclusive),
+        (&["leak 100", "evict", "leak 500"], &inconclusive),
+        (&["leak 100", "evict", "leak 900"], &growing),
+        (&["leak 100", "unload", "leak 500"], &growing),
+    ] {
+        let (lab, mut server) = start();
+        server.ask("fill");
+        server.record(&lab, "", orders);
+        let expected = json!([line_of(SOURCE, "leak"), expected[0], expected[1]]);
+        assert_eq!(verdicts(&lab.report("run.vram")), [expected], "{orders:?}");
+    }
+}
+
+#[test]
+fn no_time_until_full_is_given_while_earlier_blocks_make_up_for_a_part_of_a_leak() {
+    for (order, has_time) in [("leak 400", true), ("outrun 400", false)] {
+        let (lab, mut server) = start();
+        server.record(&lab, "", &[order]);
+        let leak = &lab.report("run.vram")["devices"][0]["leaks"][0];
+        assert_eq!((&leak["verdict"], leak["seconds_until_full"].is_number()), (&json!("growing"), has_time));
     }
 }
 

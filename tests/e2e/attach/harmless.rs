@@ -7,7 +7,8 @@ use serde_json::json;
 use super::support::*;
 use crate::support::*;
 
-const EVERY_JOB: &str = "malloc,dlopen,fork,cuda,registers,signals,sleep";
+/// None of these sleeps, as a sleeping thread would always be the one that is borrowed.
+const BUSY_JOBS: &str = "malloc,dlopen,fork,cuda,registers,signals";
 
 /// Resident KiB, mappings, descriptors and threads, once the threads of killed attaches have ended.
 fn settled_state(server: &mut Server) -> [u64; 4] {
@@ -23,7 +24,7 @@ pub fn attach_and_detach(rounds: u32) {
     const WARM_UP: u32 = 10;
     let lab = Lab::with("attach_busy");
     // Without its books, which grow with each call.
-    let mut server = Server::start(&lab, &format!("env -u VRAMTRACE_SIM_BOOKS ./attach_busy {EVERY_JOB}"));
+    let mut server = Server::start(&lab, &format!("env -u VRAMTRACE_SIM_BOOKS ./attach_busy {BUSY_JOBS}"));
     let (mut random, mut after_warm_up, mut usual_time) =
         (fastrand::Rng::with_seed(rounds.into()), None, Duration::ZERO);
     for round in 0..WARM_UP + rounds {
@@ -68,7 +69,7 @@ fn a_busy_process_outlives_attaches_and_kills() {
 #[test]
 fn a_thread_is_borrowed_without_its_noticing_whatever_it_does() {
     let lab = Lab::with("attach_busy");
-    for job in EVERY_JOB.split(',').chain(["epoll", "pages"]) {
+    for job in BUSY_JOBS.split(',').chain(["sleep", "epoll", "pages"]) {
         let mut server = Server::start(&lab, &format!("./attach_busy {job}"));
         for _ in 0..3 {
             let outcome = Attached::spawn(&lab, server.pid, "--duration 1ms").wait();
@@ -88,10 +89,39 @@ fn a_thread_is_borrowed_without_its_noticing_whatever_it_does() {
 #[test]
 fn no_transfer_is_cut_short() {
     let lab = Lab::with("attach_busy");
-    let server = Server::start(&lab, "./attach_busy write,waitall,random");
-    let message = lab.refusal(&format!("vramtrace attach {}", server.pid));
-    assert!(message.contains("runs on as it was"), "{message}");
-    assert_eq!(server.end(), "every result was right\n");
+    // Apart, so that what gives one of them away does not protect the others.
+    for jobs in ["write,waitall", "urandom", "getrandom", "records", "result"] {
+        let server = Server::start(&lab, &format!("./attach_busy {jobs}"));
+        let message = lab.refusal(&format!("vramtrace attach {} --duration 1ms", server.pid));
+        assert!(message.contains("no thread was at a point"), "{jobs}: {message}");
+        assert_eq!(server.end(), "every result was right\n", "{jobs}");
+    }
+}
+
+#[test]
+fn the_recorder_gets_the_programs_usual_priority_and_processors() {
+    let lab = Lab::with("attach_busy");
+    let scheduling = |folder: &std::path::Path| {
+        let read = |name| std::fs::read_to_string(folder.join(name)).unwrap();
+        let stat: Vec<_> = read("stat").split(' ').map(str::to_owned).collect();
+        let processors =
+            read("status").lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap().to_owned();
+        // The name, and then the nice value and the policy.
+        (stat[1].clone(), [stat[18].clone(), stat[40].clone(), processors])
+    };
+    // The first of each would be borrowed otherwise.
+    for jobs in ["niced,registers", "idle,registers", "pinned,sleep"] {
+        let mut server = Server::start(&lab, &format!("./attach_busy {jobs}"));
+        server.ask("");
+        let attached = server.attach(&lab, "");
+        let process = std::path::PathBuf::from(format!("/proc/{}", server.pid));
+        let threads =
+            std::fs::read_dir(process.join("task")).unwrap().map(|entry| scheduling(&entry.unwrap().path()));
+        let (_, of_guest) = threads.into_iter().find(|(name, _)| name == "(vramtrace-guest)").unwrap();
+        assert_eq!(of_guest, scheduling(&process).1, "{jobs}");
+        attached.interrupt(&lab).succeeded();
+        server.end();
+    }
 }
 
 #[test]
@@ -132,6 +162,7 @@ fn a_slot_that_is_taken_over_ends_the_recording_before_any_call_is_missed() {
     let lab = Lab::with("attach_target");
     let mut server = Server::start(&lab, "./attach_target");
     let attached = server.attach(&lab, "");
+    eventually(|| lab.path("run.vram").exists());
     ["steal", "leak 10"].into_iter().for_each(|order| drop(server.ask(order)));
     let outcome = attached.wait();
     assert!(

@@ -30,7 +30,7 @@ fn a_process_that_cannot_be_recorded_is_told_by_its_cause() {
         ("./static", ["statically linked", "glibc"]),
         ("./ld-musl-x86_64.so.1 ./plain", ["musl", "x86_64-unknown-linux-gnu"]),
         ("sh -c './attach_target; true'", ["libcuda.so.1", "of its children have"]),
-        ("./attach_target in-a-handler", ["signal's handler", "runs on as it was"]),
+        ("./attach_target in-a-handler", ["signal's handler", "The process runs on"]),
     ] {
         let server = Server::start(&lab, program);
         assert_refused(&lab, "", server.pid, &words);

@@ -37,8 +37,7 @@ pub fn show(context: &Context, current: &Status, baseline: &Status, dialog_gave_
             let is_only_simulated_one =
                 earlier.source == Source::Simulator && report.source != Source::Simulator;
             let notes = is_only_simulated_one.then(|| caveats::SIMULATED.to_owned()).into_iter();
-            let flaws = earlier.flaws.iter().zip(caveats::flaws(earlier));
-            let flaws = flaws.map(|(flaw, text)| format!("{}: {text}", caveats::label(flaw)));
+            let flaws = caveats::labelled_flaws(earlier).map(|(label, text)| format!("{label}: {text}"));
             lines.extend(notes.chain(flaws).map(|note| format!("The baseline is {note}")));
         }
     }

@@ -62,6 +62,10 @@ impl Gate<'_> {
         }
     }
 
+    pub(super) fn status_of_peak(&self, is_over: bool, is_whole: bool) -> Status {
+        self.status(is_over, is_whole && self.gap_in_peaks().is_none())
+    }
+
     pub(super) fn sites(&self) -> SiteIndex<'_> {
         SiteIndex::new(&self.recording.catalog, self.rules)
     }

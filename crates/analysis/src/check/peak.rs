@@ -46,7 +46,7 @@ impl Gate<'_> {
         let is_joined = self.recording.is_joined();
         let status = match overlap {
             Some(_) => Status::Undecided,
-            None => self.status(needed > limit, !may_be_more && !is_joined),
+            None => self.status_of_peak(needed > limit, !may_be_more),
         };
         let reason = Reason::Peak { heap, needed, limit, was_refused, may_be_more, overlap, is_joined };
         let outcome = Outcome::new(Check::Peak, status, reason);
@@ -80,11 +80,7 @@ impl Gate<'_> {
         let reason =
             Reason::TagPeak { heap: memory.heap.name.clone(), tag: tag.clone(), peak, limit, caveat };
         let holders = self.sites().shares(watch.watcher.found.unwrap_or_default());
-        let outcome = Outcome::new(
-            Check::TagPeak,
-            self.status(peak > limit, !is_short && !self.recording.is_joined()),
-            reason,
-        );
+        let outcome = Outcome::new(Check::TagPeak, self.status_of_peak(peak > limit, !is_short), reason);
         Some(outcome.on(memory).naming(holders.iter().map(Culprit::holder)))
     }
 }

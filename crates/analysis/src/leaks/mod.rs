@@ -12,6 +12,7 @@ mod loops;
 mod origin;
 mod outcome;
 mod pace;
+mod turnover;
 mod verdict;
 mod verdicts;
 

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use vramtrace_format::{Bytes, PlaceSummary, StackSummary};
 use vramtrace_sites::SiteKey;
 
-use super::clock::total;
 use super::evidence::Evidence;
 use super::judge::{Judge, Judgement};
 use super::kept::{only_accumulates, survivors_since};
 use super::loops::Loops;
+use super::turnover::Turnover;
 use super::{Doubt, Leak, Repetition, Settled, Verdict, by_steps, by_uses};
 use crate::site_index::SiteIndex;
 use crate::slabs::{self, Slab};
-use crate::{Recording, Site, earlier};
+use crate::{Recording, Site};
 
 /// Sites grow together if this share of their gains fall within a window of each other's.
 const TOGETHER_SHARE: f64 = 0.9;
@@ -79,7 +79,8 @@ impl Verdicts {
                 Some(Ok(log)) => by_uses::settle(judge, judgement, &stacks, log),
                 _ => judgement,
             };
-            let judgement = unless_replacing(recording, place, judge, judgement);
+            let turnover = Turnover::new(recording, place, judge);
+            let judgement = turnover.unless_replacing(judgement);
             let since = judgement.gains.first().map_or(0, |gain| gain.window);
             let gained = |stack: &StackSummary| survivors_since(&judge.clock, stack, since).bytes;
             stacks.sort_by_cached_key(|stack| Reverse((gained(stack), stack.most)));
@@ -94,6 +95,7 @@ impl Verdicts {
             } else {
                 let evidence = Evidence { judge, judgement: &judgement, stacks: &stacks, sites };
                 let windows: BTreeSet<_> = judgement.gains.iter().map(|gain| gain.window).collect();
+                let free_bytes = free_bytes.filter(|_| !turnover.slows(&judgement.gains));
                 found.push((evidence.leak(recording, place, free_bytes), windows));
             }
         }
@@ -121,29 +123,6 @@ impl Verdicts {
 
     pub fn growing(&self) -> impl Iterator<Item = &Leak> {
         self.leaks.iter().filter(|leak| leak.verdict == Verdict::Growing)
-    }
-}
-
-/// By the later half of its gains, since the requests that were under way at the start end early. The last
-/// gain is left out, as its window may have the frees of a shutdown.
-fn unless_replacing(
-    recording: &Recording,
-    place: &PlaceSummary,
-    judge: &Judge<'_>,
-    judgement: Judgement,
-) -> Judgement {
-    let gains = match &judgement.gains[judgement.gains.len() / 2..] {
-        [gains @ .., _] if !gains.is_empty() => gains,
-        gains => gains,
-    };
-    let replaces = gains.first().zip(gains.last()).is_some_and(|(first, last)| {
-        let period = judge.clock.windows[first.window].start..judge.clock.windows[last.window].end;
-        earlier::may_be_replaced_by(recording, place, total(gains), period)
-    });
-    if replaces && (judgement.verdict == Verdict::Growing || judgement.doubt == Some(Doubt::LikeLoading)) {
-        Judgement { verdict: Verdict::Inconclusive, doubt: Some(Doubt::ReplacesEarlier), ..judgement }
-    } else {
-        judgement
     }
 }
 

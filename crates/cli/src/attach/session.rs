@@ -46,7 +46,7 @@ pub fn record(
     let (mut sink, following) =
         (Sink { path, output: None, roller, error: None, has_its_end: false }, outputs.follow());
 
-    let outcome = Attachment::request(target, PRELOAD, &variables, is_over)
+    let outcome = Attachment::request(target, PRELOAD, &variables, is_over, say)
         .and_then(|mut attachment| {
             attachment.wait_for_start(is_over, |news| sink.take(news)).map(|()| attachment)
         })

@@ -20,14 +20,14 @@ pub fn simulated(report: &Report) -> Option<&'static str> {
 
 /// That it is simulated, and each way in which it is incomplete.
 pub fn warnings(report: &Report) -> impl Iterator<Item = String> {
-    let flaws =
-        report.flaws.iter().zip(flaws(report)).map(move |(flaw, text)| format!("{}: {text}", label(flaw)));
+    let flaws = labelled_flaws(report).map(|(label, text)| format!("{label}: {text}"));
     simulated(report).map(str::to_owned).into_iter().chain(flaws)
 }
 
-/// The word in front of a flaw's sentence.
-pub fn label(flaw: &Flaw) -> &'static str {
-    if *flaw == Flaw::Joined { "MID-RUN" } else { "INCOMPLETE" }
+/// Each flaw's sentence, after the word that goes in front of it.
+pub fn labelled_flaws(report: &Report) -> impl Iterator<Item = (&'static str, String)> {
+    let label = |flaw: &Flaw| if *flaw == Flaw::Joined { "MID-RUN" } else { "INCOMPLETE" };
+    report.flaws.iter().map(label).zip(flaws(report))
 }
 
 /// What the reader of another tool's file assumed or left out.

@@ -17,8 +17,8 @@ pub fn diff(diffed: &Diffed<'_>, top: usize) -> String {
         page.paragraph(caveats::SIMULATED);
     }
     for (file, report) in files.iter().zip(reports).take(if files[0] == files[1] { 1 } else { 2 }) {
-        for (flaw, text) in report.flaws.iter().zip(caveats::flaws(report)) {
-            page.paragraph(format_args!("{}: {}: {text}", caveats::label(flaw), file.display()));
+        for (label, text) in caveats::labelled_flaws(report) {
+            page.paragraph(format_args!("{label}: {}: {text}", file.display()));
         }
         caveats::notes(report)
             .iter()

@@ -16,14 +16,13 @@ fn every_family_has_the_parameters_and_the_cache_that_transformers_builds() {
     assert!(cases.len() > 60);
     for case in cases {
         let estimate =
-            lab.json(&format!("estimate {} --tokens {} --dtype f32", case["folder"], case["tokens"]));
-        assert_eq!(estimate["parameters"], *known(&case["parameters"]), "{case}: {}", estimate["notes"]);
-        let cached = case["cached_values"].as_u64();
-        assert!(
-            cached.is_none_or(|values| estimate["kv_bytes"] == 4 * values),
-            "{case}: {}",
-            estimate["kv_bytes"]
-        );
+            |tokens| lab.json(&format!("estimate {} --tokens {tokens} --dtype f32", case["folder"]));
+        let short = estimate(7);
+        assert_eq!(short["parameters"], *known(&case["parameters"]), "{case}: {}", short["notes"]);
+        for cache in list(&case["caches"]) {
+            let [tokens, values] = ["tokens", "values"].map(|field| cache[field].as_u64().unwrap());
+            assert_eq!(estimate(tokens)["kv_bytes"], 4 * values, "{case}, for {tokens} tokens");
+        }
     }
 }
 
