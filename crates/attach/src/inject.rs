@@ -25,7 +25,8 @@ pub fn start_thread(
     warn: fn(ShortCount),
 ) -> Result<(), Error> {
     let (loader, mut judge, since) = (Loader::new(target)?, Judge::default(), Instant::now());
-    let (mut threads, mut why) = (Threads::of(target.pid), None);
+    let (mut threads, mut why) =
+        (Threads::of(target.pid), "may have been in a system call that a stop could cut short");
     while since.elapsed() < MAX_SEARCH_TIME {
         target.mappings = target.pid.mappings().ok().filter(|all| !all.is_empty()).ok_or(Error::Ended)?;
         for candidate in threads.candidates() {
@@ -39,7 +40,7 @@ pub fn start_thread(
                     threads.spare(candidate.thread);
                 }
                 Ok(Some(Verdict::Unsafe(reason))) => {
-                    why = Some(reason);
+                    why = reason;
                     threads.found_unsafe(candidate);
                 }
                 Err(error)
@@ -53,10 +54,12 @@ pub fn start_thread(
         }
         if is_interrupted() {
             return Err(Error::Interrupted);
+        } else if threads.are_all_real_time() {
+            return Err(Error::Guarded("a real-time priority on every thread"));
         }
         std::thread::sleep(PAUSE);
     }
-    Err(Error::NoSafePoint { seconds: MAX_SEARCH_TIME.as_secs(), why: why.unwrap_or(threads.obstacle()) })
+    Err(Error::NoSafePoint { seconds: MAX_SEARCH_TIME.as_secs(), why })
 }
 
 /// `None` if it was not stopped. It has been sent to the loader if the verdict is `Safe`.

@@ -22,10 +22,6 @@ const SPARED_NAMES: [&str; 2] = ["vramtrace-", "jemalloc_bg"];
 /// `SCHED_IDLE` is below any nice value.
 const IDLE_NICENESS: i64 = 20;
 
-const MAY_TRANSFER: &str = "may have been in a system call that a stop could cut short";
-const REAL_TIME: &str =
-    "has a real-time priority, with which the recorder's threads could keep the program's from running";
-
 /// Those that mind least come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Occupation {
@@ -87,10 +83,9 @@ impl Threads {
         all
     }
 
-    /// Why there may be no candidate, to follow "the thread".
-    pub fn obstacle(&self) -> &'static str {
-        let is_real_time = !self.known.is_empty() && self.known.values().all(|seen| seen.niceness.is_none());
-        if is_real_time { REAL_TIME } else { MAY_TRANSFER }
+    /// The recorder's threads could then keep the program's from running.
+    pub fn are_all_real_time(&self) -> bool {
+        !self.known.is_empty() && self.known.values().all(|seen| seen.niceness.is_none())
     }
 
     /// Whether it still does what it was chosen for.

@@ -116,7 +116,7 @@ fn fate(leak: &Leak, clock: Clock) -> (Option<String>, String) {
         ),
         (None, Some(ages)) => {
             let others = leak.siblings_freed_by.as_ref().map_or(
-                "No other block from this line was freed either.".to_owned(),
+                "No other recorded block from this line was freed either.".to_owned(),
                 |site| format!("Other blocks from this line were freed {}.", freed(site)),
             );
             let [youngest, oldest] = [ages.youngest_seconds, ages.oldest_seconds].map(|age| clock.length(age));
