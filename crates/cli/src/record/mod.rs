@@ -19,7 +19,9 @@ use vramtrace_recorder::launch;
 use vramtrace_store::write::append_definitions;
 
 pub use child::Ending;
-pub use libraries::{PRELOAD, private_dir};
+#[cfg(target_arch = "x86_64")]
+pub use libraries::PRELOAD;
+pub use libraries::private_dir;
 pub use options::Options;
 pub use outputs::{Outputs, Written};
 pub use simulation::Gpus;
