@@ -10,6 +10,8 @@ use crate::{Entry, Ledger, Recording, Report};
 const MIN_CLIMB_BYTES: f64 = (8 << 20) as f64;
 /// A pool that has room for a peak may have this much more.
 const POOL_STEP: Bytes = Bytes(32 << 20);
+/// A context takes so long to create that one for each of a few workers climbs as steadily as a leak.
+const MIN_CONTEXTS_GAINED: u32 = 16;
 
 pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> Option<Fact> {
     let readings: Vec<_> =
@@ -101,9 +103,16 @@ fn steady_climb<'a>(
         // Medians of a figure that swings widely can climb by chance, with no line to show for it.
         let (early, late) = trend::outer_quarters(climb.samples)?;
         let stays_up = late.iter().all(|reading| process(reading) > trend::median(early, process));
-        (stays_up && climb.rise(line(largest)) >= FLAT_SHARE * climb.rise(process))
+        let is_a_few_contexts =
+            largest == Entry::Contexts && contexts_gained(climb.samples) < MIN_CONTEXTS_GAINED;
+        (stays_up && !is_a_few_contexts && climb.rise(line(largest)) >= FLAT_SHARE * climb.rise(process))
             .then_some((climb, largest))
     })
+}
+
+fn contexts_gained(readings: &[Reading]) -> u32 {
+    let count = |reading: &Reading| reading.sample.contexts.saturating_add(reading.sample.green_contexts);
+    readings.last().map_or(0, count).saturating_sub(readings.first().map_or(0, count))
 }
 
 /// A pool keeps room for the most that was ever live, which readings mostly miss. So the memory that holds

@@ -182,6 +182,21 @@ fn a_pool_that_empties_only_at_exit_is_not_idle() {
 }
 
 #[test]
+fn a_few_contexts_that_are_slow_to_create_are_not_growth() {
+    let with_workers = |count| {
+        let mut run = Run::new();
+        run.alloc("weights", GIB);
+        for _ in 0..count {
+            run.create("worker", ObjectKind::Context);
+            (0..30).for_each(|_| run.wait_micros(10_000));
+        }
+        run.exit().warnings()
+    };
+    assert_eq!([with_workers(3), with_workers(8)], [[SpareContexts, Inconclusive]; 2]);
+    assert_eq!(with_workers(40)[0], ObjectGrowth);
+}
+
+#[test]
 fn a_context_is_spare_unless_the_program_needs_it_to_allocate() {
     assert_eq!(
         serving_after(|run| _ = run.create("worker", ObjectKind::Context)).warnings(),
