@@ -85,6 +85,19 @@ static void sleep_in_handler(int signal) {
     read(0, &signal, 1);
 }
 
+static volatile int has_stalled;
+
+static void stall(int signal) {
+    printf("done\n");
+    has_stalled = 1 + sleep(2);
+}
+
+/* Answers from a handler that keeps its thread, most likely inside a call, for a while. */
+static void stall_in_a_call(void) {
+    signal(SIGALRM, stall), ualarm(10000, 0);
+    while (!has_stalled) OK(release(temporary(512), NULL));
+}
+
 int main(int count, char **arguments) {
     setvbuf(stdout, NULL, _IONBF, 0);
     setvbuf(stdin, NULL, _IONBF, 0);
@@ -111,6 +124,7 @@ int main(int count, char **arguments) {
         if (!strncmp(line, "outrun", 6)) while (times--) compute(), leak(), times % 4 || release(cache[times / 4], NULL);
         if (!strncmp(line, "both", 4)) while (times--) replace_oldest(), leak();
         if (!strncmp(line, "pages", 5)) while (times--) compute(), replace_page();
+        if (!strncmp(line, "stall", 5)) stall_in_a_call();
         if (!strncmp(line, "slot", 4)) printf("%s ", *slot == driver_free ? "driver" : *slot == free_of_another_tool ? "tool" : "hook");
         if (!strncmp(line, "steal", 5)) *slot = free_of_another_tool;
         if (!strncmp(line, "time", 4)) printf("%.1f ", pair_ns());

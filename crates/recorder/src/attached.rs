@@ -16,6 +16,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long it takes to notice that an earlier `attach` was killed, and then to end its recording.
 const MAX_NOTICE_WAIT: Duration = Duration::from_millis(1500);
 const MAX_ENDING_WAIT: Duration = Duration::from_secs(12);
+/// For a call of the program's that began before the detach. Nobody waits for this thread by then.
+const MAX_STRAGGLER_WAIT: Duration = Duration::from_secs(10);
 
 /// The ID of the process that is attached to, which a forked child does not have, and `ENDING`. Or zero.
 static ATTACHED: AtomicU64 = AtomicU64::new(0);
@@ -42,11 +44,15 @@ pub fn serve(spool: File) {
     os::as_own_thread(c"vramtrace-guest", || {
         reentry::enter_for_good();
         let spool = Arc::new(Spool::new(spool));
-        if let Err(refusal) = claim().and_then(|_claim| record(&spool)) {
+        let outcome = claim().and_then(|_claim| record(&spool));
+        if let Err(refusal) = &outcome {
             // If this fails, there is nobody to tell.
             let _ = spool.write(Kind::Refusal, refusal.to_string().as_bytes());
         }
         spool.close();
+        if outcome.is_ok() {
+            lifecycle::free_left_sessions(MAX_STRAGGLER_WAIT);
+        }
     });
 }
 

@@ -32,6 +32,7 @@ static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 static PLAN: LeakedSlot<Plan> = LeakedSlot::empty();
 static SESSION: LeakedSlot<Session> = LeakedSlot::empty();
 static JOINED: Retirable<Session> = Retirable::empty();
+static RETIRED: Mutex<Vec<Retired<Session>>> = Mutex::new(Vec::new());
 /// Takes the driver's hooks out in a forked child of a process that was joined.
 static UNHOOK: LeakedSlot<fn()> = LeakedSlot::empty();
 static EMPTY_RECORDING: LeakedSlot<EmptyRecording> = LeakedSlot::empty();
@@ -64,17 +65,22 @@ pub fn join(plan: Plan, unhook: &'static fn()) -> Option<Held<Session>> {
 }
 
 /// Completes the recording of the session that [`join`] began, and frees it.
-#[allow(unsafe_code)]
 pub fn leave() {
-    static RETIRED: Mutex<Vec<Retired<Session>>> = Mutex::new(Vec::new());
     let Some(session) = JOINED.hold().filter(|session| session.belongs_to_this_process()) else { return };
     session.finish();
     drop(session);
-    let mut retired = JOINED.retire();
-    os::poll_until(MAX_RETIREMENT_WAIT, || {
+    let (retired, undisturbed) = (JOINED.retire(), os::Undisturbed::new());
+    os::lock(&RETIRED).extend(retired);
+    drop(undisturbed);
+    free_left_sessions(MAX_RETIREMENT_WAIT);
+}
+
+/// Waits up to `limit` for the calls that still use one.
+#[allow(unsafe_code)]
+pub fn free_left_sessions(limit: Duration) {
+    os::poll_until(limit, || {
         let _undisturbed = os::Undisturbed::new();
         let mut waiting = os::lock(&RETIRED);
-        waiting.extend(retired.take());
         waiting.retain_mut(|retired| {
             let unused = retired.if_unused().filter(|session| !session.has_threads());
             // SAFETY: `join` leaked the plan. Nobody holds the session, so nobody can start a thread of it either.

@@ -158,6 +158,25 @@ fn the_hooks_are_out_after_a_detach_a_kill_and_in_a_forked_child() {
 }
 
 #[test]
+fn a_call_that_outlasts_the_detach_does_not_keep_the_recorders_memory() {
+    let lab = Lab::with("attach_target");
+    let mut server = Server::start(&lab, "env -u VRAMTRACE_SIM_BOOKS ./attach_target");
+    let status = format!("/proc/{}/status", server.pid);
+    let anonymous_kib = || -> u64 {
+        let status = std::fs::read_to_string(&status).unwrap();
+        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    // Enough calls to touch the whole of the recorder's queue.
+    server.record(&lab, "", &["serve 2500"]);
+    let usual = anonymous_kib();
+    let attached = server.attach(&lab, "");
+    ["serve 2500", "stall"].into_iter().for_each(|order| drop(server.ask(order)));
+    attached.interrupt(&lab);
+    eventually(|| anonymous_kib() < usual + 3072);
+    server.end();
+}
+
+#[test]
 fn a_slot_that_is_taken_over_ends_the_recording_before_any_call_is_missed() {
     let lab = Lab::with("attach_target");
     let mut server = Server::start(&lab, "./attach_target");
