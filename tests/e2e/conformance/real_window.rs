@@ -103,13 +103,17 @@ fn the_demo_opens_a_window_that_takes_mouse_and_keys_and_remembers_its_layout() 
 
     // Zooming in changes how much of the leak is in view.
     let (whole_run, start) = (desktop.leak_pixels(), twin.in_timeline(0.2, 0.85));
-    desktop.xdotool(&format!(
-        "mousemove {:.0} {:.0} sleep 0.3 click --repeat 10 --delay 50 4",
-        start.x, start.y
-    ));
-    eventually(|| desktop.leak_pixels().abs_diff(whole_run) > whole_run / 5);
-    desktop.xdotool("mousemove 100 700 key 0");
-    eventually(|| desktop.leak_pixels().abs_diff(whole_run) < whole_run / 20);
+    let zoom =
+        format!("mousemove {:.0} {:.0} sleep 0.3 click --repeat 10 --delay 50 4 sleep 0.4", start.x, start.y);
+    // Repeated, as the clicks are: a window that draws late can miss them.
+    eventually(|| {
+        desktop.xdotool(&zoom);
+        desktop.leak_pixels().abs_diff(whole_run) > whole_run / 5
+    });
+    eventually(|| {
+        desktop.xdotool("mousemove 100 700 key 0 sleep 0.4");
+        desktop.leak_pixels().abs_diff(whole_run) < whole_run / 20
+    });
 
     let cpu_ticks = || {
         let stat = fs::read_to_string(format!("/proc/{}/stat", viewer.0.id())).unwrap();
