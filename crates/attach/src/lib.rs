@@ -18,6 +18,7 @@ mod process;
 mod safe_point;
 mod system_calls;
 mod target;
+mod thread_state;
 mod threads;
 mod tracee;
 

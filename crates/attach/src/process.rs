@@ -88,6 +88,11 @@ impl Status {
     pub fn numbers(&self, name: &str) -> impl Iterator<Item = u32> {
         self.field(name).split_whitespace().flat_map(str::parse)
     }
+
+    /// In a hexadecimal mask.
+    pub fn bits_set(&self, name: &str) -> u32 {
+        self.field(name).chars().filter_map(|digit| digit.to_digit(16)).map(u32::count_ones).sum()
+    }
 }
 
 impl Mapping {

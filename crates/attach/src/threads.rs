@@ -11,16 +11,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_long;
 use std::time::{Duration, Instant};
 
-use crate::activity::{Activity, Counters, Traffic};
+use crate::activity::Activity;
 use crate::process::{Pid, Status};
 use crate::system_calls::{FRAGILE_WAITS, LONG_WAITS, SHORT_WAITS, TRANSFERS};
+use crate::thread_state::ThreadState;
 
 /// A running thread is first watched for this long, to see what it does. A pinned one waits as long for a better one.
 const WATCH_TIME: Duration = Duration::from_millis(300);
 /// The recorder's own threads, and one that waits with an allocator's lock.
 const SPARED_NAMES: [&str; 2] = ["vramtrace-", "jemalloc_bg"];
-/// `SCHED_IDLE` is below any nice value.
-const IDLE_NICENESS: i64 = 20;
 
 /// Those that mind least come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +48,7 @@ pub struct Threads {
 struct Seen {
     since: Instant,
     activity: Activity,
-    /// How far its priority is below the usual. `None` for a real-time one.
+    /// `None` for a real-time thread.
     niceness: Option<i64>,
     processors: u32,
     /// What the kernel said of its system call at the latest look.
@@ -105,38 +104,13 @@ impl Threads {
 
     fn look(&mut self, thread: Pid) -> Option<Candidate> {
         let (call, stat) = (self.read(thread, "syscall")?, self.read(thread, "stat")?);
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-        // Numbered as in proc(5).
-        let field = |number: usize| fields.split_whitespace().nth(number - 3)?.parse::<i64>().ok();
         let io = Status(self.read(thread, "io").unwrap_or_default());
-        let traffic = |names: [&str; 2]| {
-            let [calls, bytes] = names.map(|name| io.field(name).parse().unwrap_or(0));
-            Traffic { calls, bytes }
-        };
-        let counters = Counters {
-            reads: traffic(["syscr", "rchar"]),
-            writes: traffic(["syscw", "wchar"]),
-            page_faults: field(10)? as u64,
-            user_ticks: field(14)? as u64,
-            kernel_ticks: field(15)? as u64,
-        };
-        let niceness = match field(41)? as i32 {
-            libc::SCHED_OTHER | libc::SCHED_BATCH => Some(field(19)?.max(0)),
-            libc::SCHED_IDLE => Some(IDLE_NICENESS),
-            _ => None,
-        };
+        let ThreadState { name, niceness, counters } = ThreadState::parse(&stat, &io)?;
         let seen = self.known.entry(thread).or_insert_with(|| Seen {
             since: Instant::now(),
             activity: Activity::new(counters),
             niceness,
-            processors: thread.status().map_or(0, |status| {
-                status
-                    .field("Cpus_allowed")
-                    .chars()
-                    .filter_map(|digit| digit.to_digit(16))
-                    .map(u32::count_ones)
-                    .sum()
-            }),
+            processors: thread.status().map_or(0, |status| status.bits_set("Cpus_allowed")),
             call: String::new(),
             unsafe_wait: None,
             is_spared: SPARED_NAMES.iter().any(|spared| name.starts_with(spared)),
