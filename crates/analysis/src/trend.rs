@@ -19,11 +19,20 @@ pub struct Climb<'a, T> {
 }
 
 impl<T> Climb<'_, T> {
-    /// How far any figure of the samples rose, from their first quarter to their last.
+    /// The [`rise`] of any figure of the samples.
     pub fn rise(&self, figure: impl Fn(&T) -> f64) -> f64 {
-        outer_quarters(self.samples)
-            .map_or(0.0, |(early, late)| median(late, &figure) - median(early, &figure))
+        rise(self.samples, figure)
     }
+}
+
+/// How far a figure rose, from the first quarter of the samples to the last.
+pub fn rise<T>(samples: &[T], figure: impl Fn(&T) -> f64) -> f64 {
+    outer_quarters(samples).map_or(0.0, |(early, late)| median(late, &figure) - median(early, &figure))
+}
+
+/// All but the first third, in which a single rise means nothing.
+pub fn after_warm_up<T>(samples: &[T]) -> &[T] {
+    &samples[samples.len() / 3..]
 }
 
 /// A climb of at least `min_rise` that lasted until the last sample, or until `busy_until`, after

@@ -51,6 +51,6 @@ impl EarlierFrees {
     }
 
     fn known(&self) -> impl DoubleEndedIterator<Item = EarlierTotals> {
-        self.totals.kept.iter().chain(&self.totals.last).copied()
+        self.totals.with_last().copied()
     }
 }

@@ -183,6 +183,13 @@ pub struct Series<T: Default> {
     pub last: Option<T>,
 }
 
+impl<T: Default> Series<T> {
+    /// The kept items and then the last, which may so come twice.
+    pub fn with_last(&self) -> impl DoubleEndedIterator<Item = &T> + Clone {
+        self.kept.iter().chain(&self.last)
+    }
+}
+
 /// What a monitor read of one GPU, from outside any process.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

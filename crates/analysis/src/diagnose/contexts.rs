@@ -9,8 +9,7 @@ pub fn spare(recording: &Recording, report: &Report) -> Option<Fact> {
     let contexts = report.objects.iter().find(|objects| objects.kind == ObjectKind::Context)?;
     let (mut count, mut bytes, mut devices) = (0, Bytes(0), Vec::new());
     for (index, place) in recording.gpus() {
-        let series = &place.readings.series;
-        let Some(most) = series.kept.iter().chain(&series.last).max_by_key(|reading| reading.sample.contexts)
+        let Some(most) = place.readings.series.with_last().max_by_key(|reading| reading.sample.contexts)
         else {
             continue;
         };

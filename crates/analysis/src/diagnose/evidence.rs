@@ -2,7 +2,7 @@
 
 use vramtrace_format::{Bytes, PlaceSummary, Reading};
 
-use crate::{Entry, Failure, Lack, Ledger, Recording, Repetition, Report};
+use crate::{Entry, Failure, Lack, Ledger, Recording, Repetition, Report, trend};
 
 /// Less unexplained memory than this is no growth, whenever it came.
 pub const NOTABLE_REMAINDER: Bytes = Bytes(8 << 20);
@@ -30,7 +30,9 @@ pub fn lacks(recording: &Recording, report: &Report) -> Vec<Lack> {
         Repetition::TooLittleSince(site, bytes) => Some(Lack::RepetitionSince(site.clone(), *bytes)),
     });
     let mut used = recording.gpus().map(|(_, place)| place).filter(|place| place.allocated.count > 0);
-    let unread = used.find(|place| recording.coverage.sees_driver && !can_cross_check(place));
+    let unread = used.find(|place| {
+        recording.coverage.sees_driver && (!can_cross_check(place) || rose_before_first_listing(place))
+    });
     let of_nvml = unread.map(|place| Lack::Readings { has_any: known(place).next().is_some() });
     of_work.into_iter().chain(of_nvml).collect()
 }
@@ -46,7 +48,18 @@ fn can_cross_check(place: &PlaceSummary) -> bool {
     })
 }
 
+/// Until its first listing, a process that was there before the first reading has no figure of its own. If that
+/// came late, a rise of the card that no allocation shows may be the process's.
+fn rose_before_first_listing(place: &PlaceSummary) -> bool {
+    let readings = trend::after_warm_up(&place.readings.series.kept);
+    let beside_blocks = |reading: &Reading| {
+        let used = reading.sample.card.unwrap_or_default().used - reading.managed_on_card.unwrap_or_default();
+        (used - vramtrace_tally::reserved(&reading.backing, &reading.sample)).0 as f64
+    };
+    readings.first().is_some_and(|reading| reading.process.is_none())
+        && trend::rise(readings, beside_blocks) >= NOTABLE_REMAINDER.0 as f64
+}
+
 fn known(place: &PlaceSummary) -> impl Iterator<Item = &Reading> {
-    let series = &place.readings.series;
-    series.kept.iter().chain(&series.last).filter(|reading| reading.process.is_some())
+    place.readings.series.with_last().filter(|reading| reading.process.is_some())
 }

@@ -10,7 +10,8 @@ use crate::{Doubt, Leak, ObjectReport, Recording};
 const MIN_SURPLUS_COPIES: u64 = 4;
 /// Frameworks keep a few spare events for each stream.
 const MIN_EVENTS_IN_DOUBT: u64 = 64;
-const MIN_OTHERS_IN_DOUBT: u64 = 16;
+/// Programs keep pools of the other kinds, which they fill as they start.
+pub const MIN_NOTABLE_OBJECTS: u64 = 16;
 
 pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'_>) -> Vec<Fact> {
     // An object is a block of size one.
@@ -22,8 +23,7 @@ pub fn growth(recording: &Recording, objects: &ObjectReport, sites: &SiteIndex<'
         ObjectKind::GreenContext | ObjectKind::Import => true,
         ObjectKind::Module => matches!(of_modules(recording, leak, sites), Some(Fact::ObjectGrowth { .. })),
         ObjectKind::Event => leak.bytes.0 >= MIN_EVENTS_IN_DOUBT,
-        // Programs keep pools of the other kinds, which they fill as they start.
-        _ => leak.bytes.0 >= MIN_OTHERS_IN_DOUBT && leak.doubt != Some(Doubt::LikeLoading),
+        _ => leak.bytes.0 >= MIN_NOTABLE_OBJECTS && leak.doubt != Some(Doubt::LikeLoading),
     };
     let in_doubt = objects.verdicts.leaks.iter().filter(|leak| leak.doubt.is_some()).filter(is_notable);
     let in_doubt = in_doubt.map(|leak| Fact::ObjectsInDoubt {

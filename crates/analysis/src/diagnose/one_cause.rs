@@ -141,9 +141,7 @@ fn is_about_contexts(fact: &Fact) -> bool {
 
 /// For contexts that keep coming, or that have left no room for another object.
 fn pile_of_contexts(recording: &Recording, findings: &[Finding], sites: &SiteIndex<'_>) -> Option<Fact> {
-    let readings = recording
-        .gpus()
-        .flat_map(|(_, place)| place.readings.series.kept.iter().chain(&place.readings.series.last));
+    let readings = recording.gpus().flat_map(|(_, place)| place.readings.series.with_last());
     let fullest = readings.max_by_key(|reading| reading.sample.contexts)?;
     let pile = contexts::pile(recording, fullest, sites)?;
     let fills_the_card = |pile: &ContextPile| {

@@ -2,6 +2,7 @@
 
 use vramtrace_format::{Bytes, History, ObjectKind, Place, PlaceSummary, ProcessMemory, Reading};
 
+use super::objects::MIN_NOTABLE_OBJECTS;
 use crate::finding::{Fact, ObjectClimb, UnexplainedGrowth};
 use crate::trend::{self, Climb, FLAT_SHARE};
 use crate::{Entry, Ledger, Recording, Report};
@@ -10,8 +11,6 @@ use crate::{Entry, Ledger, Recording, Report};
 const MIN_CLIMB_BYTES: f64 = (8 << 20) as f64;
 /// A pool that has room for a peak may have this much more.
 const POOL_STEP: Bytes = Bytes(32 << 20);
-/// A context takes so long to create that one for each of a few workers climbs as steadily as a leak.
-const MIN_CONTEXTS_GAINED: u32 = 16;
 
 pub fn growth(recording: &Recording, report: &Report, place: &PlaceSummary) -> Option<Fact> {
     let readings: Vec<_> =
@@ -103,8 +102,9 @@ fn steady_climb<'a>(
         // Medians of a figure that swings widely can climb by chance, with no line to show for it.
         let (early, late) = trend::outer_quarters(climb.samples)?;
         let stays_up = late.iter().all(|reading| process(reading) > trend::median(early, process));
+        // A context takes so long to create that one for each of a few workers climbs as steadily as a leak.
         let is_a_few_contexts =
-            largest == Entry::Contexts && contexts_gained(climb.samples) < MIN_CONTEXTS_GAINED;
+            largest == Entry::Contexts && u64::from(contexts_gained(climb.samples)) < MIN_NOTABLE_OBJECTS;
         (stays_up && !is_a_few_contexts && climb.rise(line(largest)) >= FLAT_SHARE * climb.rise(process))
             .then_some((climb, largest))
     })
@@ -146,8 +146,7 @@ fn are_allocations_flat(climb: &Climb<'_, Reading>) -> bool {
 
 /// A rise that is not steady is no leak yet, but it forbids saying that there is none.
 fn late_rise(readings: &[Reading]) -> Option<Fact> {
-    let (middle, end) = trend::outer_quarters(&readings[readings.len() / 3..])?;
-    let rise = trend::median(end, line(Entry::Unexplained)) - trend::median(middle, line(Entry::Unexplained));
+    let rise = trend::rise(trend::after_warm_up(readings), line(Entry::Unexplained));
     (rise >= MIN_CLIMB_BYTES).then_some(Fact::LateRise { bytes: Bytes(rise as u64) })
 }
 

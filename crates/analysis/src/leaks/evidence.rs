@@ -10,7 +10,7 @@ use super::judge::{Judge, Judgement};
 use super::kept::UNKNOWN_TAGS;
 use super::{Ages, Confirmation, FreeSite, Leak, by_steps};
 use crate::site_index::SiteIndex;
-use crate::{Recording, TagShare, tags, trend};
+use crate::{Entry, Ledger, Recording, TagShare, tags, trend};
 
 /// NVML moves in steps of up to a pool's growth.
 const NVML_RESOLUTION: f64 = (32 << 20) as f64;
@@ -126,18 +126,27 @@ fn confirm(
     let floor = |readings: &[&Reading], pick: fn(&Reading) -> Bytes| {
         readings.iter().map(|reading| pick(reading)).min().unwrap_or_default()
     };
-    let process = |reading: &Reading| reading.process.unwrap_or_default();
-    let idle = |reading: &Reading| reading.sample.pools_reserved.unwrap_or_default() - reading.backing.pools;
-    let rise = floor(late, process) - floor(early, process);
+    let rise_of = |pick: fn(&Reading) -> Bytes| floor(late, pick) - floor(early, pick);
+    let rise = rise_of(nvml_figure);
     let expected = gained_in(early[0].time..late[0].time).0 as f64;
-    let confirmation = if rise.0 as f64 >= expected / 2.0 && rise.0 > 0 {
+    let is_enough = |bytes: Bytes| bytes.0 as f64 >= expected / 2.0;
+    let had_room = early.iter().any(|reading| is_enough(Ledger::new(reading).at_least(Entry::PoolIdle)));
+    let confirmation = if is_enough(rise) && rise.0 > 0 {
         Confirmation::Confirmed
     } else if expected < NVML_RESOLUTION {
         Confirmation::TooSmall
-    } else if early.iter().any(|reading| idle(reading).0 as f64 >= expected / 2.0) {
+    } else if had_room && is_enough(rise_of(|reading| reading.backing.pools)) {
         Confirmation::InsidePool
     } else {
         Confirmation::NotConfirmed
     };
     (confirmation, Some(rise))
+}
+
+fn nvml_figure(reading: &Reading) -> Bytes {
+    match reading.sample.card {
+        // The process's share lacks its earlier memory, so it would rise as new blocks took the place of those.
+        Some(card) if reading.sample.is_joined() && reading.earlier.is_none() => card.used,
+        _ => reading.process.unwrap_or_default(),
+    }
 }

@@ -9,6 +9,7 @@ mod doubts;
 mod evidence;
 mod findings;
 mod generated;
+mod joined;
 mod nvml;
 mod one_cause;
 mod out_of_memory;

@@ -53,6 +53,19 @@ fn a_leak_is_not_confirmed_while_other_memory_shrinks_as_fast() {
 }
 
 #[test]
+fn room_in_a_pool_does_not_hide_blocks_that_are_outside_it() {
+    let mut run = Run::loaded();
+    let spike = run.alloc("spike", 4 * GIB);
+    run.free("spike freed", spike);
+    run.card().hidden_bytes = 2 * GIB;
+    run.serve(400, |run, _| {
+        run.card().hidden_bytes -= 4 * MIB;
+        run.alloc_in(Memory::Plain, "kept", 4 * MIB);
+    });
+    assert_eq!(cross_check(run), (Confirmation::NotConfirmed, Some(Bytes(0))));
+}
+
+#[test]
 fn a_neighbour_that_grows_confirms_nothing() {
     let mut run = Run::loaded();
     run.serve(400, |run, _| {

@@ -31,6 +31,7 @@ pub struct Card {
     pub is_between_listings: bool,
     /// The samples are as release 1 took them.
     pub hides_kernels: bool,
+    pub(super) is_joined: bool,
     pub(super) is_in_use: bool,
     pub(super) contexts: u64,
     /// In whole pages.
@@ -68,6 +69,7 @@ impl Card {
             graphs_reserved: Some(Bytes(self.graphs.reserved_bytes)),
             kernels_launched: (!self.hides_kernels).then_some(0),
             contexts: self.contexts as u32,
+            joined_pools_used: self.is_joined.then_some(Bytes(self.pool.live_bytes)),
             is_steady: true,
             ..DeviceSample::default()
         }

@@ -9,7 +9,7 @@ use vramtrace_format::{
 use super::card::{CARD_BYTES, Card, Nvml, PAGE_BYTES};
 use super::judged::{self, Judged};
 use super::stacks::{Line, Stacks};
-use super::{MIB, Random};
+use super::{GIB, MIB, Random};
 
 const SAMPLE_INTERVAL: Nanos = Nanos(10_000_000);
 const SUB_ALLOCATOR: (SubAllocatorId, &str) = (SubAllocatorId(0), "pages");
@@ -71,6 +71,24 @@ impl Run {
         let mut run = Self { heap_bytes: 100 * MIB, ..Self::default() };
         run.cards.iter_mut().for_each(|card| card.nvml = nvml);
         run.use_device(0);
+        run
+    }
+
+    /// The first reading comes after the context, as when NVML is slow to start, and has no listing.
+    pub fn read_late(nvml: Nvml) -> Self {
+        let mut run = Self { heap_bytes: 100 * MIB, ..Self::default() };
+        run.create("primary context", ObjectKind::Context);
+        let card = run.card();
+        (card.nvml, card.is_in_use, card.is_between_listings) = (nvml, true, true);
+        run
+    }
+
+    /// The recording begins in a process that has 2 GiB in its pool, and 4 GiB of `hidden_bytes`.
+    pub fn joined(nvml: Nvml) -> Self {
+        let mut run = Self::read_late(nvml);
+        let card = run.card();
+        (card.is_joined, card.hidden_bytes) = (true, 4 * GIB);
+        card.pool.change(|_| 2 * GIB);
         run
     }
 
@@ -267,6 +285,7 @@ impl Run {
             devices: vec![device(0), device(1)],
             sub_allocators: vec![judged::sub_allocator(SUB_ALLOCATOR.0, SUB_ALLOCATOR.1)],
             exit_code: self.exit_code,
+            joined: self.cards[0].is_joined,
             ..Definitions::default()
         };
         [
