@@ -88,13 +88,25 @@ fn a_full_cache_that_replaces_its_earlier_blocks_is_no_leak() {
 #[test]
 fn a_ring_of_pages_is_no_leak_and_nvml_shows_no_growth() {
     let lab = Lab::with("attach_target");
-    let mut server = Server::under(&lab, "vramtrace simulate --awkward --", "./attach_target");
-    server.ask("pages 512");
-    server.record(&lab, "", &["pages 500"]);
-    let report = lab.report("run.vram");
-    assert_eq!(verdicts(&report), [json!([line_of(SOURCE, "page"), "inconclusive", "replaces_earlier"])]);
-    let rise = &report["devices"][0]["leaks"][0]["nvml_rise_bytes"];
-    assert!(known(rise).as_u64() <= Some(64 * MIB), "{rise}");
+    for nvml in ["", "VRAMTRACE_SIM_NVML=host-pids"] {
+        let mut server =
+            Server::under(&lab, &format!("env {nvml} vramtrace simulate --awkward --"), "./attach_target");
+        server.ask("pages 512");
+        let attached = server.attach(&lab, "");
+        // A listing is dropped if a page is mapped meanwhile, and NVML's word is unknown if only the last is kept.
+        eventually(|| lab.sh("vramtrace report run.vram --json").stdout.contains("\"end_ledger\": {"));
+        server.ask("pages 500");
+        attached.interrupt(&lab).succeeded();
+
+        let report = lab.report("run.vram");
+        assert_eq!(verdicts(&report), [json!([line_of(SOURCE, "page"), "inconclusive", "replaces_earlier"])]);
+        let leak = &report["devices"][0]["leaks"][0];
+        assert!(
+            leak["nvml"] == "not_confirmed" && leak["nvml_rise_bytes"].as_u64() <= Some(64 * MIB),
+            "{leak}"
+        );
+        std::fs::remove_file(lab.path("run.vram")).unwrap();
+    }
 }
 
 #[test]
