@@ -70,7 +70,9 @@ fn when_no_thread_can_call_malloc_only_the_linked_recorder_loses_its_end() {
 
     let (said, report) = run(&lab, &format!("{LINKED} in_the_only_arena"));
     assert_eq!(said, "vramtrace: the recorder's threads are held up: the end of the recording is lost\n");
-    assert_eq!(json!([report["complete"], report["devices"][0]["live_bytes"]]), json!([false, 111]));
+    // The file may end between the last block's allocation and its free.
+    let live_bytes = report["devices"][0]["live_bytes"].as_u64();
+    assert!(report["complete"] == false && matches!(live_bytes, Some(111 | 119)), "{report:#}");
 }
 
 #[test]

@@ -92,7 +92,8 @@ static void use_epoll(unsigned round) {
 static int with_child(void (*work)(int)) {
     int ends[2];
     REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
-    if (!fork()) close(ends[0]), work(ends[1]), _exit(0);
+    /* If two children kept each other's ends, neither would see the parent go. */
+    if (!fork()) dup2(ends[1], 3), closefrom(4), work(3), _exit(0);
     return close(ends[1]), ends[0];
 }
 
