@@ -205,7 +205,8 @@ int main(int count, char **arguments) {
     sigset_t alarm;
     sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     signal(SIGALRM, tick), signal(SIGUSR1, answer);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+    /* In step with the kernel's tick, the signals could have all of their thread's time counted as the kernel's. */
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 487}, {0, 487}}, NULL);
     EACH_JOB if (strstr(arguments[1], job->name)) REQUIRE(!pthread_create(&job->thread, NULL, run, job));
     raise(SIGUSR1);
     is_over = 1;

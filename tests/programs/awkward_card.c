@@ -86,7 +86,13 @@ static void compiles_for_each_shape(void) {
 
 static void compiles_the_same_again(void) {
     warm_up();
-    REPEAT(number, 100) request(kernel_of(compile(number % 3), 0));
+    REPEAT(number, 100) {
+        Handle kernel = kernel_of(compile(number % 3), 0);
+        /* With less work between them, one stall of the machine would make the modules look like a load. */
+        REPEAT(layer, 8) launch(kernel);
+        OK(cuCtxSynchronize());
+        request(kernel);
+    }
 }
 
 static void unloads_after_use(void) {

@@ -93,7 +93,12 @@ static void model_never_dropped(void) {
 
 __attribute__((noinline)) static void *cubecl_service_thread(void *slabs) {
     use_device(0);
-    REPEAT(slab, (long)slabs) ALLOC(80 * MIB), rest(2); /* site: slab */
+    REPEAT(slab, (long)slabs) {
+        ALLOC(80 * MIB); /* site: slab */
+        /* Without work between them, one stall of the machine would make the slabs look like a load. */
+        REPEAT(layer, 8) OK(cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+        rest(2);
+    }
     return NULL;
 }
 

@@ -117,7 +117,8 @@ static void handles(void) {
     REPEAT(request, REQUESTS) {
         OK(cuMemCreate(&handle, 4 * MIB, &on_gpu, 0)); /* site: handle */
         OK(cuMemMap(base, 4 * MIB, 0, handle, 0));
-        serve();
+        /* With less work between them, one stall of the machine would make the handles look like a load. */
+        REPEAT(token, 2) serve();
         OK(cuMemUnmap(base, 4 * MIB));
         if (!leaks) OK(cuMemRelease(handle));
     }
