@@ -39,9 +39,10 @@ pub fn start_thread(
                     warn(count);
                     threads.spare(candidate.thread);
                 }
-                Ok(Some(Verdict::Unsafe(reason))) => {
+                Ok(Some(Verdict::Unsafe(reason))) => why = reason,
+                Ok(Some(Verdict::UnsafeWait(reason))) => {
                     why = reason;
-                    threads.found_unsafe(candidate);
+                    threads.found_unsafe_wait(candidate);
                 }
                 Err(error)
                     if error.kind() == ErrorKind::PermissionDenied && since.elapsed() > MAX_TRACED_TIME =>
@@ -73,7 +74,7 @@ fn try_thread(
 ) -> std::io::Result<Option<Verdict>> {
     let thread = candidate.thread;
     loop {
-        let verdict = tracee::while_stopped(
+        let stop = tracee::while_stopped(
             thread,
             || threads.is_unchanged(candidate),
             |tracee| {
@@ -84,14 +85,18 @@ fn try_thread(
                     tracee.write_words(loader.address, &loader.words)?;
                     tracee.divert(loader.address, token)?;
                 }
-                std::io::Result::Ok(verdict)
+                std::io::Result::Ok((verdict, tracee.waiting_in().is_some()))
             },
         );
-        match verdict?.transpose()? {
-            Some(Verdict::Unknown(address)) if judge.learn(target, address) => {}
-            Some(Verdict::Unknown(_)) => return Ok(Some(Verdict::Unsafe(safe_point::UNREADABLE))),
-            verdict => return Ok(verdict),
-        }
+        let Some((verdict, was_waiting)) = stop?.transpose()? else { return Ok(None) };
+        let reason = match verdict {
+            Verdict::Unknown(address) if judge.learn(target, address) => continue,
+            Verdict::Unknown(_) => safe_point::UNREADABLE,
+            Verdict::Unsafe(reason) => reason,
+            verdict => return Ok(Some(verdict)),
+        };
+        // A wait that timed out just before the stop says nothing of the next one.
+        return Ok(Some(if was_waiting { Verdict::UnsafeWait(reason) } else { Verdict::Unsafe(reason) }));
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Verdict {
     Safe,
     /// To follow "the thread".
     Unsafe(&'static str),
+    /// The same, of a thread that was waiting there. It will be no safer for as long as it waits.
+    UnsafeWait(&'static str),
     /// The stop may have cut a transfer short, and the next could too.
     InTransfer(ShortCount),
     /// The stack has code at this address that has to be learned first. That takes too long to keep the thread waiting.

@@ -96,7 +96,7 @@ impl Threads {
         self.known.entry(thread).and_modify(|seen| seen.is_spared = true);
     }
 
-    pub fn found_unsafe(&mut self, candidate: Candidate) {
+    pub fn found_unsafe_wait(&mut self, candidate: Candidate) {
         if candidate.occupation == Occupation::WaitingFragile {
             self.known.entry(candidate.thread).and_modify(|seen| seen.unsafe_wait = Some(candidate.call));
         }
